@@ -1,0 +1,1 @@
+//! SIMD and threaded sparse kernels for the CPU.

@@ -1,0 +1,1 @@
+//! Validated sparse matrix storage.

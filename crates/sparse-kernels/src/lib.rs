@@ -1,0 +1,1 @@
+//! Sparse kernels for CUDA devices.

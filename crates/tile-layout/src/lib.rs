@@ -1,0 +1,1 @@
+//! Tiled storage layouts and strided dense views.

@@ -1,0 +1,1 @@
+//! CUDA sources of the sparse kernels, and the nvcc recipe that builds them.
