@@ -1,1 +1,36 @@
 //! Validated sparse matrix storage.
+//!
+//! Every constructor checks its input once, so kernels never have to.
+//!
+//! ```
+//! use sparse_format::Coo;
+//!
+//! // Entries may come in any order. Duplicates are summed.
+//! let a = Coo::from_triplets((1, 2), [(0, 0, 1.0), (0, 1, 5.0), (0, 0, 2.0)])?.to_csr()?;
+//! assert_eq!(a.values(), [3.0, 5.0]);
+//! # Ok::<(), sparse_format::FormatError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod coo;
+mod csr;
+mod element;
+mod error;
+mod format;
+mod memory;
+mod pattern;
+mod product;
+mod sell;
+mod shape;
+
+pub use coo::Coo;
+pub use csr::Csr;
+pub use element::{Dtype, Element, Real};
+pub use error::FormatError;
+pub use format::Format;
+pub use half::{bf16, f16};
+pub use pattern::CsrPattern;
+pub use product::{OperandError, Product};
+pub use sell::Sell;
+pub use shape::{MAX_EXTENT, Shape};

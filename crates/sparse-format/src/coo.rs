@@ -1,0 +1,112 @@
+//! Coordinate lists, and their compression into rows.
+
+use crate::error::check_length;
+use crate::memory::zeroed;
+use crate::pattern::first_out_of_range;
+use crate::shape::check_extent;
+use crate::{Csr, CsrPattern, Element, FormatError, Shape};
+
+/// A matrix as a list of entries in any order. Entries at the same position add up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Coo<T> {
+    shape: Shape,
+    rows: Vec<u32>,
+    columns: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T: Element> Coo<T> {
+    /// Takes each entry's row, column and value.
+    ///
+    /// # Errors
+    /// If the lengths differ, or an entry lies outside `shape`.
+    pub fn new(
+        shape: impl Into<Shape>,
+        rows: Vec<u32>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+    ) -> Result<Self, FormatError> {
+        let shape = shape.into().check()?;
+        check_extent("entries", rows.len())?;
+        check_length("column indices", rows.len(), columns.len())?;
+        check_length("values", rows.len(), values.len())?;
+        let outside = first_out_of_range(&rows, shape.rows())
+            .or_else(|| first_out_of_range(&columns, shape.cols()));
+        if let Some(entry) = outside {
+            let (row, col) = (rows[entry] as usize, columns[entry] as usize);
+            return Err(FormatError::EntryOutOfRange { row, col, shape });
+        }
+        Ok(Self { shape, rows, columns, values })
+    }
+
+    /// Collects `(row, column, value)` entries.
+    ///
+    /// # Errors
+    /// If an entry lies outside `shape`.
+    pub fn from_triplets(
+        shape: impl Into<Shape>,
+        triplets: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<Self, FormatError> {
+        let shape = shape.into().check()?;
+        let (rows, columns, values) = triplets
+            .into_iter()
+            .map(|(row, col, value)| {
+                if row >= shape.rows() || col >= shape.cols() {
+                    return Err(FormatError::EntryOutOfRange { row, col, shape });
+                }
+                Ok((row as u32, col as u32, value))
+            })
+            .collect::<Result<_, _>>()?;
+        Self::new(shape, rows, columns, values)
+    }
+
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The number of entries listed, duplicates included.
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Every `(row, column, value)`, in the order given.
+    pub fn triplets(&self) -> impl ExactSizeIterator<Item = (usize, usize, T)> + Clone {
+        (0..self.nnz()).map(|i| (self.rows[i] as usize, self.columns[i] as usize, self.values[i]))
+    }
+
+    /// Sorts the entries, and sums duplicates in the order given. Explicit zeros are kept.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
+        compress(self.shape, &self.rows, &self.columns, &self.values)
+    }
+}
+
+/// A stable counting sort by row of entries that lie within `shape`.
+pub(crate) fn compress<T: Element>(
+    shape: Shape,
+    rows: &[u32],
+    columns: &[u32],
+    values: &[T],
+) -> Result<Csr<T>, FormatError> {
+    // Slot `row + 1` holds the row's count, then its start, and after the scatter its end.
+    let mut offsets = zeroed::<u32>(shape.rows() + 1)?;
+    for &row in rows {
+        offsets[row as usize + 1] += 1;
+    }
+    let mut start = 0;
+    for offset in &mut offsets {
+        start += std::mem::replace(offset, start);
+    }
+    let mut sorted_columns = zeroed(columns.len())?;
+    let mut sorted_values = zeroed(values.len())?;
+    for ((&row, &col), &value) in rows.iter().zip(columns).zip(values) {
+        let next = &mut offsets[row as usize + 1];
+        sorted_columns[*next as usize] = col;
+        sorted_values[*next as usize] = value;
+        *next += 1;
+    }
+    Ok(Csr::from_bounded(CsrPattern { shape, offsets, columns: sorted_columns }, sorted_values))
+}

@@ -1,0 +1,133 @@
+//! Compressed sparse rows: the format that every other one converts through.
+
+use crate::coo::compress;
+use crate::error::check_length;
+use crate::memory::zeroed;
+use crate::{CsrPattern, Element, FormatError, Shape};
+
+/// A matrix in compressed sparse rows, with each row's columns sorted and unique.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Csr<T> {
+    pattern: CsrPattern,
+    values: Vec<T>,
+}
+
+impl<T: Element> Csr<T> {
+    /// Takes CSR arrays. Unsorted rows are sorted, duplicates are summed in the order given, and
+    /// explicit zeros are kept.
+    ///
+    /// # Errors
+    /// Names the first length, offset or column that does not fit `shape`.
+    pub fn new(
+        shape: impl Into<Shape>,
+        offsets: Vec<u32>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+    ) -> Result<Self, FormatError> {
+        let pattern = CsrPattern { shape: shape.into(), offsets, columns };
+        pattern.check_bounds()?;
+        check_length("values", pattern.nnz(), values.len())?;
+        Ok(Self::from_bounded(pattern, values))
+    }
+
+    /// Takes a pattern that is within bounds, but whose rows may be in any order.
+    pub(crate) fn from_bounded(pattern: CsrPattern, values: Vec<T>) -> Self {
+        let mut csr = Self { pattern, values };
+        let is_canonical = |row: &usize| csr.row(*row).0.is_sorted_by(|left, right| left < right);
+        if let Some(row) = (0..csr.shape().rows()).find(|row| !is_canonical(row)) {
+            csr.sort_and_merge_from(row);
+        }
+        csr
+    }
+
+    fn sort_and_merge_from(&mut self, first_row: usize) {
+        let CsrPattern { offsets, columns, .. } = &mut self.pattern;
+        let mut entries = Vec::new();
+        let mut start = offsets[first_row] as usize;
+        let mut kept = start;
+        for offset in &mut offsets[first_row + 1..] {
+            let end = *offset as usize;
+            entries.clear();
+            entries.extend((start..end).map(|entry| (columns[entry], self.values[entry])));
+            entries.sort_by_key(|&(col, _)| col);
+            for equal in entries.chunk_by(|left, right| left.0 == right.0) {
+                let (col, first) = equal[0];
+                columns[kept] = col;
+                self.values[kept] = match &equal[1..] {
+                    [] => first,
+                    rest => T::narrow(rest.iter().fold(first.widen(), |sum, e| sum + e.1.widen())),
+                };
+                kept += 1;
+            }
+            (start, *offset) = (end, kept as u32);
+        }
+        columns.truncate(kept);
+        self.values.truncate(kept);
+    }
+
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.pattern.shape
+    }
+
+    /// The number of stored entries, explicit zeros included.
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Where the entries are.
+    pub fn pattern(&self) -> &CsrPattern {
+        &self.pattern
+    }
+
+    /// The entries, by row and then by column.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// The entries, to change in place.
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
+    /// A row's columns and values.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline]
+    pub fn row(&self, row: usize) -> (&[u32], &[T]) {
+        let range = self.pattern.row_range(row);
+        (&self.pattern.columns[range.clone()], &self.values[range])
+    }
+
+    /// Every `(row, column, value)`, by row and then by column.
+    pub fn triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + Clone {
+        (0..self.shape().rows()).flat_map(move |row| {
+            let (columns, values) = self.row(row);
+            columns.iter().zip(values).map(move |(&col, &value)| (row, col as usize, value))
+        })
+    }
+
+    /// Gives back the offsets, columns and values.
+    pub fn into_parts(self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
+        (self.pattern.offsets, self.pattern.columns, self.values)
+    }
+
+    /// Rounds every value to another element type.
+    pub fn cast<U: Element>(self) -> Csr<U> {
+        let values = self.values.into_iter().map(|value| U::from_f64(value.to_f64())).collect();
+        Csr { pattern: self.pattern, values }
+    }
+
+    /// The transpose.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn transposed(&self) -> Result<Self, FormatError> {
+        let mut rows = zeroed(self.nnz())?;
+        for row in 0..self.shape().rows() {
+            rows[self.pattern.row_range(row)].fill(row as u32);
+        }
+        compress(self.shape().transposed(), &self.pattern.columns, &rows, &self.values)
+    }
+}

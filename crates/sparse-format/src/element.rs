@@ -1,0 +1,173 @@
+//! The element types, and the types their sums are kept in.
+
+use std::fmt::{self, Debug, Display};
+use std::str::FromStr;
+
+use half::{bf16, f16};
+
+use crate::FormatError;
+
+/// An element type, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Dtype {
+    /// IEEE double precision.
+    F64,
+    /// IEEE single precision.
+    F32,
+    /// IEEE half precision.
+    F16,
+    /// The upper half of an `f32`.
+    Bf16,
+}
+
+impl Dtype {
+    /// Every element type.
+    pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16];
+
+    /// The size of one element in bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Self::F64 => 8,
+            Self::F32 => 4,
+            Self::F16 | Self::Bf16 => 2,
+        }
+    }
+
+    /// The name of the Rust type.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F64 => "f64",
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+        }
+    }
+}
+
+impl Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Dtype {
+    type Err = FormatError;
+
+    fn from_str(name: &str) -> Result<Self, FormatError> {
+        let found = Self::ALL.iter().find(|dtype| dtype.name().eq_ignore_ascii_case(name));
+        found.copied().ok_or_else(|| FormatError::unknown("element type", name, Self::ALL))
+    }
+}
+
+mod private {
+    pub trait Sealed {}
+}
+
+/// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`].
+pub trait Element:
+    private::Sealed + bytemuck::Pod + Default + PartialOrd + Debug + Display + Send + Sync
+{
+    /// What sums are kept in, and the type of `alpha` and `beta`: `f32` for the 16-bit types.
+    type Accumulator: Real;
+
+    /// This type as a value.
+    const DTYPE: Dtype;
+
+    /// Converts exactly.
+    fn widen(self) -> Self::Accumulator;
+
+    /// Rounds to the nearest value, ties to even.
+    fn narrow(sum: Self::Accumulator) -> Self;
+
+    /// Converts exactly.
+    fn to_f64(self) -> f64;
+
+    /// Rounds to the nearest value, ties to even.
+    fn from_f64(value: f64) -> Self;
+}
+
+/// An element type that is its own accumulator: `f64` or `f32`.
+pub trait Real: Element<Accumulator = Self> + num_traits::Num + num_traits::NumAssignOps {}
+
+macro_rules! real {
+    ($type:ty, $dtype:ident) => {
+        impl private::Sealed for $type {}
+
+        impl Real for $type {}
+
+        impl Element for $type {
+            type Accumulator = Self;
+            const DTYPE: Dtype = Dtype::$dtype;
+
+            #[inline(always)]
+            fn widen(self) -> Self {
+                self
+            }
+
+            #[inline(always)]
+            fn narrow(sum: Self) -> Self {
+                sum
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value as Self
+            }
+        }
+    };
+}
+
+macro_rules! sixteen_bit {
+    ($type:ty, $dtype:ident) => {
+        impl private::Sealed for $type {}
+
+        impl Element for $type {
+            type Accumulator = f32;
+            const DTYPE: Dtype = Dtype::$dtype;
+
+            #[inline(always)]
+            fn widen(self) -> f32 {
+                self.to_f32()
+            }
+
+            #[inline(always)]
+            fn narrow(sum: f32) -> Self {
+                Self::from_f32(sum)
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.to_f32().into()
+            }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                Self::from_f32(round_to_odd(value))
+            }
+        }
+    };
+}
+
+real!(f64, F64);
+real!(f32, F32);
+sixteen_bit!(f16, F16);
+sixteen_bit!(bf16, Bf16);
+
+/// Narrows so that a second rounding, to 16 bits, gives what a single one would. The conversions
+/// from `f64` in `half` round twice or drop low bits, and so miss values just past a tie.
+#[inline]
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if f64::from(nearest) == value || !nearest.is_finite() {
+        return nearest;
+    }
+    let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
+    f32::from_bits(toward_zero | 1)
+}

@@ -1,0 +1,83 @@
+//! Where a CSR matrix has entries.
+
+use std::ops::Range;
+
+use crate::error::check_length;
+use crate::shape::check_extent;
+use crate::{FormatError, Shape};
+
+/// The positions of a [`Csr`](crate::Csr) matrix's entries.
+///
+/// Offsets rise from 0 to the number of entries, and each row's columns are in range and strictly
+/// increasing. Kernels rely on this and never check again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CsrPattern {
+    pub(crate) shape: Shape,
+    pub(crate) offsets: Vec<u32>,
+    pub(crate) columns: Vec<u32>,
+}
+
+impl CsrPattern {
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The number of stored entries, explicit zeros included.
+    pub fn nnz(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Where each row starts, and then where the last one ends.
+    pub fn offsets(&self) -> &[u32] {
+        &self.offsets
+    }
+
+    /// Each entry's column.
+    pub fn columns(&self) -> &[u32] {
+        &self.columns
+    }
+
+    /// Where a row's entries lie among the columns and values.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline]
+    pub fn row_range(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+
+    /// The number of entries in each row.
+    pub fn row_lengths(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
+        self.offsets.windows(2).map(|span| (span[1] - span[0]) as usize)
+    }
+
+    /// Checks all but the order of the columns within a row.
+    pub(crate) fn check_bounds(&self) -> Result<(), FormatError> {
+        let Self { shape, offsets, columns } = self;
+        shape.check()?;
+        check_extent("entries", columns.len())?;
+        check_length("row offsets", shape.rows() + 1, offsets.len())?;
+        if let Some(row) = offsets.windows(2).position(|span| span[0] > span[1]) {
+            let (start, end) = (offsets[row], offsets[row + 1]);
+            return Err(FormatError::OffsetsDecrease { row, start, end });
+        }
+        let (first, last) = (offsets[0], offsets[shape.rows()]);
+        if first != 0 || last as usize != columns.len() {
+            return Err(FormatError::OffsetEnds { first, last, nnz: columns.len() });
+        }
+        let Some(entry) = first_out_of_range(columns, shape.cols()) else { return Ok(()) };
+        let row = offsets.partition_point(|&offset| offset as usize <= entry) - 1;
+        Err(FormatError::EntryOutOfRange { row, col: columns[entry] as usize, shape: *shape })
+    }
+}
+
+/// The position of the first index that is `extent` or more.
+pub(crate) fn first_out_of_range(indices: &[u32], extent: usize) -> Option<usize> {
+    // A maximum vectorises and a search does not, so valid input only pays for the former.
+    let largest = indices.iter().copied().max()?;
+    if (largest as usize) < extent {
+        return None;
+    }
+    indices.iter().position(|&index| index as usize >= extent)
+}

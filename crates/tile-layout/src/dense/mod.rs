@@ -1,0 +1,18 @@
+//! Borrowed, strided views of dense matrices, in host or device memory.
+
+mod layout;
+mod sources;
+mod view;
+
+pub use layout::{DenseLayout, ViewError};
+pub use sources::{AsDense, AsDenseMut};
+pub use view::{DenseMut, DenseRef};
+
+/// Where a view's elements live. Only [`Host`] views can be read by the CPU.
+pub trait Space: Copy + PartialEq + std::fmt::Debug + Send + Sync + 'static {}
+
+/// Ordinary CPU memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Host;
+
+impl Space for Host {}
