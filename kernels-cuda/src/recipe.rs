@@ -1,0 +1,220 @@
+//! Runs nvcc once per family, through a cache keyed by content.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fs, panic, thread};
+
+use crate::error::{BuildError, at};
+use crate::{ARCHITECTURES_VARIABLE, CACHE_VARIABLE, NVCC_VARIABLE};
+use crate::{architectures, source_dir, sources};
+
+const FLAGS: &[&str] = &[
+    "--fatbin",
+    "--std=c++17",
+    "--Werror=all-warnings",
+    "--threads=0",
+    // The emulator reads kernel names and parameter sizes from the embedded machine code.
+    "--no-compress",
+];
+
+/// One compiled kernel family.
+#[derive(Clone, Debug)]
+pub struct Fatbin {
+    family: String,
+    source: PathBuf,
+    path: PathBuf,
+    cache_entry: PathBuf,
+}
+
+impl Fatbin {
+    /// The source file's name without `.cu`.
+    pub fn family(&self) -> &str {
+        &self.family
+    }
+
+    /// The fatbin, in the output folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The family's `.cu` file.
+    pub fn source(&self) -> &Path {
+        &self.source
+    }
+
+    /// A folder unique to this fatbin's content, with a copy of it and each architecture's PTX.
+    pub fn cache_entry(&self) -> &Path {
+        &self.cache_entry
+    }
+}
+
+/// How to compile the kernels. Starts from the variables in the [crate documentation](crate).
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    nvcc: PathBuf,
+    cache: Option<PathBuf>,
+    architectures: String,
+    families: PathBuf,
+}
+
+impl Recipe {
+    /// Reads the environment. An empty variable counts as unset.
+    pub fn from_env() -> Self {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        Self {
+            nvcc: variable(NVCC_VARIABLE).map_or("nvcc".into(), PathBuf::from),
+            cache: variable(CACHE_VARIABLE).map(PathBuf::from),
+            architectures: variable(ARCHITECTURES_VARIABLE)
+                .map_or(architectures::DEFAULT.into(), |list| list.to_string_lossy().into()),
+            families: source_dir().into(),
+        }
+    }
+
+    /// Uses this compiler.
+    #[must_use]
+    pub fn nvcc(self, nvcc: impl Into<PathBuf>) -> Self {
+        Self { nvcc: nvcc.into(), ..self }
+    }
+
+    /// Keeps results in this folder, which any number of builds may share at once.
+    #[must_use]
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// Compiles for a list such as `sm_80,sm_90a`.
+    #[must_use]
+    pub fn architectures(self, list: impl Into<String>) -> Self {
+        Self { architectures: list.into(), ..self }
+    }
+
+    /// Compiles the `.cu` files of another folder, which may include this package's headers.
+    #[must_use]
+    pub fn families(self, folder: impl Into<PathBuf>) -> Self {
+        Self { families: folder.into(), ..self }
+    }
+
+    /// Writes `out_dir/<family>.fatbin` for every family, and lists them in name order.
+    ///
+    /// # Errors
+    /// If nvcc is missing, an architecture is unknown, nvcc prints an error or a warning, or a
+    /// file cannot be read or written.
+    pub fn build(&self, out_dir: &Path) -> Result<Vec<Fatbin>, BuildError> {
+        let job = Job {
+            recipe: self,
+            architecture_flags: architectures::flags(&self.architectures)?,
+            version: self.run(Command::new(&self.nvcc).arg("--version"))?.stdout,
+            cache: self.cache.clone().unwrap_or_else(|| out_dir.join("cache")),
+            out_dir,
+        };
+        for folder in [out_dir, &job.cache] {
+            fs::create_dir_all(folder).map_err(at(folder))?;
+        }
+        let families = sources::families(&self.families)?;
+        thread::scope(|scope| {
+            let builds: Vec<_> =
+                families.iter().map(|source| scope.spawn(|| job.build_family(source))).collect();
+            builds
+                .into_iter()
+                .map(|build| build.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+                .collect()
+        })
+    }
+
+    fn run(&self, nvcc: &mut Command) -> Result<Output, BuildError> {
+        nvcc.output().map_err(|cause| BuildError::NvccMissing { nvcc: self.nvcc.clone(), cause })
+    }
+}
+
+/// What the families of one build share.
+struct Job<'a> {
+    recipe: &'a Recipe,
+    architecture_flags: Vec<String>,
+    version: Vec<u8>,
+    cache: PathBuf,
+    out_dir: &'a Path,
+}
+
+impl Job<'_> {
+    fn build_family(&self, source: &Path) -> Result<Fatbin, BuildError> {
+        let family = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let file_name = format!("{family}.fatbin");
+        let cache_entry = loop {
+            let key = self.key(source)?;
+            let entry = self.cache.join(format!("{family}-{key:016x}"));
+            if entry.is_dir() {
+                break entry;
+            }
+            let scratch = tempfile::tempdir_in(&self.cache).map_err(at(&self.cache))?;
+            self.compile(source, scratch.path(), &file_name)?;
+            // A source saved during the compile must not be filed under its old content.
+            if self.key(source)? == key {
+                // An entry appears whole. Losing a race for it leaves an equal one in place.
+                let renamed = fs::rename(scratch.path(), &entry);
+                if !entry.is_dir() {
+                    renamed.map_err(at(&entry))?;
+                }
+            }
+        };
+        let path = self.out_dir.join(&file_name);
+        copy_whole(&cache_entry.join(&file_name), self.out_dir, &path).map_err(at(&path))?;
+        Ok(Fatbin { family, source: source.into(), path, cache_entry })
+    }
+
+    fn key(&self, source: &Path) -> Result<u64, BuildError> {
+        let mut hasher = DefaultHasher::new();
+        (&self.version, FLAGS, &self.architecture_flags).hash(&mut hasher);
+        sources::hash_file(source, &mut hasher)?;
+        sources::hash_headers(source_dir(), &mut hasher)?;
+        if self.recipe.families != source_dir() {
+            sources::hash_headers(&self.recipe.families, &mut hasher)?;
+        }
+        Ok(hasher.finish())
+    }
+
+    fn compile(&self, source: &Path, folder: &Path, file_name: &str) -> Result<(), BuildError> {
+        let mut nvcc = Command::new(&self.recipe.nvcc);
+        nvcc.args(FLAGS).args(&self.architecture_flags).arg("-I").arg(source_dir());
+        nvcc.args(["--keep", "--keep-dir"]).arg(folder);
+        nvcc.arg("-o").arg(folder.join(file_name)).arg(source);
+        let output = self.recipe.run(&mut nvcc)?;
+        if !output.status.success() {
+            let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+            return Err(BuildError::Compile { file: source.into(), log });
+        }
+        remove_intermediates(folder).map_err(at(folder))
+    }
+}
+
+/// Keeps the PTX, since only it records the blocks per multiprocessor that a kernel asks for.
+fn remove_intermediates(folder: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if !path.extension().is_some_and(|extension| extension == "ptx" || extension == "fatbin") {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Copies through a temporary file in `folder`, so that no reader of `to` sees half of it.
+fn copy_whole(from: &Path, folder: &Path, to: &Path) -> std::io::Result<()> {
+    let copy = tempfile::NamedTempFile::new_in(folder)?;
+    fs::copy(from, &copy)?;
+    copy.persist(to)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_compiler_says_what_to_install() {
+        let out = tempfile::tempdir().unwrap();
+        let error = Recipe::from_env().nvcc(out.path().join("nvcc")).build(out.path()).unwrap_err();
+        assert!(matches!(error, BuildError::NvccMissing { .. }));
+        assert!(error.to_string().contains("pip install"), "{error}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Planted failures: first on described kernels, then through nvcc and cuobjdump.
+
+use super::dump::LaunchBounds;
+use super::*;
+
+fn sound_kernel() -> Kernel {
+    Kernel {
+        name: "copy_f32".into(),
+        architecture: "sm_80".into(),
+        registers: 32,
+        bounds: Some(LaunchBounds { threads: 256, blocks: 8 }),
+        instructions: vec!["LDG.E.128 R4, [R2.64]".into(), "STG.E [R2.64], R4".into()],
+        ..Kernel::default()
+    }
+}
+
+#[track_caller]
+fn check(kernel: Kernel, source: &str, expected: &[&str]) {
+    let failures = check_family(&[kernel], &declarations::parse(source).unwrap());
+    assert_eq!(failures.len(), expected.len(), "{failures:?}");
+    for (failure, expected) in failures.iter().zip(expected) {
+        assert!(failure.contains(expected), "{failure}");
+    }
+}
+
+const WIDE_LOAD: &str = r"// sass copy_*: LDG\.E\.128 && STG";
+
+#[test]
+fn a_sound_kernel_passes() {
+    check(sound_kernel(), WIDE_LOAD, &[]);
+}
+
+#[test]
+fn each_resource_can_break_the_occupancy() {
+    let bounds = |threads, blocks| Some(LaunchBounds { threads, blocks });
+    check(Kernel { registers: 33, ..sound_kernel() }, WIDE_LOAD, &["only 6 fit"]);
+    check(Kernel { bounds: bounds(512, 8), ..sound_kernel() }, WIDE_LOAD, &["only 4 fit"]);
+    check(Kernel { bounds: bounds(32, 64), ..sound_kernel() }, WIDE_LOAD, &["only 32 fit"]);
+    check(Kernel { shared_bytes: 19968, ..sound_kernel() }, WIDE_LOAD, &[]);
+    check(Kernel { shared_bytes: 19969, ..sound_kernel() }, WIDE_LOAD, &["only 7 fit"]);
+    let dynamic = format!("{WIDE_LOAD}\n// dynamic-shared copy_f??: 28160");
+    check(sound_kernel(), &dynamic, &["only 5 fit"]);
+    check(Kernel { architecture: "sm_90a".into(), ..sound_kernel() }, &dynamic, &[]);
+}
+
+#[test]
+fn every_line_that_names_a_kernel_applies() {
+    let source = format!("{WIDE_LOAD}\n// sass *_f32: STG && HMMA");
+    check(sound_kernel(), &source, &["no instruction like `HMMA`"]);
+}
+
+#[test]
+fn kernels_and_lines_must_find_each_other() {
+    check(sound_kernel(), "// sass copy: LDG", &["has no `// sass", "named like `copy`"]);
+}
+
+#[test]
+fn a_malformed_line_is_refused_by_number() {
+    for line in ["// sass a: LDG &&", "// sass a: LDG(", "// dynamic-shared a: much"] {
+        let error = declarations::parse(&format!("\n{line}")).err().unwrap();
+        assert_eq!(error.to_string(), "line 2");
+    }
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn failures_planted_in_real_machine_code_are_found() {
+    let toolkit = Toolkit::set_up().unwrap();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("planted");
+    let out = tempfile::tempdir().unwrap();
+    let recipe = toolkit.recipe().architectures("sm_80,sm_90a").families(folder);
+    let fatbin = recipe.build(out.path()).unwrap().remove(0);
+    let kernels = dump::kernels(&toolkit.cuobjdump().unwrap(), &fatbin).unwrap();
+    let declarations = declarations::parse(&fs::read_to_string(fatbin.source()).unwrap()).unwrap();
+
+    let failures = check_family(&kernels, &declarations);
+    let expected = [
+        ("local_array", "spills or keeps 1024 bytes"),
+        ("narrow_load", "has no instruction like"),
+        ("no_bounds", "lacks __launch_bounds__"),
+        ("shared_heavy", "is designed for 8 blocks of 256 threads"),
+    ];
+    let expected = expected.iter().flat_map(|(kernel, cause)| {
+        ["sm_80", "sm_90a"].map(|architecture| format!("{kernel} on {architecture} {cause}"))
+    });
+    assert_eq!(failures.len(), expected.clone().count(), "{failures:#?}");
+    for (failure, expected) in failures.iter().zip(expected) {
+        assert!(failure.starts_with(&expected), "{failure}");
+    }
+    for kernel in kernels.iter().filter(|kernel| kernel.name == "shared_heavy") {
+        assert_eq!(kernel.shared_bytes, 40 * 1024, "{}", kernel.architecture);
+    }
+}

@@ -1,0 +1,35 @@
+//! Installs Python wheels under `target/`, leaving the user's Python alone.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::shell;
+
+/// Returns `target/tools/<name>`, having installed `requirements` there unless they already are.
+pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    let tools = shell::target_dir().join("tools");
+    fs::create_dir_all(&tools)?;
+    let lock = File::create(tools.join(format!("{name}.lock")))?;
+    lock.lock()?;
+
+    let folder = tools.join(name);
+    let receipt = folder.join("requirements.txt");
+    let wanted = requirements.join("\n");
+    if fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
+        return Ok(folder);
+    }
+    eprintln!("Installing {} in {}", requirements.join(" "), folder.display());
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"]);
+    pip.arg(&folder).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore").stdout(io::stderr());
+    shell::run(&mut pip).with_context(|| format!("installing {name} needs Python 3 with pip"))?;
+    fs::write(receipt, wanted)?;
+    Ok(folder)
+}
