@@ -1,0 +1,63 @@
+//! Checks on sizes and values, and allocations that fail with an error instead of an abort.
+
+use sparse_format::{Element, MAX_EXTENT};
+use sysinfo::System;
+
+use crate::Fault;
+
+/// Checks a number of rows, columns or entries.
+pub(crate) fn extent(what: &'static str, count: u128) -> Result<usize, Fault> {
+    if count > MAX_EXTENT as u128 {
+        return Err(Fault::TooLarge { what, count });
+    }
+    Ok(count as usize)
+}
+
+/// The size of a CSR matrix's three arrays.
+pub(crate) fn csr_bytes<T>(rows: usize, nnz: usize) -> u64 {
+    4 * (rows as u64 + 1) + (4 + size_of::<T>() as u64) * nnz as u64
+}
+
+/// Refuses a job that cannot fit. Systems that overcommit would grant it, and kill us later.
+pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
+    const NOT_WORTH_ASKING: u64 = 64 << 20;
+    if needed <= NOT_WORTH_ASKING {
+        return Ok(());
+    }
+    let Some(available) = available_memory() else { return Ok(()) };
+    if needed > available { Err(Fault::NotEnoughMemory { needed, available }) } else { Ok(()) }
+}
+
+fn available_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let caps = [
+        // A control group's "free" figure leaves out file cache, which can be reclaimed.
+        system.cgroup_limits().map(|cap| cap.total_memory.saturating_sub(cap.rss) + cap.free_swap),
+        #[cfg(target_os = "linux")]
+        rustix::process::getrlimit(rustix::process::Resource::As).current,
+    ];
+    caps.into_iter().flatten().chain([system.available_memory() + system.free_swap()]).min()
+}
+
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, Fault> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| allocation_failed::<T>(len))
+}
+
+pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<(), Fault> {
+    vector.try_reserve(more).map_err(|_| allocation_failed::<T>(more))
+}
+
+fn allocation_failed<T>(len: usize) -> Fault {
+    Fault::AllocationFailed { bytes: len.saturating_mul(size_of::<T>()) }
+}
+
+/// Rounds to `T`, unless that would make a finite value infinite.
+#[inline]
+pub(crate) fn narrow<T: Element>(value: f64) -> Result<T, Fault> {
+    let rounded = T::from_f64(value);
+    if rounded.to_f64().is_infinite() && value.is_finite() {
+        return Err(Fault::Overflow { value: format!("{value:e}"), dtype: T::DTYPE });
+    }
+    Ok(rounded)
+}

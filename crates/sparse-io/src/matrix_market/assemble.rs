@@ -1,0 +1,70 @@
+//! Sorts listed entries and their mirror images into rows.
+
+use rayon::prelude::*;
+use sparse_format::{Csr, Element};
+
+use super::entries::Entries;
+use super::header::{Header, Symmetry};
+use crate::Fault;
+use crate::limits::reserve;
+use crate::rows::{Band, build_in_bands};
+
+/// A stable counting sort, so duplicates are summed in file order on any number of threads.
+pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Result<Csr<T>, Fault> {
+    // Every band scans every entry, so many bands would only compete for memory bandwidth.
+    const MAX_BANDS: usize = 8;
+    let mirror = header.symmetry != Symmetry::General;
+    let negate = header.symmetry == Symmetry::Skew;
+    if mirror {
+        check_listed_once(blocks)?;
+    }
+    let count = |first_row: usize, lengths: &mut [u32]| {
+        let mut tally = |row: u32| {
+            if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
+                *length += 1;
+            }
+        };
+        for block in blocks {
+            for &[row, col] in &block.cells {
+                tally(row);
+                if mirror && row != col {
+                    tally(col);
+                }
+            }
+        }
+    };
+    let fill = |band: &mut Band<'_, T>| {
+        for block in blocks {
+            for (&[row, col], &value) in block.cells.iter().zip(&block.values) {
+                band.offer(row as usize, col, value);
+                if mirror && row != col {
+                    let image = if negate { T::from_f64(-value.to_f64()) } else { value };
+                    band.offer(col as usize, row, image);
+                }
+            }
+        }
+    };
+    build_in_bands(header.shape, rayon::current_num_threads().min(MAX_BANDS), count, fill)
+}
+
+/// Refuses an entry listed along with its mirror image, which mirroring would silently double.
+fn check_listed_once<T: Element>(blocks: &[Entries<T>]) -> Result<(), Fault> {
+    let count = |keep: fn(&&[u32; 2]) -> bool| -> usize {
+        blocks.par_iter().map(|block| block.cells.iter().filter(keep).count()).sum()
+    };
+    let above = count(|[row, col]| row < col);
+    if above == 0 || count(|[row, col]| row > col) == 0 {
+        return Ok(());
+    }
+    let cells = || blocks.iter().flat_map(|block| &block.cells);
+    let mut upper = Vec::new();
+    reserve(&mut upper, above)?;
+    upper.extend(cells().copied().filter(|[row, col]| row < col));
+    upper.par_sort_unstable();
+    match cells().find(|&&[row, col]| row > col && upper.binary_search(&[col, row]).is_ok()) {
+        Some(&[row, col]) => {
+            Err(Fault::BothTriangles { row: row as usize + 1, col: col as usize + 1 })
+        }
+        None => Ok(()),
+    }
+}

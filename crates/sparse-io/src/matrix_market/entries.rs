@@ -1,0 +1,170 @@
+//! Parses the entries in one chunk.
+
+use sparse_format::Element;
+
+use super::header::{Field, Header, Storage, Symmetry};
+use super::words::{self, Words};
+use crate::Fault;
+use crate::limits::reserve;
+
+/// A zero-based row and column, and the value there.
+type Entry<T> = ([u32; 2], T);
+
+/// A chunk's entries, as listed.
+pub(super) struct Entries<T> {
+    /// Zero-based rows and columns.
+    pub(super) cells: Vec<[u32; 2]>,
+    pub(super) values: Vec<T>,
+}
+
+impl<T: Element> Entries<T> {
+    /// Parses lines that may hold up to `room` entries. Also counts them, up to the one at fault.
+    pub(super) fn parse(header: &Header, text: &[u8], room: usize) -> (u64, Result<Self, Fault>) {
+        let mut lines = 0;
+        let entries = Self::parse_counting(header, text, room, &mut lines);
+        (lines, entries)
+    }
+
+    fn parse_counting(
+        header: &Header,
+        mut text: &[u8],
+        room: usize,
+        lines: &mut u64,
+    ) -> Result<Self, Fault> {
+        let most = memchr::memchr_iter(b'\n', text).count().min(room);
+        let (mut cells, mut values) = (Vec::new(), Vec::new());
+        reserve(&mut cells, most)?;
+        reserve(&mut values, most)?;
+        while !text.is_empty() {
+            *lines += 1;
+            let (cell, value) = if let Some((entry, rest)) = plain_line(header, text) {
+                text = rest;
+                entry
+            } else {
+                let line;
+                (line, text) =
+                    text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1));
+                let Some(entry) = any_line(header, line)? else { continue };
+                entry
+            };
+            if values.len() == room {
+                return Err(Fault::TooManyEntries { declared: header.entries });
+            }
+            cells.push(cell);
+            values.push(value);
+        }
+        // Blank lines and comments were given room too.
+        cells.shrink_to_fit();
+        values.shrink_to_fit();
+        Ok(Self { cells, values })
+    }
+
+    /// Gives an array file's values their positions, which only the file's order implies.
+    pub(super) fn place(&mut self, positions: impl Iterator<Item = [u32; 2]>) {
+        self.cells.iter_mut().zip(positions).for_each(|(cell, position)| *cell = position);
+    }
+}
+
+/// The fast path: a valid, finite entry in C notation, and the text after its line.
+/// Everything else is left to `any_line`.
+#[inline(always)]
+fn plain_line<'a, T: Element>(header: &Header, mut text: &'a [u8]) -> Option<(Entry<T>, &'a [u8])> {
+    let mut cell = [0; 2];
+    if header.storage == Storage::Coordinate {
+        (cell[0], text) = plain_index(text, header.shape.rows())?;
+        (cell[1], text) = plain_index(text, header.shape.cols())?;
+        if header.symmetry == Symmetry::Skew && cell[0] == cell[1] {
+            return None;
+        }
+    }
+    let mut value = 1.0;
+    if header.field != Field::Pattern {
+        text = skip_blanks(text);
+        let length;
+        (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
+        text = &text[length..];
+        if header.field == Field::Integer && value as i64 as f64 != value {
+            return None;
+        }
+    }
+    let value = T::from_f64(value);
+    match skip_blanks(text) {
+        [b'\n', rest @ ..] if value.to_f64().is_finite() => Some(((cell, value), rest)),
+        _ => None,
+    }
+}
+
+/// An index from 1 to `extent` that white space follows, made zero-based.
+#[inline(always)]
+fn plain_index(text: &[u8], extent: usize) -> Option<(u32, &[u8])> {
+    let text = skip_blanks(text);
+    let (number, digits) = leading_digits(*text.first_chunk()?)?;
+    let (number, rest) = match &text[digits..] {
+        rest if digits < 8 => (number, rest),
+        [a @ b'0'..=b'9', b @ b'0'..=b'9', rest @ ..] => {
+            (number * 100 + u64::from((a - b'0') * 10 + (b - b'0')), rest)
+        }
+        [a @ b'0'..=b'9', rest @ ..] => (number * 10 + u64::from(a - b'0'), rest),
+        rest => (number, rest),
+    };
+    let index = number.wrapping_sub(1);
+    (index < extent as u64 && rest.first()?.is_ascii_whitespace()).then_some((index as u32, rest))
+}
+
+/// The number that the leading digits spell, and how many they are, without a branch per digit.
+#[inline(always)]
+fn leading_digits(bytes: [u8; 8]) -> Option<(u64, usize)> {
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    let values = u64::from_le_bytes(bytes) ^ (EACH_BYTE * b'0' as u64);
+    // Adding 118 sets the top bit of a byte above 9. A carry only disturbs later bytes.
+    let others = (values.wrapping_add(EACH_BYTE * 118) | values) & (EACH_BYTE * 0x80);
+    let digits = others.trailing_zeros() / 8;
+    // Shifting pads with leading zeros. Then neighbours merge: into 2 digits, 4, and 8.
+    let ones = values.checked_shl(64 - 8 * digits)?;
+    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours & 0xffff) * 10_000 + (fours >> 32), digits as usize))
+}
+
+#[inline(always)]
+fn skip_blanks(mut text: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t' | b'\r', rest @ ..] = text {
+        text = rest;
+    }
+    text
+}
+
+/// A line's entry, or `None` for a blank line or a comment.
+#[inline(never)]
+fn any_line<T: Element>(header: &Header, line: &[u8]) -> Result<Option<Entry<T>>, Fault> {
+    if Words::new(line).next().is_none() {
+        return Ok(None);
+    }
+    let mut words = Words::new(line);
+    let mut word = || words.next().unwrap_or_default();
+    let shape = header.shape;
+    let mut index = |axis, expected, extent| match words::whole_number(word(), expected)? {
+        0 => Err(Fault::ZeroBased { axis }),
+        index if index > extent as u128 => Err(Fault::IndexOutOfRange { axis, index, shape }),
+        index => Ok(index as u32 - 1),
+    };
+    let cell = match header.storage {
+        Storage::Coordinate => [
+            index("row", "a row index in plain digits", shape.rows())?,
+            index("column", "a column index in plain digits", shape.cols())?,
+        ],
+        Storage::Array => [0; 2],
+    };
+    let (value, end): (T, _) = match header.field {
+        Field::Pattern => (T::from_f64(1.0), "no value in a pattern file"),
+        field => {
+            (words::value(word(), field == Field::Integer)?, "the line to end after its value")
+        }
+    };
+    words.finish(end)?;
+    let on_diagonal = header.storage == Storage::Coordinate && cell[0] == cell[1];
+    if on_diagonal && header.symmetry == Symmetry::Skew && value.to_f64() != 0.0 {
+        return Err(Fault::SkewDiagonal { row: cell[0] as usize + 1, value: value.to_f64() });
+    }
+    Ok(Some((cell, value)))
+}

@@ -1,0 +1,114 @@
+//! Matrix Market files.
+//!
+//! The text is cut into chunks of whole lines. One batch of chunks is parsed in parallel while the
+//! next is read or inflated, and the results are accepted in file order.
+
+mod assemble;
+mod chunks;
+mod entries;
+mod header;
+mod words;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use flate2::bufread::MultiGzDecoder;
+use rayon::prelude::*;
+use sparse_format::{Csr, Element};
+
+use crate::limits::{check_memory, csr_bytes};
+use crate::source::has_ending;
+use crate::{Error, Fault};
+use chunks::{Batch, Chunks};
+use entries::Entries;
+use header::{Header, Storage};
+
+/// Small enough to be parsed from the L2 cache. It is also the limit on a line's length.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// Reads a real, integer or pattern matrix, on the current rayon pool. A name that ends in `.gz`
+/// is inflated on the way.
+///
+/// Symmetric storage is expanded, duplicates are summed, and listed zeros are kept.
+///
+/// # Errors
+/// Names the line and cause of the file's first fault. Complex matrices, finite values too large
+/// for `T`, and sizes past the limits or the available memory are all refused.
+pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
+    let path = path.as_ref();
+    let file = File::open(path).map_err(|error| Fault::Io(error).in_file(path))?;
+    let mut file = BufReader::with_capacity(1 << 16, file);
+    if has_ending(path, ".gz") {
+        read(path, &mut BufReader::new(MultiGzDecoder::new(file)))
+    } else {
+        read(path, &mut file)
+    }
+}
+
+fn read<T: Element>(path: &Path, text: &mut (dyn BufRead + Send)) -> Result<Csr<T>, Error> {
+    let mut line = 0;
+    let body = Header::read(text, &mut line).and_then(|header| {
+        check_memory(least_peak_bytes::<T>(&header))?;
+        Ok((read_entries(&header, text, &mut line)?, header))
+    });
+    let (blocks, header) = body.map_err(|fault| match fault {
+        Fault::Io(_) => fault.in_file(path),
+        _ => fault.at_line(path, line),
+    })?;
+    assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))
+}
+
+/// The listed entries and the finished matrix. Mirror images are only known later.
+fn least_peak_bytes<T>(header: &Header) -> u64 {
+    let listed = header.entries as u64 * (8 + size_of::<T>() as u64);
+    listed + csr_bytes::<T>(header.shape.rows(), header.entries)
+}
+
+/// Reads all that follows the header. `line` counts the lines read, up to the one at fault.
+fn read_entries<T: Element>(
+    header: &Header,
+    text: &mut (dyn BufRead + Send),
+    line: &mut u64,
+) -> Result<Vec<Entries<T>>, Fault> {
+    let mut chunks = Chunks::new(text);
+    let (mut batch, mut next) = (Batch::default(), Batch::default());
+    let mut cells = header.array_cells();
+    let mut blocks = Vec::new();
+    let mut room = header.entries;
+    chunks.refill(&mut batch);
+    loop {
+        let parse = |text: &Vec<u8>| Entries::<T>::parse(header, text, room);
+        let ((), parsed): (_, Vec<_>) = rayon::join(
+            || chunks.refill(&mut next),
+            || batch.texts.par_iter().map(parse).collect(),
+        );
+        for (text, (mut lines, mut result)) in batch.texts.iter().zip(parsed) {
+            // Only now is it known how many entries this chunk may hold, and so which fault is first.
+            if !result.as_ref().is_ok_and(|entries| entries.values.len() <= room) {
+                (lines, result) = Entries::parse(header, text, room);
+            }
+            *line += lines;
+            let mut entries = result?;
+            if header.storage == Storage::Array {
+                entries.place(&mut cells);
+            }
+            room -= entries.values.len();
+            if !entries.values.is_empty() {
+                blocks.push(entries);
+            }
+        }
+        match batch.end.take() {
+            None => std::mem::swap(&mut batch, &mut next),
+            Some(Ok(())) if room == 0 => return Ok(blocks),
+            Some(Ok(())) => {
+                let declared = header.entries;
+                return Err(Fault::TooFewEntries { declared, found: declared - room });
+            }
+            Some(Err(fault)) => {
+                *line += 1;
+                return Err(fault);
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The words of one line, and the numbers they spell.
+
+use sparse_format::Element;
+
+use crate::Fault;
+use crate::error::quote;
+
+/// The words before any comment.
+pub(super) struct Words<'a>(&'a [u8]);
+
+impl<'a> Words<'a> {
+    pub(super) fn new(line: &'a [u8]) -> Self {
+        Self(line)
+    }
+
+    /// Checks that no word is left.
+    pub(super) fn finish(mut self, expected: &'static str) -> Result<(), Fault> {
+        self.next().map_or(Ok(()), |word| Err(Fault::unexpected(expected, word)))
+    }
+}
+
+impl<'a> Iterator for Words<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let text = self.0.trim_ascii_start();
+        let end = text.iter().position(|&byte| byte.is_ascii_whitespace() || byte == b'%');
+        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+        self.0 = rest;
+        (!word.is_empty()).then_some(word)
+    }
+}
+
+pub(super) fn whole_number(word: &[u8], expected: &'static str) -> Result<u128, Fault> {
+    let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok());
+    number.ok_or_else(|| not_a_number(word, expected))
+}
+
+/// Parses a C or Fortran number and rounds it to `T`.
+pub(super) fn value<T: Element>(word: &[u8], must_be_whole: bool) -> Result<T, Fault> {
+    let value: f64 = fast_float2::parse(word)
+        .or_else(|_| fast_float2::parse(with_c_exponent(word)))
+        .map_err(|_| not_a_number(word, "a value"))?;
+    let rounded = T::from_f64(value);
+    if rounded.to_f64().is_infinite() && word.iter().any(u8::is_ascii_digit) {
+        return Err(Fault::Overflow { value: quote(word), dtype: T::DTYPE });
+    }
+    if must_be_whole && value.fract() != 0.0 {
+        return Err(Fault::unexpected("an integer, as the banner says", word));
+    }
+    Ok(rounded)
+}
+
+/// Fortran marks an exponent with D or Q, and leaves the letter out before three digits.
+fn with_c_exponent(word: &[u8]) -> Vec<u8> {
+    let mut word = word.to_vec();
+    if let Some(letter) = word.iter_mut().find(|byte| b"dDqQ".contains(byte)) {
+        *letter = b'e';
+    } else if matches!(word[..], [.., b'+' | b'-', _, _, _]) && word.contains(&b'.') {
+        word.insert(word.len() - 4, b'e');
+    }
+    word
+}
+
+fn not_a_number(word: &[u8], expected: &'static str) -> Fault {
+    if word.contains(&b',') {
+        Fault::Comma { found: quote(word) }
+    } else {
+        Fault::unexpected(expected, word)
+    }
+}

@@ -1,0 +1,71 @@
+//! The header of a `.npy` file.
+
+use std::io::{self, Read};
+
+use npyz::{DType, NpyHeader, TypeStr};
+
+use crate::Fault;
+
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: u64 = 10_000;
+
+pub(super) const NUMBERS: &str = "floats, integers or booleans of up to 64 bits";
+
+/// Reads up to the first element.
+pub(super) fn read_header(reader: &mut impl Read) -> Result<(NpyHeader, TypeStr), Fault> {
+    let mut bytes = Vec::new();
+    reader.take(8).read_to_end(&mut bytes)?;
+    let [b'\x93', b'N', b'U', b'M', b'P', b'Y', major_version, _] = bytes[..] else {
+        return Err(Fault::unexpected("the signature of a NumPy .npy file", &bytes));
+    };
+    let mut length = [0; 8];
+    let length_bytes = if major_version == 1 { 2 } else { 4 };
+    read_exact(reader, &mut length[..length_bytes])?;
+    bytes.extend(&length[..length_bytes]);
+    let length = u64::from_le_bytes(length);
+    if length > MAX_HEADER_BYTES {
+        let found = format!("one of {length}");
+        return Err(Fault::Unexpected { expected: "a header of at most 10000 bytes", found });
+    }
+    let mut text = vec![0; length as usize];
+    read_exact(reader, &mut text)?;
+    screen(&text)?;
+    let header = NpyHeader::from_reader(bytes.chain(&text[..]))
+        .map_err(|_| Fault::unexpected("a valid .npy header", text.trim_ascii()))?;
+    match header.dtype() {
+        DType::Plain(scalar) => Ok((header, scalar)),
+        _ => Err(structured()),
+    }
+}
+
+fn read_exact(reader: &mut impl Read, buffer: &mut [u8]) -> Result<(), Fault> {
+    reader.read_exact(buffer).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => {
+            Fault::Unexpected { expected: "a whole header", found: "the end of the file".into() }
+        }
+        _ => error.into(),
+    })
+}
+
+/// Keeps from npyz what it handles badly: nested brackets take it exponential time, and it
+/// multiplies the extents unchecked.
+fn screen(text: &[u8]) -> Result<(), Fault> {
+    if text.iter().filter(|byte| b"{[(".contains(byte)).count() > 2 {
+        return Err(structured());
+    }
+    let shape = text.split(|byte| b"[()]".contains(byte)).nth(1).unwrap_or_default();
+    let mut elements = 1_u64;
+    for word in shape.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+        let extent = if word.is_empty() { Ok(1) } else { String::from_utf8_lossy(word).parse() };
+        elements = extent
+            .ok()
+            .and_then(|extent: u64| elements.checked_mul(extent.max(1)))
+            .filter(|&elements| elements <= isize::MAX as u64 / 8)
+            .ok_or_else(|| Fault::unexpected("a shape that memory could hold", shape))?;
+    }
+    Ok(())
+}
+
+fn structured() -> Fault {
+    Fault::Unexpected { expected: NUMBERS, found: "a structured type".into() }
+}
