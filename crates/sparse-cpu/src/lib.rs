@@ -1,1 +1,36 @@
 //! SIMD and threaded sparse kernels for the CPU.
+//!
+//! This crate runs the kernel it is told to. `sparse-dispatch` chooses one for you.
+//!
+//! ```
+//! use sparse_cpu::{Cpu, CpuMatrix, Kernel};
+//! use sparse_format::{Csr, Product};
+//!
+//! let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
+//! for &kernel in Kernel::all() {
+//!     let matrix = CpuMatrix::new(&Cpu::new(), a.clone(), kernel);
+//!     let mut y = [0.0; 2];
+//!     matrix.multiply(Product::new(&[1.0, 1.0], &mut y), &mut matrix.scratch(1)?)?;
+//!     assert_eq!(y, [3.0, 3.0]);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod cpu;
+mod csr;
+mod error;
+mod kernel;
+mod matrix;
+mod partition;
+mod pool;
+pub mod reference;
+mod scratch;
+mod sell;
+mod simd;
+mod spmv;
+
+pub use cpu::Cpu;
+pub use error::CpuError;
+pub use kernel::Kernel;
+pub use matrix::CpuMatrix;
+pub use scratch::Scratch;

@@ -1,0 +1,87 @@
+//! `csr-simd`: one row at a time, eight entries to a vector.
+//!
+//! Suits    a matrix used too few times to repay a conversion.
+//! Numerics eight interleaved sums, then the row's last entries in order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fearless_simd::prelude::*;
+use num_traits::Zero;
+use sparse_format::Csr;
+
+use crate::partition::Partition;
+use crate::simd::{LANES, Stored, gather, zeros};
+use crate::spmv::{Output, Spmv};
+
+pub(crate) struct CsrSpmv<T> {
+    csr: Arc<Csr<T>>,
+}
+
+impl<T: Stored> Spmv for CsrSpmv<T> {
+    type Value = T;
+
+    fn new(csr: Arc<Csr<T>>, _: &Partition) -> Self {
+        Self { csr }
+    }
+
+    fn bytes(&self) -> usize {
+        super::bytes(&self.csr)
+    }
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(
+        &self,
+        simd: S,
+        partition: &Partition,
+        task: usize,
+        x: &[T::Accumulator],
+        out: Output<'_, T::Accumulator>,
+    ) {
+        let task = &partition.tasks[task];
+        let pattern = self.csr.pattern();
+        let (columns, values) = (pattern.columns(), self.csr.values());
+        let spans = pattern.offsets()[task.rows.start..=task.rows.end].windows(2);
+        // SAFETY: `Csr::new` checked the offsets and columns, the partition keeps within them, and
+        // our caller vouches for the lengths of `x` and `out`.
+        unsafe {
+            for (row, span) in task.rows.clone().zip(spans) {
+                let entries = span[0] as usize..span[1] as usize;
+                out.set_row(row, dot(simd, columns, values, entries, x));
+            }
+            for piece in task.pieces.clone() {
+                let entries = partition.pieces[piece].entries.clone();
+                out.set_piece(piece, dot(simd, columns, values, entries, x));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `entries` lies within `columns` and `values`, and each of those columns indexes `x`.
+#[inline(always)]
+unsafe fn dot<T: Stored, S: Simd>(
+    simd: S,
+    columns: &[u32],
+    values: &[T],
+    entries: Range<usize>,
+    x: &[T::Accumulator],
+) -> T::Accumulator {
+    // SAFETY: the caller vouches for every index.
+    unsafe {
+        let (columns, last_columns) = columns.get_unchecked(entries.clone()).as_chunks::<LANES>();
+        let (values, last_values) = values.get_unchecked(entries).as_chunks::<LANES>();
+        let mut sum = T::Accumulator::zero();
+        if !columns.is_empty() {
+            let mut sums = zeros::<T::Accumulator, S>(simd);
+            for (columns, values) in columns.iter().zip(values) {
+                sums = T::load(simd, values).mul_add(gather(simd, x.as_ptr(), columns), sums);
+            }
+            sum = sums.reduce_sum();
+        }
+        for (&col, value) in last_columns.iter().zip(last_values) {
+            sum += value.widen() * *x.get_unchecked(col as usize);
+        }
+        sum
+    }
+}

@@ -1,0 +1,21 @@
+//! What can go wrong on the CPU.
+
+use sparse_format::OperandError;
+
+/// Why a product was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum CpuError {
+    #[error(transparent)]
+    Operand(#[from] OperandError),
+    #[error("the product needs {needed} bytes of scratch, but was given {found}")]
+    #[non_exhaustive]
+    ScratchTooSmall { needed: usize, found: usize },
+    #[error("could not allocate {bytes} bytes")]
+    #[non_exhaustive]
+    OutOfMemory { bytes: usize },
+    #[error("the number of threads must be from 1 to {limit}, not {threads}")]
+    #[non_exhaustive]
+    Threads { threads: usize, limit: usize },
+}

@@ -1,0 +1,146 @@
+//! The plain `f64` product that every kernel is checked against.
+
+use sparse_format::{Csr, Dtype, Element, OperandError, Product};
+use tile_layout::{DenseLayout, DenseRef};
+
+/// What a product should give, and how far rounding may take a right result from it.
+#[derive(Clone, Debug)]
+pub struct Expected {
+    dtype: Dtype,
+    layout: DenseLayout,
+    elements: Vec<Exact>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Exact {
+    value: f64,
+    /// The sum of the terms' magnitudes, which rounding errors scale with.
+    magnitude: f64,
+    terms: usize,
+}
+
+/// How a result differs from the [`Expected`] one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deviation {
+    relative: f64,
+    share_of_bound: f64,
+    position: (usize, usize),
+}
+
+impl Expected {
+    /// Computes `product` in `f64`, one entry at a time, leaving its Y as it is.
+    ///
+    /// # Errors
+    /// If the operands do not fit `a`.
+    pub fn new<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Self, OperandError> {
+        product.check(a.shape())?;
+        let layout = DenseLayout::row_major(a.shape().rows(), product.width());
+        let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
+        let exact = |(row, col)| {
+            let (columns, values) = a.row(row);
+            let (mut sum, mut magnitude) = (0.0, 0.0);
+            for (&k, value) in columns.iter().zip(values) {
+                let term = value.to_f64() * element(product.x(), k as usize, col);
+                (sum, magnitude) = (sum + term, magnitude + term.abs());
+            }
+            let old = if beta == 0.0 { 0.0 } else { beta * element(product.y(), row, col) };
+            let magnitude = alpha.abs() * magnitude + old.abs();
+            Exact { value: alpha * sum + old, magnitude, terms: columns.len() }
+        };
+        Ok(Self { dtype: T::DTYPE, layout, elements: positions(layout).map(exact).collect() })
+    }
+
+    /// Y, row after row.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = f64> {
+        self.elements.iter().map(|exact| exact.value)
+    }
+
+    /// Compares a result with this one. An element that `y` lacks is infinitely wrong.
+    pub fn deviation<T: Element>(&self, y: DenseRef<'_, T>) -> Deviation {
+        let precision = Precision::of(self.dtype);
+        let mut worst = Deviation { relative: 0.0, share_of_bound: 0.0, position: (0, 0) };
+        for ((row, col), exact) in positions(self.layout).zip(&self.elements) {
+            let error = match y.get(row, col).map(|found| found.to_f64()) {
+                Some(found) if found.is_finite() && exact.value.is_finite() => {
+                    (found - exact.value).abs()
+                }
+                Some(found) if found.is_nan() && exact.value.is_nan() => 0.0,
+                // A value past the type's range is rightly infinite.
+                Some(found) if found == T::from_f64(exact.value).to_f64() => 0.0,
+                _ => f64::INFINITY,
+            };
+            if error == 0.0 {
+                continue;
+            }
+            let over = |scale: f64| if error.is_finite() { error / scale } else { error };
+            worst.relative = worst.relative.max(over(exact.magnitude));
+            let share_of_bound = over(precision.bound(exact));
+            if share_of_bound > worst.share_of_bound {
+                (worst.share_of_bound, worst.position) = (share_of_bound, (row, col));
+            }
+        }
+        worst
+    }
+}
+
+impl Deviation {
+    /// The largest error of any element, over the summed magnitudes of that element's terms.
+    pub fn relative(self) -> f64 {
+        self.relative
+    }
+
+    /// Whether every error is one that rounding can explain, whatever the order of summation.
+    pub fn is_within_bound(self) -> bool {
+        self.share_of_bound <= 1.0
+    }
+
+    /// The row and column of the element that is furthest toward, or past, its bound.
+    pub fn position(self) -> (usize, usize) {
+        self.position
+    }
+}
+
+/// The relative error of one rounding, and the absolute error of one underflow.
+#[derive(Clone, Copy)]
+struct Rounding {
+    relative: f64,
+    absolute: f64,
+}
+
+struct Precision {
+    sum: Rounding,
+    result: Rounding,
+}
+
+impl Precision {
+    fn of(dtype: Dtype) -> Self {
+        let rounding = |digits: i32, least_exponent: i32| Rounding {
+            relative: 2f64.powi(-digits),
+            absolute: 2f64.powi(least_exponent) * 2f64.powi(1 - digits),
+        };
+        let (double, single) = (rounding(53, -1022), rounding(24, -126));
+        let (sum, result) = match dtype {
+            Dtype::F64 => (double, double),
+            Dtype::F16 => (single, rounding(11, -14)),
+            Dtype::Bf16 => (single, rounding(8, -126)),
+            _ => (single, single),
+        };
+        Self { sum, result }
+    }
+
+    /// Each term, `alpha` and `beta` round once in the kernel, and at most once here.
+    fn bound(&self, exact: &Exact) -> f64 {
+        let roundings = 2.0 * (exact.terms + 2) as f64;
+        roundings * (self.sum.relative * exact.magnitude + self.sum.absolute)
+            + self.result.relative * exact.value.abs()
+            + self.result.absolute
+    }
+}
+
+fn positions(layout: DenseLayout) -> impl Iterator<Item = (usize, usize)> {
+    (0..layout.rows()).flat_map(move |row| (0..layout.cols()).map(move |col| (row, col)))
+}
+
+fn element<T: Element>(view: DenseRef<'_, T>, row: usize, col: usize) -> f64 {
+    view.get(row, col).expect("the operand's shape was checked").to_f64()
+}

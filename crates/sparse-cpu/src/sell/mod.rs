@@ -1,0 +1,108 @@
+//! `sell-8`: sliced ELL with eight rows to a slice, one in each SIMD lane.
+//!
+//! Suits    almost any matrix that is used often: sorting rows by length leaves little padding and
+//!          few mispredicted branches.
+//! Layout   a slot is eight entries. Each [`Slice`] takes its slots from the front of the streams in
+//!          [`Packed`], in the most compact form that its columns allow.
+//! Numerics a sliced row sums in entry order. Padded lanes are masked, so they add nothing.
+
+mod pack;
+mod run;
+
+use std::sync::Arc;
+
+use fearless_simd::Simd;
+use sparse_format::Csr;
+
+use crate::partition::Partition;
+use crate::pool;
+use crate::simd::{LANES, Stored};
+use crate::spmv::{Output, Spmv};
+
+/// How to read the next stretch of the streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Slice {
+    /// Adjacent rows, each a copy of the last shifted right by one, as in a stencil. Every slot is a
+    /// run: its columns are adjacent, so it stores only the first and X is read by one vector load.
+    Diagonals { first_row: u32, runs: u32 },
+    /// Rows by falling length. Their distances from `base_row` come first in `narrow`.
+    Rows { base_row: u32, gathers: Gathers },
+    /// One row or piece across all lanes, because no others are near its length.
+    Alone { target: Target, runs: u32, gathers: Gathers },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Target {
+    Row(u32),
+    Piece(u32),
+}
+
+/// Slots that name a column for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Gathers {
+    full: u32,
+    /// These follow the full slots, and each takes its number of real lanes from `live_lanes`.
+    ragged: u16,
+    /// Whether columns are 16-bit distances from a base in `words`, rather than 32-bit.
+    narrow: bool,
+}
+
+/// A slot's values.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Slot<T: Stored>([T; LANES], [T::Alignment; 0]);
+
+/// One task's share of the matrix. Every column in it, padding included, is one of the matrix's.
+struct Packed<T: Stored> {
+    slices: Vec<Slice>,
+    /// The first column of each run, and the base of each narrow slice.
+    words: Vec<u32>,
+    narrow: Vec<[u16; LANES]>,
+    wide: Vec<[u32; LANES]>,
+    live_lanes: Vec<u8>,
+    /// Empty if there is a `common_value`.
+    values: Vec<Slot<T>>,
+    /// The finite value that every entry has, as in an unweighted graph.
+    common_value: Option<T>,
+}
+
+impl<T: Stored> Packed<T> {
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.slices)
+            + size_of_val(&*self.words)
+            + size_of_val(&*self.narrow)
+            + size_of_val(&*self.wide)
+            + size_of_val(&*self.live_lanes)
+            + size_of_val(&*self.values)
+    }
+}
+
+pub(crate) struct SellSpmv<T: Stored> {
+    tasks: Vec<Packed<T>>,
+}
+
+impl<T: Stored> Spmv for SellSpmv<T> {
+    type Value = T;
+
+    fn new(csr: Arc<Csr<T>>, partition: &Partition) -> Self {
+        let pack = |task| pack::pack(&csr, partition, task);
+        Self { tasks: pool::map(partition.threads, partition.tasks.len(), pack) }
+    }
+
+    fn bytes(&self) -> usize {
+        self.tasks.iter().map(Packed::bytes).sum()
+    }
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(
+        &self,
+        simd: S,
+        _: &Partition,
+        task: usize,
+        x: &[T::Accumulator],
+        out: Output<'_, T::Accumulator>,
+    ) {
+        // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
+        unsafe { run::run(simd, &self.tasks[task], x, out) }
+    }
+}

@@ -1,0 +1,215 @@
+//! Converts one task's rows from CSR to slices.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use sparse_format::Csr;
+
+use super::{Gathers, Packed, Slice, Slot, Target};
+use crate::partition::Partition;
+use crate::simd::{LANES, Stored};
+
+/// Rows are sorted this many at a time, so that a slice's rows stay near each other in X and Y.
+const SORT_WINDOW: usize = 4096;
+/// A longer row fills the lanes well enough alone.
+const MAX_SLICED_ROW: usize = 255;
+/// The most padded lanes a slice may have. With more, its longest row is cheaper alone.
+const MAX_PADDING: usize = 8 * LANES;
+
+pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) -> Packed<T> {
+    let task = &partition.tasks[task];
+    let offsets = csr.pattern().offsets();
+    let pieces = &partition.pieces[task.pieces.clone()];
+    let whole_rows = offsets[task.rows.start] as usize..offsets[task.rows.end] as usize;
+    let stretches = pieces.iter().map(|piece| piece.entries.clone()).chain([whole_rows]);
+    let entries: usize = stretches.clone().map(|entries| entries.len()).sum();
+    let common_value = common_value(stretches.flat_map(|entries| &csr.values()[entries]));
+    // Capacity that stays unused is never touched, and so costs no memory.
+    let slots = entries / LANES + entries / (4 * LANES) + 8;
+    let mut packer = Packer {
+        offsets,
+        columns: csr.pattern().columns(),
+        values: csr.values(),
+        packed: Packed {
+            slices: Vec::new(),
+            words: Vec::new(),
+            narrow: Vec::with_capacity(slots + task.rows.len() / LANES),
+            wide: Vec::new(),
+            live_lanes: Vec::new(),
+            values: Vec::with_capacity(if common_value.is_some() { 0 } else { slots }),
+            common_value,
+        },
+        scattered: Vec::new(),
+    };
+    for first in task.rows.clone().step_by(SORT_WINDOW) {
+        packer.window(first..task.rows.end.min(first + SORT_WINDOW));
+    }
+    for (index, piece) in task.pieces.clone().zip(pieces) {
+        packer.alone(Target::Piece(index as u32), piece.entries.clone());
+    }
+    packer.packed
+}
+
+/// Only a finite value will do, because padded lanes multiply it by zero.
+fn common_value<'a, T: Stored>(mut values: impl Iterator<Item = &'a T>) -> Option<T> {
+    let first = values.next().filter(|first| first.to_f64().is_finite())?;
+    values.all(|value| bytemuck::bytes_of(value) == bytemuck::bytes_of(first)).then_some(*first)
+}
+
+struct Packer<'a, T: Stored> {
+    offsets: &'a [u32],
+    columns: &'a [u32],
+    values: &'a [T],
+    packed: Packed<T>,
+    /// Reused by `alone` for the entries that are in no run.
+    scattered: Vec<usize>,
+}
+
+impl<T: Stored> Packer<'_, T> {
+    fn entries(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+
+    fn window(&mut self, rows: Range<usize>) {
+        let mut others = Vec::with_capacity(rows.len());
+        let mut streak = 0;
+        for row in rows.clone() {
+            streak = if streak > 0 && self.continues_diagonals(row) { streak + 1 } else { 1 };
+            others.push(row as u32);
+            if streak == LANES {
+                self.diagonals(row + 1 - LANES);
+                others.truncate(others.len() - LANES);
+                streak = 0;
+            }
+        }
+        let sorted = self.sort_by_falling_length(&others);
+        // What does not fill a slice is taken from the long end, where going alone costs least.
+        let mut rest = sorted.as_slice();
+        while let [longest, shorter @ ..] = rest {
+            let whole_slices = rest.len().is_multiple_of(LANES);
+            match rest.split_first_chunk().filter(|(slice, _)| whole_slices && self.is_even(slice))
+            {
+                Some((slice, after)) => {
+                    self.rows(rows.start as u32, slice);
+                    rest = after;
+                }
+                None => {
+                    self.alone(Target::Row(*longest), self.entries(*longest as usize));
+                    rest = shorter;
+                }
+            }
+        }
+    }
+
+    fn continues_diagonals(&self, row: usize) -> bool {
+        let [above, here] = [row - 1, row].map(|row| &self.columns[self.entries(row)]);
+        above.len() == here.len() && above.iter().zip(here).all(|(above, &here)| above + 1 == here)
+    }
+
+    /// A stable counting sort. Rows too long to slice come first, in their own order.
+    fn sort_by_falling_length(&self, rows: &[u32]) -> Vec<u32> {
+        let rank = |row: u32| (MAX_SLICED_ROW + 1).saturating_sub(self.entries(row as usize).len());
+        let mut next = [0; MAX_SLICED_ROW + 2];
+        rows.iter().for_each(|&row| next[rank(row)] += 1);
+        let mut start = 0;
+        next.iter_mut().for_each(|next| start += std::mem::replace(next, start));
+        let mut sorted = vec![0; rows.len()];
+        for &row in rows {
+            sorted[next[rank(row)]] = row;
+            next[rank(row)] += 1;
+        }
+        sorted
+    }
+
+    fn is_even(&self, rows: &[u32; LANES]) -> bool {
+        let lengths = rows.map(|row| self.entries(row as usize).len());
+        lengths[0] <= MAX_SLICED_ROW
+            && lengths[0] * LANES - lengths.iter().sum::<usize>() <= MAX_PADDING
+    }
+
+    fn diagonals(&mut self, first_row: usize) {
+        let entries = self.entries(first_row);
+        let length = entries.len();
+        self.packed
+            .slices
+            .push(Slice::Diagonals { first_row: first_row as u32, runs: length as u32 });
+        self.packed.words.extend(&self.columns[entries.clone()]);
+        entries.for_each(|entry| self.push_values(LANES, |lane| entry + lane * length));
+    }
+
+    fn rows(&mut self, base_row: u32, rows: &[u32; LANES]) {
+        self.packed.narrow.push(rows.map(|row| (row - base_row) as u16));
+        let lanes = rows.map(|row| self.entries(row as usize));
+        let ends = lanes.iter().filter(|lane| !lane.is_empty()).flat_map(|l| [l.start, l.end - 1]);
+        let base = self.narrow_base(ends);
+        let (full, width) = (lanes[LANES - 1].len(), lanes[0].len());
+        for slot in 0..full {
+            self.push_gather(base, LANES, |lane| lanes[lane].start + slot);
+        }
+        for slot in full..width {
+            let live = lanes.partition_point(|lane| lane.len() > slot);
+            self.push_gather(base, live, |lane| lanes[lane].start + slot);
+        }
+        let (full, ragged) = (full as u32, (width - full) as u16);
+        let gathers = Gathers { full, ragged, narrow: base.is_some() };
+        self.packed.slices.push(Slice::Rows { base_row, gathers });
+    }
+
+    fn alone(&mut self, target: Target, entries: Range<usize>) {
+        let mut scattered = std::mem::take(&mut self.scattered);
+        scattered.clear();
+        let (mut entry, mut runs) = (entries.start, 0);
+        while entry < entries.end {
+            let (col, last) = (self.columns[entry], entry + LANES - 1);
+            if last < entries.end && (self.columns[last] - col) as usize == LANES - 1 {
+                self.packed.words.push(col);
+                self.push_values(LANES, |lane| entry + lane);
+                (entry, runs) = (entry + LANES, runs + 1);
+            } else {
+                scattered.push(entry);
+                entry += 1;
+            }
+        }
+        let base = self.narrow_base(scattered.first().into_iter().chain(scattered.last()).copied());
+        let (full, last) = scattered.as_chunks::<LANES>();
+        full.iter().for_each(|slot| self.push_gather(base, LANES, |lane| slot[lane]));
+        if !last.is_empty() {
+            self.push_gather(base, last.len(), |lane| last[lane]);
+        }
+        let (full, ragged) = (full.len() as u32, u16::from(!last.is_empty()));
+        let gathers = Gathers { full, ragged, narrow: base.is_some() };
+        self.packed.slices.push(Slice::Alone { target, runs, gathers });
+        self.scattered = scattered;
+    }
+
+    /// Stores and returns the least of these entries' columns, if the rest are within 16 bits of it.
+    fn narrow_base(&mut self, entries: impl Iterator<Item = usize> + Clone) -> Option<u32> {
+        let columns = entries.map(|entry| self.columns[entry]);
+        let (least, most) = (columns.clone().min().unwrap_or(0), columns.max().unwrap_or(0));
+        u16::try_from(most - least).ok()?;
+        self.packed.words.push(least);
+        Some(least)
+    }
+
+    /// Padded lanes repeat the first lane's column, which costs no extra cache line.
+    #[inline(always)]
+    fn push_gather(&mut self, base: Option<u32>, live: usize, entry: impl Fn(usize) -> usize) {
+        let columns = from_fn(|lane| self.columns[entry(if lane < live { lane } else { 0 })]);
+        match base {
+            Some(base) => self.packed.narrow.push(columns.map(|col: u32| (col - base) as u16)),
+            None => self.packed.wide.push(columns),
+        }
+        if live < LANES {
+            self.packed.live_lanes.push(live as u8);
+        }
+        self.push_values(live, entry);
+    }
+
+    #[inline(always)]
+    fn push_values(&mut self, live: usize, entry: impl Fn(usize) -> usize) {
+        if self.packed.common_value.is_none() {
+            let value = |lane| if lane < live { self.values[entry(lane)] } else { T::default() };
+            self.packed.values.push(Slot(from_fn(value), []));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Multiplies one task's slices.
+
+use fearless_simd::prelude::*;
+
+use super::{Gathers, Packed, Slice, Slot, Target};
+use crate::simd::{LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
+use crate::spmv::Output;
+
+/// # Safety
+/// `x` has an element for each column of the matrix, and `packed`'s rows and pieces in `out` exist
+/// and belong to this thread.
+#[inline(always)]
+pub(super) unsafe fn run<T: Stored, S: Simd>(
+    simd: S,
+    packed: &Packed<T>,
+    x: &[T::Accumulator],
+    out: Output<'_, T::Accumulator>,
+) {
+    // SAFETY: the caller's promise is passed on, and `pack` stored the values that each arm reads.
+    unsafe {
+        match packed.common_value {
+            Some(value) => {
+                let values = Common(Vector::<T, S>::splat(simd, value.widen()));
+                Reader::new(simd, packed, values, x).run(&packed.slices, out);
+            }
+            None => {
+                let values = Stream::new(&packed.values);
+                Reader::new(simd, packed, values, x).run(&packed.slices, out);
+            }
+        }
+    }
+}
+
+/// The unread part of one of `Packed`'s vectors.
+struct Stream<E>(*const E);
+
+impl<E> Stream<E> {
+    #[inline(always)]
+    fn new(elements: &[E]) -> Self {
+        Self(elements.as_ptr())
+    }
+
+    /// # Safety
+    /// An element must be left, and outlive `'a`.
+    #[inline(always)]
+    unsafe fn next<'a>(&mut self) -> &'a E {
+        // SAFETY: the caller vouches for the element, so its end is in bounds too.
+        unsafe {
+            let element = &*self.0;
+            self.0 = self.0.add(1);
+            element
+        }
+    }
+}
+
+/// The source of each slot's values.
+trait Values<T: Stored, S: Simd> {
+    /// # Safety
+    /// A slot must be left.
+    unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S>;
+}
+
+struct Common<V>(V);
+
+impl<T: Stored, S: Simd> Values<T, S> for Common<Vector<T, S>> {
+    #[inline(always)]
+    unsafe fn next_slot(&mut self, _: S) -> Vector<T, S> {
+        self.0
+    }
+}
+
+impl<T: Stored, S: Simd> Values<T, S> for Stream<Slot<T>> {
+    #[inline(always)]
+    unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
+        prefetch(self.0.wrapping_byte_add(1024));
+        // SAFETY: the caller vouches for the slot.
+        T::load(simd, unsafe { &self.next().0 })
+    }
+}
+
+/// Reads the streams in the order that `pack` wrote them, which is what makes each method safe:
+/// every element it takes exists, and every column in them indexes `x`.
+struct Reader<T: Stored, S, V> {
+    simd: S,
+    x: *const T::Accumulator,
+    words: Stream<u32>,
+    narrow: Stream<[u16; LANES]>,
+    wide: Stream<[u32; LANES]>,
+    live_lanes: Stream<u8>,
+    values: V,
+}
+
+impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
+    #[inline(always)]
+    fn new(simd: S, packed: &Packed<T>, values: V, x: &[T::Accumulator]) -> Self {
+        Self {
+            simd,
+            x: x.as_ptr(),
+            words: Stream::new(&packed.words),
+            narrow: Stream::new(&packed.narrow),
+            wide: Stream::new(&packed.wide),
+            live_lanes: Stream::new(&packed.live_lanes),
+            values,
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run(mut self, slices: &[Slice], out: Output<'_, T::Accumulator>) {
+        let simd = self.simd;
+        for slice in slices {
+            // SAFETY: see `Reader`. The rows and pieces are the task's own.
+            unsafe {
+                match *slice {
+                    Slice::Diagonals { first_row, runs } => {
+                        out.set_adjacent_rows(simd, first_row as usize, self.runs(runs));
+                    }
+                    Slice::Rows { base_row, gathers } => {
+                        let rows = self.narrow.next();
+                        let sums = self.gathers(gathers, zeros::<T::Accumulator, S>(simd));
+                        out.set_rows(simd, base_row as usize, rows, sums);
+                    }
+                    Slice::Alone { target, runs, gathers } => {
+                        let sums = self.runs(runs);
+                        let sum = self.gathers(gathers, sums).reduce_sum();
+                        match target {
+                            Target::Row(row) => out.set_row(row as usize, sum),
+                            Target::Piece(piece) => out.set_piece(piece as usize, sum),
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn runs(&mut self, count: u32) -> Vector<T, S> {
+        let mut sums = zeros::<T::Accumulator, S>(self.simd);
+        for _ in 0..count {
+            // SAFETY: see `Reader`. All eight of a run's columns are real.
+            unsafe {
+                let x = &*self.x.add(*self.words.next() as usize).cast();
+                let x = Vector::<T, S>::load_array_ref(self.simd, x);
+                sums = self.values.next_slot(self.simd).mul_add(x, sums);
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn gathers(&mut self, gathers: Gathers, sums: Vector<T, S>) -> Vector<T, S> {
+        let Self { simd, x, words, narrow, wide, live_lanes, values } = self;
+        // SAFETY: see `Reader`.
+        unsafe {
+            if gathers.narrow {
+                let x = x.add(*words.next() as usize);
+                gather_slots(*simd, gathers, narrow, live_lanes, values, x, sums)
+            } else {
+                gather_slots(*simd, gathers, wide, live_lanes, values, *x, sums)
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn gather_slots<T: Stored, S: Simd, I: Copy + Into<u32>>(
+    simd: S,
+    gathers: Gathers,
+    columns: &mut Stream<[I; LANES]>,
+    live_lanes: &mut Stream<u8>,
+    values: &mut impl Values<T, S>,
+    x: *const T::Accumulator,
+    mut sums: Vector<T, S>,
+) -> Vector<T, S> {
+    // SAFETY: see `Reader`.
+    unsafe {
+        for _ in 0..gathers.full {
+            sums = values.next_slot(simd).mul_add(gather(simd, x, columns.next()), sums);
+        }
+        for _ in 0..gathers.ragged {
+            let x = gather(simd, x, columns.next());
+            let x = keep_first::<T::Accumulator, S>(simd, *live_lanes.next(), x);
+            sums = values.next_slot(simd).mul_add(x, sums);
+        }
+    }
+    sums
+}
