@@ -1,1 +1,74 @@
-//! Sparse kernels for CUDA devices.
+//! Sparse matrix products on NVIDIA GPUs, with a kernel of your choice.
+//!
+//! To have the kernel chosen for you, use `sparse-dispatch`.
+//!
+//! ```
+//! # #[cfg(feature = "cuda")] {
+//! use sparse_format::{Coo, Product};
+//! use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+//!
+//! let a = Coo::from_triplets((2, 2), [(0, 0, 1.0), (0, 1, 2.0), (1, 1, 3.0)])?.to_csr()?;
+//! let kernel = Kernel::all().iter().find(|kernel| kernel.name() == "csr-merge").unwrap();
+//!
+//! let cuda = Cuda::new(0)?;
+//! let a = DeviceMatrix::new(&cuda, &a, *kernel)?;
+//! let x = cuda.upload(&[10.0, 1.0])?;
+//! let mut y = cuda.zeros(2)?;
+//! let mut scratch = a.scratch(1)?;
+//! a.multiply(Product::new(&x, &mut y), &mut scratch)?;
+//! assert_eq!(cuda.download(&y)?, [12.0, 3.0]);
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The `cuda` feature
+//!
+//! Running kernels takes the `cuda` feature, which is off by default. It needs nvcc to build, and
+//! an NVIDIA driver and a GPU of compute capability 8.0 or later to run. Without it the crate has
+//! only [`Kernel`] and [`DeviceInfo`], which are enough to select a kernel.
+//!
+//! # Kernels
+//!
+//! | Name | Work | Suits |
+//! |---|---|---|
+//! | `csr-thread` | a thread per row | rows of up to about 4 entries |
+//! | `csr-lanes-2`, `-4`, `-8`, `-16` | that many threads per row | even rows of about 4 entries a thread |
+//! | `csr-warp` | 32 threads per row | many even rows of about 100 entries or more |
+//! | `csr-merge` | equal shares of entries and rows | skewed rows, empty rows, or a few long ones |
+//! | `sell-32` | a thread per row of sliced ELL | many even rows, and enough products to repay converting |
+//!
+//! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their
+//! diagonals, as in a stencil, and a 16-bit one where their columns lie close together.
+//! Kernel names and device layouts may change between releases.
+//!
+//! Every kernel takes `f64`, `f32`, `f16` and `bf16`, and operands of any width, strides and
+//! alignment. Each column of a wide operand reads the matrix again.
+//!
+//! # Results
+//!
+//! - Every element of Y is written. With `beta == 0`, Y is not read.
+//! - 16-bit types are summed in `f32` and rounded once.
+//! - A kernel gives the same bits on every run. Different kernels sum in different orders.
+//! - Padding never meets X, so an infinity or NaN reaches only the rows that use it.
+//!
+//! # Streams
+//!
+//! Products are asynchronous. All safe work on one GPU goes to one stream, whichever handle or
+//! thread asks for it, so it runs in order. Uploads and downloads wait for that stream, and
+//! dropping device memory waits for the whole GPU.
+//!
+//! To work on memory and streams of your own, view your pointers with `DenseRef::from_raw_parts`
+//! in `Cuda::space`, and call `DeviceMatrix::multiply_on` or `Cuda::with_stream`.
+
+mod catalogue;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod info;
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+#[forbid(unsafe_code)]
+mod packing;
+
+pub use catalogue::Kernel;
+#[cfg(feature = "cuda")]
+pub use cuda::{Cuda, CudaError, Device, DeviceBuffer, DeviceMatrix, Scratch};
+pub use info::DeviceInfo;

@@ -1,0 +1,72 @@
+//! Why CUDA work failed.
+
+use std::ffi::CStr;
+
+use cust::sys::{self, CUresult};
+use sparse_format::{FormatError, OperandError};
+
+/// Why CUDA work failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum CudaError {
+    #[error(
+        "the NVIDIA driver did not start: {reason}; install one for CUDA 13.0 or later from \
+         https://www.nvidia.com/drivers and check that `nvidia-smi` runs"
+    )]
+    #[non_exhaustive]
+    NoDriver { reason: String },
+    #[error(
+        "there is no CUDA device {ordinal}: the driver finds {count}; check that `nvidia-smi` \
+         lists an NVIDIA GPU and that CUDA_VISIBLE_DEVICES does not hide it"
+    )]
+    #[non_exhaustive]
+    NoDevice { ordinal: usize, count: usize },
+    #[error(
+        "this build has no kernels for {name}, of compute capability {major}.{minor}; they need \
+         8.0 or later, and SPARSE_CUDA_ARCHS chooses the architectures at build time"
+    )]
+    #[non_exhaustive]
+    UnsupportedDevice { name: String, major: u32, minor: u32 },
+    #[error("could not allocate {bytes} bytes on CUDA device {ordinal}")]
+    #[non_exhaustive]
+    OutOfMemory { bytes: usize, ordinal: usize },
+    #[error("could not allocate {bytes} bytes on the host for a download")]
+    #[non_exhaustive]
+    HostOutOfMemory { bytes: usize },
+    #[error("{what} is on CUDA device {found}, but the work is on device {expected}")]
+    #[non_exhaustive]
+    WrongDevice { what: &'static str, found: usize, expected: usize },
+    #[error("a product of width {width} needs {needed} bytes of scratch, but got {found}")]
+    #[non_exhaustive]
+    ScratchTooSmall { width: usize, needed: usize, found: usize },
+    /// Work is asynchronous, so the cause may lie in an earlier launch.
+    #[error("could not {operation}: {reason} (CUDA error {code})")]
+    #[non_exhaustive]
+    Driver { operation: String, code: u32, reason: String },
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    #[error(transparent)]
+    Operand(#[from] OperandError),
+}
+
+/// Turns a driver status into a result. `operation` completes "could not", and is only formatted
+/// on failure, so success allocates nothing.
+pub(super) fn check(status: CUresult, operation: impl std::fmt::Display) -> super::Result<()> {
+    if status == CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let (operation, reason) = (operation.to_string(), describe(status));
+    Err(CudaError::Driver { operation, code: status as u32, reason })
+}
+
+pub(super) fn describe(status: CUresult) -> String {
+    let mut text = std::ptr::null();
+    // SAFETY: the driver takes any status, and writes only `text`.
+    unsafe { sys::cuGetErrorString(status, &mut text) };
+    if text.is_null() {
+        return "unknown error".into();
+    }
+    // SAFETY: the driver gave a static string that ends in NUL.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}

@@ -1,0 +1,86 @@
+//! Embedded fatbins, and launches of their entry points.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cust::sys;
+use sparse_format::Dtype;
+
+use super::context::Context;
+use super::error::check;
+use super::{Cuda, Result};
+
+/// The driver reads a fatbin's headers in place.
+#[repr(C, align(16))]
+pub(super) struct Aligned<Bytes: ?Sized>(pub Bytes);
+
+/// The fatbin of one `.cu` file.
+pub(super) struct Family {
+    pub name: &'static str,
+    pub image: &'static Aligned<[u8]>,
+}
+
+/// Embeds the fatbin that the build script made of `<name>.cu`.
+macro_rules! family {
+    ($name:literal) => {
+        $crate::cuda::launch::Family {
+            name: $name,
+            image: &$crate::cuda::launch::Aligned(*include_bytes!(concat!(
+                env!("OUT_DIR"),
+                "/",
+                $name,
+                ".fatbin"
+            ))),
+        }
+    };
+}
+pub(super) use family;
+
+/// A loaded kernel that takes one argument.
+#[derive(Debug)]
+pub(super) struct EntryPoint {
+    name: String,
+    function: sys::CUfunction,
+    threads: u32,
+    /// Keeps the function's module loaded.
+    _context: Arc<Context>,
+}
+
+// SAFETY: the driver lets any thread launch a function.
+unsafe impl Send for EntryPoint {}
+// SAFETY: as above.
+unsafe impl Sync for EntryPoint {}
+
+impl EntryPoint {
+    /// Loads `<family>_<kernel>_<dtype>`, to run in blocks of `threads`.
+    pub fn load(
+        cuda: &Cuda,
+        family: &Family,
+        kernel: &str,
+        dtype: Dtype,
+        threads: u32,
+    ) -> Result<Self> {
+        let name = format!("{}_{}_{dtype}", family.name, kernel.replace('-', "_"));
+        let function = cuda.context.function(family, &name)?;
+        Ok(Self { name, function, threads, _context: Arc::clone(&cuda.context) })
+    }
+
+    /// # Safety
+    /// The context must be current and `stream` one of its streams. `Args` must mirror the kernel's
+    /// argument, and `args` and `grid` must meet the contract that opens the kernel's file.
+    pub unsafe fn launch<Args>(
+        &self,
+        stream: sys::CUstream,
+        grid: [u32; 2],
+        mut args: Args,
+    ) -> Result<()> {
+        let Self { name, function, threads, .. } = self;
+        let mut list = [(&raw mut args).cast()];
+        let ([x, y], list) = (grid, list.as_mut_ptr());
+        // SAFETY: the caller vouches for the launch, and the driver copies `args` before returning.
+        let status = unsafe {
+            sys::cuLaunchKernel(*function, x, y, 1, *threads, 1, 1, 0, stream, list, null_mut())
+        };
+        check(status, format_args!("launch {name}"))
+    }
+}

@@ -1,0 +1,65 @@
+//! A description of a GPU, which needs no GPU.
+
+/// What kernel selection needs to know of a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct DeviceInfo {
+    pub(crate) name: String,
+    pub(crate) compute_capability: (u32, u32),
+    pub(crate) multiprocessors: usize,
+    pub(crate) shared_memory_per_block: usize,
+    pub(crate) l2_bytes: usize,
+}
+
+impl DeviceInfo {
+    /// An H100 SXM, from NVIDIA's published figures.
+    pub fn h100() -> Self {
+        Self {
+            name: "NVIDIA H100".into(),
+            compute_capability: (9, 0),
+            multiprocessors: 132,
+            shared_memory_per_block: 227 << 10,
+            l2_bytes: 50 << 20,
+        }
+    }
+
+    /// An A100, from NVIDIA's published figures.
+    pub fn a100() -> Self {
+        Self {
+            name: "NVIDIA A100".into(),
+            compute_capability: (8, 0),
+            multiprocessors: 108,
+            shared_memory_per_block: 163 << 10,
+            l2_bytes: 40 << 20,
+        }
+    }
+
+    /// The name that the driver gives.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The major and minor version of the architecture.
+    pub fn compute_capability(&self) -> (u32, u32) {
+        self.compute_capability
+    }
+
+    /// The number of streaming multiprocessors.
+    pub fn multiprocessors(&self) -> usize {
+        self.multiprocessors
+    }
+
+    /// The most bytes of shared memory that a block can have, once its kernel opts in.
+    pub fn shared_memory_per_block(&self) -> usize {
+        self.shared_memory_per_block
+    }
+
+    /// The size of the L2 cache.
+    pub fn l2_bytes(&self) -> usize {
+        self.l2_bytes
+    }
+
+    /// Whether this is the test emulator, whose speed means nothing.
+    pub fn is_emulated(&self) -> bool {
+        self.name.to_ascii_lowercase().contains("emulated")
+    }
+}

@@ -1,0 +1,32 @@
+// Sums across a warp, in a fixed order. Every lane of the warp must call them.
+#pragma once
+
+namespace sparse {
+
+constexpr unsigned kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+// Gives each lane the total of its group of kLanes adjacent lanes.
+template <unsigned kLanes, typename Sum>
+__device__ __forceinline__ Sum sum_across_lanes(Sum sum) {
+  static_assert(kWarpSize % kLanes == 0, "groups must tile the warp");
+#pragma unroll
+  for (unsigned distance = kLanes / 2; distance > 0; distance /= 2) {
+    sum += __shfl_xor_sync(kAllLanes, sum, distance);
+  }
+  return sum;
+}
+
+// An inclusive running total that starts afresh at each lane whose bit is set in `restarts`.
+template <typename Sum>
+__device__ __forceinline__ Sum scan_segments(Sum sum, unsigned lane, unsigned restarts) {
+  const unsigned reach = __clz((restarts | 1u) << (kWarpSize - 1 - lane));
+#pragma unroll
+  for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
+    const Sum earlier = __shfl_up_sync(kAllLanes, sum, distance);
+    if (distance <= reach) sum += earlier;
+  }
+  return sum;
+}
+
+}  // namespace sparse
