@@ -62,6 +62,9 @@ pub enum Fault {
     #[error("the file {found}; {remedy}")]
     #[non_exhaustive]
     Encoding { found: &'static str, remedy: &'static str },
+    #[error("the gzip data is damaged or cut short, or is not gzip: {error}")]
+    #[non_exhaustive]
+    Gzip { error: io::Error },
     #[error("the line is longer than the limit of {limit} bytes")]
     #[non_exhaustive]
     LineTooLong { limit: usize },

@@ -43,7 +43,7 @@ impl Source {
             return Ok(Self(Origin::File(path.to_owned(), file_type)));
         }
         match argument.to_str() {
-            Some(spec) if !path.is_file() && looks_like_generator(spec) => {
+            Some(spec) if !path.exists() && looks_like_generator(spec) => {
                 Ok(Self(Origin::Generator(spec.parse()?)))
             }
             _ => {

@@ -1,5 +1,7 @@
 //! Sorts listed entries and their mirror images into rows.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 use sparse_format::{Csr, Element};
 
@@ -15,9 +17,7 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
     const MAX_BANDS: usize = 8;
     let mirror = header.symmetry != Symmetry::General;
     let negate = header.symmetry == Symmetry::Skew;
-    if mirror {
-        check_listed_once(blocks)?;
-    }
+    let images = if mirror { count_images(blocks)? } else { 0 };
     let count = |first_row: usize, lengths: &mut [u32]| {
         let mut tally = |row: u32| {
             if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
@@ -44,17 +44,44 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
             }
         }
     };
-    build_in_bands(header.shape, rayon::current_num_threads().min(MAX_BANDS), count, fill)
+    let bands = rayon::current_num_threads().min(MAX_BANDS);
+    let matrix = build_in_bands(header.shape, bands, count, fill)?;
+    if matrix.nnz() < header.entries + images {
+        check_sums(&matrix, blocks, mirror)?;
+    }
+    Ok(matrix)
 }
 
-/// Refuses an entry listed along with its mirror image, which mirroring would silently double.
-fn check_listed_once<T: Element>(blocks: &[Entries<T>]) -> Result<(), Fault> {
+/// Refuses finite duplicates that add up to an infinity.
+fn check_sums<T: Element>(
+    matrix: &Csr<T>,
+    blocks: &[Entries<T>],
+    mirror: bool,
+) -> Result<(), Fault> {
+    let key = |row: usize, col: usize| if mirror && row < col { (col, row) } else { (row, col) };
+    let listed_infinite: HashSet<_> = blocks
+        .iter()
+        .flat_map(|block| block.cells.iter().zip(&block.values))
+        .filter(|(_, value)| value.to_f64().is_infinite())
+        .map(|(&[row, col], _)| key(row as usize, col as usize))
+        .collect();
+    let overflow = matrix.triplets().find(|&(row, col, value)| {
+        value.to_f64().is_infinite() && !listed_infinite.contains(&key(row, col))
+    });
+    let Some((row, col, _)) = overflow else { return Ok(()) };
+    let value = format!("the sum of the entries at ({}, {})", row + 1, col + 1);
+    Err(Fault::Overflow { value, dtype: T::DTYPE })
+}
+
+/// Counts the entries off the diagonal. One that is listed along with its mirror image is refused,
+/// because mirroring would silently double it.
+fn count_images<T: Element>(blocks: &[Entries<T>]) -> Result<usize, Fault> {
     let count = |keep: fn(&&[u32; 2]) -> bool| -> usize {
         blocks.par_iter().map(|block| block.cells.iter().filter(keep).count()).sum()
     };
-    let above = count(|[row, col]| row < col);
-    if above == 0 || count(|[row, col]| row > col) == 0 {
-        return Ok(());
+    let (above, below) = (count(|[row, col]| row < col), count(|[row, col]| row > col));
+    if above == 0 || below == 0 {
+        return Ok(above + below);
     }
     let cells = || blocks.iter().flat_map(|block| &block.cells);
     let mut upper = Vec::new();
@@ -65,6 +92,6 @@ fn check_listed_once<T: Element>(blocks: &[Entries<T>]) -> Result<(), Fault> {
         Some(&[row, col]) => {
             Err(Fault::BothTriangles { row: row as usize + 1, col: col as usize + 1 })
         }
-        None => Ok(()),
+        None => Ok(above + below),
     }
 }

@@ -53,6 +53,10 @@ fn read<T: Element>(path: &Path, text: &mut (dyn BufRead + Send)) -> Result<Csr<
         Ok((read_entries(&header, text, &mut line)?, header))
     });
     let (blocks, header) = body.map_err(|fault| match fault {
+        // The system's errors have a code, so this one is the decoder's.
+        Fault::Io(error) if error.raw_os_error().is_none() && has_ending(path, ".gz") => {
+            Fault::Gzip { error }.in_file(path)
+        }
         Fault::Io(_) => fault.in_file(path),
         _ => fault.at_line(path, line),
     })?;

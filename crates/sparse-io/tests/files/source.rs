@@ -1,0 +1,62 @@
+//! Matrices named on a command line.
+
+use sparse_format::Dtype;
+use sparse_io::Source;
+
+use crate::{npy, with_file};
+
+#[test]
+fn generators_and_text_are_f64() {
+    let source = Source::new("poisson2d:2".as_ref()).unwrap();
+    assert_eq!((source.to_string(), source.dtype().unwrap()), ("poisson2d:2".into(), Dtype::F64));
+    assert_eq!(source.load::<f32>().unwrap().nnz(), 12);
+
+    with_file("A b.MTX", "%%MatrixMarket matrix array real general\n1 1\n7", |path| {
+        let source = Source::new(path.as_os_str()).unwrap();
+        assert_eq!(source.to_string(), path.display().to_string());
+        assert_eq!(source.dtype().unwrap(), Dtype::F64);
+        assert_eq!(source.load::<f32>().unwrap().values(), [7.0]);
+    });
+}
+
+#[test]
+fn a_dense_matrix_drops_zeros_and_keeps_nan() {
+    for (fortran, data) in
+        [("False", [0.0, f32::NAN, 2.0, -0.0]), ("True", [0.0, 2.0, f32::NAN, -0.0])]
+    {
+        let bytes =
+            npy::file("'<f4'", fortran, "(2, 2)", data.map(f32::to_le_bytes).as_flattened());
+        with_file("a.Npy", bytes, |path| {
+            let source = Source::new(path.as_os_str()).unwrap();
+            assert_eq!(source.dtype().unwrap(), Dtype::F32);
+            let triplets: Vec<_> = source.load::<f64>().unwrap().triplets().collect();
+            assert_eq!(format!("{triplets:?}"), "[(0, 1, NaN), (1, 0, 2.0)]");
+        });
+    }
+}
+
+#[test]
+fn a_vector_or_an_oversized_array_is_not_a_matrix() {
+    for (shape, cause) in [("(0,)", "expected a 2-D array"), ("(3000000000, 0)", "rows are more")] {
+        let error = with_file("a.npy", npy::file("'<f4'", "False", shape, &[]), |path| {
+            Source::new(path.as_os_str()).unwrap().load::<f64>().unwrap_err()
+        });
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn mistakes_say_what_is_supported() {
+    for (argument, cause) in [
+        ("a.csv", "a.csv: unknown file extension \".csv\"; the choices are .mtx, .mtx.gz"),
+        ("a.tar.gz", "the choices are .mtx, .mtx.gz"),
+        ("folder/random:4", "unknown file extension (none)"),
+        // This exists in the crate's folder, so it is not taken for a generator.
+        ("src", "src: unknown file extension"),
+        ("poison3d:4", "generator \"poison3d:4\": unknown name"),
+        ("random:1.5", "unknown size \"1.5\""),
+    ] {
+        let message = Source::new(argument.as_ref()).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
