@@ -1,34 +1,85 @@
 //! Development commands.
 
+mod checks;
+mod cuda;
 mod machine_code;
 mod pip;
-#[expect(dead_code)]
 mod shell;
 mod toolkit;
 
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
+use anyhow::{Context, Result};
 use clap::Parser;
+use cuda_emulator::Architecture;
 
+use crate::cuda::{Device, Environment};
 use crate::toolkit::Toolkit;
+
+/// Cargo commands that run nothing, and so need no device.
+const BUILD_COMMANDS: [&str; 4] = ["build", "check", "clippy", "doc"];
 
 /// Development commands. Whatever they install goes under target/.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run every test, on a GPU if there is one and otherwise on the emulator
+    Test,
+    /// Check formatting, and run clippy with and without features
+    Lint,
     /// Compile the CUDA kernels, print what each uses, and check their machine code
     BuildKernels {
         /// Where to write the fatbins [default: target/kernels]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
+    /// Run `sparse` with the emulator as its CUDA device
+    Emulate {
+        /// The card to emulate: sm_80 or sm_90a
+        #[arg(long, default_value_t)]
+        arch: Architecture,
+        /// The arguments of `sparse`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Run a Cargo command that uses the `cuda` feature, on a GPU or else the emulator
+    Cuda {
+        /// Emulate this card even if there is a GPU: sm_80 or sm_90a
+        #[arg(long)]
+        arch: Option<Architecture>,
+        /// The arguments of `cargo`, such as: test -p sparse-kernels --features cuda
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> Result<()> {
     match Task::parse() {
+        Task::Test => checks::test(),
+        Task::Lint => checks::lint(),
         Task::BuildKernels { out } => {
             let out = out.unwrap_or_else(|| shell::target_dir().join("kernels"));
             machine_code::build_and_check(&Toolkit::set_up()?, &out)
         }
+        Task::Emulate { arch, arguments } => {
+            let mut cargo = Environment::set_up()?.run_on(Device::Emulated(arch))?.cargo();
+            cargo.args(["run", "--package=sparse-cli", "--bin=sparse", "--features=cuda", "--"]);
+            hand_over(cargo.args(arguments))
+        }
+        Task::Cuda { arch, arguments } => {
+            let mut environment = Environment::set_up()?;
+            if !BUILD_COMMANDS.iter().any(|command| arguments[0] == *command) {
+                environment.run_on(arch.map_or_else(Device::best, Device::Emulated))?;
+            }
+            hand_over(environment.cargo().args(arguments))
+        }
     }
+}
+
+/// Replaces this process, so that the caller sees the command's own exit status.
+fn hand_over(cargo: &mut Command) -> Result<()> {
+    Err(cargo.exec()).context("cannot start Cargo")
 }

@@ -1,0 +1,72 @@
+//! The driver's error codes, and the explanations that the emulator adds to them.
+
+use std::ffi::CStr;
+
+macro_rules! statuses {
+    ($($variant:ident = $code:literal, $name:literal, $text:literal;)*) => {
+        /// A `CUresult`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u32)]
+        pub enum Status {
+            $($variant = $code,)*
+        }
+
+        /// The name and description of an error code.
+        pub fn describe(code: u32) -> Option<(&'static CStr, &'static CStr)> {
+            match code {
+                $($code => Some(($name, $text)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+statuses! {
+    Success = 0, c"CUDA_SUCCESS", c"no error";
+    InvalidValue = 1, c"CUDA_ERROR_INVALID_VALUE", c"invalid argument";
+    OutOfMemory = 2, c"CUDA_ERROR_OUT_OF_MEMORY", c"out of memory";
+    NotInitialized = 3, c"CUDA_ERROR_NOT_INITIALIZED", c"initialization error";
+    NoDevice = 100, c"CUDA_ERROR_NO_DEVICE", c"no CUDA-capable device is detected";
+    InvalidDevice = 101, c"CUDA_ERROR_INVALID_DEVICE", c"invalid device ordinal";
+    InvalidImage = 200, c"CUDA_ERROR_INVALID_IMAGE", c"device kernel image is invalid";
+    InvalidContext = 201, c"CUDA_ERROR_INVALID_CONTEXT", c"invalid device context";
+    NoBinaryForGpu = 209, c"CUDA_ERROR_NO_BINARY_FOR_GPU", c"no kernel image for the device";
+    InvalidHandle = 400, c"CUDA_ERROR_INVALID_HANDLE", c"invalid resource handle";
+    NotFound = 500, c"CUDA_ERROR_NOT_FOUND", c"named symbol not found";
+    IllegalAddress = 700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"illegal memory access";
+    LaunchOutOfResources = 701, c"CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", c"too many resources";
+    ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"context is destroyed";
+    MisalignedAddress = 716, c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address";
+    LaunchFailed = 719, c"CUDA_ERROR_LAUNCH_FAILED", c"unspecified launch failure";
+    NotSupported = 801, c"CUDA_ERROR_NOT_SUPPORTED", c"operation not supported";
+}
+
+/// Why a driver call fails.
+#[derive(Debug)]
+pub struct Failure {
+    pub status: Status,
+    /// Printed by the call. An ordinary outcome, or a fault already reported, has none.
+    pub message: Option<String>,
+}
+
+impl Status {
+    pub fn because(self, message: impl ToString) -> Failure {
+        Failure { status: self, message: Some(message.to_string()) }
+    }
+
+    pub fn quietly(self) -> Failure {
+        Failure { status: self, message: None }
+    }
+}
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+/// Returns a [`Failure`] with a formatted message unless a condition holds.
+macro_rules! require {
+    ($condition:expr, $status:ident, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::failure::Status::$status.because(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

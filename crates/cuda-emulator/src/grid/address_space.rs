@@ -1,0 +1,96 @@
+//! Decides which addresses a block may load from and store to.
+
+use std::iter;
+use std::ops::Range;
+
+use super::interface::Space;
+use crate::failure::{Failure, Result, Status};
+use crate::host_library::HostLibrary;
+use crate::memory::{self, Buffer, Memory, holds};
+
+/// As `cuda/ptx/shared_memory.cuh` asks of a card.
+const DYNAMIC_SHARED_ALIGNMENT: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub address: usize,
+    pub size: usize,
+    pub alignment: usize,
+    pub space: Space,
+    pub is_store: bool,
+}
+
+pub struct AddressSpace<'a> {
+    memory: &'a Memory,
+    library: &'a HostLibrary,
+    dynamic_shared: Buffer,
+    /// The few allocations used so far, which are quicker to scan than all are to search.
+    in_use: Vec<(Range<usize>, Space)>,
+}
+
+impl<'a> AddressSpace<'a> {
+    pub fn new(memory: &'a Memory, library: &'a HostLibrary, dynamic_bytes: u32) -> Option<Self> {
+        let dynamic_shared = Buffer::new(dynamic_bytes as usize, DYNAMIC_SHARED_ALIGNMENT)?;
+        Some(Self { memory, library, dynamic_shared, in_use: Vec::new() })
+    }
+
+    pub fn dynamic_shared(&self) -> usize {
+        self.dynamic_shared.range.start
+    }
+
+    /// Makes the next use of each shared allocation poison it.
+    pub fn start_block(&mut self) {
+        self.in_use.retain(|(_, space)| *space != Space::Shared);
+    }
+
+    /// The quick test. An access that fails it may still pass [`Self::check`].
+    #[inline]
+    pub fn is_known(&self, access: Access) -> bool {
+        access.address & (access.alignment - 1) == 0
+            && self.in_use.iter().any(|(range, space)| {
+                holds(range, access.address, access.size)
+                    && (access.space == Space::Any || access.space == *space)
+            })
+    }
+
+    pub fn check(&mut self, access: Access) -> Result {
+        let Access { address, size, alignment, .. } = access;
+        let verb = if access.is_store { "store" } else { "load" };
+        if !address.is_multiple_of(alignment) {
+            return Err(Status::MisalignedAddress.because(format!(
+                "misaligned {verb}: {address:#x} is not a multiple of {alignment}"
+            )));
+        }
+        let is_constant = !access.is_store && holds(&self.library.constants, address, size);
+        if size == 0 || (is_constant && access.space == Space::Any) {
+            return Ok(());
+        }
+        let shared = self.shared().find(|range| holds(range, address, size));
+        let (range, space) = (shared.map(|range| (range, Space::Shared)))
+            .or_else(|| Some((self.memory.find(address, size)?, Space::Global)))
+            .ok_or_else(|| self.out_of_bounds(verb, access))?;
+        if access.space != Space::Any && access.space != space {
+            let (wanted, found) =
+                if space == Space::Shared { ("global", "shared") } else { ("shared", "global") };
+            return Err(Status::IllegalAddress
+                .because(format!("a {verb} for {wanted} memory has a {found} address")));
+        }
+        if space == Space::Shared {
+            // SAFETY: the range is a static of the loaded library, or `self.dynamic_shared`.
+            unsafe { memory::poison(range.clone()) };
+        }
+        self.in_use.push((range, space));
+        Ok(())
+    }
+
+    fn shared(&self) -> impl Iterator<Item = Range<usize>> {
+        iter::once(&self.dynamic_shared.range).chain(&self.library.shared_variables).cloned()
+    }
+
+    fn out_of_bounds(&self, verb: &str, access: Access) -> Failure {
+        let shared = self.shared().map(|range| (range, "shared allocation"));
+        let regions = shared.chain(self.memory.allocations());
+        let place = memory::describe_miss(access.address, access.size, regions);
+        Status::IllegalAddress.because(format!("out-of-bounds {verb} of {place}"))
+    }
+}

@@ -1,0 +1,256 @@
+//! The running block: which threads can run, and what the others wait for.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::{mem, ptr};
+
+use corosensei::Yielder;
+
+use super::Launch;
+use super::address_space::AddressSpace;
+use super::deferred::Groups;
+use super::interface::{Coordinate, Dim3, Instruction, Team};
+use crate::architecture::WARP_SIZE;
+use crate::failure::{Failure, Result, Status, require};
+use crate::launch::Shape;
+use crate::memory::Memory;
+use crate::order::Order;
+
+/// Yielding at every poll would run a warp in lockstep, and hide a missing `__syncwarp`.
+const POLLS_PER_TURN: u32 = 16;
+/// This many polls in a block with no store between them count as a deadlock.
+const MAX_IDLE_POLLS: u32 = 1 << 22;
+
+struct Thread {
+    yielder: *const Yielder<(), ()>,
+    locals: Range<usize>,
+    /// Indexed by `emulator::Queue`.
+    queues: Vec<Groups>,
+}
+
+/// An instruction that part of its team has reached.
+struct Meeting {
+    instruction: Instruction,
+    team: Team,
+    first: u32,
+    missing: u32,
+    /// One bit per thread of the block.
+    arrived: [u32; 32],
+}
+
+impl Meeting {
+    fn has(&self, thread: u32) -> bool {
+        self.arrived
+            .get((thread / WARP_SIZE) as usize)
+            .is_some_and(|warp| warp >> (thread % WARP_SIZE) & 1 == 1)
+    }
+}
+
+/// A meeting that its last thread has reached.
+#[derive(Clone, Copy)]
+pub struct Gathering {
+    pub team: Team,
+    pub operands: *const *mut c_void,
+}
+
+pub struct Block<'a> {
+    pub address_space: AddressSpace<'a>,
+    /// The running thread.
+    pub thread: u32,
+    /// The running thread's stack.
+    pub locals: Range<usize>,
+    /// Set while a model reads the operands of a whole team, which lie on other threads' stacks.
+    pub is_applying: bool,
+    pub idle_polls: u32,
+    polls: u32,
+    shape: Shape,
+    index: Dim3,
+    order: Order,
+    random: fastrand::Rng,
+    threads: Vec<Thread>,
+    operands: Vec<*mut c_void>,
+    /// The next to run is last.
+    ready: Vec<u32>,
+    polling: Vec<u32>,
+    /// Indexed by the team's first warp.
+    meetings: Vec<Vec<Meeting>>,
+    fault: Option<Failure>,
+}
+
+impl<'a> Block<'a> {
+    pub fn new(launch: &Launch, memory: &'a Memory) -> Option<Self> {
+        let Launch { entry, shape, order, .. } = *launch;
+        let size = shape.block.volume() as usize;
+        let thread = || Thread { yielder: ptr::null(), locals: 0..0, queues: vec![] };
+        Some(Self {
+            address_space: AddressSpace::new(memory, entry.library, shape.dynamic_shared_bytes)?,
+            thread: 0,
+            locals: 0..0,
+            is_applying: false,
+            idle_polls: 0,
+            polls: 0,
+            shape,
+            index: Dim3::default(),
+            order,
+            random: order.random_source(),
+            threads: (0..size).map(|_| thread()).collect(),
+            operands: vec![ptr::null_mut(); size],
+            ready: Vec::with_capacity(size),
+            polling: Vec::new(),
+            meetings: (0..size.div_ceil(WARP_SIZE as usize)).map(|_| Vec::new()).collect(),
+            fault: None,
+        })
+    }
+
+    pub fn start(&mut self, index: u64) {
+        self.index = self.shape.grid.unravel(index);
+        self.idle_polls = 0;
+        self.address_space.start_block();
+        self.wake(0..self.threads.len() as u32);
+    }
+
+    fn wake(&mut self, threads: impl Iterator<Item = u32>) {
+        let already_ready = self.ready.len();
+        self.ready.extend(threads);
+        self.order.stack(&mut self.ready[already_ready..], &mut self.random);
+    }
+
+    /// Picks the thread to run, unless none can or one has faulted.
+    pub fn next_thread(&mut self) -> Option<u32> {
+        if self.fault.is_some() {
+            return None;
+        }
+        if self.ready.is_empty() {
+            let mut polling = mem::take(&mut self.polling);
+            polling.sort_unstable();
+            self.wake(polling.into_iter());
+        }
+        self.thread = self.ready.pop()?;
+        self.locals = self.running().locals.clone();
+        Some(self.thread)
+    }
+
+    fn running(&mut self) -> &mut Thread {
+        &mut self.threads[self.thread as usize]
+    }
+
+    pub fn enter(&mut self, yielder: &Yielder<(), ()>, locals: Range<usize>) {
+        self.locals = locals.clone();
+        *self.running() = Thread { yielder, locals, queues: Vec::new() };
+    }
+
+    pub fn yielder(&mut self) -> *const Yielder<(), ()> {
+        self.running().yielder
+    }
+
+    pub fn fail(&mut self, fault: Failure) {
+        self.fault = Some(fault);
+    }
+
+    pub fn coordinate(&self, which: Coordinate) -> Dim3 {
+        match which {
+            Coordinate::ThreadIndex => self.shape.block.unravel(self.thread.into()),
+            Coordinate::BlockIndex => self.index,
+            Coordinate::BlockSize => self.shape.block,
+            Coordinate::GridSize => self.shape.grid,
+        }
+    }
+
+    pub fn queue(&mut self, queue: u32) -> &mut Groups {
+        let queues = &mut self.running().queues;
+        queues.resize_with(queues.len().max(queue as usize + 1), Groups::default);
+        &mut queues[queue as usize]
+    }
+
+    /// Counts a poll, and says whether the thread must now give way.
+    pub fn poll(&mut self) -> Result<bool> {
+        self.idle_polls += 1;
+        require!(
+            self.idle_polls < MAX_IDLE_POLLS,
+            LaunchFailed,
+            "deadlock: it polls memory that no thread of the block changes, and a card need not \
+             run another block meanwhile"
+        );
+        self.polls = (self.polls + 1) % POLLS_PER_TURN;
+        let gives_way = self.polls == 0;
+        if gives_way {
+            self.polling.push(self.thread);
+        }
+        Ok(gives_way)
+    }
+
+    /// Brings the running thread to `instruction`. The last of the team to come wakes them all.
+    pub fn arrive(
+        &mut self,
+        instruction: &Instruction,
+        mut team: Team,
+        operand: *mut c_void,
+    ) -> Result<Option<Gathering>> {
+        let thread = self.thread;
+        require!(
+            team.has(thread),
+            LaunchFailed,
+            "{instruction} has mask {:#010x}, which leaves out the calling lane",
+            team.mask
+        );
+        let first = if team.size == 0 { 0 } else { thread & !(team.size - 1) };
+        if team.size == 0 {
+            team.size = self.threads.len() as u32;
+        }
+        self.operands[thread as usize] = operand;
+
+        let meetings = &mut self.meetings[(first / WARP_SIZE) as usize];
+        let joins =
+            |meeting: &Meeting| meeting.team == team && meeting.instruction.joins(instruction);
+        let index = meetings.iter().position(joins).unwrap_or_else(|| {
+            let (instruction, missing) = (*instruction, team.count());
+            meetings.push(Meeting { instruction, team, first, missing, arrived: [0; 32] });
+            meetings.len() - 1
+        });
+        let meeting = &mut meetings[index];
+        meeting.arrived[(thread / WARP_SIZE) as usize] |= 1 << (thread % WARP_SIZE);
+        meeting.missing -= 1;
+        if meeting.missing > 0 {
+            return Ok(None);
+        }
+        meetings.swap_remove(index);
+        self.wake(team.members(first));
+        Ok(Some(Gathering { team, operands: self.operands[first as usize..].as_ptr() }))
+    }
+
+    /// Once no thread can run: the fault and its thread, unless all have exited.
+    pub fn finish(&mut self) -> std::result::Result<(), (u32, Failure)> {
+        self.fault.take().map_or_else(|| self.check_none_waits(), |fault| Err((self.thread, fault)))
+    }
+
+    fn check_none_waits(&self) -> std::result::Result<(), (u32, Failure)> {
+        // A thread that left is a likelier cause than those stuck behind the ones waiting for it.
+        let absences = self.meetings.iter().flatten().flat_map(|meeting| {
+            let absent = meeting.team.members(meeting.first).filter(|&thread| !meeting.has(thread));
+            absent.map(move |thread| (meeting, thread, self.meeting_of(thread)))
+        });
+        let Some((meeting, absent, elsewhere)) =
+            absences.min_by_key(|(.., elsewhere)| elsewhere.is_some())
+        else {
+            return Ok(());
+        };
+        let (instruction, other) = (meeting.instruction, self.shape.block.unravel(absent.into()));
+        let cause = match elsewhere {
+            Some(Meeting { instruction: there, team, .. }) => format!(
+                "deadlock: it waits at {instruction} with mask {:#010x} for thread {other}, which \
+                 waits at {there} with mask {:#010x}",
+                meeting.team.mask, team.mask
+            ),
+            None if (absent as usize) < self.threads.len() => {
+                format!("it waits at {instruction}, but thread {other} exited without reaching it")
+            }
+            None => format!("it waits at {instruction} for lanes past the end of the block"),
+        };
+        let waiter = meeting.team.members(meeting.first).find(|&thread| meeting.has(thread));
+        Err((waiter.unwrap_or(meeting.first), Status::LaunchFailed.because(cause)))
+    }
+
+    fn meeting_of(&self, thread: u32) -> Option<&Meeting> {
+        self.meetings.iter().flatten().find(|meeting| meeting.has(thread))
+    }
+}
