@@ -1,1 +1,51 @@
-//! Picks the fastest format and kernel for a sparse matrix, and runs it.
+//! Picks the fastest format and kernel for a sparse matrix, says why, and runs it.
+//!
+//! ```
+//! use sparse_dispatch::{Cpu, Csr, Plan, PlanOptions};
+//!
+//! let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
+//! let plan = Plan::new(&Cpu::new(), a, PlanOptions::new().expected_runs(500))?;
+//! println!("{}", plan.decision());
+//!
+//! let mut y = [0.0; 2];
+//! plan.spmv(&[1.0, 1.0], &mut y)?;
+//! assert_eq!(y, [3.0, 3.0]);
+//! # Ok::<(), sparse_dispatch::Error>(())
+//! ```
+//!
+//! The same code runs on a GPU with the `cuda` feature: see [`Backend`].
+
+#![deny(unsafe_code)]
+
+mod backend;
+mod decision;
+mod error;
+mod matrix;
+mod options;
+mod plan;
+mod select;
+mod stats;
+mod target;
+mod workspace;
+
+pub use backend::Backend;
+pub use decision::Decision;
+pub use error::{Error, Result};
+pub use matrix::Matrix;
+pub use options::PlanOptions;
+pub use plan::Plan;
+pub use select::select;
+pub use sparse_cpu::{Cpu, CpuError, reference};
+pub use sparse_format::{
+    Coo, Csr, CsrPattern, Dtype, Element, Format, FormatError, OperandError, Product, Real, Sell,
+    Shape, bf16, f16,
+};
+pub use sparse_kernels::DeviceInfo;
+#[cfg(feature = "cuda")]
+pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer};
+pub use stats::Stats;
+pub use target::Target;
+pub use tile_layout::{
+    AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space, ViewError,
+};
+pub use workspace::Workspace;

@@ -1,0 +1,142 @@
+//! oneMKL's inspector-executor interface, loaded at run time. Signatures follow `mkl_spblas.h`.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use libloading::Library;
+use sparse_dispatch::{Csr, Shape};
+
+type Handle = *mut c_void;
+
+const NON_TRANSPOSE: c_int = 10;
+const BASE_ZERO: c_int = 0;
+const GENERAL: Description = Description { kind: 20, fill: 42, diagonal: 50 };
+const EXPECTED_CALLS: c_int = 1_000_000;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Description {
+    kind: c_int,
+    fill: c_int,
+    diagonal: c_int,
+}
+
+type Indices = *const u32;
+type CreateCsr = unsafe extern "C" fn(
+    *mut Handle,
+    c_int,
+    c_int,
+    c_int,
+    Indices,
+    Indices,
+    Indices,
+    *const f64,
+) -> c_int;
+type Mv = unsafe extern "C" fn(c_int, f64, Handle, Description, *const f64, f64, *mut f64) -> c_int;
+
+pub struct Mkl {
+    version: unsafe extern "C" fn(*mut u8, c_int),
+    set_threads: unsafe extern "C" fn(c_int) -> c_int,
+    create_csr: CreateCsr,
+    hint_mv: unsafe extern "C" fn(Handle, c_int, Description, c_int) -> c_int,
+    optimize: unsafe extern "C" fn(Handle) -> c_int,
+    mv: Mv,
+    destroy: unsafe extern "C" fn(Handle) -> c_int,
+}
+
+impl Mkl {
+    pub fn load(path: &Path) -> Result<Self> {
+        // SAFETY: the path names oneMKL, whose functions have these types with 32-bit integers. It
+        // is never unloaded, so they stay valid.
+        unsafe {
+            let library = Library::new(path).context("cannot load oneMKL")?;
+            let library = Box::leak(Box::new(library));
+            Ok(Self {
+                version: *library.get(b"MKL_Get_Version_String")?,
+                set_threads: *library.get(b"MKL_Set_Num_Threads_Local")?,
+                create_csr: *library.get(b"mkl_sparse_d_create_csr")?,
+                hint_mv: *library.get(b"mkl_sparse_set_mv_hint")?,
+                optimize: *library.get(b"mkl_sparse_optimize")?,
+                mv: *library.get(b"mkl_sparse_d_mv")?,
+                destroy: *library.get(b"mkl_sparse_destroy")?,
+            })
+        }
+    }
+
+    pub fn version(&self) -> Result<String> {
+        let mut text = [0; 256];
+        // SAFETY: it writes at most the length it is given.
+        unsafe { (self.version)(text.as_mut_ptr(), 255) };
+        Ok(CStr::from_bytes_until_nul(&text)?.to_str()?.trim().to_owned())
+    }
+
+    pub fn matrix<'a>(
+        &'a self,
+        a: &'a Csr<f64>,
+        threads: usize,
+        optimise: bool,
+    ) -> Result<Matrix<'a>> {
+        let (shape, threads) = (a.shape(), c_int::try_from(threads)?);
+        let (offsets, columns) = (a.pattern().offsets().as_ptr(), a.pattern().columns().as_ptr());
+        let (rows, cols) = (shape.rows().try_into()?, shape.cols().try_into()?);
+        let (mut handle, values) = (std::ptr::null_mut(), a.values().as_ptr());
+        // SAFETY: these are valid CSR arrays whose indices fit an `int`. The handle borrows them,
+        // and none of the calls we make writes to them.
+        unsafe {
+            (self.set_threads)(threads);
+            let ends = offsets.add(1);
+            let status = (self.create_csr)(
+                &mut handle,
+                BASE_ZERO,
+                rows,
+                cols,
+                offsets,
+                ends,
+                columns,
+                values,
+            );
+            succeeded("mkl_sparse_d_create_csr", status)?;
+            let matrix = Matrix { mkl: self, handle, shape, threads, arrays: PhantomData };
+            if optimise {
+                let status = (self.hint_mv)(handle, NON_TRANSPOSE, GENERAL, EXPECTED_CALLS);
+                succeeded("mkl_sparse_set_mv_hint", status)?;
+                succeeded("mkl_sparse_optimize", (self.optimize)(handle))?;
+            }
+            Ok(matrix)
+        }
+    }
+}
+
+fn succeeded(function: &str, status: c_int) -> Result<()> {
+    ensure!(status == 0, "{function} failed with status {status}");
+    Ok(())
+}
+
+pub struct Matrix<'a> {
+    mkl: &'a Mkl,
+    handle: Handle,
+    shape: Shape,
+    threads: c_int,
+    arrays: PhantomData<&'a Csr<f64>>,
+}
+
+impl Matrix<'_> {
+    pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
+        assert_eq!(Shape::new(y.len(), x.len()), self.shape);
+        // SAFETY: the handle is live, and the lengths were just checked.
+        let status = unsafe {
+            (self.mkl.set_threads)(self.threads);
+            (self.mkl.mv)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, x.as_ptr(), 0.0, y.as_mut_ptr())
+        };
+        assert_eq!(status, 0, "mkl_sparse_d_mv failed");
+    }
+}
+
+impl Drop for Matrix<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live, and is not used again.
+        unsafe { (self.mkl.destroy)(self.handle) };
+    }
+}

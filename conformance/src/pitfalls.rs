@@ -1,0 +1,130 @@
+//! Small products that sparse libraries are known to get wrong, with their results written out.
+
+use anyhow::{Context, Result, ensure};
+use sparse_dispatch::{
+    Backend, Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Error, PlanOptions, Sell,
+};
+
+use crate::operands::{Operand, Operands};
+use crate::subject::{Subject, same};
+
+const NAN: f64 = f64::NAN;
+const INF: f64 = f64::INFINITY;
+
+/// `y = A x + beta * y`.
+struct Pitfall<'a> {
+    name: &'a str,
+    entries: &'a [(usize, usize, f64)],
+    x: &'a [f64],
+    beta: f64,
+    y: &'a [f64],
+    expected: &'a [f64],
+}
+
+const IDENTITY: &[(usize, usize, f64)] = &[(0, 0, 1.0), (1, 1, 1.0)];
+
+#[rustfmt::skip]
+const PITFALLS: &[Pitfall<'_>] = &[
+    Pitfall { name: "beta 0 never reads y", entries: IDENTITY, x: &[2.0, 3.0], beta: 0.0, y: &[NAN, INF], expected: &[2.0, 3.0] },
+    Pitfall { name: "beta applies once", entries: &[(0, 0, 1.0)], x: &[1.0], beta: 3.0, y: &[1.0], expected: &[4.0] },
+    Pitfall { name: "no columns, overwriting", entries: &[], x: &[], beta: 0.0, y: &[7.0; 2], expected: &[0.0; 2] },
+    Pitfall { name: "no columns, scaling", entries: &[], x: &[], beta: 2.0, y: &[7.0; 2], expected: &[14.0; 2] },
+    Pitfall { name: "no entries", entries: &[], x: &[1.0; 3], beta: 0.0, y: &[7.0; 3], expected: &[0.0; 3] },
+    Pitfall { name: "padding never reads x", entries: &[(0, 1, 1.0), (0, 2, 1.0), (1, 1, 1.0)], x: &[INF, 1.0, 1.0], beta: 0.0, y: &[7.0; 3], expected: &[2.0, 1.0, 0.0] },
+    Pitfall { name: "a NaN stays in its rows", entries: IDENTITY, x: &[NAN, 1.0], beta: 0.0, y: &[7.0; 2], expected: &[NAN, 1.0] },
+    Pitfall { name: "entries in column order", entries: &[(0, 0, 1.0), (1, 0, 2.0), (0, 1, 3.0), (1, 1, 4.0)], x: &[1.0; 2], beta: 0.0, y: &[7.0; 2], expected: &[4.0, 6.0] },
+    Pitfall { name: "duplicates apart", entries: &[(0, 0, 1.0), (0, 1, 5.0), (0, 0, 2.0)], x: &[1.0; 2], beta: 0.0, y: &[7.0], expected: &[8.0] },
+    Pitfall { name: "a stored zero is an entry", entries: &[(0, 0, 0.0)], x: &[INF], beta: 0.0, y: &[7.0], expected: &[NAN] },
+];
+
+pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    for pitfall in PITFALLS {
+        pitfall.check(subject, PlanOptions::new()).context(pitfall.name)?;
+    }
+    transposed_product(subject).context("a transposed product overwrites y")?;
+    precision(subject).context("the precision of sums")?;
+    transposed_views(subject).context("transposed views")?;
+    wrong_shapes(subject).context("wrong shapes")
+}
+
+fn matrix<T: Element>(shape: (usize, usize), entries: &[(usize, usize, f64)]) -> Result<Coo<T>> {
+    let triplets = entries.iter().map(|&(row, col, value)| (row, col, T::from_f64(value)));
+    Ok(Coo::from_triplets(shape, triplets)?)
+}
+
+fn elements<T: Element>(values: &[f64]) -> Vec<T> {
+    values.iter().map(|&value| T::from_f64(value)).collect()
+}
+
+fn expect<T: Element>(found: &[T], expected: &[f64]) -> Result<()> {
+    let matches = found.iter().zip(expected).all(|(found, &wanted)| same(found.to_f64(), wanted));
+    ensure!(matches && found.len() == expected.len(), "got {found:?}, not {expected:?}");
+    Ok(())
+}
+
+impl Pitfall<'_> {
+    fn check<T: Element, B: Backend>(
+        &self,
+        subject: &Subject<'_, T, B>,
+        options: PlanOptions,
+    ) -> Result<()> {
+        let plan =
+            subject.plan_with(matrix((self.y.len(), self.x.len()), self.entries)?, options)?;
+        let (x, y) = (Operand::vector(self.x), Operand::vector(self.y));
+        let y = subject.run(&plan, &Operands { x, y, alpha: 1.0, beta: self.beta })?;
+        expect(&y[..self.y.len()], self.expected)
+    }
+}
+
+fn transposed_product<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let entries = &[(0, 0, 1.0), (0, 1, 2.0), (1, 1, 3.0)];
+    let pitfall =
+        Pitfall { name: "", entries, x: &[1.0; 2], beta: 0.0, y: &[9.0; 2], expected: &[1.0, 5.0] };
+    pitfall.check(subject, PlanOptions::new().transpose(true))
+}
+
+/// 16-bit sums must not stall or round on the way, and f32 must not lose bits as tf32 would.
+fn precision<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let row = |x: &[f64], y: f64, expected: f64| {
+        let entries = &(0..x.len()).map(|col| (0, col, 1.0)).collect::<Vec<_>>();
+        let pitfall = Pitfall { name: "", entries, x, beta: 1.0, y: &[y], expected: &[expected] };
+        pitfall.check(subject, PlanOptions::new())
+    };
+    row(&[1.0; 4096], 0.0, 4096.0)?;
+    row(&[4096.0, 1.0], -4096.0, 1.0)?;
+    let last_bit = match T::DTYPE {
+        Dtype::F64 => f64::EPSILON,
+        Dtype::F32 => f32::EPSILON.into(),
+        _ => return Ok(()),
+    };
+    row(&[1.0 + last_bit], -1.0, last_bit)
+}
+
+fn transposed_views<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let backend = subject.backend;
+    let a: Csr<T> = matrix((1, 4), &[(0, 0, 1.0), (0, 2, 2.0)])?.to_csr()?;
+    let plan = subject.plan(Sell::from_csr(&a, 4, 1)?)?;
+    let x = backend.upload(&elements::<T>(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]))?;
+    let x = DenseRef::new(&x, DenseLayout::row_major(2, 4))?;
+    let mut y = backend.zeros(2)?;
+    plan.spmm(&x.transposed(), &mut DenseMut::new(&mut y, DenseLayout::row_major(1, 2))?)?;
+    expect(&backend.download(&y)?, &[7.0, 19.0])?;
+    let mut y = backend.zeros(2)?;
+    plan.linear(&x, &mut y)?;
+    expect(&backend.download(&y)?, &[7.0, 19.0])?;
+    let first_row = x.block(0..1, 0..4)?.transposed();
+    plan.linear(&DenseRef::new(&first_row, DenseLayout::strided(2, 4, 0, 1))?, &mut y)?;
+    expect(&backend.download(&y)?, &[7.0, 7.0])
+}
+
+fn wrong_shapes<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let backend = subject.backend;
+    let plan = subject.plan(matrix((2, 2), IDENTITY)?)?;
+    for (x_len, y_len) in [(1, 2), (3, 2), (2, 1), (2, 3)] {
+        let mut y = backend.upload(&elements(&vec![7.0; y_len]))?;
+        let result = plan.spmv(&backend.zeros(x_len)?, &mut y);
+        ensure!(matches!(result, Err(Error::Operand(_))), "{x_len} by {y_len} gave {result:?}");
+        expect(&backend.download(&y)?, &vec![7.0; y_len])?;
+    }
+    Ok(())
+}

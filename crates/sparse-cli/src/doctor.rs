@@ -1,0 +1,83 @@
+//! `sparse doctor`: what this machine has, and whether every kernel is right on it.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use sparse_dispatch::reference::Expected;
+use sparse_dispatch::{
+    Cpu, DenseLayout, DenseMut, DenseRef, Dtype, Element, Plan, PlanOptions, Product,
+};
+use sparse_io::Generator;
+
+use crate::device::{Device, with_element};
+
+/// Regular rows against a vector, and skewed ones against an awkward width.
+const PROBLEMS: [(&str, usize); 2] = [("stencil27:12", 1), ("longrows:300", 13)];
+
+pub fn run(out: &mut impl Write) -> Result<()> {
+    let cpu = Cpu::new();
+    let sets: Vec<_> = cpu.each_instruction_set().iter().map(Cpu::instruction_set).collect();
+    writeln!(out, "instruction sets: {}\n", sets.join(", "))?;
+    let failures = examine(&cpu, out)? + examine_gpus(out)?;
+    ensure!(failures == 0, "{} failed", crate::units::count(failures, "kernel", "kernels"));
+    Ok(())
+}
+
+#[cfg(not(feature = "cuda"))]
+fn examine_gpus(out: &mut impl Write) -> Result<usize> {
+    writeln!(out, "\ncuda: {}", crate::device::NO_CUDA)?;
+    Ok(0)
+}
+
+#[cfg(feature = "cuda")]
+fn examine_gpus(out: &mut impl Write) -> Result<usize> {
+    use sparse_dispatch::Cuda;
+    let mut failures = 0;
+    // Without a device, opening the first one gives the error that says what is missing.
+    for ordinal in 0..Cuda::device_count().unwrap_or(0).max(1) {
+        writeln!(out)?;
+        match Cuda::new(ordinal) {
+            Ok(cuda) => failures += examine(&cuda, out)?,
+            Err(error) => writeln!(out, "cuda: {error}")?,
+        }
+    }
+    Ok(failures)
+}
+
+/// Prints each kernel's verdict, and returns how many failed.
+fn examine(device: &impl Device, out: &mut impl Write) -> Result<usize> {
+    writeln!(out, "{}", device.description())?;
+    let mut failures = 0;
+    for (kernel, format) in device.target().kernels() {
+        let check_as = |&dtype: &Dtype| with_element!(dtype, check(device, kernel));
+        let verdict = Dtype::ALL.iter().try_for_each(check_as);
+        failures += usize::from(verdict.is_err());
+        let verdict = verdict.map_or_else(|error| format!("FAILED: {error}"), |()| "ok".to_owned());
+        writeln!(out, "  {kernel:<16} {format:<6} {verdict}")?;
+    }
+    Ok(failures)
+}
+
+fn check<T: Element, D: Device>(device: &D, kernel: &str) -> Result<()> {
+    for (spec, width) in PROBLEMS {
+        let a = spec.parse::<Generator>()?.generate::<T>()?;
+        let [x_layout, y_layout] =
+            [a.shape().cols(), a.shape().rows()].map(|rows| DenseLayout::row_major(rows, width));
+        let x: Vec<_> =
+            (0..x_layout.rows() * width).map(|i| T::from_f64((i as f64).sin())).collect();
+        let mut y = vec![T::from_f64(f64::NAN); y_layout.rows() * width];
+        let (x_buffer, mut y_buffer) = (device.upload(&x)?, device.upload(&y)?);
+        let (x, mut y) = (DenseRef::new(&x, x_layout)?, DenseMut::new(&mut y, y_layout)?);
+        let expected = Expected::new(&a, &Product::new(&x, &mut y))?;
+
+        let plan = Plan::new(device, a, PlanOptions::new().kernel(kernel))?;
+        plan.spmm(
+            &DenseRef::new(&x_buffer, x_layout)?,
+            &mut DenseMut::new(&mut y_buffer, y_layout)?,
+        )?;
+        let deviation = expected.deviation(DenseRef::new(&device.download(&y_buffer)?, y_layout)?);
+        let (dtype, position) = (T::DTYPE, deviation.position());
+        ensure!(deviation.is_within_bound(), "Y{position:?} is wrong for {spec} in {dtype}");
+    }
+    Ok(())
+}

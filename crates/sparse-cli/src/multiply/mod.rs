@@ -1,0 +1,146 @@
+//! `sparse multiply`: read, plan, run, check, write.
+
+mod arguments;
+mod operand;
+mod report;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use sparse_dispatch::reference::{Deviation, Expected};
+use sparse_dispatch::{Backend, Cpu, Csr, DenseLayout, DenseMut, DenseRef, Element, Plan, Product};
+use sparse_io::Source;
+
+pub use self::arguments::Arguments;
+use self::arguments::DeviceKind;
+use self::operand::{Operand, element_count};
+use self::report::{Check, Report};
+use crate::device::{Device, with_element};
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+    let mut cpu = Cpu::new();
+    if let Some(threads) = arguments.threads {
+        cpu = cpu.with_threads(threads.get())?;
+        // The readers run on rayon's pool.
+        rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global()?;
+    }
+    match arguments.device {
+        DeviceKind::Cpu => run_on(&cpu, arguments, out),
+        #[cfg(feature = "cuda")]
+        DeviceKind::Cuda => run_on(&sparse_dispatch::Cuda::new(0)?, arguments, out),
+        #[cfg(not(feature = "cuda"))]
+        DeviceKind::Cuda => bail!(crate::device::NO_CUDA),
+    }
+}
+
+fn run_on(device: &impl Device, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let source = Source::new(&arguments.matrix)?;
+    let dtype = arguments.dtype.map_or_else(|| source.dtype(), Ok)?;
+    with_element!(dtype, multiply(device, &source, arguments, out))
+}
+
+fn multiply<T: Element, D: Device>(
+    device: &D,
+    source: &Source,
+    arguments: &Arguments,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let start = Instant::now();
+    let a = Arc::new(source.load::<T>()?);
+    let read_seconds = start.elapsed().as_secs_f64();
+    let shape = if arguments.transpose { a.shape().transposed() } else { a.shape() };
+    let x = Operand::<T>::new(arguments, shape.cols())?;
+    let (width, y_layout) = (x.layout.cols(), x.result_layout(shape.rows()));
+    let (x_buffer, mut y_buffer) =
+        (device.upload(&x.values)?, device.zeros(element_count(y_layout)?)?);
+
+    let start = Instant::now();
+    let plan = Plan::new(device, Arc::clone(&a), arguments.plan_options(width))?;
+    device.synchronize()?;
+    let plan_seconds = start.elapsed().as_secs_f64();
+
+    let x_view = DenseRef::new(&x_buffer, x.layout)?;
+    let mut y_view = DenseMut::new(&mut y_buffer, y_layout)?;
+    let run_seconds = time(device, arguments.repeat.get(), || plan.spmm(&x_view, &mut y_view))?;
+    let product = Product::new(&x_view, &mut y_view);
+    let (decision, bytes) = (plan.decision_for(&product), plan.bytes_for(&product));
+    let y = device.download(&y_buffer)?;
+    let deviation = arguments.check.then(|| check(&a, arguments, &x, &y, y_layout)).transpose()?;
+    let failure = deviation.filter(|deviation| !deviation.is_within_bound());
+
+    match &arguments.out {
+        Some(_) if failure.is_some() => {}
+        Some(path) if x.is_vector => sparse_io::write_npy_vector(path, &y)?,
+        Some(path) => sparse_io::write_npy_matrix(path, &DenseRef::new(&y, y_layout)?)?,
+        None => {}
+    }
+    let report = Report {
+        matrix: source.to_string(),
+        rows: a.shape().rows(),
+        cols: a.shape().cols(),
+        nnz: a.nnz(),
+        transpose: arguments.transpose,
+        width,
+        dtype: T::DTYPE,
+        device: device.target().name(),
+        device_description: device.description(),
+        threads: arguments.threads.map_or(Cpu::new().threads(), usize::from),
+        format: decision.format(),
+        kernel: decision.kernel().to_owned(),
+        reason: decision.reason().to_owned(),
+        repeat: arguments.repeat.get(),
+        read_seconds,
+        plan_seconds,
+        run_seconds,
+        bytes,
+        check: deviation
+            .map(|d| Check { passed: d.is_within_bound(), relative_error: d.relative() }),
+    };
+    match arguments.json {
+        true => writeln!(out, "{}", serde_json::to_string(&report)?)?,
+        false => write!(out, "{report}")?,
+    }
+    if let Some(deviation) = failure {
+        bail!(
+            "Y{:?} differs from the f64 reference by more than rounding explains",
+            deviation.position()
+        );
+    }
+    Ok(())
+}
+
+/// The median time of `repeat` products. On an emulator it runs one, and gives no time.
+fn time(
+    device: &impl Device,
+    repeat: usize,
+    mut product: impl FnMut() -> sparse_dispatch::Result<()>,
+) -> Result<Option<f64>> {
+    let mut timed = || -> Result<f64> {
+        let start = Instant::now();
+        product()?;
+        device.synchronize()?;
+        Ok(start.elapsed().as_secs_f64())
+    };
+    if device.is_emulated() {
+        return timed().map(|_| None);
+    }
+    let mut seconds = (0..repeat).map(|_| timed()).collect::<Result<Vec<_>>>()?;
+    Ok(Some(*seconds.select_nth_unstable_by(repeat / 2, f64::total_cmp).1))
+}
+
+fn check<T: Element>(
+    a: &Csr<T>,
+    arguments: &Arguments,
+    x: &Operand<T>,
+    y: &[T],
+    y_layout: DenseLayout,
+) -> Result<Deviation> {
+    let transposed = arguments.transpose.then(|| a.transposed()).transpose()?;
+    let x = DenseRef::new(&x.values, x.layout)?;
+    let mut unread = Cpu::new().zeros(y.len())?;
+    let mut unread = DenseMut::new(&mut unread, y_layout)?;
+    let expected = Expected::new(transposed.as_ref().unwrap_or(a), &Product::new(&x, &mut unread))?;
+    Ok(expected.deviation(DenseRef::new(y, y_layout)?))
+}

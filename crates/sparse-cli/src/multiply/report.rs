@@ -1,0 +1,70 @@
+//! What `sparse multiply` prints.
+
+use std::fmt;
+
+use sparse_dispatch::{Dtype, Format};
+
+use crate::units::{count, duration, grouped};
+
+/// The fields of `--json`.
+#[derive(serde::Serialize)]
+pub struct Report {
+    pub matrix: String,
+    pub rows: usize,
+    pub cols: usize,
+    pub nnz: usize,
+    pub transpose: bool,
+    pub width: usize,
+    pub dtype: Dtype,
+    pub device: &'static str,
+    pub device_description: String,
+    pub threads: usize,
+    pub format: Format,
+    pub kernel: String,
+    pub reason: String,
+    pub repeat: usize,
+    pub read_seconds: f64,
+    pub plan_seconds: f64,
+    pub run_seconds: Option<f64>,
+    /// What one product must move: the converted matrix, X and Y.
+    pub bytes: usize,
+    pub check: Option<Check>,
+}
+
+#[derive(serde::Serialize)]
+pub struct Check {
+    pub passed: bool,
+    pub relative_error: f64,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shape = format!("{} x {}", grouped(self.rows), grouped(self.cols));
+        let entries = count(self.nnz, "entry", "entries");
+        writeln!(f, "matrix   {}: {shape}, {entries}, {}", self.matrix, self.dtype)?;
+        let a = if self.transpose { "the transpose of A" } else { "A" };
+        writeln!(f, "product  {a} times {}", count(self.width, "column", "columns"))?;
+        writeln!(f, "device   {}", self.device_description)?;
+        writeln!(f, "format   {}", self.format)?;
+        writeln!(f, "kernel   {}", self.kernel)?;
+        writeln!(f, "why      {}", self.reason)?;
+        writeln!(f, "read     {}", duration(self.read_seconds))?;
+        writeln!(f, "plan     {}", duration(self.plan_seconds))?;
+        match self.run_seconds {
+            Some(seconds) => {
+                let runs = count(self.repeat, "run", "runs");
+                writeln!(f, "run      {} (median of {runs})", duration(seconds))?;
+                let billions_a_second = |amount: f64| amount / seconds.max(1e-9) / 1e9;
+                let bandwidth = billions_a_second(self.bytes as f64);
+                let rate = billions_a_second(2.0 * self.nnz as f64 * self.width as f64);
+                writeln!(f, "speed    {bandwidth:.1} GB/s, {rate:.1} GFLOP/s")?;
+            }
+            None => writeln!(f, "run      not timed, because the device is emulated")?,
+        }
+        if let Some(Check { passed, relative_error }) = self.check {
+            let verdict = if passed { "within" } else { "PAST" };
+            writeln!(f, "error    {relative_error:.1e}, {verdict} the bound for {}", self.dtype)?;
+        }
+        Ok(())
+    }
+}
