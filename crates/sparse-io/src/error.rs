@@ -21,6 +21,9 @@ pub enum Error {
     Generator { spec: String, fault: Fault },
 }
 
+// From this size up, clippy warns about every function of ours or a user's that returns one.
+const _: () = assert!(size_of::<Error>() < 128);
+
 impl Error {
     /// What went wrong, without the place.
     pub fn fault(&self) -> &Fault {
@@ -53,7 +56,7 @@ pub enum Fault {
     Unexpected { expected: &'static str, found: String },
     #[error("unknown {what} {found}; the choices are {choices}")]
     #[non_exhaustive]
-    Unknown { what: &'static str, found: String, choices: String },
+    Unknown { what: &'static str, found: String, choices: Box<str> },
     #[error("complex values are not supported")]
     Complex,
     #[error("{value} is too large for {dtype}")]
@@ -112,7 +115,7 @@ impl Fault {
     }
 
     pub(crate) fn unknown(what: &'static str, found: &[u8], choices: &[&str]) -> Self {
-        Self::Unknown { what, found: quote(found), choices: choices.join(", ") }
+        Self::Unknown { what, found: quote(found), choices: choices.join(", ").into() }
     }
 
     pub(crate) fn in_file(self, path: &Path) -> Error {

@@ -8,7 +8,7 @@ use crate::limits::{check_memory, csr_bytes, extent, zeroed};
 
 /// Consecutive rows of a matrix under construction.
 pub(crate) struct Band<'a, T> {
-    pub(crate) first_row: usize,
+    first_row: usize,
     /// Where each row's next entry goes, counted from the start of the matrix.
     cursors: &'a mut [u32],
     first_entry: usize,

@@ -51,7 +51,7 @@ impl Source {
                     format!("{:?}", format!(".{}", extension.display()))
                 });
                 let choices = FILE_TYPES.map(|(ending, _)| ending).join(", ");
-                let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX);
+                let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX).into();
                 Err(Fault::Unknown { what: "file extension", found, choices }.in_file(path))
             }
         }

@@ -12,7 +12,7 @@ use crate::rows::RowSource;
 pub(super) enum Spread {
     /// Equal rows, and equally likely columns.
     Uniform,
-    /// Rows and columns whose share longer than k falls as 1 / k². Low columns are the popular ones.
+    /// The share of rows or columns longer than k falls as 1 / k². Low columns are popular.
     PowerLaw,
     /// `mean` evenly spaced rows that are half full, among rows of about `mean / 2` entries.
     LongRows,

@@ -44,7 +44,7 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    /// Says whether more may follow. Even on failure, `chunk` holds the whole lines that came first.
+    /// Says whether more may follow. Even on failure, `chunk` holds the whole lines before it.
     fn read_chunk(&mut self, chunk: &mut Vec<u8>) -> Result<bool, Fault> {
         chunk.clear();
         reserve(chunk, CHUNK_BYTES)?;

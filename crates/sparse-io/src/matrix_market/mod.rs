@@ -88,7 +88,7 @@ fn read_entries<T: Element>(
             || batch.texts.par_iter().map(parse).collect(),
         );
         for (text, (mut lines, mut result)) in batch.texts.iter().zip(parsed) {
-            // Only now is it known how many entries this chunk may hold, and so which fault is first.
+            // Only now is the room left for this chunk known, and so which fault is first.
             if !result.as_ref().is_ok_and(|entries| entries.values.len() <= room) {
                 (lines, result) = Entries::parse(header, text, room);
             }

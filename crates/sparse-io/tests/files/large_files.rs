@@ -48,6 +48,20 @@ fn every_thread_count_gives_the_same_bits() {
 }
 
 #[test]
+fn an_ordered_symmetric_file_reaches_rows_on_both_sides() {
+    let (side, reach) = (60_000, 25_000);
+    let lines: String = (1..=side).map(|col| format!("{} {col} {col}\n", col + reach)).collect();
+    let rows = side + reach;
+    let text =
+        format!("%%MatrixMarket matrix coordinate real symmetric\n{rows} {rows} {side}\n{lines}");
+    let a = on_threads(5, || read(text)).unwrap();
+    assert_eq!(a.nnz(), 2 * side);
+    for (row, col, value) in a.triplets() {
+        assert_eq!((row.abs_diff(col), value), (reach, (row.min(col) + 1) as f64));
+    }
+}
+
+#[test]
 fn the_first_fault_is_reported_on_every_thread_count() {
     let (clean, _) = shuffled("general");
     let mut two_faults = clean.clone();
