@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::{Geometry, MatrixLayout};
+
 /// Why a view could not be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -13,7 +15,7 @@ pub enum ViewError {
     #[error("{layout} spans more elements than can be addressed")]
     #[non_exhaustive]
     Overflow { layout: DenseLayout },
-    #[error("{layout} cannot be written to, because its rows or columns overlap")]
+    #[error("{layout} cannot be written to, because its rows or columns overlap or interleave")]
     #[non_exhaustive]
     Overlapping { layout: DenseLayout },
     #[error("only a contiguous vector can be given a new layout, not {layout}")]
@@ -90,7 +92,19 @@ impl DenseLayout {
         self.rows <= 1 || self.row_stride == 1
     }
 
+    /// Whether this is row-major or column-major, or `None` if it is neither.
+    pub fn matrix_layout(self) -> Option<MatrixLayout> {
+        let [rows, cols] = self.dims();
+        MatrixLayout::classify(rows, cols)
+    }
+
+    /// The extent and stride of the rows, then of the columns.
+    pub(crate) fn dims(self) -> [(usize, usize); 2] {
+        [(self.rows, self.row_stride), (self.cols, self.col_stride)]
+    }
+
     /// The offset of an element, if it exists. Cannot overflow once `check_within` has passed.
+    #[inline]
     pub(super) fn offset(self, row: usize, col: usize) -> Option<usize> {
         (row < self.rows && col < self.cols).then(|| row * self.row_stride + col * self.col_stride)
     }
@@ -142,6 +156,12 @@ impl DenseLayout {
         }
         let offset = self.offset(rows.start, cols.start).unwrap_or(0);
         Ok((offset, Self { rows: rows.len(), cols: cols.len(), ..self }))
+    }
+}
+
+impl From<DenseLayout> for Geometry {
+    fn from(layout: DenseLayout) -> Self {
+        Self::untiled(&layout.dims())
     }
 }
 
