@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use tile_layout::{Axis, StorageLevels, StoragePartitioning};
+
 use crate::memory::{check_padding, zeroed};
 use crate::{Coo, Csr, CsrPattern, Element, Format, FormatError, Shape};
 
@@ -9,8 +11,9 @@ use crate::{Coo, Csr, CsrPattern, Element, Format, FormatError, Shape};
 ///
 /// Rows are sorted by falling length within windows, and the sorted rows are cut into slices.
 /// A slice is as wide as its longest row, and is stored slot by slot: entry `slot` of the row in
-/// `lane` lies at `slice_offsets[slice] + slot * slice_height + lane`. A row's unused slots come
-/// last, and hold the column [`PADDING`](Self::PADDING) and the value zero.
+/// `lane` lies at `slice_offsets[slice] + slot * slice_height + lane`, as
+/// [`slice_partitioning`](Self::slice_partitioning) declares. A row's unused slots come last, and
+/// hold the column [`PADDING`](Self::PADDING) and the value zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sell<T> {
     shape: Shape,
@@ -100,6 +103,14 @@ impl<T: Element> Sell<T> {
     /// The number of rows in a slice. The last slice is padded to this height.
     pub fn slice_height(&self) -> usize {
         self.slice_height
+    }
+
+    /// How each slice stores its columns and values: `[M8 | K M]` for a height of 8, where `M`
+    /// counts its lanes and `K` its slots.
+    pub fn slice_partitioning(&self) -> StoragePartitioning {
+        StorageLevels::new(&[(Axis::M, self.slice_height)])
+            .grid(&[Axis::K, Axis::M])
+            .expect("`from_csr` refused a height of zero")
     }
 
     /// The row that each lane holds, slice after slice.
