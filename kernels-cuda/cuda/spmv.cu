@@ -15,21 +15,21 @@
 
 using namespace sparse;
 
-#define ENTRY_POINT(name, T, kernel, min_blocks, ...)                       \
+#define ENTRY_POINT(name, T, kernel, min_blocks, ...)                        \
   extern "C" __global__ void __launch_bounds__(kernel::kThreads, min_blocks) \
-      spmv_##name##_##T(kernel::Args<T> args) {                             \
-    kernel::run<__VA_ARGS__>(args);                                         \
+      spmv_##name##_##T(kernel::Args<T> args) {                              \
+    kernel::run<__VA_ARGS__>(args);                                          \
   }
 
-#define ENTRY_POINTS(T)                                                \
-  ENTRY_POINT(csr_thread, T, csr_lanes, csr_lanes::kMinBlocks, T, 1)    \
-  ENTRY_POINT(csr_lanes_2, T, csr_lanes, csr_lanes::kMinBlocks, T, 2)   \
-  ENTRY_POINT(csr_lanes_4, T, csr_lanes, csr_lanes::kMinBlocks, T, 4)   \
-  ENTRY_POINT(csr_lanes_8, T, csr_lanes, csr_lanes::kMinBlocks, T, 8)   \
-  ENTRY_POINT(csr_lanes_16, T, csr_lanes, csr_lanes::kMinBlocks, T, 16) \
-  ENTRY_POINT(csr_warp, T, csr_lanes, csr_lanes::kMinBlocks, T, 32)     \
-  ENTRY_POINT(csr_merge, T, csr_merge, csr_merge::kMinBlocks, T)        \
-  ENTRY_POINT(sum_carries, T, sum_carries, sum_carries::kMinBlocks, T)  \
+#define ENTRY_POINTS(T)                                                      \
+  ENTRY_POINT(csr_thread, T, csr_lanes, csr_lanes::kMinBlocks, T, 1)         \
+  ENTRY_POINT(csr_lanes_2, T, csr_lanes, csr_lanes::kMinBlocks, T, 2)        \
+  ENTRY_POINT(csr_lanes_4, T, csr_lanes, csr_lanes::kMinBlocks, T, 4)        \
+  ENTRY_POINT(csr_lanes_8, T, csr_lanes, csr_lanes::kMinBlocks, T, 8)        \
+  ENTRY_POINT(csr_lanes_16, T, csr_lanes, csr_lanes::kMinBlocks, T, 16)      \
+  ENTRY_POINT(csr_warp, T, csr_lanes, csr_lanes::kMinBlocks, T, 32)          \
+  ENTRY_POINT(csr_merge, T, csr_merge, csr_merge::kMinBlocks, T)             \
+  ENTRY_POINT(sum_carries, T, sum_carries, sum_carries::kMinBlocks, T)       \
   ENTRY_POINT(sell_32, T, sell, sell::kMinBlocks<T>, T)
 
 ENTRY_POINTS(f64)

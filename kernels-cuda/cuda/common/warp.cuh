@@ -1,10 +1,14 @@
-// Sums across a warp, in a fixed order. Every lane of the warp must call them.
+// Warp-wide steps, which every lane of the warp must call. Sums are in a fixed order.
 #pragma once
 
 namespace sparse {
 
 constexpr unsigned kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffffu;
+
+// Keeps earlier loads ahead of later ones. To save registers, ptxas would otherwise load values
+// only after the gather that waits for their columns, and so pay the DRAM latency twice.
+__device__ __forceinline__ void issue_earlier_loads() { __syncwarp(); }
 
 // Gives each lane the total of its group of kLanes adjacent lanes.
 template <unsigned kLanes, typename Sum>

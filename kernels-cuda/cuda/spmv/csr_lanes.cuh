@@ -17,7 +17,7 @@
 namespace sparse::csr_lanes {
 
 constexpr unsigned kThreads = 128;
-constexpr unsigned kMinBlocks = 12;
+constexpr unsigned kMinBlocks = 10;
 constexpr unsigned kPacksInFlight = 2;
 
 template <typename T>
@@ -43,12 +43,12 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   // An entry before `begin` wraps round to a large distance.
   const auto in_row = [&](uint32_t entry) { return entry - begin < end - begin; };
 
+  const Input<T> input = args.operands.input();
   Accumulator<T> sum = 0;
-#pragma unroll 1
-  for (uint32_t first = begin - begin % kPack + lane * kPack; first < end;
-       first += kPacksInFlight * kPackStride) {
-    Pack<uint32_t, kPack> columns[kPacksInFlight] = {};
-    Pack<T, kPack> values[kPacksInFlight] = {};
+  uint32_t first = begin - begin % kPack + lane * kPack;
+  Pack<uint32_t, kPack> columns[kPacksInFlight] = {};
+  Pack<T, kPack> values[kPacksInFlight] = {};
+  const auto load_packs = [&] {
 #pragma unroll
     for (unsigned pack = 0; pack < kPacksInFlight; ++pack) {
       const uint32_t entry = first + pack * kPackStride;
@@ -57,13 +57,19 @@ __device__ __forceinline__ void run(const Args<T>& args) {
         values[pack] = load_streamed_pack<kPack>(args.matrix.values + entry);
       }
     }
+  };
+
+  // Loading ahead of the loop's head keeps ptxas from delaying the values until after the gather.
+  load_packs();
+#pragma unroll 1
+  while (first < end) {
     T x[kPacksInFlight][kPack] = {};
 #pragma unroll
     for (unsigned pack = 0; pack < kPacksInFlight; ++pack) {
 #pragma unroll
       for (unsigned item = 0; item < kPack; ++item) {
         if (in_row(first + pack * kPackStride + item)) {
-          x[pack][item] = args.operands.load_x(columns[pack].items[item]);
+          x[pack][item] = input[columns[pack].items[item]];
         }
       }
     }
@@ -76,6 +82,8 @@ __device__ __forceinline__ void run(const Args<T>& args) {
         }
       }
     }
+    first += kPacksInFlight * kPackStride;
+    load_packs();
   }
 
   sum = sum_across_lanes<kLanes>(sum);

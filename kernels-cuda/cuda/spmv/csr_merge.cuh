@@ -11,6 +11,7 @@
 #pragma once
 
 #include "common/warp.cuh"
+#include "ptx/scheduling.cuh"
 #include "spmv/csr.cuh"
 #include "spmv/operands.cuh"
 
@@ -70,23 +71,27 @@ __device__ __forceinline__ void stage(const Args<T>& args, Span span,
   using Products = Pack<Accumulator<T>, kPack>;
   const auto slot_of = [](unsigned pack) { return (pack * kThreads + threadIdx.x) * kPack; };
 
+  const uint32_t* own_columns = held_in_registers(args.matrix.columns + span.base + slot_of(0));
+  const T* own_values = held_in_registers(args.matrix.values + span.base + slot_of(0));
   Pack<uint32_t, kPack> columns[kPacks] = {};
   Pack<T, kPack> values[kPacks] = {};
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
     if (slot_of(pack) < span.end_slot) {
-      columns[pack] = load_streamed_pack<kPack>(args.matrix.columns + span.base + slot_of(pack));
-      values[pack] = load_streamed_pack<kPack>(args.matrix.values + span.base + slot_of(pack));
+      columns[pack] = load_streamed_pack<kPack>(own_columns + pack * kThreads * kPack);
+      values[pack] = load_streamed_pack<kPack>(own_values + pack * kThreads * kPack);
     }
   }
 
-  const uint32_t* offsets = args.matrix.offsets + span.first_row + 1 + threadIdx.x;
+  const uint32_t* own_ends =
+      held_in_registers(args.matrix.offsets + span.first_row + 1 + threadIdx.x);
   uint32_t ends[kStepsPerThread] = {};
 #pragma unroll
   for (unsigned round = 0; round < kStepsPerThread; ++round) {
     const unsigned row = round * kThreads + threadIdx.x;
-    if (row < span.rows) ends[round] = load_streamed(offsets + round * kThreads);
+    if (row < span.rows) ends[round] = load_streamed(own_ends + round * kThreads);
   }
+  issue_earlier_loads();
 #pragma unroll
   for (unsigned round = 0; round < kStepsPerThread; ++round) {
     const unsigned row = round * kThreads + threadIdx.x;
@@ -94,13 +99,14 @@ __device__ __forceinline__ void stage(const Args<T>& args, Span span,
   }
   if (threadIdx.x == 0) shared.row_ends[span.rows] = kNeverEnds;
 
+  const Input<T> input = args.operands.input();
   T x[kPacks][kPack] = {};
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
 #pragma unroll
     for (unsigned item = 0; item < kPack; ++item) {
       if (slot_of(pack) < span.end_slot) {
-        x[pack][item] = args.operands.load_x(columns[pack].items[item]);
+        x[pack][item] = input[columns[pack].items[item]];
       }
     }
   }

@@ -5,8 +5,20 @@
 
 #include "common/element.cuh"
 #include "common/load.cuh"
+#include "ptx/scheduling.cuh"
 
 namespace sparse {
+
+// One column of X.
+template <typename T>
+struct Input {
+  const char* first;
+  uint64_t stride;
+
+  __device__ __forceinline__ T operator[](uint32_t row) const {
+    return load_cached(reinterpret_cast<const T*>(first + row * stride));
+  }
+};
 
 // Strides count bytes, which saves a shift in every gather.
 template <typename T>
@@ -20,9 +32,8 @@ struct Operands {
   Accumulator<T> alpha;
   Accumulator<T> beta;
 
-  __device__ __forceinline__ T load_x(uint32_t row) const {
-    const char* column = x + blockIdx.y * x_col_stride;
-    return load_cached(reinterpret_cast<const T*>(column + row * x_row_stride));
+  __device__ __forceinline__ Input<T> input() const {
+    return {held_in_registers(x + blockIdx.y * x_col_stride), x_row_stride};
   }
 
   // Takes the row's whole sum, so that the result is rounded once.

@@ -21,7 +21,7 @@ namespace sparse::sell {
 
 constexpr unsigned kThreads = 128;
 template <typename T>
-constexpr unsigned kMinBlocks = sizeof(T) == 8 ? 9 : 12;
+constexpr unsigned kMinBlocks = sizeof(T) == 8 ? 9 : sizeof(T) == 4 ? 10 : 12;
 constexpr unsigned kChunk = 8;
 constexpr unsigned kSectorWords = 8;
 constexpr uint32_t kWidePadding = 0xffffffff;
@@ -70,16 +70,17 @@ __device__ __forceinline__ void load_chunk(const Item* chunk, unsigned slots,
 
 // Reads this lane's x for each filled slot of a chunk. The other slots keep what they held.
 template <Encoding kEncoding, bool kWhole, typename T>
-__device__ __forceinline__ void gather(const Operands<T>& operands, const uint32_t* words,
+__device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
                                        unsigned slots, uint32_t row, T (&x)[kChunk]) {
   if constexpr (kEncoding == kWide) {
     uint32_t columns[kChunk];
 #pragma unroll
     for (unsigned slot = 0; slot < kChunk; ++slot) columns[slot] = kWidePadding;
     load_chunk<kWhole>(words, slots, columns);
+    issue_earlier_loads();
 #pragma unroll
     for (unsigned slot = 0; slot < kChunk; ++slot) {
-      if (columns[slot] != kWidePadding) x[slot] = operands.load_x(columns[slot]);
+      if (columns[slot] != kWidePadding) x[slot] = input[columns[slot]];
     }
   } else {
     // Slices with equal diagonals share one copy of them, so these loads are worth caching.
@@ -91,29 +92,31 @@ __device__ __forceinline__ void gather(const Operands<T>& operands, const uint32
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) offsets[slot] = kNarrowPadding;
       load_chunk<kWhole>(reinterpret_cast<const uint16_t*>(words + kChunk), slots, offsets);
+      issue_earlier_loads();
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) {
-        if (offsets[slot] != kNarrowPadding) x[slot] = operands.load_x(base(slot) + offsets[slot]);
+        if (offsets[slot] != kNarrowPadding) x[slot] = input[base(slot) + offsets[slot]];
       }
     } else {
       const auto* masks = reinterpret_cast<const uint8_t*>(words + kChunk);
       const unsigned filled = load_cached(masks + threadIdx.x % kWarpSize);
+      issue_earlier_loads();
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) {
         // A diagonal left of the main one wraps round.
-        if (filled & (1u << slot)) x[slot] = operands.load_x(row + base(slot));
+        if (filled & (1u << slot)) x[slot] = input[row + base(slot)];
       }
     }
   }
 }
 
 template <Encoding kEncoding, bool kWhole, typename T>
-__device__ __forceinline__ void add_chunk(const Operands<T>& operands, const uint32_t* words,
+__device__ __forceinline__ void add_chunk(Input<T> input, const uint32_t* words,
                                           const T* chunk, unsigned slots, uint32_t row,
                                           Accumulator<T>& sum) {
   T values[kChunk] = {}, x[kChunk] = {};
   load_chunk<kWhole>(chunk, slots, values);
-  gather<kEncoding, kWhole>(operands, words, slots, row, x);
+  gather<kEncoding, kWhole>(input, words, slots, row, x);
 #pragma unroll
   for (unsigned slot = 0; slot < kChunk; ++slot) sum += widen(values[slot]) * widen(x[slot]);
 }
@@ -122,28 +125,32 @@ template <Encoding kEncoding, typename T>
 __device__ __forceinline__ Accumulator<T> sum_row(const Args<T>& args, Slice slice, uint32_t row) {
   const uint32_t* words = args.indices + uint64_t{slice.first_index_sector} * kSectorWords;
   const T* chunk = args.values + slice.first_value;
+  const Input<T> input = args.operands.input();
   Accumulator<T> sum = 0;
   uint32_t slots = slice.slots;
 #pragma unroll 1
   for (; slots >= kChunk; slots -= kChunk) {
-    add_chunk<kEncoding, true>(args.operands, words, chunk, kChunk, row, sum);
+    add_chunk<kEncoding, true>(input, words, chunk, kChunk, row, sum);
     words += kChunkWords<kEncoding>;
     chunk += kChunk * kWarpSize;
   }
-  if (slots > 0) add_chunk<kEncoding, false>(args.operands, words, chunk, slots, row, sum);
+  if (slots > 0) add_chunk<kEncoding, false>(input, words, chunk, slots, row, sum);
   return sum;
 }
 
 template <typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
   const uint32_t position = blockIdx.x * kThreads + threadIdx.x;
-  if (position >= args.rows) return;
+  // Lanes past the last row stay with their warp, and meet only padding.
+  if (position - position % kWarpSize >= args.rows) return;
+  const bool has_row = position < args.rows;
   const Slice slice = load_cached(args.slices + position / kWarpSize);
-  const uint32_t row = args.row_order ? load_streamed(args.row_order + position) : position;
+  const uint32_t row =
+      args.row_order && has_row ? load_streamed(args.row_order + position) : position;
   const Accumulator<T> sum = slice.encoding == kDiagonal ? sum_row<kDiagonal>(args, slice, row)
                              : slice.encoding == kNarrow ? sum_row<kNarrow>(args, slice, row)
                                                          : sum_row<kWide>(args, slice, row);
-  args.operands.store_y(row, sum);
+  if (has_row) args.operands.store_y(row, sum);
 }
 
 }  // namespace sparse::sell

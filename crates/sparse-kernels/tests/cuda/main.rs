@@ -1,0 +1,5 @@
+//! Tests that run on a GPU or on the emulator.
+
+mod memory;
+mod problem;
+mod products;

@@ -1,0 +1,124 @@
+//! Buffers, scratch, streams, and what is refused.
+
+use std::thread;
+
+use sparse_format::{FormatError, Product};
+use sparse_kernels::{Cuda, CudaError, DeviceBuffer, DeviceMatrix, Kernel, Scratch};
+
+use crate::problem::{kernel, scalar_product, vector, with_row_lengths};
+
+const _: () = {
+    const fn crosses_threads<T: Send + Sync + 'static>() {}
+    crosses_threads::<(Cuda, CudaError, DeviceBuffer<f32>, DeviceMatrix<f32>, Scratch)>();
+};
+
+#[test]
+fn buffers_round_trip_and_outlive_their_handle() {
+    let cuda = Cuda::new(0).unwrap();
+    let (bytes, zeros) = (cuda.upload(&[1u8, 2, 3]).unwrap(), cuda.zeros::<i64>(2).unwrap());
+    let empty = cuda.upload::<f32>(&[]).unwrap();
+    drop(cuda);
+    let cuda = Cuda::new(0).unwrap();
+    assert_eq!(cuda.download(&bytes).unwrap(), [1, 2, 3]);
+    assert_eq!(cuda.download(&zeros).unwrap(), [0, 0]);
+    assert!(empty.is_empty() && cuda.download(&empty).unwrap().is_empty());
+}
+
+#[test]
+fn handles_and_threads_keep_their_work_in_order() {
+    let a = with_row_lengths(&[5, 1500]);
+    let x = vector(a.shape().cols());
+    let cuda = Cuda::new(0).unwrap();
+    let mut y = cuda.zeros(2).unwrap();
+    let (matrix, input) =
+        (DeviceMatrix::new(&cuda, &a, kernel("csr-merge")).unwrap(), cuda.upload(&x).unwrap());
+    let mut scratch = matrix.scratch(1).unwrap();
+    // The thread has no current context, and drops all but y with the product in flight.
+    let y = thread::spawn(move || {
+        matrix.multiply(Product::new(&input, &mut y), &mut scratch).unwrap();
+        y
+    });
+    let (y, other) = (y.join().unwrap(), Cuda::new(0).unwrap());
+    assert_eq!(other.raw_stream(), cuda.raw_stream());
+    assert_eq!(other.download(&y).unwrap(), scalar_product(&a, &x));
+}
+
+#[test]
+fn work_can_go_to_the_callers_stream() {
+    let own = Cuda::new(0).unwrap();
+    // SAFETY: the default stream always exists, and all work on these buffers goes to it.
+    let cuda = unsafe { own.with_stream(std::ptr::null_mut()) };
+    assert_ne!(cuda.raw_stream(), own.raw_stream());
+    let a = with_row_lengths(&[5, 1500]);
+    let x = vector(a.shape().cols());
+    let matrix = DeviceMatrix::new(&own, &a, kernel("csr-merge")).unwrap();
+    let (input, mut y) = (cuda.upload(&x).unwrap(), cuda.zeros(2).unwrap());
+    let mut scratch = matrix.scratch(1).unwrap();
+    // SAFETY: as above.
+    unsafe { matrix.multiply_on(cuda.raw_stream(), Product::new(&input, &mut y), &mut scratch) }
+        .unwrap();
+    assert_eq!(cuda.download(&y).unwrap(), scalar_product(&a, &x));
+}
+
+#[test]
+fn bad_operands_are_refused_before_any_launch() {
+    let cuda = Cuda::new(0).unwrap();
+    let a = DeviceMatrix::new(&cuda, &with_row_lengths(&[5, 1500]), kernel("csr-merge")).unwrap();
+    let (x, mut y) = (cuda.zeros(1513).unwrap(), cuda.upload(&[7.0, 7.0]).unwrap());
+    let (mut small, mut enough) = (a.scratch(0).unwrap(), a.scratch(2).unwrap());
+    assert!(!a.fits(&small, 1) && a.fits(&enough, 1) && !a.fits(&enough, 3));
+
+    let error = a.multiply(Product::new(&x, &mut y), &mut small).unwrap_err();
+    assert_eq!(error.to_string(), "a product of width 1 needs 16 bytes of scratch, but got 0");
+    let error = a.multiply(Product::new(&cuda.zeros(4).unwrap(), &mut y), &mut enough).unwrap_err();
+    assert_eq!(error.to_string(), "A is 2 x 1513 and X is 4 x 1, but X must have 1513 rows");
+    assert_eq!(cuda.download(&y).unwrap(), [7.0, 7.0]);
+}
+
+#[test]
+fn a_missing_device_is_named() {
+    let count = Cuda::device_count().unwrap();
+    let error = Cuda::new(count).unwrap_err();
+    assert!(matches!(error, CudaError::NoDevice { ordinal, .. } if ordinal == count), "{error}");
+}
+
+#[test]
+fn sell_refuses_a_matrix_that_would_be_mostly_padding() {
+    let a = with_row_lengths(&[800_000]);
+    let error = DeviceMatrix::new(&Cuda::new(0).unwrap(), &a, kernel("sell-32")).unwrap_err();
+    assert!(matches!(error, CudaError::Format(FormatError::TooMuchPadding { .. })), "{error}");
+}
+
+#[test]
+fn a_failed_allocation_is_an_error_and_leaks_nothing() {
+    let cuda = Cuda::new(0).unwrap();
+    for len in [1 << 45, usize::MAX] {
+        assert!(matches!(cuda.zeros::<f64>(len), Err(CudaError::OutOfMemory { .. })));
+    }
+    if !cuda.info().is_emulated() {
+        return;
+    }
+    // Found at run time, so that the same test binary also links to NVIDIA's driver.
+    // SAFETY: the emulator is already loaded under this name, and exports these signatures.
+    let (fail_allocation, live_allocations, _driver) = unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").unwrap();
+        (
+            *driver.get::<extern "C" fn(u64)>(b"sparse_emulator_fail_allocation").unwrap(),
+            *driver.get::<extern "C" fn() -> u64>(b"sparse_emulator_live_allocations").unwrap(),
+            driver,
+        )
+    };
+    let a = with_row_lengths(&[5, 1500]);
+    for &kernel in Kernel::all() {
+        let failures = (1..).map_while(|nth| {
+            fail_allocation(nth);
+            let error = DeviceMatrix::new(&cuda, &a, kernel).and_then(|a| a.scratch(1)).err();
+            fail_allocation(0);
+            assert_eq!(live_allocations(), 0, "{kernel:?} after allocation {nth} failed");
+            error
+        });
+        let failures: Vec<_> = failures.collect();
+        assert!(failures.len() >= 3, "{kernel:?}");
+        assert!(failures.iter().all(|error| matches!(error, CudaError::OutOfMemory { .. })));
+    }
+}
