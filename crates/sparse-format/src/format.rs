@@ -14,14 +14,20 @@ pub enum Format {
     Csr,
     /// Sliced ELL: rows of similar length stored side by side, one to a SIMD lane or GPU thread.
     Sell,
+    /// Block sparse rows, with square blocks of this size.
+    Bsr(usize),
+    /// At most two entries in each aligned group of four columns.
+    TwoFour,
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Csr => "csr",
-            Self::Sell => "sell",
-        })
+        match self {
+            Self::Csr => f.pad("csr"),
+            Self::Sell => f.pad("sell"),
+            Self::Bsr(block) => f.pad(&format!("bsr:{block}")),
+            Self::TwoFour => f.pad("2:4"),
+        }
     }
 }
 
@@ -29,9 +35,12 @@ impl FromStr for Format {
     type Err = FormatError;
 
     fn from_str(name: &str) -> Result<Self, FormatError> {
-        const ALL: &[Format] = &[Format::Csr, Format::Sell];
-        let found = ALL.iter().find(|format| format.to_string().eq_ignore_ascii_case(name));
-        found.copied().ok_or_else(|| FormatError::unknown("format", name, ALL))
+        let lower = name.to_ascii_lowercase();
+        let block = lower.strip_prefix("bsr:").and_then(|block| block.parse().ok());
+        let mut formats = [Self::Csr, Self::Sell, Self::TwoFour].into_iter();
+        (formats.find(|format| format.to_string() == lower))
+            .or(block.filter(|&block| block > 0).map(Self::Bsr))
+            .ok_or_else(|| FormatError::unknown("format", name, &["csr", "sell", "bsr:B", "2:4"]))
     }
 }
 

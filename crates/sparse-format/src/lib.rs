@@ -21,6 +21,7 @@ mod format;
 mod memory;
 mod pattern;
 mod product;
+mod sample;
 mod sell;
 mod shape;
 
@@ -31,6 +32,7 @@ pub use error::FormatError;
 pub use format::Format;
 pub use half::{bf16, f16};
 pub use pattern::CsrPattern;
-pub use product::{OperandError, Product};
+pub use product::{Activation, OperandError, Product};
+pub use sample::Sample;
 pub use sell::Sell;
 pub use shape::{MAX_EXTENT, Shape};

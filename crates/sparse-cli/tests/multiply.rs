@@ -1,0 +1,171 @@
+//! `sparse multiply` and `sparse doctor`, run as a user runs them.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use insta::assert_snapshot;
+use serde_json::Value;
+use sparse_dispatch::{DenseLayout, DenseRef};
+use sparse_io::{read_npy, write_npy_matrix, write_npy_vector};
+use tempfile::TempDir;
+
+const DEVICES: &[&str] = if cfg!(feature = "cuda") { &["cpu", "cuda"] } else { &["cpu"] };
+
+/// A folder holding `a.mtx`, which is [[1, 2, 0], [0, 0, 3]].
+fn folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "%%MatrixMarket matrix coordinate real general\n2 3 3\n1 1 1\n1 2 2\n2 3 3\n";
+    fs::write(folder.path().join("a.mtx"), text).unwrap();
+    folder
+}
+
+fn sparse(folder: impl AsRef<Path>, arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sparse"));
+    command.current_dir(&folder).args(arguments.split(' ')).output().unwrap()
+}
+
+fn stdout(folder: impl AsRef<Path>, arguments: &str) -> String {
+    let output = sparse(folder, arguments);
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn json(folder: impl AsRef<Path>, arguments: &str) -> Value {
+    serde_json::from_str(&stdout(folder, &format!("multiply {arguments} --json"))).unwrap()
+}
+
+fn failure(folder: &TempDir, arguments: &str, code: i32) -> String {
+    let output = sparse(folder, arguments);
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0), "{arguments}");
+    String::from_utf8(output.stderr).unwrap().lines().next().unwrap().to_owned()
+}
+
+#[test]
+fn the_report_says_what_ran_and_why() {
+    let text = stdout(folder(), "multiply poisson3d:8 --repeat 100 --check");
+    let labels: Vec<_> = text.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_snapshot!(labels.join(" "), @"matrix product device format kernel why read plan run speed error");
+    assert!(text.contains("poisson3d:8: 512 x 512, 3,200 entries, f64"), "{text}");
+    assert!(text.contains("kernel   sell-8") && text.contains("within the bound"), "{text}");
+}
+
+#[test]
+fn json_has_the_promised_fields_on_every_device_and_type() {
+    for device in DEVICES {
+        for dtype in ["f64", "f32", "f16", "bf16"] {
+            let options = format!("--device {device} --dtype {dtype} --format sell --threads 3");
+            let report = json(folder(), &format!("a.mtx {options} --check"));
+            assert_eq!(
+                [&report["rows"], &report["cols"], &report["nnz"], &report["threads"]],
+                [2, 3, 3, 3]
+            );
+            assert_eq!(
+                [&report["dtype"], &report["device"], &report["format"]],
+                [dtype, device, "sell"]
+            );
+            assert!(report["kernel"].as_str().unwrap().starts_with("sell"));
+            assert!(report["reason"].is_string() && report["check"]["passed"] == true);
+            assert!(report["read_seconds"].is_f64() && report["plan_seconds"].is_f64());
+            let is_emulated = report["device_description"].as_str().unwrap().contains("emulated");
+            assert_eq!(report["run_seconds"].is_null(), is_emulated);
+        }
+    }
+}
+
+#[test]
+fn y_has_the_rank_of_x_in_either_order() {
+    let folder = folder();
+    let result = |arguments: &str| {
+        stdout(&folder, &format!("multiply a.mtx --out y.npy --check {arguments}"));
+        let y = read_npy::<f64>(folder.path().join("y.npy")).unwrap();
+        let view = DenseRef::new(y.values(), y.layout()).unwrap();
+        let row = |row| (0..y.layout().cols()).map(|col| *view.get(row, col).unwrap()).collect();
+        (y.is_vector(), (0..y.layout().rows()).map(row).collect::<Vec<Vec<_>>>())
+    };
+    write_npy_vector(folder.path().join("v.npy"), &[1.0_f32, 10.0]).unwrap();
+    let x = DenseRef::new(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], DenseLayout::col_major(3, 2)).unwrap();
+    write_npy_matrix(folder.path().join("m.npy"), &x).unwrap();
+    for device in DEVICES {
+        let result = |arguments| result(&format!("--device {device}{arguments}"));
+        assert_eq!(result(""), (true, vec![vec![3.25], vec![3.75]]));
+        assert_eq!(result(" --width 1"), (false, vec![vec![3.25], vec![3.75]]));
+        assert_eq!(result(" --width 0"), (false, vec![vec![], vec![]]));
+        assert_eq!(
+            result(" --x v.npy --transpose"),
+            (true, vec![vec![1.0], vec![2.0], vec![30.0]])
+        );
+        assert_eq!(result(" --x m.npy"), (false, vec![vec![5.0, 14.0], vec![9.0, 18.0]]));
+    }
+}
+
+#[test]
+fn a_file_name_stays_text_in_json() {
+    let folder = folder();
+    fs::rename(folder.path().join("a.mtx"), folder.path().join("\"\\.mtx")).unwrap();
+    assert_eq!(json(&folder, "\"\\.mtx")["matrix"], "\"\\.mtx");
+}
+
+#[test]
+fn bad_input_exits_1_and_leaves_the_old_output() {
+    let folder = folder();
+    fs::write(folder.path().join("y.npy"), "old").unwrap();
+    write_npy_vector(folder.path().join("short.npy"), &[1.0]).unwrap();
+    let error = |arguments| failure(&folder, &format!("multiply {arguments} --out y.npy"), 1);
+    assert!(error("missing.mtx").contains("missing.mtx"));
+    assert_snapshot!(error("a.mtx --x short.npy"), @"error: A is 2 x 3 and X is 1 x 1, but X must have 3 rows");
+    assert_snapshot!(error("a.mtx --kernel warp"), @r#"error: no cpu kernel is named like "warp"; the choices are csr-simd, csr-wide, sell-8"#);
+    assert_snapshot!(error("a.mtx --width 18446744073709551615"), @"error: a dense 3 x 18446744073709551615 matrix is too large");
+    assert_snapshot!(error("a.mtx --width 100000000000000000"), @"error: could not allocate 2400000000000000000 bytes");
+    assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), b"old");
+}
+
+#[test]
+fn bad_usage_exits_2() {
+    for options in
+        ["--repeat 0", "--threads 0", "--format coo", "--dtype f8", "--x x.npy --width 2"]
+    {
+        assert!(failure(&folder(), &format!("multiply a.mtx {options}"), 2).starts_with("error:"));
+    }
+}
+
+#[cfg(not(feature = "cuda"))]
+#[test]
+fn a_build_without_cuda_says_how_to_get_it() {
+    assert!(failure(&folder(), "multiply a.mtx --device cuda", 1).contains("--features cuda"));
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn a_machine_without_a_gpu_says_what_is_missing() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sparse"));
+    command.args(["multiply", "poisson2d:2", "--device", "cuda"]).env("CUDA_VISIBLE_DEVICES", "");
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("nvidia-smi"));
+}
+
+#[test]
+fn the_doctor_passes_every_kernel() {
+    let text = stdout(folder(), "doctor");
+    let passed = |kernel| text.lines().any(|line| line.contains(kernel) && line.ends_with(" ok"));
+    assert!(passed("sell-8") && !text.contains("FAILED"), "{text}");
+    assert_eq!(passed("csr-merge"), cfg!(feature = "cuda"), "{text}");
+}
+
+#[test]
+#[ignore = "needs SPARSE_TEST_DATA"]
+fn real_matrices_pass_the_check_in_each_format() {
+    let folder = Path::new(&std::env::var_os("SPARSE_TEST_DATA").unwrap()).join("matrices");
+    for name in ["bcsstk16", "BOYD2", "email-Enron", "lp_fit2d"] {
+        for device in DEVICES {
+            for format in ["auto", "sell"] {
+                let options = format!("--device {device} --format {format} --check");
+                assert_eq!(
+                    json(&folder, &format!("{name}.mtx.gz {options}"))["check"]["passed"],
+                    true
+                );
+            }
+        }
+    }
+}

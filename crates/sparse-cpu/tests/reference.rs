@@ -1,0 +1,29 @@
+//! The checker must accept rounding and nothing more.
+
+use sparse_cpu::reference::Expected;
+use sparse_format::{Csr, Element, Product, f16};
+use tile_layout::AsDense;
+
+fn accepts<T: Element>(x: [f64; 2], y: f64) -> bool {
+    let a = Csr::new((1, 2), vec![0, 2], vec![0, 1], vec![T::from_f64(1.0); 2]).unwrap();
+    let (x, mut y) = (x.map(T::from_f64), [T::from_f64(y)]);
+    let expected = Expected::new(&a, &Product::new(&x, &mut y)).unwrap();
+    expected.deviation(y.as_dense()).is_within_bound()
+}
+
+#[test]
+fn the_bound_follows_the_type() {
+    assert!(accepts::<f64>([1.0, 2.0], 3.0 + 5e-16) && !accepts::<f64>([1.0, 2.0], 3.0 + 1e-14));
+    assert!(accepts::<f32>([1.0, 2.0], 3.0 + 3e-7) && !accepts::<f32>([1.0, 2.0], 3.0 + 1e-5));
+    assert!(accepts::<f16>([2048.0, 1.0], 2048.0) && !accepts::<f16>([2048.0, 1.0], 2052.0));
+}
+
+#[test]
+fn non_finite_results_must_match() {
+    let (nan, inf) = (f64::NAN, f64::INFINITY);
+    assert!(accepts::<f64>([inf, -inf], nan) && accepts::<f64>([inf, 1.0], inf));
+    assert!(!accepts::<f64>([inf, 1.0], nan) && !accepts::<f64>([inf, 1.0], -inf));
+    assert!(!accepts::<f64>([1.0, 1.0], nan) && !accepts::<f64>([nan, 1.0], 1.0));
+    assert!(accepts::<f16>([6e4, 6e4], inf) && !accepts::<f16>([1.0, 1.0], inf));
+    assert!(!accepts::<f64>([0.0, 0.0], 1e-300));
+}

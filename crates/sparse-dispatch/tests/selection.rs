@@ -1,0 +1,75 @@
+//! What the planner chooses, and what it says.
+
+use insta::assert_snapshot;
+use sparse_dispatch::{Csr, DeviceInfo, Format, PlanOptions, Stats, Target, select};
+
+fn stats(rows: usize, length: impl Fn(usize) -> u32) -> Stats {
+    let (mut offsets, mut columns) = (vec![0], Vec::new());
+    for row in 0..rows {
+        columns.extend(0..length(row));
+        offsets.push(columns.len() as u32);
+    }
+    let values = vec![1.0_f32; columns.len()];
+    Stats::of(Csr::new((rows, 100_000), offsets, columns, values).unwrap().pattern())
+}
+
+fn says(stats: &Stats, target: &Target, options: PlanOptions) -> String {
+    select(stats, target, &options).map_or_else(|error| error.to_string(), |d| d.to_string())
+}
+
+#[test]
+fn statistics_describe_the_rows() {
+    let uneven = stats(4, |row| [3, 2, 1, 2][row]);
+    assert_eq!((uneven.shortest_row(), uneven.longest_row(), uneven.mean_row()), (1, 3, 2.0));
+    assert_eq!((uneven.skew(), format!("{:.3}", uneven.variation())), (1.5, "0.354".into()));
+    for empty in [stats(0, |_| 0), stats(3, |_| 0)] {
+        assert_eq!((empty.shortest_row(), empty.longest_row()), (0, 0));
+        assert_eq!(
+            [empty.mean_row(), empty.row_deviation(), empty.variation(), empty.skew()],
+            [0.0; 4]
+        );
+    }
+}
+
+#[test]
+fn the_cpu_converts_only_when_that_is_repaid() {
+    let cpu = |options| says(&stats(1000, |row| 3 + row as u32 % 5), &Target::Cpu, options);
+    assert_snapshot!(cpu(PlanOptions::new()), @"sell (sell-8): rows hold 3 to 7 entries (mean 5.0); grouping like lengths fills the SIMD lanes, and many runs will repay the conversion");
+    assert_snapshot!(cpu(PlanOptions::new().expected_runs(1)), @"csr (csr-simd): 1 run would not repay a conversion");
+    assert_snapshot!(cpu(PlanOptions::new().expected_width(32)), @"csr (csr-wide): X's rows are contiguous, so each entry scales a whole vector of it");
+}
+
+#[test]
+fn a_gpu_is_routed_by_row_lengths() {
+    let h100 = |stats, options| says(&stats, &Target::Cuda(DeviceInfo::h100()), options);
+    let (many, once) = (PlanOptions::new, || PlanOptions::new().expected_runs(1));
+    assert_snapshot!(h100(stats(100_000, |_| 7), many()), @"sell (sell-32): rows are even (mean 7.0, longest 7), and many runs will repay the conversion");
+    assert_snapshot!(h100(stats(100_000, |_| 3), once()), @"csr (csr-thread): rows hold 3.0 entries on average, which suits one thread to a row");
+    assert_snapshot!(h100(stats(5000, |_| 27), many()), @"csr (csr-lanes-8): rows hold 27.0 entries on average, which suits 8 threads to a row");
+    assert_snapshot!(h100(stats(5000, |_| 200), many()), @"csr (csr-warp): rows hold 200.0 entries on average, which suits 32 threads to a row");
+    assert_snapshot!(h100(stats(25, |_| 5000), many()), @"csr (csr-merge): 25 rows cannot fill the device, so work is shared out by entries");
+    assert_snapshot!(h100(stats(4096, |row| if row == 0 { 4096 } else { 2 }), many()), @"csr (csr-merge): the longest row holds 4096 entries and the mean 3.0, so work is shared out by entries");
+    assert_snapshot!(h100(stats(0, |_| 0), many()), @"csr (csr-thread): rows hold 0.0 entries on average, which suits one thread to a row");
+}
+
+#[test]
+fn a_request_is_met_or_refused() {
+    let cpu = |options| says(&stats(1000, |_| 5), &Target::Cpu, options);
+    assert_snapshot!(cpu(PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have chosen sell-8");
+    assert_snapshot!(cpu(PlanOptions::new().kernel("WIDE")), @"csr (csr-wide): it was asked for; the planner would have chosen sell-8");
+    assert_snapshot!(cpu(PlanOptions::new().kernel("merge")), @r#"no cpu kernel is named like "merge"; the choices are csr-simd, csr-wide, sell-8"#);
+    assert_snapshot!(cpu(PlanOptions::new().kernel("sell").format(Format::Csr)), @"the format csr was asked for, but not with any kernel that uses it");
+}
+
+#[test]
+fn every_kernel_can_be_had_by_name() {
+    for target in [Target::Cpu, Target::Cuda(DeviceInfo::a100())] {
+        for (kernel, format) in target.kernels() {
+            let options = PlanOptions::new().kernel(kernel);
+            let decision = select(&stats(10, |_| 2), &target, &options).unwrap();
+            assert_eq!((decision.kernel(), decision.format()), (kernel, format));
+            let json = serde_json::to_string(&decision).unwrap();
+            assert_eq!(decision, serde_json::from_str(&json).unwrap());
+        }
+    }
+}
