@@ -6,8 +6,8 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `NVCC` | The compiler, CUDA 12.5 to 13.0 | `nvcc` on `PATH` |
-//! | `SPARSE_KERNEL_CACHE` | Folder of earlier results, keyed by content | `cache` in the output folder |
-//! | `SPARSE_CUDA_ARCHS` | Architectures, oldest first; the first also ships as PTX | `sm_80,sm_90a` |
+//! | `SPARSE_KERNEL_CACHE` | Earlier results, keyed by content | `cache` in the output folder |
+//! | `SPARSE_CUDA_ARCHS` | Architectures; the first also ships as PTX | `sm_80,sm_90a` |
 //!
 //! ```no_run
 //! // In a build script:

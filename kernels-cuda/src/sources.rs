@@ -41,3 +41,27 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>, BuildError> {
     paths.sort();
     Ok(paths)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_has_one_body(folder: &Path) {
+        for path in entries(folder).unwrap() {
+            if path.is_file() {
+                let text = fs::read_to_string(&path).unwrap();
+                let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+                let word = words.find(|word| ["SPARSE_EMULATOR", "asm", "__asm__"].contains(word));
+                assert_eq!(word, None, "{}", path.display());
+            } else if !path.ends_with("ptx") {
+                check_has_one_body(&path);
+            }
+        }
+    }
+
+    /// Otherwise the emulator would test other code than a card runs.
+    #[test]
+    fn only_the_wrappers_hold_ptx_or_an_emulator_branch() {
+        check_has_one_body(crate::source_dir());
+    }
+}

@@ -11,10 +11,8 @@ use crate::{machine_code, shell};
 
 const DATA_VARIABLE: &str = "SPARSE_TEST_DATA";
 const CUDA_FEATURE: &str = "cuda";
-/// The package whose tests launch every kernel, and so run on each emulated architecture.
-const KERNEL_PACKAGE: &str = "sparse-kernels";
 
-/// Runs every test, on a card if there is one.
+/// Runs every test: the CUDA ones on each emulated architecture, and on a card if there is one.
 pub fn test() -> Result<()> {
     let data = shell::path_variable(DATA_VARIABLE);
     match &data {
@@ -36,16 +34,11 @@ pub fn test() -> Result<()> {
     let mut environment = Environment::set_up()?;
     machine_code::build_and_check(&environment.toolkit, &shell::target_dir().join("kernels"))?;
 
-    let device = Device::best();
-    step(&format!("CUDA tests on {device}"));
     let selection: Vec<_> = packages_with_cuda()?.iter().flat_map(|name| with_cuda(name)).collect();
-    run_tests(environment.run_on(device)?.cargo(), &selection)?;
-
-    for other in
-        Architecture::ALL.map(Device::Emulated).into_iter().filter(|other| *other != device)
-    {
-        step(&format!("Kernel tests on {other}"));
-        run_tests(environment.run_on(other)?.cargo(), &with_cuda(KERNEL_PACKAGE))?;
+    let card = Some(Device::best()).filter(|device| *device == Device::Card);
+    for device in Architecture::ALL.map(Device::Emulated).into_iter().chain(card) {
+        step(&format!("CUDA tests on {device}"));
+        run_tests(environment.run_on(device)?.cargo(), &selection)?;
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ const BUILD_COMMANDS: [&str; 4] = ["build", "check", "clippy", "doc"];
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every test, on a GPU if there is one and otherwise on the emulator
+    /// Run every test; CUDA ones use the emulator, and also a GPU if there is one
     Test,
     /// Check formatting, and run clippy with and without features
     Lint,

@@ -75,12 +75,44 @@ fn release(banner: &str) -> Option<(u32, u32)> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_release_is_read_from_the_banner() {
-        assert_eq!(
-            super::release("Cuda compilation tools, release 12.10, V12.10.4"),
-            Some((12, 10))
-        );
-        assert_eq!(super::release("gcc 12.2"), None);
+        assert_eq!(release("Cuda compilation tools, release 12.10, V12.10.4"), Some((12, 10)));
+        assert_eq!(release("gcc 12.2"), None);
+    }
+
+    #[cfg(feature = "cuda")]
+    #[test]
+    fn the_cache_follows_content_and_survives_a_race() {
+        use std::{fs, thread};
+
+        let folder = tempfile::tempdir().unwrap();
+        let file = |name| folder.path().join(name);
+        fs::create_dir_all(file("cuda/common")).unwrap();
+        let kernel = r#"extern "C" __global__ void fill(int* out) { BODY; }"#;
+        fs::write(file("cuda/fill.cu"), format!("#include \"common/body.cuh\"\n{kernel}")).unwrap();
+        let recipe = Toolkit::set_up().unwrap().recipe().architectures("sm_80");
+        let recipe = recipe.families(file("cuda")).cache(file("cache"));
+        let set_body =
+            |body| fs::write(file("cuda/common/body.cuh"), format!("#define BODY {body}"));
+        let build = || recipe.build(&file("out")).map(|built| fs::read(built[0].path()).unwrap());
+
+        set_body("*out = 1").unwrap();
+        let first = thread::scope(|scope| {
+            [scope.spawn(build), scope.spawn(build)].map(|build| build.join().unwrap().unwrap())
+        });
+        assert_eq!(first[0], first[1]);
+        assert_eq!(fs::read_dir(file("cache")).unwrap().count(), 1);
+
+        set_body("*out = 2").unwrap();
+        assert_ne!(build().unwrap(), first[0]);
+        set_body("*out = 1").unwrap();
+        assert_eq!(build().unwrap(), first[0]);
+        assert_eq!(fs::read_dir(file("cache")).unwrap().count(), 2);
+
+        set_body("int unused").unwrap();
+        assert!(build().unwrap_err().to_string().contains("never referenced"));
     }
 }

@@ -16,43 +16,43 @@ using Converted = std::common_type_t<T>;
 
 // g++ plants no check in a call to the C library.
 inline void* checked_memcpy(void* to, const void* from, size_t size) {
-    check_load(from, size, 1, Space::kAny);
-    check_store(to, size, 1, Space::kAny);
-    return __builtin_memcpy(to, from, size);
+  check_load(from, size, 1, Space::kAny);
+  check_store(to, size, 1, Space::kAny);
+  return __builtin_memcpy(to, from, size);
 }
 
 inline void* checked_memset(void* to, int byte, size_t size) {
-    check_store(to, size, 1, Space::kAny);
-    return __builtin_memset(to, byte, size);
+  check_store(to, size, 1, Space::kAny);
+  return __builtin_memset(to, byte, size);
 }
 
 // A thread runs until it yields, so a plain read and write is atomic.
 template <class T, class Update>
 T atomic(T* address, Update update) {
-    static_assert(std::is_integral_v<T>, "floating-point atomics make results depend on timing");
-    const T old = *address;
-    const T updated = update(old);
-    if (updated != old) {
-        *address = updated;
-    } else {
-        poll();
-    }
-    return old;
+  static_assert(std::is_integral_v<T>, "floating-point atomics make results depend on timing");
+  const T old = *address;
+  const T updated = update(old);
+  if (updated != old) {
+    *address = updated;
+  } else {
+    poll();
+  }
+  return old;
 }
 
 template <class To, class From>
 To bit_cast(From from) {
-    return __builtin_bit_cast(To, from);
+  return __builtin_bit_cast(To, from);
 }
 
 }  // namespace emulator
 
-#define EMULATOR_LOAD(name)                                                          \
-    template <class T>                                                               \
-    EMULATOR_UNCHECKED T name(const T* address) {                                    \
-        emulator::check_load(address, sizeof(T), sizeof(T), emulator::Space::kGlobal); \
-        return *address;                                                             \
-    }
+#define EMULATOR_LOAD(name)                                                        \
+  template <class T>                                                               \
+  EMULATOR_UNCHECKED T name(const T* address) {                                    \
+    emulator::check_load(address, sizeof(T), sizeof(T), emulator::Space::kGlobal); \
+    return *address;                                                               \
+  }
 
 EMULATOR_LOAD(__ldg)
 EMULATOR_LOAD(__ldca)
@@ -60,23 +60,23 @@ EMULATOR_LOAD(__ldcg)
 EMULATOR_LOAD(__ldcs)
 EMULATOR_LOAD(__ldlu)
 
-#define EMULATOR_STORE(name)                                                          \
-    template <class T>                                                                \
-    EMULATOR_UNCHECKED void name(T* address, emulator::Converted<T> value) {          \
-        emulator::check_store(address, sizeof(T), sizeof(T), emulator::Space::kGlobal); \
-        *address = value;                                                             \
-    }
+#define EMULATOR_STORE(name)                                                        \
+  template <class T>                                                                \
+  EMULATOR_UNCHECKED void name(T* address, emulator::Converted<T> value) {          \
+    emulator::check_store(address, sizeof(T), sizeof(T), emulator::Space::kGlobal); \
+    *address = value;                                                               \
+  }
 
 EMULATOR_STORE(__stcg)
 EMULATOR_STORE(__stcs)
 EMULATOR_STORE(__stwb)
 EMULATOR_STORE(__stwt)
 
-#define EMULATOR_ATOMIC(name, updated)                                       \
-    template <class T>                                                       \
-    T name(T* address, emulator::Converted<T> value) {                       \
-        return emulator::atomic(address, [=](T old) -> T { return updated; }); \
-    }
+#define EMULATOR_ATOMIC(name, updated)                                     \
+  template <class T>                                                       \
+  T name(T* address, emulator::Converted<T> value) {                       \
+    return emulator::atomic(address, [=](T old) -> T { return updated; }); \
+  }
 
 EMULATOR_ATOMIC(atomicAdd, old + value)
 EMULATOR_ATOMIC(atomicSub, old - value)
@@ -91,7 +91,7 @@ EMULATOR_ATOMIC(atomicXor, old ^ value)
 
 template <class T>
 T atomicCAS(T* address, emulator::Converted<T> expected, emulator::Converted<T> value) {
-    return emulator::atomic(address, [=](T old) { return old == expected ? value : old; });
+  return emulator::atomic(address, [=](T old) { return old == expected ? value : old; });
 }
 
 // Every store is visible at once, so a fence only has to hold back the compiler.
@@ -102,19 +102,23 @@ inline void __nanosleep(unsigned) { emulator::poll(); }
 [[noreturn]] inline void __trap() { emulator::fault("the kernel trapped"); }
 
 inline void __builtin_assume(bool holds) {
-    if (!holds) emulator::fault("an assumption given to __builtin_assume is false");
+  if (!holds) emulator::fault("an assumption given to __builtin_assume is false");
 }
 
 template <class A, class B, class T = std::common_type_t<A, B>>
 T min(A a, B b) {
-    if constexpr (std::is_floating_point_v<T>) return std::fmin(T(a), T(b));
-    else return T(a) < T(b) ? T(a) : T(b);
+  if constexpr (std::is_floating_point_v<T>)
+    return std::fmin(T(a), T(b));
+  else
+    return T(a) < T(b) ? T(a) : T(b);
 }
 
 template <class A, class B, class T = std::common_type_t<A, B>>
 T max(A a, B b) {
-    if constexpr (std::is_floating_point_v<T>) return std::fmax(T(a), T(b));
-    else return T(a) < T(b) ? T(b) : T(a);
+  if constexpr (std::is_floating_point_v<T>)
+    return std::fmax(T(a), T(b));
+  else
+    return T(a) < T(b) ? T(b) : T(a);
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
@@ -126,18 +130,18 @@ inline int __clzll(long long bits) { return bits == 0 ? 64 : __builtin_clzll(bit
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 
 inline unsigned __brev(unsigned bits) {
-    unsigned reversed = 0;
-    for (int bit = 0; bit < 32; ++bit) reversed |= (bits >> bit & 1) << (31 - bit);
-    return reversed;
+  unsigned reversed = 0;
+  for (int bit = 0; bit < 32; ++bit) reversed |= (bits >> bit & 1) << (31 - bit);
+  return reversed;
 }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
-    const uint64_t bytes = uint64_t{high} << 32 | low;
-    unsigned picked = 0;
-    for (int byte = 0; byte < 4; ++byte) {
-        picked |= (bytes >> 8 * (selectors >> 4 * byte & 7) & 0xff) << 8 * byte;
-    }
-    return picked;
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  unsigned picked = 0;
+  for (int byte = 0; byte < 4; ++byte) {
+    picked |= (bytes >> 8 * (selectors >> 4 * byte & 7) & 0xff) << 8 * byte;
+  }
+  return picked;
 }
 
 inline float __fmaf_rn(float a, float b, float c) { return std::fma(a, b, c); }

@@ -13,26 +13,26 @@ enum class Space : uint32_t { kAny, kGlobal, kShared };
 
 // An instruction that several threads execute together, and where the kernel calls it.
 struct Instruction {
-    const char* name;
-    const char* file;
-    uint32_t line;
-    // PTX's `.aligned`: every thread must come from the same line.
-    bool aligned;
+  const char* name;
+  const char* file;
+  uint32_t line;
+  // PTX's `.aligned`: every thread must come from the same line.
+  bool aligned;
 };
 
 // The `size` consecutive threads round the caller, or the whole block if `size` is 0.
 struct Team {
-    uint32_t size;
-    // Which lanes of each warp take part.
-    uint32_t mask;
+  uint32_t size;
+  // Which lanes of each warp take part.
+  uint32_t mask;
 };
 
 // Kinds of asynchronous work. Each thread commits and waits for each kind separately.
 enum class Queue : uint32_t { kCpAsync };
 
 struct Work {
-    void (*run)(const void* state);
-    alignas(8) unsigned char state[56];
+  void (*run)(const void* state);
+  alignas(8) unsigned char state[56];
 };
 
 constexpr uint32_t kAllLanes = 0xffffffff;
@@ -65,19 +65,19 @@ void enqueue(Queue queue, const Work& work);
 // thread i of the team passed. Check addresses before this, so that a fault names its thread.
 template <auto Function, class Operand>
 void meet(Instruction instruction, Team team, Operand& operand) {
-    meet_untyped(instruction, team, &operand, [](void* const* operands, Team team) {
-        Function(reinterpret_cast<Operand* const*>(operands), team);
-    });
+  meet_untyped(instruction, team, &operand, [](void* const* operands, Team team) {
+    Function(reinterpret_cast<Operand* const*>(operands), team);
+  });
 }
 
 // Runs `lambda` only when this thread has committed it and then waits for it.
 template <class Lambda>
 void defer(Queue queue, Lambda lambda) {
-    static_assert(std::is_trivially_copyable_v<Lambda> && alignof(Lambda) <= alignof(Work));
-    static_assert(sizeof(Lambda) <= sizeof(Work::state));
-    Work work{[](const void* state) { (*static_cast<const Lambda*>(state))(); }, {}};
-    __builtin_memcpy(work.state, &lambda, sizeof(Lambda));
-    enqueue(queue, work);
+  static_assert(std::is_trivially_copyable_v<Lambda> && alignof(Lambda) <= alignof(Work));
+  static_assert(sizeof(Lambda) <= sizeof(Work::state));
+  Work work{[](const void* state) { (*static_cast<const Lambda*>(state))(); }, {}};
+  __builtin_memcpy(work.state, &lambda, sizeof(Lambda));
+  enqueue(queue, work);
 }
 
 // Closes a group of deferred work, even an empty one.

@@ -52,9 +52,9 @@ namespace emulator {
 
 // src/host_library.rs mirrors this.
 struct Entry {
-    void (*call)(const void* const* arguments);
-    size_t parameter_count;
-    const size_t* parameter_sizes;
+  void (*call)(const void* const* arguments);
+  size_t parameter_count;
+  const size_t* parameter_sizes;
 };
 
 template <auto Kernel>
@@ -62,23 +62,24 @@ struct Signature;
 
 template <class... Parameters, void (*Kernel)(Parameters...)>
 struct Signature<Kernel> {
-    static constexpr size_t kSizes[] = {sizeof(Parameters)..., 0};
+  static constexpr size_t kSizes[] = {sizeof(Parameters)..., 0};
 
-    template <size_t... Index>
-    EMULATOR_UNCHECKED static void unpack(const void* const* arguments, std::index_sequence<Index...>) {
-        Kernel(*static_cast<const Parameters*>(arguments[Index])...);
-    }
+  template <size_t... Index>
+  EMULATOR_UNCHECKED static void unpack(const void* const* arguments,
+                                        std::index_sequence<Index...>) {
+    Kernel(*static_cast<const Parameters*>(arguments[Index])...);
+  }
 
-    static void call(const void* const* arguments) {
-        unpack(arguments, std::index_sequence_for<Parameters...>());
-    }
+  static void call(const void* const* arguments) {
+    unpack(arguments, std::index_sequence_for<Parameters...>());
+  }
 
-    static constexpr Entry kEntry{call, sizeof...(Parameters), kSizes};
+  static constexpr Entry kEntry{call, sizeof...(Parameters), kSizes};
 };
 
 }  // namespace emulator
 
 // src/host_build.rs writes one of these for each kernel of the fatbin.
-#define EMULATOR_ENTRY(name)                                                                     \
-    extern "C" __attribute__((visibility("default"))) const emulator::Entry emulator_entry_##name = \
-        emulator::Signature<name>::kEntry;
+#define EMULATOR_ENTRY(name)                                                                      \
+  extern "C" __attribute__((visibility("default"))) const emulator::Entry emulator_entry_##name = \
+      emulator::Signature<name>::kEntry;

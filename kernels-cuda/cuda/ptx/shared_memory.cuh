@@ -7,10 +7,10 @@ namespace sparse::ptx {
 template <class T>
 __device__ __forceinline__ T* dynamic_shared() {
 #ifdef SPARSE_EMULATOR
-    return static_cast<T*>(emulator::dynamic_shared());
+  return static_cast<T*>(emulator::dynamic_shared());
 #else
-    extern __shared__ __align__(1024) unsigned char bytes[];
-    return reinterpret_cast<T*>(bytes);
+  extern __shared__ __align__(1024) unsigned char bytes[];
+  return reinterpret_cast<T*>(bytes);
 #endif
 }
 

@@ -108,7 +108,12 @@ macro_rules! copies {
         }
 
         #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $on_stream(to: usize, from: usize, size: usize, stream: Handle) -> Status {
+        pub unsafe extern "C" fn $on_stream(
+            to: usize,
+            from: usize,
+            size: usize,
+            stream: Handle,
+        ) -> Status {
             let (to, from) = (End::$to(to), End::$from(from));
             // SAFETY: `cuda.h` asks the same of the caller.
             unsafe { copy(stringify!($on_stream), to, from, size, Some(stream)) }
@@ -158,7 +163,12 @@ macro_rules! fills {
         }
 
         #[unsafe(no_mangle)]
-        pub extern "C" fn $on_stream(address: usize, value: $element, count: usize, stream: Handle) -> Status {
+        pub extern "C" fn $on_stream(
+            address: usize,
+            value: $element,
+            count: usize,
+            stream: Handle,
+        ) -> Status {
             fill(stringify!($on_stream), address, value, count, stream)
         }
     )*};

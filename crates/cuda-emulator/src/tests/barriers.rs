@@ -72,3 +72,18 @@ fn warp_functions_respect_widths_and_masks() {
         }
     }
 }
+
+#[test]
+fn a_model_can_span_a_warpgroup() {
+    let rig = Rig::new(256, 1, 256);
+    assert_eq!(rig.result("reverse_in_warpgroups", 256), Vec::from_iter((0..256).map(|i| i ^ 127)));
+    let expected = ["thread (128, 0, 0): it waits at reverse", "thread (200, 0, 0) exited"];
+    fails(rig.run("reverse_in_warpgroups", 200), LaunchFailed, &expected);
+}
+
+#[test]
+fn bit_functions_match_cudas_even_at_zero() {
+    let result = |bits| Rig::new(6, 1, 1).result("bit_functions", bits);
+    assert_eq!(result(0), [0, 0, 32, 0, 0x0055_0088, 0]);
+    assert_eq!(result(0x0100_2230), [5, 5, 7, 0x0C44_0080, 0x3055_2288, 0x0010_0223]);
+}
