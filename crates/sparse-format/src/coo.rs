@@ -108,5 +108,5 @@ pub(crate) fn compress<T: Element>(
         sorted_values[*next as usize] = value;
         *next += 1;
     }
-    Ok(Csr::from_bounded(CsrPattern { shape, offsets, columns: sorted_columns }, sorted_values))
+    Csr::from_bounded(CsrPattern { shape, offsets, columns: sorted_columns }, sorted_values)
 }

@@ -27,42 +27,50 @@ impl<T: Element> Csr<T> {
         let pattern = CsrPattern { shape: shape.into(), offsets, columns };
         pattern.check_bounds()?;
         check_length("values", pattern.nnz(), values.len())?;
-        Ok(Self::from_bounded(pattern, values))
+        Self::from_bounded(pattern, values)
     }
 
     /// Takes a pattern that is within bounds, but whose rows may be in any order.
-    pub(crate) fn from_bounded(pattern: CsrPattern, values: Vec<T>) -> Self {
+    pub(crate) fn from_bounded(pattern: CsrPattern, values: Vec<T>) -> Result<Self, FormatError> {
         let mut csr = Self { pattern, values };
-        let is_canonical = |row: &usize| csr.row(*row).0.is_sorted_by(|left, right| left < right);
-        if let Some(row) = (0..csr.shape().rows()).find(|row| !is_canonical(row)) {
-            csr.sort_and_merge_from(row);
+        if let Some(row) = csr.pattern.first_unordered_row() {
+            csr.sort_and_merge_from(row)?;
         }
-        csr
+        Ok(csr)
     }
 
-    fn sort_and_merge_from(&mut self, first_row: usize) {
+    /// Takes a pattern that already holds every invariant, and a value for each of its entries.
+    pub(crate) fn from_canonical(pattern: CsrPattern, values: Vec<T>) -> Self {
+        debug_assert!(pattern.check_bounds().is_ok() && pattern.first_unordered_row().is_none());
+        Self { pattern, values }
+    }
+
+    fn sort_and_merge_from(&mut self, first_row: usize) -> Result<(), FormatError> {
+        let longest = self.pattern.row_lengths().skip(first_row).max().unwrap_or(0);
+        // A key is a column, then a place in the row. That keeps duplicates in order without a
+        // stable sort, which would abort if it could not allocate.
+        let (mut keys, mut given) = (zeroed::<u64>(longest)?, zeroed::<T>(longest)?);
         let CsrPattern { offsets, columns, .. } = &mut self.pattern;
-        let mut entries = Vec::new();
         let mut start = offsets[first_row] as usize;
         let mut kept = start;
         for offset in &mut offsets[first_row + 1..] {
             let end = *offset as usize;
-            entries.clear();
-            entries.extend((start..end).map(|entry| (columns[entry], self.values[entry])));
-            entries.sort_by_key(|&(col, _)| col);
-            for equal in entries.chunk_by(|left, right| left.0 == right.0) {
-                let (col, first) = equal[0];
-                columns[kept] = col;
-                self.values[kept] = match &equal[1..] {
-                    [] => first,
-                    rest => T::narrow(rest.iter().fold(first.widen(), |sum, e| sum + e.1.widen())),
-                };
+            let keys = &mut keys[..end - start];
+            given[..end - start].copy_from_slice(&self.values[start..end]);
+            for (place, (key, &col)) in keys.iter_mut().zip(&columns[start..end]).enumerate() {
+                *key = (u64::from(col) << 32) | place as u64;
+            }
+            keys.sort_unstable();
+            for equal in keys.chunk_by(|left, right| left >> 32 == right >> 32) {
+                columns[kept] = (equal[0] >> 32) as u32;
+                self.values[kept] = sum_duplicates(equal, |&key| given[key as u32 as usize]);
                 kept += 1;
             }
             (start, *offset) = (end, kept as u32);
         }
         columns.truncate(kept);
         self.values.truncate(kept);
+        Ok(())
     }
 
     /// The dimensions.
@@ -129,5 +137,14 @@ impl<T: Element> Csr<T> {
             rows[self.pattern.row_range(row)].fill(row as u32);
         }
         compress(self.shape().transposed(), &self.pattern.columns, &rows, &self.values)
+    }
+}
+
+/// Adds up, in order and with one rounding, the entries at a position. A lone one keeps its bits.
+pub(crate) fn sum_duplicates<E, T: Element>(entries: &[E], value: impl Fn(&E) -> T) -> T {
+    let first = value(&entries[0]);
+    match &entries[1..] {
+        [] => first,
+        rest => T::narrow(rest.iter().fold(first.widen(), |sum, e| sum + value(e).widen())),
     }
 }

@@ -62,8 +62,32 @@ impl FromStr for Dtype {
 }
 
 mod private {
-    pub trait Sealed {}
+    pub trait Sealed {
+        type OrderKey: Copy + Ord + num_traits::Signed;
+
+        /// An integer that sorts like the value, and whose magnitude sorts like the value's. Both
+        /// zeros give 0, and every NaN gives one key, above that of infinity.
+        fn order_key(self) -> Self::OrderKey;
+    }
 }
+
+macro_rules! float_order {
+    ($($type:ty => $key:ty),*) => {$(
+        impl private::Sealed for $type {
+            type OrderKey = $key;
+
+            #[inline(always)]
+            fn order_key(self) -> $key {
+                const NAN: $key = <$type>::INFINITY.to_bits() as $key + 1;
+                let bits = self.to_bits() as $key;
+                let magnitude = (bits & <$key>::MAX).min(NAN);
+                if (bits < 0) & (magnitude < NAN) { -magnitude } else { magnitude }
+            }
+        }
+    )*};
+}
+
+float_order!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
 /// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`].
 pub trait Element:
@@ -93,8 +117,6 @@ pub trait Real: Element<Accumulator = Self> + num_traits::Num + num_traits::NumA
 
 macro_rules! real {
     ($type:ty, $dtype:ident) => {
-        impl private::Sealed for $type {}
-
         impl Real for $type {}
 
         impl Element for $type {
@@ -126,8 +148,6 @@ macro_rules! real {
 
 macro_rules! sixteen_bit {
     ($type:ty, $dtype:ident) => {
-        impl private::Sealed for $type {}
-
         impl Element for $type {
             type Accumulator = f32;
             const DTYPE: Dtype = Dtype::$dtype;

@@ -1,6 +1,8 @@
 //! Why a matrix could not be built or converted.
 
-use crate::{Format, MAX_EXTENT, Shape};
+use std::ops::Range;
+
+use crate::{Dtype, Format, MAX_EXTENT, Shape};
 
 /// Why a matrix could not be built or converted. Indices count from zero.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,6 +30,45 @@ pub enum FormatError {
     #[error("{format} would pad {nnz} entries to {stored}, which take {bytes} bytes; use csr")]
     #[non_exhaustive]
     TooMuchPadding { format: Format, nnz: usize, stored: usize, bytes: usize },
+    #[error("expected {expected} {what}, but got {found}")]
+    #[non_exhaustive]
+    WrongShape { what: &'static str, expected: Shape, found: Shape },
+    #[error("2:4 needs a multiple of 4 columns, but there are {cols}")]
+    #[non_exhaustive]
+    PartialGroup { cols: usize },
+    #[error(
+        "the matrix is not 2:4: row {row} has {count} entries in group {group} (columns {} to {})",
+        4 * group,
+        4 * group + 3
+    )]
+    #[non_exhaustive]
+    CrowdedGroup { row: usize, group: usize, count: usize },
+    #[error("row {row}, group {group} has the mask {mask:#06b}, which must have two bits set")]
+    #[non_exhaustive]
+    GroupMask { row: usize, group: usize, mask: u32 },
+    #[error("row {row}, group {group} has the mask {mask:#06b}, but lies past the {cols} columns")]
+    #[non_exhaustive]
+    MaskPastEnd { row: usize, group: usize, mask: u32, cols: usize },
+    #[error("row {row}, group {group} has the index {index:#x}, which is not two rising positions")]
+    #[non_exhaustive]
+    GroupIndex { row: usize, group: usize, index: u8 },
+    #[error("CUTLASS order needs 16-bit elements and multiples of 32, not {dtype} and {shape}")]
+    #[non_exhaustive]
+    NoCutlassOrder { shape: Shape, dtype: Dtype },
+    #[error("counting in blocks, {0}")]
+    Blocks(Box<FormatError>),
+    #[error("the density must be from 0 to 1, not {density}")]
+    #[non_exhaustive]
+    Density { density: String },
+    #[error("the block stream is cut short after {len} words")]
+    #[non_exhaustive]
+    StreamTruncated { len: usize },
+    #[error("word {word} of the block stream is {what} {position}, which must be in {allowed:?}")]
+    #[non_exhaustive]
+    StreamPosition { word: usize, what: &'static str, position: usize, allowed: Range<usize> },
+    #[error("the block stream lists block row {block_row}, but gives it no blocks")]
+    #[non_exhaustive]
+    StreamEmptyRow { block_row: usize },
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },

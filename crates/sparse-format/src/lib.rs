@@ -13,26 +13,33 @@
 
 #![forbid(unsafe_code)]
 
+mod bsr;
 mod coo;
 mod csr;
+mod dense;
 mod element;
 mod error;
 mod format;
+mod matrix;
 mod memory;
 mod pattern;
 mod product;
 mod sample;
 mod sell;
 mod shape;
+mod two_four;
 
+pub use bsr::{BlockStream, Bsr, StreamRow, StreamWords, WorkItem};
 pub use coo::Coo;
 pub use csr::Csr;
 pub use element::{Dtype, Element, Real};
 pub use error::FormatError;
 pub use format::Format;
 pub use half::{bf16, f16};
+pub use matrix::Matrix;
 pub use pattern::CsrPattern;
 pub use product::{Activation, OperandError, Product};
 pub use sample::Sample;
 pub use sell::Sell;
 pub use shape::{MAX_EXTENT, Shape};
+pub use two_four::{Indices, Masks, TwoFour};

@@ -52,6 +52,13 @@ impl CsrPattern {
         self.offsets.windows(2).map(|span| (span[1] - span[0]) as usize)
     }
 
+    /// The first row whose columns do not strictly increase, in a pattern still being built.
+    pub(crate) fn first_unordered_row(&self) -> Option<usize> {
+        let rises =
+            |row| self.columns[self.row_range(row)].is_sorted_by(|left, right| left < right);
+        (0..self.shape.rows()).find(|&row| !rises(row))
+    }
+
     /// Checks all but the order of the columns within a row.
     pub(crate) fn check_bounds(&self) -> Result<(), FormatError> {
         let Self { shape, offsets, columns } = self;

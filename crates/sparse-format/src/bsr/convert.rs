@@ -1,0 +1,131 @@
+//! Between BSR and CSR, dense storage and the transpose. Values are only ever moved.
+
+use super::{block_grid, row_pieces, span, stored_count};
+use crate::memory::{check_padding, zeroed};
+use crate::{Bsr, Csr, CsrPattern, Element, Format, FormatError};
+
+impl<T: Element> Bsr<T> {
+    /// Stores every block that has an entry, filled out with zeros.
+    ///
+    /// # Errors
+    /// If `block_size` is zero, or the zeros would make the matrix both ten times larger and over
+    /// 256 MiB.
+    pub fn from_csr(csr: &Csr<T>, block_size: usize) -> Result<Self, FormatError> {
+        let shape = csr.shape();
+        let grid = block_grid(shape, block_size)?;
+        let divisor = block_size as u32;
+        let columns_of = |block_row| {
+            let (rows, all) = (span(block_row, block_size, shape.rows()), csr.pattern());
+            &all.columns[all.offsets[rows.start] as usize..all.offsets[rows.end] as usize]
+        };
+
+        // For each block column, one more than the number of the last block met in it. So that
+        // block lies in the current block row if this is above the row's offset.
+        let mut latest = zeroed::<u32>(grid.cols())?;
+        let mut offsets = zeroed::<u32>(grid.rows() + 1)?;
+        let mut count = 0;
+        for block_row in 0..grid.rows() {
+            for &col in columns_of(block_row) {
+                let latest = &mut latest[(col / divisor) as usize];
+                if *latest <= offsets[block_row] {
+                    count += 1;
+                    *latest = count;
+                }
+            }
+            offsets[block_row + 1] = count;
+        }
+        let stored = stored_count(count as usize, block_size);
+        check_padding(Format::Bsr(block_size), csr.nnz(), stored, size_of::<T>())?;
+
+        latest = zeroed(grid.cols())?;
+        let mut columns = zeroed::<u32>(count as usize)?;
+        let mut values = zeroed(stored)?;
+        for (block_row, &start) in offsets[..grid.rows()].iter().enumerate() {
+            let mut end = start;
+            for block_col in columns_of(block_row).iter().map(|col| col / divisor) {
+                if latest[block_col as usize] <= start {
+                    columns[end as usize] = block_col;
+                    end += 1;
+                    latest[block_col as usize] = end;
+                }
+            }
+            let found = &mut columns[start as usize..end as usize];
+            found.sort_unstable();
+            found.iter().zip(start..).for_each(|(&col, block)| latest[col as usize] = block + 1);
+            for (within, row) in span(block_row, block_size, shape.rows()).enumerate() {
+                let (row_columns, row_values) = csr.row(row);
+                for (&col, &value) in row_columns.iter().zip(row_values) {
+                    let block = latest[(col / divisor) as usize] as usize - 1;
+                    let line = block * block_size + within;
+                    values[line * block_size + (col % divisor) as usize] = value;
+                }
+            }
+        }
+        let pattern = CsrPattern { shape: grid, offsets, columns };
+        Ok(Self { shape, block_size, pattern, values })
+    }
+
+    /// Converts, with an entry at every stored position inside the matrix.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
+        let (shape, nnz) = (self.shape, self.nnz());
+        let mut offsets = zeroed(shape.rows() + 1)?;
+        let (mut columns, mut values) = (zeroed(nnz)?, zeroed(nnz)?);
+        let mut entry = 0;
+        for row in 0..shape.rows() {
+            for (cols, start) in row_pieces(&self.pattern, self.block_size, shape.cols(), row) {
+                for (col, &value) in cols.zip(&self.values[start..]) {
+                    (columns[entry], values[entry]) = (col as u32, value);
+                    entry += 1;
+                }
+            }
+            offsets[row + 1] = entry as u32;
+        }
+        Ok(Csr::from_canonical(CsrPattern { shape, offsets, columns }, values))
+    }
+
+    /// Every element, row-major, with +0 outside the blocks.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn to_dense(&self) -> Result<Vec<T>, FormatError> {
+        let width = self.shape.cols();
+        let mut dense = zeroed(self.shape.rows().saturating_mul(width))?;
+        for (row, line) in dense.chunks_exact_mut(width.max(1)).enumerate() {
+            for (cols, start) in row_pieces(&self.pattern, self.block_size, width, row) {
+                let stored = &self.values[start..start + cols.len()];
+                line[cols].copy_from_slice(stored);
+            }
+        }
+        Ok(dense)
+    }
+
+    /// The transpose, with the same block size.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn transposed(&self) -> Result<Self, FormatError> {
+        let (grid, size) = (self.pattern.shape, self.block_size);
+        // Slot `col + 1` holds the column's count, then its start, and after the scatter its end.
+        let mut offsets = zeroed::<u32>(grid.cols() + 1)?;
+        self.pattern.columns.iter().for_each(|&col| offsets[col as usize + 1] += 1);
+        offsets.iter_mut().fold(0, |start, offset| start + std::mem::replace(offset, start));
+        let (mut columns, mut values) = (zeroed(self.pattern.nnz())?, zeroed(self.values.len())?);
+        for block_row in 0..grid.rows() {
+            for block in self.pattern.row_range(block_row) {
+                let next = &mut offsets[self.pattern.columns[block] as usize + 1];
+                columns[*next as usize] = block_row as u32;
+                let source = &self.values[block * size * size..][..size * size];
+                let target = &mut values[*next as usize * size * size..][..size * size];
+                for (col, line) in target.chunks_exact_mut(size).enumerate() {
+                    line.iter_mut().enumerate().for_each(|(row, v)| *v = source[row * size + col]);
+                }
+                *next += 1;
+            }
+        }
+        let pattern = CsrPattern { shape: grid.transposed(), offsets, columns };
+        Ok(Self { shape: self.shape.transposed(), block_size: size, pattern, values })
+    }
+}
