@@ -18,7 +18,7 @@ using namespace sparse;
 #define ENTRY_POINT(name, T, kernel, min_blocks, ...)                        \
   extern "C" __global__ void __launch_bounds__(kernel::kThreads, min_blocks) \
       spmv_##name##_##T(kernel::Args<T> args) {                              \
-    kernel::run<__VA_ARGS__>(args);                                          \
+    if (!args.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);       \
   }
 
 #define ENTRY_POINTS(T)                                                      \

@@ -1,6 +1,6 @@
 //! What can go wrong on the CPU.
 
-use sparse_format::OperandError;
+use sparse_format::{Dtype, Format, OperandError, Shape};
 
 /// Why a product was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,6 +9,15 @@ use sparse_format::OperandError;
 pub enum CpuError {
     #[error(transparent)]
     Operand(#[from] OperandError),
+    #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
+    #[non_exhaustive]
+    WrongKernel { kernel: &'static str, format: Format, dtype: Dtype },
+    #[error("the matrix was not laid out for the kernel {kernel}")]
+    #[non_exhaustive]
+    KernelNotPrepared { kernel: &'static str },
+    #[error("the matrix is {matrix}, but its mask is {mask}")]
+    #[non_exhaustive]
+    MaskShape { matrix: Shape, mask: Shape },
     #[error("the product needs {needed} bytes of scratch, but was given {found}")]
     #[non_exhaustive]
     ScratchTooSmall { needed: usize, found: usize },

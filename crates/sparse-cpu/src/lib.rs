@@ -7,20 +7,21 @@
 //! use sparse_format::{Csr, Product};
 //!
 //! let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
-//! for &kernel in Kernel::all() {
-//!     let matrix = CpuMatrix::new(&Cpu::new(), a.clone(), kernel);
-//!     let mut y = [0.0; 2];
-//!     matrix.multiply(Product::new(&[1.0, 1.0], &mut y), &mut matrix.scratch(1)?)?;
-//!     assert_eq!(y, [3.0, 3.0]);
-//! }
+//! let kernel = Kernel::all().find(|kernel| kernel.name() == "sell-8").unwrap();
+//! let a = CpuMatrix::new(&Cpu::new(), &a.into(), &[kernel])?;
+//! let mut y = [0.0; 2];
+//! a.multiply(kernel, Product::new(&[1.0, 1.0], &mut y), &mut a.scratch(1)?)?;
+//! assert_eq!(y, [3.0, 3.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod blocks;
 mod cpu;
 mod csr;
 mod error;
 mod kernel;
 mod matrix;
+mod output;
 mod partition;
 mod pool;
 pub mod reference;
@@ -28,6 +29,7 @@ mod scratch;
 mod sell;
 mod simd;
 mod spmv;
+mod two_four;
 
 pub use cpu::Cpu;
 pub use error::CpuError;

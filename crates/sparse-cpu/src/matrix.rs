@@ -2,38 +2,78 @@
 
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Product, Shape};
+use num_traits::Zero;
+use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
+use tile_layout::{AsDense, DenseRef};
 
-use crate::kernel::Prepared;
+use crate::kernel::{Prepared, prepare};
 use crate::{Cpu, CpuError, Kernel, Scratch};
 
-/// A matrix converted for one kernel, with its work divided among threads.
+/// A matrix laid out for some kernels, with its work divided among threads.
 pub struct CpuMatrix<T: Element> {
+    cpu: Cpu,
     shape: Shape,
-    kernel: Kernel,
-    prepared: Box<dyn Prepared<T>>,
+    stored: usize,
+    layouts: Vec<Layout<T>>,
+    /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
+    mask: Option<Box<dyn Prepared<T>>>,
 }
 
+/// One copy of the matrix, and the kernels that read it.
+type Layout<T> = (Vec<Kernel>, Box<dyn Prepared<T>>);
+
 impl<T: Element> CpuMatrix<T> {
-    /// Converts and partitions.
-    pub fn new(cpu: &Cpu, csr: impl Into<Arc<Csr<T>>>, kernel: Kernel) -> Self {
-        let csr = csr.into();
-        Self { shape: csr.shape(), kernel, prepared: kernel.prepare(cpu, csr) }
+    /// Lays a matrix out for each of `kernels`. Sliced ELL is packed from CSR.
+    ///
+    /// # Errors
+    /// If a kernel does not take this matrix.
+    pub fn new(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, CpuError> {
+        let (format, dtype) = (matrix.format(), T::DTYPE);
+        let takes = |kernel: &Kernel| {
+            kernel.supports(format, dtype)
+                || (format, kernel.format()) == (Format::Csr, Format::Sell)
+        };
+        if let Some(kernel) = kernels.iter().find(|kernel| !takes(kernel)) {
+            return Err(CpuError::WrongKernel { kernel: kernel.name(), format, dtype });
+        }
+        let methods = kernels.chunk_by(|left, right| left.method == right.method);
+        let layouts =
+            methods.map(|kernels| (kernels.to_vec(), prepare(cpu, matrix, kernels))).collect();
+        let (shape, stored) = (matrix.shape(), matrix.values().len());
+        Ok(Self { cpu: cpu.clone(), shape, stored, layouts, mask: None })
     }
 
-    /// The kernel it was made for.
-    pub fn kernel(&self) -> Kernel {
-        self.kernel
+    /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
+    /// an infinity, the product is that of `exact`, the same matrix without them.
+    ///
+    /// # Errors
+    /// If `exact` has another shape.
+    pub fn masked_by(self, exact: Arc<Csr<T>>) -> Result<Self, CpuError> {
+        if exact.shape() != self.shape {
+            return Err(CpuError::MaskShape { matrix: self.shape, mask: exact.shape() });
+        }
+        Ok(Self { mask: Some(prepare(&self.cpu, &exact.into(), &[Kernel::CSR_WIDE])), ..self })
     }
 
-    /// The bytes of the matrix that one product reads.
-    pub fn bytes(&self) -> usize {
-        self.prepared.bytes()
+    /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
+    pub fn bytes(&self, kernel: Kernel) -> Option<usize> {
+        self.layout_for(kernel).ok().map(|prepared| prepared.bytes(kernel))
     }
 
-    /// The threads that a product of this width uses. A small one stays on the caller's.
-    pub fn threads(&self, width: usize) -> usize {
-        self.prepared.threads(width)
+    /// Replaces the values with these, in the order of the matrix given to `new`.
+    ///
+    /// Returns false, having changed nothing, if the layout depends on the values, as a CSR
+    /// matrix's or a masked one's does. The matrix must then be made anew.
+    ///
+    /// # Errors
+    /// If `values` is not a contiguous vector of the right length.
+    pub fn set_values(&mut self, values: &(impl AsDense<T> + ?Sized)) -> Result<bool, CpuError> {
+        let values = values.as_dense();
+        OperandError::check_vector("values", self.stored, values.layout())?;
+        Ok(match (self.layouts.as_mut_slice(), &self.mask, values.column_slice(0)) {
+            ([(_, prepared)], None, Some(values)) => prepared.set_values(values),
+            _ => false,
+        })
     }
 
     /// Working memory for products up to this width.
@@ -41,34 +81,63 @@ impl<T: Element> CpuMatrix<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn scratch(&self, width: usize) -> Result<Scratch, CpuError> {
-        Scratch::new(self.prepared.scratch_bytes(width))
+        Scratch::new(self.scratch_bytes(width))
     }
 
     /// Whether `scratch` is large enough for a product of this width.
     pub fn fits(&self, scratch: &Scratch, width: usize) -> bool {
-        scratch.bytes() >= self.prepared.scratch_bytes(width)
+        scratch.bytes() >= self.scratch_bytes(width)
     }
 
     /// Computes the product, without allocating.
     ///
     /// # Errors
-    /// If the operands do not fit the matrix, or the scratch is too small. Y is then untouched.
-    pub fn multiply(&self, product: Product<'_, T>, scratch: &mut Scratch) -> Result<(), CpuError> {
+    /// If the kernel or the operands do not fit the matrix, or the scratch is too small. Y is then
+    /// untouched.
+    pub fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, T>,
+        scratch: &mut Scratch,
+    ) -> Result<(), CpuError> {
+        let prepared = self.layout_for(kernel)?;
         product.check(self.shape)?;
-        let (needed, found) = (self.prepared.scratch_bytes(product.width()), scratch.bytes());
-        if found < needed {
-            return Err(CpuError::ScratchTooSmall { needed, found });
+        scratch.check(self.scratch_bytes(product.width()))?;
+        if product.y().layout().is_empty() {
+            return Ok(());
         }
-        if !product.y().layout().is_empty() {
-            // SAFETY: the operands were checked just above.
-            unsafe { self.prepared.multiply(product, scratch) };
-        }
+        let (prepared, kernel) = match &self.mask {
+            Some(exact) if !is_finite(product.x()) => (&**exact, Kernel::CSR_WIDE),
+            _ => (prepared, kernel),
+        };
+        // SAFETY: the kernel, operands and scratch were checked just above.
+        unsafe { prepared.multiply(kernel, product, scratch) };
         Ok(())
     }
+
+    fn layout_for(&self, kernel: Kernel) -> Result<&dyn Prepared<T>, CpuError> {
+        let layout = self.layouts.iter().find(|(kernels, _)| kernels.contains(&kernel));
+        Ok(&*layout.ok_or(CpuError::KernelNotPrepared { kernel: kernel.name() })?.1)
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let all = self.layouts.iter().map(|(_, prepared)| prepared).chain(&self.mask);
+        all.map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
+    }
+}
+
+fn is_finite<T: Element>(x: DenseRef<'_, T>) -> bool {
+    let x = if x.layout().cols() > 1 && x.layout().col_stride() == 1 { x.transposed() } else { x };
+    // A fold, because a loop that can stop early does not vectorise.
+    let keep = |finite: bool, value: &T| finite & (value.widen() * Zero::zero()).is_zero();
+    (0..x.layout().cols()).all(|col| match x.column_slice(col) {
+        Some(column) => column.iter().fold(true, keep),
+        None => (0..x.layout().rows()).filter_map(|row| x.get(row, col)).fold(true, keep),
+    })
 }
 
 impl<T: Element> std::fmt::Debug for CpuMatrix<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "CpuMatrix({} {} for {})", self.shape, T::DTYPE, self.kernel.name())
+        write!(f, "CpuMatrix({} of {})", self.shape, T::DTYPE)
     }
 }

@@ -6,7 +6,7 @@ use sparse_format::CsrPattern;
 
 /// What a row costs beyond its entries, in entries.
 const ROW_COST: usize = 2;
-/// Below this cost a thread's share takes less time than handing it over (`criterion spmv/small`).
+/// Below this cost a thread's share takes less time than handing it over (`cargo bench -- threads`).
 const MIN_THREAD_COST: usize = 6_000;
 /// Tasks beyond one a thread let a fast thread help a slow one, but each costs a little.
 const MIN_TASK_COST: usize = 24_000;

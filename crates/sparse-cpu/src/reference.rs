@@ -1,12 +1,13 @@
 //! The plain `f64` product that every kernel is checked against.
 
-use sparse_format::{Csr, Dtype, Element, OperandError, Product};
+use sparse_format::{Activation, Csr, Dtype, Element, OperandError, Product};
 use tile_layout::{DenseLayout, DenseRef};
 
 /// What a product should give, and how far rounding may take a right result from it.
 #[derive(Clone, Debug)]
 pub struct Expected {
     dtype: Dtype,
+    activation: Activation,
     layout: DenseLayout,
     elements: Vec<Exact>,
 }
@@ -36,6 +37,7 @@ impl Expected {
         product.check(a.shape())?;
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
         let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
+        let activation = product.activation();
         let exact = |(row, col)| {
             let (columns, values) = a.row(row);
             let (mut sum, mut magnitude) = (0.0, 0.0);
@@ -44,10 +46,21 @@ impl Expected {
                 (sum, magnitude) = (sum + term, magnitude + term.abs());
             }
             let old = if beta == 0.0 { 0.0 } else { beta * element(product.y(), row, col) };
-            let magnitude = alpha.abs() * magnitude + old.abs();
-            Exact { value: alpha * sum + old, magnitude, terms: columns.len() }
+            let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
+            let bias = product.bias().map_or(0.0, |bias| element(bias, row, 0));
+            let magnitude = scale.abs() * magnitude + old.abs() + bias.abs();
+            Exact {
+                value: activate(activation, scale * sum + old + bias),
+                magnitude,
+                terms: columns.len(),
+            }
         };
-        Ok(Self { dtype: T::DTYPE, layout, elements: positions(layout).map(exact).collect() })
+        Ok(Self {
+            dtype: T::DTYPE,
+            activation,
+            layout,
+            elements: positions(layout).map(exact).collect(),
+        })
     }
 
     /// Y, row after row.
@@ -74,7 +87,7 @@ impl Expected {
             }
             let over = |scale: f64| if error.is_finite() { error / scale } else { error };
             worst.relative = worst.relative.max(over(exact.magnitude));
-            let share_of_bound = over(precision.bound(exact));
+            let share_of_bound = over(precision.bound(exact, self.activation));
             if share_of_bound > worst.share_of_bound {
                 (worst.share_of_bound, worst.position) = (share_of_bound, (row, col));
             }
@@ -128,12 +141,25 @@ impl Precision {
         Self { sum, result }
     }
 
-    /// Each term, `alpha` and `beta` round once in the kernel, and at most once here.
-    fn bound(&self, exact: &Exact) -> f64 {
-        let roundings = 2.0 * (exact.terms + 2) as f64;
+    /// Each term and each step after the sum rounds once in the kernel, and at most once here.
+    fn bound(&self, exact: &Exact, activation: Activation) -> f64 {
+        let mut roundings = 2.0 * (exact.terms + 4) as f64;
+        if activation == Activation::Gelu {
+            // Its steepest slope, and the error of a kernel's erf.
+            roundings = 1.13 * roundings + 24.0;
+        }
         roundings * (self.sum.relative * exact.magnitude + self.sum.absolute)
             + self.result.relative * exact.value.abs()
             + self.result.absolute
+    }
+}
+
+fn activate(activation: Activation, y: f64) -> f64 {
+    match activation {
+        Activation::Relu if y < 0.0 => 0.0,
+        Activation::Gelu if y == f64::NEG_INFINITY => 0.0,
+        Activation::Gelu => y * (0.5 * libm::erfc(-y * std::f64::consts::FRAC_1_SQRT_2)),
+        _ => y,
     }
 }
 

@@ -8,18 +8,31 @@ pub struct Scratch {
     words: Vec<u64>,
 }
 
+/// The start is moved up to a cache line. An allocator asked for that alignment would write the zeros.
+const ALIGNMENT: usize = 64;
+const SLACK_WORDS: usize = ALIGNMENT / size_of::<u64>() - 1;
+
 impl Scratch {
     /// Zeroed pages cost nothing until they are used, so callers size this for the worst operands.
     pub(crate) fn new(bytes: usize) -> Result<Self, CpuError> {
-        let words = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(size_of::<u64>()));
+        let words = bytes.div_ceil(size_of::<u64>()) + SLACK_WORDS;
+        let words = bytemuck::allocation::try_zeroed_vec(words);
         Ok(Self { words: words.map_err(|()| CpuError::OutOfMemory { bytes })? })
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        size_of_val(self.words.as_slice())
+        (self.words.len() - SLACK_WORDS) * size_of::<u64>()
     }
 
+    pub(crate) fn check(&self, needed: usize) -> Result<(), CpuError> {
+        let found = self.bytes();
+        if found < needed { Err(CpuError::ScratchTooSmall { needed, found }) } else { Ok(()) }
+    }
+
+    /// All of it, starting on a cache line, and holding whatever the last product left there.
     pub(crate) fn as_mut_slice<A: bytemuck::Pod>(&mut self) -> &mut [A] {
-        bytemuck::cast_slice_mut(&mut self.words)
+        let skipped = self.words.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<u64>();
+        let len = self.words.len() - SLACK_WORDS;
+        bytemuck::cast_slice_mut(&mut self.words[skipped..][..len])
     }
 }

@@ -1,8 +1,73 @@
-//! Eight-lane vectors of each accumulator type, and how each element type loads into them.
+//! Instruction sets, eight-lane vectors of each accumulator type, and loads and stores of them.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f64x8};
 use sparse_format::{Element, Real, bf16, f16};
+
+/// An instruction set that the kernels are compiled for. AVX-512 would add little to eight lanes,
+/// nor SSE4 to SSE2, and each set multiplies the time it takes to build the crate.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Level {
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Sse2(fearless_simd::x86::Sse2),
+    #[cfg(not(target_arch = "x86_64"))]
+    Native(fearless_simd::Level),
+}
+
+impl Level {
+    /// Those that this processor has, best first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let detected = fearless_simd::Level::new();
+        #[cfg(target_arch = "x86_64")]
+        let levels = [detected.as_avx2().map(Self::Avx2), detected.as_sse2().map(Self::Sse2)];
+        #[cfg(not(target_arch = "x86_64"))]
+        let levels = [Some(Self::Native(detected))];
+        levels.into_iter().flatten()
+    }
+
+    pub fn best() -> Self {
+        Self::available().next().expect("every x86-64 processor has SSE2")
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Sse2(_) => "sse2",
+            #[cfg(not(target_arch = "x86_64"))]
+            Self::Native(_) => {
+                if cfg!(target_arch = "aarch64") {
+                    "neon"
+                } else {
+                    "portable"
+                }
+            }
+        }
+    }
+}
+
+/// Evaluates `$body` with the instructions of a [`Level`] enabled. What it calls must be inlined.
+macro_rules! on_simd {
+    ($level:expr, $simd:ident => $body:expr) => {
+        match $level {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx2($simd) => {
+                fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+            }
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Sse2($simd) => {
+                fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            $crate::simd::Level::Native(level) => fearless_simd::dispatch!(level, $simd => $body),
+        }
+    };
+}
+
+pub(crate) use on_simd;
 
 /// Eight lanes keep two AVX2 chains of `f64` in flight, and pad less than sixteen would.
 pub(crate) const LANES: usize = 8;
@@ -10,14 +75,38 @@ pub(crate) const LANES: usize = 8;
 /// A type that sums are kept in.
 pub(crate) trait Sum: Real + SimdFloatElement {
     type Vector<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; LANES]>;
+
+    /// The standard normal distribution function.
+    fn normal_cdf<S: Simd>(simd: S, y: Self::Vector<S>) -> Self::Vector<S>;
 }
 
 impl Sum for f64 {
     type Vector<S: Simd> = f64x8<S>;
+
+    #[inline(always)]
+    fn normal_cdf<S: Simd>(simd: S, y: f64x8<S>) -> f64x8<S> {
+        f64x8::from_fn(simd, |lane| 0.5 * libm::erfc(-y[lane] * std::f64::consts::FRAC_1_SQRT_2))
+    }
 }
 
 impl Sum for f32 {
     type Vector<S: Simd> = f32x8<S>;
+
+    /// Abramowitz and Stegun's formula 7.1.28, which needs no exponential. It is within 1e-6 here.
+    #[inline(always)]
+    fn normal_cdf<S: Simd>(simd: S, y: f32x8<S>) -> f32x8<S> {
+        let z = y.abs() * std::f32::consts::FRAC_1_SQRT_2;
+        let mut power = f32x8::splat(simd, 4.30638e-5);
+        for coefficient in [2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0] {
+            power = power.mul_add(z, coefficient);
+        }
+        (0..4).for_each(
+            #[inline(always)]
+            |_| power *= power,
+        );
+        let tail = f32x8::splat(simd, 0.5) / power;
+        y.simd_lt(0.0).select(tail, f32x8::splat(simd, 1.0) - tail)
+    }
 }
 
 /// The vector that elements of type `T` are summed in.
@@ -29,6 +118,12 @@ pub(crate) trait Stored: Element<Accumulator: Sum> {
     type Alignment: Copy + Send + Sync;
 
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> Vector<Self, S>;
+
+    /// Rounds each lane to the nearest value, ties to even.
+    #[inline(always)]
+    fn round<S: Simd>(_simd: S, sums: Vector<Self, S>) -> [Self; LANES] {
+        sums.to_array().map(Self::narrow)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +163,18 @@ impl Stored for bf16 {
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> f32x8<S> {
         f32x8::from_fn(simd, |lane| f32::from_bits(u32::from(values[lane].to_bits()) << 16))
     }
+
+    #[inline(always)]
+    fn round<S: Simd>(_: S, sums: f32x8<S>) -> [Self; LANES] {
+        let mut rounded = [Self::ZERO; LANES];
+        for (rounded, sum) in rounded.iter_mut().zip(sums.to_array()) {
+            let bits = sum.to_bits();
+            let nearest = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+            *rounded =
+                Self::from_bits((if sum.is_nan() { bits | 1 << 22 } else { nearest } >> 16) as u16);
+        }
+        rounded
+    }
 }
 
 impl Stored for f16 {
@@ -84,24 +191,75 @@ impl Stored for f16 {
         }
         f32x8::from_fn(simd, |lane| values[lane].to_f32())
     }
+
+    #[inline(always)]
+    fn round<S: Simd>(simd: S, sums: f32x8<S>) -> [Self; LANES] {
+        #[cfg(target_arch = "x86_64")]
+        if simd.level().as_avx2().is_some() {
+            use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtps_ph};
+            let wide = bytemuck::cast(sums.to_array());
+            // SAFETY: the AVX2 level includes F16C.
+            return bytemuck::cast(unsafe { _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(wide) });
+        }
+        let _ = simd;
+        sums.to_array().map(Self::from_f32)
+    }
 }
+
+/// A stored index.
+pub(crate) trait Index: bytemuck::Pod {
+    /// Splits wider loads, because a gather is bound by how many loads it makes.
+    fn unpack(indices: &[Self; LANES]) -> [usize; LANES];
+}
+
+macro_rules! index {
+    ($index:ty, $pair:ty) => {
+        impl Index for $index {
+            #[inline(always)]
+            fn unpack(indices: &[Self; LANES]) -> [usize; LANES] {
+                let mut unpacked = [0; LANES];
+                for (two, pair) in unpacked.chunks_exact_mut(2).zip(indices.as_chunks::<2>().0) {
+                    let pair: $pair = bytemuck::pod_read_unaligned(bytemuck::bytes_of(pair));
+                    let halves = [pair as Self as usize, (pair >> Self::BITS) as usize];
+                    let first = usize::from(cfg!(target_endian = "big"));
+                    (two[0], two[1]) = (halves[first], halves[1 - first]);
+                }
+                unpacked
+            }
+        }
+    };
+}
+
+index!(u16, u32);
+index!(u32, u64);
 
 /// Loads `x[indices[lane]]` by scalar loads, which beat the gather instructions of most CPUs.
 ///
 /// # Safety
 /// Each of those elements must be readable.
 #[inline(always)]
-pub(crate) unsafe fn gather<A: Sum, S: Simd, I: Copy + Into<u32>>(
+pub(crate) unsafe fn gather<A: Sum, S: Simd, I: Index>(
     simd: S,
     x: *const A,
     indices: &[I; LANES],
 ) -> A::Vector<S> {
+    let [a, b, c, d, e, f, g, h] = I::unpack(indices);
     // SAFETY: the caller vouches for each index.
-    A::Vector::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| unsafe { *x.add(indices[lane].into() as usize) },
-    )
+    A::Vector::load_array(simd, unsafe {
+        [*x.add(a), *x.add(b), *x.add(c), *x.add(d), *x.add(e), *x.add(f), *x.add(g), *x.add(h)]
+    })
+}
+
+/// Exchanges the rows and columns of an 8 x 8 tile.
+#[inline(always)]
+pub(crate) fn transpose<A: Sum, S: Simd>(mut tile: [A::Vector<S>; LANES]) -> [A::Vector<S>; LANES] {
+    for _ in 0..LANES.ilog2() {
+        let before = tile;
+        for i in 0..LANES / 2 {
+            (tile[2 * i], tile[2 * i + 1]) = before[i].interleave(before[i + LANES / 2]);
+        }
+    }
+    tile
 }
 
 /// Zeroes every lane from `count` on, whatever it holds.

@@ -7,14 +7,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
-use sparse_format::{Csr, Element, Product, Shape};
+use num_traits::{One, Zero};
+use sparse_format::{Activation, Csr, Element, Product, Shape};
 use tile_layout::DenseRef;
 
 use crate::kernel::Prepared;
+use crate::output::Output;
 use crate::partition::Partition;
-use crate::simd::{LANES, Stored, Sum, gather};
-use crate::{Cpu, Scratch, pool};
+use crate::simd::{LANES, Level, Stored, Sum, gather, on_simd};
+use crate::{Cpu, Kernel, Scratch, pool};
 
 /// A kernel for one column of X.
 pub(crate) trait Spmv: Send + Sync {
@@ -35,7 +36,7 @@ pub(crate) trait Spmv: Send + Sync {
         partition: &Partition,
         task: usize,
         x: &[Accumulator<Self>],
-        out: Output<'_, Accumulator<Self>>,
+        out: VectorOutput<'_, Accumulator<Self>>,
     );
 }
 
@@ -43,7 +44,7 @@ type Accumulator<K> = <<K as Spmv>::Value as Element>::Accumulator;
 
 /// Where sums go. Tasks share it, and each writes only its own rows and pieces.
 #[derive(Clone, Copy)]
-pub(crate) struct Output<'a, A> {
+pub(crate) struct VectorOutput<'a, A> {
     y: *mut A,
     piece_sums: *mut A,
     alpha: A,
@@ -52,9 +53,9 @@ pub(crate) struct Output<'a, A> {
 }
 
 // SAFETY: it writes only through unsafe methods, whose callers keep to their own elements.
-unsafe impl<A: Send + Sync> Sync for Output<'_, A> {}
+unsafe impl<A: Send + Sync> Sync for VectorOutput<'_, A> {}
 
-impl<A: Sum> Output<'_, A> {
+impl<A: Sum> VectorOutput<'_, A> {
     /// # Safety
     /// The row must exist, and be the calling task's own. The other setters ask the same.
     #[inline(always)]
@@ -128,10 +129,10 @@ impl<K: Spmv> ByColumn<K> {
         let lengths = [self.shape.cols(), self.shape.rows(), pieces.len()];
         assert_eq!([x.len(), y.len(), piece_sums.len()], lengths);
         let (y, sums) = (y.as_mut_ptr(), piece_sums.as_mut_ptr());
-        let out = Output { y, piece_sums: sums, alpha, beta, borrow: PhantomData };
+        let out = VectorOutput { y, piece_sums: sums, alpha, beta, borrow: PhantomData };
         pool::run(*threads, tasks.len(), &|task| {
             // SAFETY: the lengths were asserted above, and the pool runs each task once.
-            dispatch!(self.level, simd => unsafe {
+            on_simd!(self.level, simd => unsafe {
                 self.kernel.run(simd, &self.partition, task, x, out)
             });
         });
@@ -146,42 +147,51 @@ impl<K: Spmv> ByColumn<K> {
 }
 
 impl<K: Spmv> Prepared<K::Value> for ByColumn<K> {
-    fn bytes(&self) -> usize {
+    fn bytes(&self, _: Kernel) -> usize {
         self.kernel.bytes()
     }
 
-    fn threads(&self, _width: usize) -> usize {
-        self.partition.threads
-    }
-
     fn scratch_bytes(&self, _width: usize) -> usize {
-        let sums = self.partition.pieces.len() + self.shape.cols() + self.shape.rows();
-        sums * size_of::<Accumulator<K>>()
+        let padded_rows = self.shape.rows().next_multiple_of(LANES);
+        (self.partition.pieces.len() + self.shape.cols() + padded_rows)
+            * size_of::<Accumulator<K>>()
     }
 
-    unsafe fn multiply(&self, mut product: Product<'_, K::Value>, scratch: &mut Scratch) {
+    unsafe fn multiply(
+        &self,
+        _: Kernel,
+        mut product: Product<'_, K::Value>,
+        scratch: &mut Scratch,
+    ) {
+        let rows = self.shape.rows();
         let (piece_sums, rest) = scratch.as_mut_slice().split_at_mut(self.partition.pieces.len());
-        let (staged_x, rest) = rest.split_at_mut(self.shape.cols());
-        let staged_y = &mut rest[..self.shape.rows()];
+        let (staged_x, sums) = rest.split_at_mut(self.shape.cols());
         let scales = [product.alpha(), product.beta()];
         let is_own_accumulator = K::Value::DTYPE == Accumulator::<K>::DTYPE;
+        let only_scales = product.row_scales().is_none()
+            && product.bias().is_none()
+            && product.activation() == Activation::Identity;
         for col in 0..product.width() {
             let x = match product.x().column_slice(col) {
                 Some(x) if is_own_accumulator => bytemuck::cast_slice(x),
                 _ => stage(product.x(), col, staged_x),
             };
-            if is_own_accumulator && let Some(y) = product.y_mut().column_slice_mut(col) {
+            if is_own_accumulator
+                && only_scales
+                && let Some(y) = product.y_mut().column_slice_mut(col)
+            {
                 self.multiply_vector(scales, x, bytemuck::cast_slice_mut(y), piece_sums);
                 continue;
             }
-            if product.beta() != Default::default() {
-                stage(product.y(), col, staged_y);
-            }
-            self.multiply_vector(scales, x, staged_y, piece_sums);
-            let mut y = product.y_mut();
-            for (row, &sum) in staged_y.iter().enumerate() {
-                *y.get_mut(row, col).expect("Y has A's rows") = Element::narrow(sum);
-            }
+            self.multiply_vector([One::one(), Zero::zero()], x, &mut sums[..rows], piece_sums);
+            let out = Output::new(&mut product);
+            on_simd!(self.level, simd => {
+                for (row, sums) in (0..rows).step_by(LANES).zip(sums.as_chunks().0) {
+                    let sums = SimdBase::load_array_ref(simd, sums);
+                    // SAFETY: our caller checked that Y has these rows, and no task is running.
+                    unsafe { out.store_along_column(simd, (row, col), LANES.min(rows - row), sums) };
+                }
+            });
         }
     }
 }

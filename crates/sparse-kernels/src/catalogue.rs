@@ -2,39 +2,53 @@
 
 use std::fmt;
 
-use sparse_format::Format;
+use sparse_format::{Dtype, Format};
+
+use crate::{blocks, two_four};
 
 /// A CUDA kernel. The [crate documentation](crate#kernels) says what each one suits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Kernel {
-    name: &'static str,
-    format: Format,
+    pub(crate) name: &'static str,
+    pub(crate) format: Format,
+    /// Whether it takes blocks of any size, of which `format` gives one.
+    pub(crate) any_block: bool,
+    pub(crate) dtypes: &'static [Dtype],
     pub(crate) method: Method,
 }
 
-/// Which host code lays the matrix out and launches the kernel.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// Which host code lays the matrix out and launches the kernel. Kernels of one method share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Method {
     CsrLanes { lanes: u32 },
     CsrMerge,
     Sell,
+    TwoFour,
+    Blocks,
 }
 
-const CATALOGUE: &[Kernel] = &[
-    Kernel { name: "csr-thread", format: Format::Csr, method: Method::CsrLanes { lanes: 1 } },
-    Kernel { name: "csr-lanes-2", format: Format::Csr, method: Method::CsrLanes { lanes: 2 } },
-    Kernel { name: "csr-lanes-4", format: Format::Csr, method: Method::CsrLanes { lanes: 4 } },
-    Kernel { name: "csr-lanes-8", format: Format::Csr, method: Method::CsrLanes { lanes: 8 } },
-    Kernel { name: "csr-lanes-16", format: Format::Csr, method: Method::CsrLanes { lanes: 16 } },
-    Kernel { name: "csr-warp", format: Format::Csr, method: Method::CsrLanes { lanes: 32 } },
-    Kernel { name: "csr-merge", format: Format::Csr, method: Method::CsrMerge },
-    Kernel { name: "sell-32", format: Format::Sell, method: Method::Sell },
+const SPMV: &[Kernel] = &[
+    Kernel::new("csr-thread", Format::Csr, Method::CsrLanes { lanes: 1 }),
+    Kernel::new("csr-lanes-2", Format::Csr, Method::CsrLanes { lanes: 2 }),
+    Kernel::new("csr-lanes-4", Format::Csr, Method::CsrLanes { lanes: 4 }),
+    Kernel::new("csr-lanes-8", Format::Csr, Method::CsrLanes { lanes: 8 }),
+    Kernel::new("csr-lanes-16", Format::Csr, Method::CsrLanes { lanes: 16 }),
+    Kernel::new("csr-warp", Format::Csr, Method::CsrLanes { lanes: 32 }),
+    Kernel::CSR_MERGE,
+    Kernel::new("sell-32", Format::Sell, Method::Sell),
 ];
 
 impl Kernel {
-    /// Every kernel. Each one takes any matrix and element type.
-    pub fn all() -> &'static [Self] {
-        CATALOGUE
+    pub(crate) const CSR_MERGE: Self = Self::new("csr-merge", Format::Csr, Method::CsrMerge);
+
+    /// A kernel for one format and every element type.
+    pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
+        Self { name, format, any_block: false, dtypes: Dtype::ALL, method }
+    }
+
+    /// Every kernel.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        [SPMV, two_four::KERNELS, blocks::KERNELS].into_iter().flatten().copied()
     }
 
     /// The kernel's name, which may change between releases.
@@ -42,9 +56,16 @@ impl Kernel {
         self.name
     }
 
-    /// The format in which the kernel keeps its matrix.
+    /// The format in which it keeps its matrix. One that takes any block size gives one of them.
     pub fn format(self) -> Format {
         self.format
+    }
+
+    /// Whether it runs on this format and element type. If so, it takes any operands.
+    pub fn supports(self, format: Format, dtype: Dtype) -> bool {
+        let takes_format =
+            format == self.format || (self.any_block && matches!(format, Format::Bsr(_)));
+        takes_format && self.dtypes.contains(&dtype)
     }
 }
 

@@ -8,14 +8,14 @@
 //! use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
 //!
 //! let a = Coo::from_triplets((2, 2), [(0, 0, 1.0), (0, 1, 2.0), (1, 1, 3.0)])?.to_csr()?;
-//! let kernel = Kernel::all().iter().find(|kernel| kernel.name() == "csr-merge").unwrap();
+//! let kernel = Kernel::all().find(|kernel| kernel.name() == "csr-merge").unwrap();
 //!
 //! let cuda = Cuda::new(0)?;
-//! let a = DeviceMatrix::new(&cuda, &a, *kernel)?;
+//! let a = DeviceMatrix::new(&cuda, &a.into(), &[kernel])?;
 //! let x = cuda.upload(&[10.0, 1.0])?;
 //! let mut y = cuda.zeros(2)?;
 //! let mut scratch = a.scratch(1)?;
-//! a.multiply(Product::new(&x, &mut y), &mut scratch)?;
+//! a.multiply(kernel, Product::new(&x, &mut y), &mut scratch)?;
 //! assert_eq!(cuda.download(&y)?, [12.0, 3.0]);
 //! # }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -60,6 +60,7 @@
 //! To work on memory and streams of your own, view your pointers with `DenseRef::from_raw_parts`
 //! in `Cuda::space`, and call `DeviceMatrix::multiply_on` or `Cuda::with_stream`.
 
+mod blocks;
 mod catalogue;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -67,6 +68,7 @@ mod info;
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 #[forbid(unsafe_code)]
 mod packing;
+mod two_four;
 
 pub use catalogue::Kernel;
 #[cfg(feature = "cuda")]

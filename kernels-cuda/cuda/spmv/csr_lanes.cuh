@@ -12,7 +12,7 @@
 
 #include "common/warp.cuh"
 #include "spmv/csr.cuh"
-#include "spmv/operands.cuh"
+#include "spmv/input.cuh"
 
 namespace sparse::csr_lanes {
 
@@ -43,7 +43,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   // An entry before `begin` wraps round to a large distance.
   const auto in_row = [&](uint32_t entry) { return entry - begin < end - begin; };
 
-  const Input<T> input = args.operands.input();
+  const Input<T> input = input_of(args.operands);
   Accumulator<T> sum = 0;
   uint32_t first = begin - begin % kPack + lane * kPack;
   Pack<uint32_t, kPack> columns[kPacksInFlight] = {};
@@ -87,7 +87,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   }
 
   sum = sum_across_lanes<kLanes>(sum);
-  if (lane == 0 && row < args.rows) args.operands.store_y(row, sum);
+  if (lane == 0 && row < args.rows) args.operands.store(row, blockIdx.y, sum);
 }
 
 }  // namespace sparse::csr_lanes

@@ -13,7 +13,7 @@
 #include "common/warp.cuh"
 #include "ptx/scheduling.cuh"
 #include "spmv/csr.cuh"
-#include "spmv/operands.cuh"
+#include "spmv/input.cuh"
 
 namespace sparse::csr_merge {
 
@@ -99,7 +99,7 @@ __device__ __forceinline__ void stage(const Args<T>& args, Span span,
   }
   if (threadIdx.x == 0) shared.row_ends[span.rows] = kNeverEnds;
 
-  const Input<T> input = args.operands.input();
+  const Input<T> input = input_of(args.operands);
   T x[kPacks][kPack] = {};
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
@@ -206,7 +206,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     if (ended == 0 && tile.starts_mid_row) {
       carries[tile.carry] = row_sums[0];
     } else {
-      args.operands.store_y(span.first_row + ended, row_sums[ended]);
+      args.operands.store(span.first_row + ended, blockIdx.y, row_sums[ended]);
     }
   }
 }

@@ -15,7 +15,7 @@
 #pragma once
 
 #include "common/warp.cuh"
-#include "spmv/operands.cuh"
+#include "spmv/input.cuh"
 
 namespace sparse::sell {
 
@@ -125,7 +125,7 @@ template <Encoding kEncoding, typename T>
 __device__ __forceinline__ Accumulator<T> sum_row(const Args<T>& args, Slice slice, uint32_t row) {
   const uint32_t* words = args.indices + uint64_t{slice.first_index_sector} * kSectorWords;
   const T* chunk = args.values + slice.first_value;
-  const Input<T> input = args.operands.input();
+  const Input<T> input = input_of(args.operands);
   Accumulator<T> sum = 0;
   uint32_t slots = slice.slots;
 #pragma unroll 1
@@ -150,7 +150,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   const Accumulator<T> sum = slice.encoding == kDiagonal ? sum_row<kDiagonal>(args, slice, row)
                              : slice.encoding == kNarrow ? sum_row<kNarrow>(args, slice, row)
                                                          : sum_row<kWide>(args, slice, row);
-  if (has_row) args.operands.store_y(row, sum);
+  if (has_row) args.operands.store(row, blockIdx.y, sum);
 }
 
 }  // namespace sparse::sell

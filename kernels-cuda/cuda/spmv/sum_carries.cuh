@@ -10,7 +10,7 @@
 #pragma once
 
 #include "common/warp.cuh"
-#include "spmv/operands.cuh"
+#include "common/operands.cuh"
 
 namespace sparse::sum_carries {
 
@@ -69,7 +69,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     if (threadIdx.x == 0) {
 #pragma unroll
       for (unsigned warp = 1; warp < kWarps; ++warp) sum += warp_sums[warp];
-      args.operands.store_y(split.row, sum);
+      args.operands.store(split.row, blockIdx.y, sum);
     }
     return;
   }
@@ -79,7 +79,9 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   SplitRow split = {};
   if (index < args.rows) split = args.split_rows[index];
   const Sum sum = sum_across_lanes<kShortRowLanes>(sum_share<kShortRowLanes>(carries, split));
-  if (index < args.rows && threadIdx.x % kShortRowLanes == 0) args.operands.store_y(split.row, sum);
+  if (index < args.rows && threadIdx.x % kShortRowLanes == 0) {
+    args.operands.store(split.row, blockIdx.y, sum);
+  }
 }
 
 }  // namespace sparse::sum_carries

@@ -7,15 +7,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use num_traits::Zero;
 use sparse_format::{Csr, Product};
-use tile_layout::{DenseLayout, DenseRef};
+use tile_layout::DenseRef;
 
 use crate::kernel::Prepared;
+use crate::output::Output;
 use crate::partition::RowTasks;
-use crate::simd::{LANES, Stored, Vector, prefetch, zeros};
-use crate::{Cpu, Scratch, pool};
+use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
+use crate::{Cpu, Kernel, Scratch, pool};
 
 /// Far enough ahead to hide a last-level cache hit behind the entries between.
 const PREFETCH_ENTRIES: usize = 12;
@@ -31,38 +31,23 @@ impl<T: Stored> CsrSpmm<T> {
     pub fn new(cpu: &Cpu, csr: Arc<Csr<T>>) -> Self {
         Self { csr, level: cpu.level, threads: cpu.threads() }
     }
-
-    fn tasks(&self, width: usize) -> RowTasks<'_> {
-        RowTasks::new(self.csr.pattern(), 1 + width / 4, self.threads)
-    }
 }
 
 impl<T: Stored> Prepared<T> for CsrSpmm<T> {
-    fn bytes(&self) -> usize {
+    fn bytes(&self, _: Kernel) -> usize {
         super::bytes(&self.csr)
-    }
-
-    fn threads(&self, width: usize) -> usize {
-        self.tasks(width).threads
     }
 
     fn scratch_bytes(&self, _width: usize) -> usize {
         0
     }
 
-    unsafe fn multiply(&self, mut product: Product<'_, T>, _: &mut Scratch) {
-        let job = Job {
-            csr: &self.csr,
-            x: product.x(),
-            y: product.y_mut().as_mut_ptr(),
-            y_layout: product.y().layout(),
-            alpha: product.alpha(),
-            beta: product.beta(),
-        };
-        let tasks = self.tasks(product.width());
+    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, _: &mut Scratch) {
+        let tasks = RowTasks::new(self.csr.pattern(), 1 + product.width() / 4, self.threads);
+        let job = Job { csr: &self.csr, x: product.x(), out: Output::new(&mut product) };
         pool::run(tasks.threads, tasks.tasks, &|task| {
             // SAFETY: our caller checked the shapes, and tasks have disjoint rows.
-            dispatch!(self.level, simd => unsafe { job.run(simd, tasks.rows(task)) });
+            on_simd!(self.level, simd => unsafe { job.run(simd, tasks.rows(task)) });
         });
     }
 }
@@ -70,14 +55,8 @@ impl<T: Stored> Prepared<T> for CsrSpmm<T> {
 struct Job<'a, T: Stored> {
     csr: &'a Csr<T>,
     x: DenseRef<'a, T>,
-    y: *mut T,
-    y_layout: DenseLayout,
-    alpha: T::Accumulator,
-    beta: T::Accumulator,
+    out: Output<'a, T>,
 }
-
-// SAFETY: Y is written only through `run`, whose callers keep to their own rows.
-unsafe impl<T: Stored> Sync for Job<'_, T> {}
 
 impl<T: Stored> Job<'_, T> {
     /// # Safety
@@ -85,7 +64,7 @@ impl<T: Stored> Job<'_, T> {
     /// that too, and that the columns they are given exist.
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S, rows: Range<usize>) {
-        let width = self.y_layout.cols();
+        let width = self.out.layout().cols();
         let vector_width = if self.x.layout().col_stride() == 1 { width } else { 0 };
         for row in rows {
             let mut col = 0;
@@ -100,10 +79,12 @@ impl<T: Stored> Job<'_, T> {
                     col += LANES;
                 }
                 while col + 4 <= width {
-                    self.scalars::<4>(row, col);
+                    self.scalars::<S, 4>(simd, row, col);
                     col += 4;
                 }
-                (col..width).for_each(|col| self.scalars::<1>(row, col));
+                for col in col..width {
+                    self.scalars::<S, 1>(simd, row, col);
+                }
             }
         }
     }
@@ -130,41 +111,25 @@ impl<T: Stored> Job<'_, T> {
         }
         for (index, sum) in sums.into_iter().enumerate() {
             // SAFETY: these are the columns our caller vouches for.
-            unsafe { self.store(row, first + index * LANES, sum.to_array()) };
+            unsafe { self.out.store_along_row(simd, (row, first + index * LANES), LANES, sum) };
         }
     }
 
     #[inline(always)]
-    unsafe fn scalars<const N: usize>(&self, row: usize, first: usize) {
+    unsafe fn scalars<S: Simd, const N: usize>(&self, simd: S, row: usize, first: usize) {
         let layout = self.x.layout();
         let (columns, values) = self.csr.row(row);
-        let mut sums = [T::Accumulator::zero(); N];
+        let mut sums = [T::Accumulator::zero(); LANES];
         for (&col, value) in columns.iter().zip(values) {
-            for (sum, x_col) in sums.iter_mut().zip(first..) {
+            for (sum, x_col) in sums[..N].iter_mut().zip(first..) {
                 let offset = col as usize * layout.row_stride() + x_col * layout.col_stride();
                 // SAFETY: each column is a row of X, and our caller vouches for `x_col`.
                 *sum += value.widen() * unsafe { *self.x.as_ptr().add(offset) }.widen();
             }
         }
         // SAFETY: these are the columns our caller vouches for.
-        unsafe { self.store(row, first, sums) };
-    }
-
-    #[inline(always)]
-    unsafe fn store<const N: usize>(&self, row: usize, first: usize, sums: [T::Accumulator; N]) {
-        let step = self.y_layout.col_stride();
-        let mut scaled = sums.map(|sum| self.alpha * sum);
-        // SAFETY: our caller vouches for these elements of Y.
         unsafe {
-            let y = self.y.add(row * self.y_layout.row_stride() + first * step);
-            if !self.beta.is_zero() {
-                (0..N).for_each(|i| scaled[i] += self.beta * (*y.add(i * step)).widen());
-            }
-            if step == 1 {
-                *y.cast() = scaled.map(T::narrow);
-            } else {
-                (0..N).for_each(|i| *y.add(i * step) = T::narrow(scaled[i]));
-            }
-        }
+            self.out.store_along_row(simd, (row, first), N, SimdBase::load_array(simd, sums))
+        };
     }
 }

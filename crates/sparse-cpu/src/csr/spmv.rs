@@ -12,7 +12,7 @@ use sparse_format::Csr;
 
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored, gather, zeros};
-use crate::spmv::{Output, Spmv};
+use crate::spmv::{Spmv, VectorOutput};
 
 pub(crate) struct CsrSpmv<T> {
     csr: Arc<Csr<T>>,
@@ -36,7 +36,7 @@ impl<T: Stored> Spmv for CsrSpmv<T> {
         partition: &Partition,
         task: usize,
         x: &[T::Accumulator],
-        out: Output<'_, T::Accumulator>,
+        out: VectorOutput<'_, T::Accumulator>,
     ) {
         let task = &partition.tasks[task];
         let pattern = self.csr.pattern();

@@ -2,7 +2,8 @@
 //!
 //! Suits    almost any matrix that is used often: sorting rows by length leaves little padding and
 //!          few mispredicted branches.
-//! Layout   a slot is eight entries. Each [`Slice`] takes its slots from the front of the streams in
+//! Layout   `[M8 | K M]`, for rows M and slots K, so a slot is eight entries. Each
+//!          [`Slice`] takes its slots from the front of the streams in
 //!          [`Packed`], in the most compact form that its columns allow.
 //! Numerics a sliced row sums in entry order. Padded lanes are masked, so they add nothing.
 
@@ -17,7 +18,10 @@ use sparse_format::Csr;
 use crate::partition::Partition;
 use crate::pool;
 use crate::simd::{LANES, Stored};
-use crate::spmv::{Output, Spmv};
+use crate::spmv::{Spmv, VectorOutput};
+
+/// More values than this are unlikely to stay in a last-level cache between products.
+const CACHED_BYTES: usize = 8 << 20;
 
 /// How to read the next stretch of the streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +83,7 @@ impl<T: Stored> Packed<T> {
 
 pub(crate) struct SellSpmv<T: Stored> {
     tasks: Vec<Packed<T>>,
+    is_in_memory: bool,
 }
 
 impl<T: Stored> Spmv for SellSpmv<T> {
@@ -86,7 +91,8 @@ impl<T: Stored> Spmv for SellSpmv<T> {
 
     fn new(csr: Arc<Csr<T>>, partition: &Partition) -> Self {
         let pack = |task| pack::pack(&csr, partition, task);
-        Self { tasks: pool::map(partition.threads, partition.tasks.len(), pack) }
+        let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
+        Self { tasks, is_in_memory: size_of_val(csr.values()) > CACHED_BYTES }
     }
 
     fn bytes(&self) -> usize {
@@ -100,9 +106,9 @@ impl<T: Stored> Spmv for SellSpmv<T> {
         _: &Partition,
         task: usize,
         x: &[T::Accumulator],
-        out: Output<'_, T::Accumulator>,
+        out: VectorOutput<'_, T::Accumulator>,
     ) {
         // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
-        unsafe { run::run(simd, &self.tasks[task], x, out) }
+        unsafe { run::run(simd, &self.tasks[task], self.is_in_memory, x, out) }
     }
 }

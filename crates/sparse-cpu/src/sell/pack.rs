@@ -10,11 +10,11 @@ use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
 /// Rows are sorted this many at a time, so that a slice's rows stay near each other in X and Y.
-const SORT_WINDOW: usize = 4096;
-/// A longer row fills the lanes well enough alone.
-const MAX_SLICED_ROW: usize = 255;
+const SORT_WINDOW: usize = 2048;
+/// A longer row is as fast alone, and faster if it has runs (`cargo xtask bench spmv/files`).
+const MAX_SLICED_ROW: usize = 56;
 /// The most padded lanes a slice may have. With more, its longest row is cheaper alone.
-const MAX_PADDING: usize = 8 * LANES;
+const MAX_PADDING: usize = 4 * LANES;
 
 pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) -> Packed<T> {
     let task = &partition.tasks[task];
@@ -211,5 +211,45 @@ impl<T: Stored> Packer<'_, T> {
             let value = |lane| if lane < live { self.values[entry(lane)] } else { T::default() };
             self.packed.values.push(Slot(from_fn(value), []));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sparse_format::Coo;
+    use tile_layout::{Axis, StorageLevels, repack};
+
+    use super::*;
+
+    fn pack_rows(rows: usize, columns: impl Fn(usize) -> Vec<usize>) -> (Csr<f32>, Packed<f32>) {
+        let entries = (0..rows).flat_map(|row| columns(row).into_iter().map(move |col| (row, col)));
+        let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, value.into()));
+        let csr = Coo::from_triplets((rows, 1 << 20), triplets).unwrap().to_csr().unwrap();
+        let packed = pack(&csr, &Partition::splitting_rows(csr.pattern(), 1), 0);
+        (csr, packed)
+    }
+
+    #[test]
+    fn slices_of_every_form_follow_their_partitioning() {
+        let (m, k) = (Axis::M, Axis::K);
+        let place = |tiles: &[_]| {
+            StorageLevels::new(tiles).grid(&[k, m]).unwrap().over(&[(m, 16), (k, 3)]).unwrap()
+        };
+        // Rows one apart are diagonals; 2 apart need 16-bit columns, and 20,000 apart 32-bit ones.
+        for (step, bytes) in [(1, 2 * 12), (2, 2 * (4 + 4 * 16)), (20_000, 2 * (16 + 3 * 32))] {
+            let (csr, packed) = pack_rows(16, |row| [0, 5, 9].map(|col| col + row * step).into());
+            let mut expected = [0.0; 48];
+            repack(csr.values(), &place(&[]), &mut expected, &place(&[(m, LANES)]), 0.0).unwrap();
+            assert!(packed.values.iter().flat_map(|slot| slot.0).eq(expected));
+            assert_eq!(packed.bytes() - size_of_val(&expected) - 2 * size_of::<Slice>(), bytes);
+        }
+    }
+
+    #[test]
+    fn a_long_row_goes_alone_and_pads_nothing_else() {
+        let (_, packed) = pack_rows(9, |row| if row == 4 { (0..803).collect() } else { vec![7] });
+        let gathers = Gathers { full: 0, ragged: 1, narrow: true };
+        assert_eq!(packed.slices[0], Slice::Alone { target: Target::Row(4), runs: 100, gathers });
+        assert_eq!(packed.values.len(), 102);
     }
 }

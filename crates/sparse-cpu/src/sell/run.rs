@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::{Gathers, Packed, Slice, Slot, Target};
-use crate::simd::{LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
-use crate::spmv::Output;
+use crate::simd::{Index, LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
+use crate::spmv::VectorOutput;
 
 /// # Safety
 /// `x` has an element for each column of the matrix, and `packed`'s rows and pieces in `out` exist
@@ -13,14 +13,19 @@ use crate::spmv::Output;
 pub(super) unsafe fn run<T: Stored, S: Simd>(
     simd: S,
     packed: &Packed<T>,
+    is_in_memory: bool,
     x: &[T::Accumulator],
-    out: Output<'_, T::Accumulator>,
+    out: VectorOutput<'_, T::Accumulator>,
 ) {
     // SAFETY: the caller's promise is passed on, and `pack` stored the values that each arm reads.
     unsafe {
         match packed.common_value {
             Some(value) => {
                 let values = Common(Vector::<T, S>::splat(simd, value.widen()));
+                Reader::new(simd, packed, values, x).run(&packed.slices, out);
+            }
+            None if is_in_memory => {
+                let values = Prefetched(Stream::new(&packed.values));
                 Reader::new(simd, packed, values, x).run(&packed.slices, out);
             }
             None => {
@@ -72,9 +77,22 @@ impl<T: Stored, S: Simd> Values<T, S> for Common<Vector<T, S>> {
 impl<T: Stored, S: Simd> Values<T, S> for Stream<Slot<T>> {
     #[inline(always)]
     unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
-        prefetch(self.0.wrapping_byte_add(1024));
         // SAFETY: the caller vouches for the slot.
         T::load(simd, unsafe { &self.next().0 })
+    }
+}
+
+/// Values that stream from memory. Within the caches, the prefetch costs more than it gains.
+struct Prefetched<T: Stored>(Stream<Slot<T>>);
+
+impl<T: Stored, S: Simd> Values<T, S> for Prefetched<T> {
+    #[inline(always)]
+    unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
+        // The best of 1 KiB, 3 KiB and none, in `cargo xtask bench spmv/large`.
+        const DISTANCE: usize = 3072;
+        prefetch(self.0.0.wrapping_byte_add(DISTANCE));
+        // SAFETY: the caller vouches for the slot.
+        unsafe { self.0.next_slot(simd) }
     }
 }
 
@@ -105,7 +123,7 @@ impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
     }
 
     #[inline(always)]
-    unsafe fn run(mut self, slices: &[Slice], out: Output<'_, T::Accumulator>) {
+    unsafe fn run(mut self, slices: &[Slice], out: VectorOutput<'_, T::Accumulator>) {
         let simd = self.simd;
         for slice in slices {
             // SAFETY: see `Reader`. The rows and pieces are the task's own.
@@ -162,7 +180,7 @@ impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
 }
 
 #[inline(always)]
-unsafe fn gather_slots<T: Stored, S: Simd, I: Copy + Into<u32>>(
+unsafe fn gather_slots<T: Stored, S: Simd, I: Index>(
     simd: S,
     gathers: Gathers,
     columns: &mut Stream<[I; LANES]>,

@@ -24,7 +24,7 @@ pub struct DeviceBuffer<T> {
 
 impl<T> DeviceBuffer<T> {
     /// Leaves the memory unwritten, and the context current. No bytes give a null address.
-    pub(super) fn allocate(cuda: &Cuda, len: usize) -> Result<Self> {
+    pub(crate) fn allocate(cuda: &Cuda, len: usize) -> Result<Self> {
         let context = Arc::clone(&cuda.context);
         context.make_current()?;
         let bytes = len.saturating_mul(size_of::<T>());
@@ -53,15 +53,15 @@ impl<T> DeviceBuffer<T> {
         self.len == 0
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
 
-    pub(super) fn address(&self) -> sys::CUdeviceptr {
+    pub(crate) fn address(&self) -> sys::CUdeviceptr {
         self.address
     }
 
-    pub(super) fn space(&self) -> Device {
+    pub(crate) fn space(&self) -> Device {
         self.context.device
     }
 }

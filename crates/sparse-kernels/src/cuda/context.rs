@@ -15,7 +15,7 @@ use crate::DeviceInfo;
 
 /// There is one per GPU, so that all safe work on it is in one stream and cannot race.
 #[derive(Debug)]
-pub(super) struct Context {
+pub(crate) struct Context {
     pub device: Device,
     pub info: DeviceInfo,
     pub stream: sys::CUstream,
@@ -127,7 +127,7 @@ impl Drop for Context {
     }
 }
 
-pub(super) fn device_count() -> Result<usize> {
+pub(crate) fn device_count() -> Result<usize> {
     // SAFETY: may be called any number of times, from any thread.
     match unsafe { sys::cuInit(0) } {
         CUresult::CUDA_SUCCESS => {}

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use cust::sys::{self, CUresult};
-use sparse_format::{FormatError, OperandError};
+use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
 
 /// Why CUDA work failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +40,15 @@ pub enum CudaError {
     #[error("a product of width {width} needs {needed} bytes of scratch, but got {found}")]
     #[non_exhaustive]
     ScratchTooSmall { width: usize, needed: usize, found: usize },
+    #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
+    #[non_exhaustive]
+    WrongKernel { kernel: &'static str, format: Format, dtype: Dtype },
+    #[error("the matrix was not laid out for the kernel {kernel}")]
+    #[non_exhaustive]
+    KernelNotPrepared { kernel: &'static str },
+    #[error("the matrix is {matrix}, but its mask is {mask}")]
+    #[non_exhaustive]
+    MaskShape { matrix: Shape, mask: Shape },
     /// Work is asynchronous, so the cause may lie in an earlier launch.
     #[error("could not {operation}: {reason} (CUDA error {code})")]
     #[non_exhaustive]
@@ -52,7 +61,7 @@ pub enum CudaError {
 
 /// Turns a driver status into a result. `operation` completes "could not", and is only formatted
 /// on failure, so success allocates nothing.
-pub(super) fn check(status: CUresult, operation: impl std::fmt::Display) -> super::Result<()> {
+pub(crate) fn check(status: CUresult, operation: impl std::fmt::Display) -> super::Result<()> {
     if status == CUresult::CUDA_SUCCESS {
         return Ok(());
     }
@@ -60,7 +69,7 @@ pub(super) fn check(status: CUresult, operation: impl std::fmt::Display) -> supe
     Err(CudaError::Driver { operation, code: status as u32, reason })
 }
 
-pub(super) fn describe(status: CUresult) -> String {
+pub(crate) fn describe(status: CUresult) -> String {
     let mut text = std::ptr::null();
     // SAFETY: the driver takes any status, and writes only `text`.
     unsafe { sys::cuGetErrorString(status, &mut text) };

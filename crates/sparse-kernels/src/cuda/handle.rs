@@ -15,13 +15,13 @@ use crate::DeviceInfo;
 /// The memory of one GPU, as the space of a dense view. [`Cuda::space`] gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
-    pub(super) ordinal: usize,
+    pub(crate) ordinal: usize,
 }
 
 impl Space for Device {}
 
 impl Device {
-    pub(super) fn check_holds(self, what: &'static str, space: Self) -> Result<()> {
+    pub(crate) fn check_holds(self, what: &'static str, space: Self) -> Result<()> {
         if space == self {
             return Ok(());
         }
@@ -35,7 +35,7 @@ impl Device {
 /// the order it was asked for. Each call makes the context current on the calling thread.
 #[derive(Clone, Debug)]
 pub struct Cuda {
-    pub(super) context: Arc<Context>,
+    pub(crate) context: Arc<Context>,
     stream: sys::CUstream,
 }
 
@@ -97,7 +97,7 @@ impl Cuda {
     }
 
     /// Uploads, with zeros after the data up to a multiple of `multiple` elements.
-    pub(super) fn upload_padded<T: Pod>(
+    pub(crate) fn upload_padded<T: Pod>(
         &self,
         data: &[T],
         multiple: usize,

@@ -12,10 +12,10 @@ use super::{Cuda, Result};
 
 /// The driver reads a fatbin's headers in place.
 #[repr(C, align(16))]
-pub(super) struct Aligned<Bytes: ?Sized>(pub Bytes);
+pub(crate) struct Aligned<Bytes: ?Sized>(pub Bytes);
 
 /// The fatbin of one `.cu` file.
-pub(super) struct Family {
+pub(crate) struct Family {
     pub name: &'static str,
     pub image: &'static Aligned<[u8]>,
 }
@@ -34,16 +34,17 @@ macro_rules! family {
         }
     };
 }
-pub(super) use family;
+pub(crate) use family;
 
 /// A loaded kernel that takes one argument.
 #[derive(Debug)]
-pub(super) struct EntryPoint {
+pub(crate) struct EntryPoint {
     name: String,
     function: sys::CUfunction,
     threads: u32,
+    shared_bytes: u32,
     /// Keeps the function's module loaded.
-    _context: Arc<Context>,
+    context: Arc<Context>,
 }
 
 // SAFETY: the driver lets any thread launch a function.
@@ -62,7 +63,17 @@ impl EntryPoint {
     ) -> Result<Self> {
         let name = format!("{}_{}_{dtype}", family.name, kernel.replace('-', "_"));
         let function = cuda.context.function(family, &name)?;
-        Ok(Self { name, function, threads, _context: Arc::clone(&cuda.context) })
+        Ok(Self { name, function, threads, shared_bytes: 0, context: Arc::clone(&cuda.context) })
+    }
+
+    /// Gives each block this much dynamic shared memory, opting in to more than 48 KiB.
+    pub fn with_shared_memory(self, shared_bytes: u32) -> Result<Self> {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        self.context.make_current()?;
+        // SAFETY: the function's module is loaded.
+        let status = unsafe { sys::cuFuncSetAttribute(self.function, limit, shared_bytes as i32) };
+        check(status, format_args!("give {} {shared_bytes} bytes of shared memory", self.name))?;
+        Ok(Self { shared_bytes, ..self })
     }
 
     /// # Safety
@@ -74,12 +85,24 @@ impl EntryPoint {
         grid: [u32; 2],
         mut args: Args,
     ) -> Result<()> {
-        let Self { name, function, threads, .. } = self;
+        let Self { name, function, threads, shared_bytes, .. } = self;
         let mut list = [(&raw mut args).cast()];
         let ([x, y], list) = (grid, list.as_mut_ptr());
         // SAFETY: the caller vouches for the launch, and the driver copies `args` before returning.
         let status = unsafe {
-            sys::cuLaunchKernel(*function, x, y, 1, *threads, 1, 1, 0, stream, list, null_mut())
+            sys::cuLaunchKernel(
+                *function,
+                x,
+                y,
+                1,
+                *threads,
+                1,
+                1,
+                *shared_bytes,
+                stream,
+                list,
+                null_mut(),
+            )
         };
         check(status, format_args!("launch {name}"))
     }

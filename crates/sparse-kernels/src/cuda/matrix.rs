@@ -1,54 +1,112 @@
-//! A matrix on the GPU, ready for one kernel.
+//! A matrix on the GPU, ready to multiply.
 
 use std::ffi::c_void;
 
-use sparse_format::{Csr, Element, Product, Shape};
+use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
+use tile_layout::AsDense;
 
-use super::spmv::{Batch, CsrLanes, CsrMerge, MAX_BATCH_COLUMNS, Resident, Sell};
-use super::{Cuda, CudaError, Device, DeviceBuffer, Result};
-use crate::Kernel;
-use crate::catalogue::Method;
+use super::support::NonFiniteFinder;
+use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
+use crate::{Kernel, blocks, two_four};
+
+/// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
+const FLAG_BYTES: usize = 256;
 
 /// Device memory for the partial sums of one product at a time, from [`DeviceMatrix::scratch`].
 ///
 /// It holds nothing between products, so it serves any matrix that it [fits](DeviceMatrix::fits).
 #[derive(Debug)]
 pub struct Scratch {
-    memory: DeviceBuffer<u8>,
+    pub(crate) memory: DeviceBuffer<u8>,
 }
 
-/// A sparse matrix in GPU memory, laid out for one kernel. Dropping it waits for the GPU.
+/// A sparse matrix in GPU memory, laid out for some kernels. Dropping it waits for the GPU.
 #[derive(Debug)]
 pub struct DeviceMatrix<T: Element> {
     cuda: Cuda,
-    kernel: Kernel,
     shape: Shape,
-    resident: Box<dyn Resident<T>>,
+    stored: usize,
+    layouts: Vec<Layout<T>>,
+    mask: Option<Mask<T>>,
+}
+
+/// One copy of the matrix, and the kernels that read it.
+type Layout<T> = (Vec<Kernel>, Box<dyn Prepared<T>>);
+
+/// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
+#[derive(Debug)]
+struct Mask<T: Element> {
+    finder: NonFiniteFinder,
+    exact: Box<dyn Prepared<T>>,
 }
 
 impl<T: Element> DeviceMatrix<T> {
-    /// Converts, partitions and uploads a matrix, and loads its kernel.
+    /// Lays a matrix out for each of `kernels`, uploads it, and loads them.
     ///
     /// # Errors
-    /// If the kernel's format would be mostly padding, memory runs out, or this build has no
-    /// kernels for the GPU.
-    pub fn new(cuda: &Cuda, csr: &Csr<T>, kernel: Kernel) -> Result<Self> {
-        let resident: Box<dyn Resident<T>> = match kernel.method {
-            Method::CsrLanes { lanes } => Box::new(CsrLanes::new(cuda, csr, kernel, lanes)?),
-            Method::CsrMerge => Box::new(CsrMerge::new(cuda, csr, kernel)?),
-            Method::Sell => Box::new(Sell::new(cuda, csr, kernel)?),
+    /// If a kernel does not take this matrix, its layout would be mostly padding, memory runs out,
+    /// or this build has no kernels for the GPU.
+    pub fn new(cuda: &Cuda, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self> {
+        check_kernels::<T>(matrix.format(), kernels)?;
+        let prepare = |kernels: &[Kernel]| {
+            let prepared = match matrix {
+                Matrix::TwoFour(matrix) => two_four::prepare(cuda, matrix, kernels)?,
+                Matrix::Bsr(matrix) => blocks::prepare(cuda, matrix, kernels)?,
+                other => spmv::prepare(cuda, &*other.to_csr()?, kernels[0])?,
+            };
+            Ok((kernels.to_vec(), prepared))
         };
-        Ok(Self { cuda: cuda.clone(), kernel, shape: csr.shape(), resident })
+        let layouts = kernels.chunk_by(|left, right| left.method == right.method).map(prepare);
+        let layouts = layouts.collect::<Result<_>>()?;
+        Ok(Self::from_layouts(cuda, matrix.shape(), matrix.values().len(), layouts))
     }
 
-    /// The kernel that multiplies.
-    pub fn kernel(&self) -> Kernel {
-        self.kernel
+    /// `stored` is the number of values that `set_values` is to take.
+    pub(crate) fn from_layouts(
+        cuda: &Cuda,
+        shape: Shape,
+        stored: usize,
+        layouts: Vec<Layout<T>>,
+    ) -> Self {
+        Self { cuda: cuda.clone(), shape, stored, layouts, mask: None }
     }
 
-    /// The bytes of the matrix that a product with one column reads.
-    pub fn bytes(&self) -> usize {
-        self.resident.bytes()
+    /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
+    /// an infinity, the product is that of `exact`, the same matrix without them.
+    ///
+    /// # Errors
+    /// If `exact` has another shape, or memory runs out.
+    pub fn masked_by(self, exact: &Csr<T>) -> Result<Self> {
+        if exact.shape() != self.shape {
+            return Err(CudaError::MaskShape { matrix: self.shape, mask: exact.shape() });
+        }
+        let finder = NonFiniteFinder::load::<T>(&self.cuda)?;
+        let exact = spmv::prepare(&self.cuda, exact, Kernel::CSR_MERGE)?;
+        Ok(Self { mask: Some(Mask { finder, exact }), ..self })
+    }
+
+    /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
+    pub fn bytes(&self, kernel: Kernel) -> Option<usize> {
+        self.layout_for(kernel).ok().map(|prepared| prepared.bytes(kernel))
+    }
+
+    /// Starts replacing the values with these, in the order of the matrix given to `new`.
+    ///
+    /// Returns false, having changed nothing, if the layout depends on the values, as a CSR
+    /// matrix's or a masked one's does. The matrix must then be made anew.
+    ///
+    /// # Errors
+    /// If `values` is not a contiguous vector of the right length on this GPU.
+    pub fn set_values(&mut self, values: &impl AsDense<T, Device>) -> Result<bool> {
+        let values = values.as_dense();
+        OperandError::check_vector("values", self.stored, values.layout())?;
+        self.cuda.space().check_holds("the values", values.space())?;
+        let ([(_, prepared)], None) = (self.layouts.as_mut_slice(), &self.mask) else {
+            return Ok(false);
+        };
+        self.cuda.context.make_current()?;
+        // SAFETY: the length and device were checked above, and this stream orders all safe work.
+        unsafe { prepared.set_values(self.cuda.raw_stream().cast(), values.as_ptr() as u64) }
     }
 
     /// Allocates scratch for products of up to `width` columns. Most matrices need none, and then
@@ -70,12 +128,17 @@ impl<T: Element> DeviceMatrix<T> {
     /// It allocates nothing, so it can be captured in a CUDA graph.
     ///
     /// # Errors
-    /// Before any launch, if a shape is wrong, something is on another GPU, or the scratch is too
-    /// small. Otherwise, if the driver refuses a launch.
-    pub fn multiply(&self, product: Product<'_, T, Device>, scratch: &mut Scratch) -> Result<()> {
+    /// Before any launch, if a shape or the kernel is wrong, something is on another GPU, or the
+    /// scratch is too small. Otherwise, if the driver refuses a launch.
+    pub fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, T, Device>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         // SAFETY: this is the one stream of all safe work on the GPU, unless the caller of
         // `with_stream` has taken on the ordering. Buffers wait for the GPU before they are freed.
-        unsafe { self.multiply_on(self.cuda.raw_stream(), product, scratch) }
+        unsafe { self.multiply_on(self.cuda.raw_stream(), kernel, product, scratch) }
     }
 
     /// [`multiply`](Self::multiply), on the caller's stream.
@@ -91,30 +154,54 @@ impl<T: Element> DeviceMatrix<T> {
     pub unsafe fn multiply_on(
         &self,
         stream: *mut c_void,
+        kernel: Kernel,
         mut product: Product<'_, T, Device>,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let width = product.width();
+        let prepared = self.layout_for(kernel)?;
         product.check(self.shape)?;
-        self.cuda.space().check_holds("X", product.x().space())?;
-        self.cuda.space().check_holds("Y", product.y().space())?;
-        self.check_scratch(scratch, width)?;
-        if self.shape.rows() == 0 {
+        let spaces = [
+            ("X", Some(product.x().space())),
+            ("Y", Some(product.y().space())),
+            ("the bias", product.bias().map(|bias| bias.space())),
+            ("the row scales", product.row_scales().map(|scales| scales.space())),
+        ];
+        for (what, space) in spaces {
+            space.map_or(Ok(()), |space| self.cuda.space().check_holds(what, space))?;
+        }
+        self.check_scratch(scratch, product.width())?;
+        if product.y().layout().is_empty() {
             return Ok(());
         }
         self.cuda.context.make_current()?;
-        for first in (0..width).step_by(MAX_BATCH_COLUMNS) {
-            let batch = Batch::new(stream.cast(), &mut product, first, scratch.memory.address());
-            // SAFETY: shapes, devices and scratch were checked above, the views vouch for their
-            // elements, and the caller for the stream.
-            unsafe { self.resident.launch(&batch) }?;
+        let (stream, operands) = (stream.cast(), Operands::new(&mut product));
+        let (x, y, scratch) = (product.x(), product.y(), scratch.memory.address());
+        // SAFETY: shapes, devices and scratch were checked above, the views vouch for their
+        // elements, and the caller for the stream.
+        unsafe {
+            let Some(Mask { finder, exact }) = &self.mask else {
+                return prepared.launch(kernel, &Launch { stream, x, y, operands, scratch });
+            };
+            let (flag, scratch) = (scratch, scratch + FLAG_BYTES as u64);
+            let when =
+                |open| Launch { stream, x, y, operands: operands.behind(flag, open), scratch };
+            finder.launch(stream, x, flag)?;
+            prepared.launch(kernel, &when(0))?;
+            exact.launch(Kernel::CSR_MERGE, &when(1))
         }
-        Ok(())
     }
 
-    /// Batches run one after another, so they share their scratch.
+    fn layout_for(&self, kernel: Kernel) -> Result<&dyn Prepared<T>> {
+        let layout = self.layouts.iter().find(|(kernels, _)| kernels.contains(&kernel));
+        Ok(&*layout.ok_or(CudaError::KernelNotPrepared { kernel: kernel.name() })?.1)
+    }
+
     fn scratch_bytes(&self, width: usize) -> usize {
-        self.resident.scratch_bytes_per_column() * width.min(MAX_BATCH_COLUMNS)
+        let each = self.layouts.iter().map(|(_, prepared)| prepared.scratch_bytes(width));
+        let most = each.max().unwrap_or(0);
+        let with_mask =
+            |mask: &Mask<T>| most.max(mask.exact.scratch_bytes(width)).saturating_add(FLAG_BYTES);
+        self.mask.as_ref().map_or(most, with_mask)
     }
 
     fn check_scratch(&self, scratch: &Scratch, width: usize) -> Result<()> {
@@ -124,5 +211,19 @@ impl<T: Element> DeviceMatrix<T> {
             return Err(CudaError::ScratchTooSmall { width, needed, found });
         }
         Ok(())
+    }
+}
+
+/// Checks that each kernel takes a matrix given in `format`. Sliced ELL is packed from CSR.
+pub(crate) fn check_kernels<T: Element>(format: Format, kernels: &[Kernel]) -> Result<()> {
+    let takes = |kernel: &Kernel| {
+        kernel.supports(format, T::DTYPE)
+            || (format, kernel.format()) == (Format::Csr, Format::Sell)
+    };
+    match kernels.iter().find(|kernel| !takes(kernel)) {
+        Some(kernel) => {
+            Err(CudaError::WrongKernel { kernel: kernel.name(), format, dtype: T::DTYPE })
+        }
+        None => Ok(()),
     }
 }

@@ -4,13 +4,16 @@ mod buffer;
 mod context;
 mod error;
 mod handle;
-mod launch;
-mod matrix;
+pub(crate) mod launch;
+pub(crate) mod matrix;
+mod prepared;
 mod spmv;
+mod support;
 
 pub use buffer::DeviceBuffer;
 pub use error::CudaError;
 pub use handle::{Cuda, Device};
 pub use matrix::{DeviceMatrix, Scratch};
+pub(crate) use prepared::{Launch, Operands, Prepared};
 
-type Result<T> = std::result::Result<T, CudaError>;
+pub(crate) type Result<T> = std::result::Result<T, CudaError>;

@@ -189,6 +189,7 @@ impl<T: Element> Diagonals<T> {
 #[cfg(test)]
 mod tests {
     use sparse_format::{Coo, MAX_EXTENT};
+    use tile_layout::{Axis, StorageLevels, repack};
 
     use super::*;
 
@@ -231,7 +232,31 @@ mod tests {
     fn whole_chunks_are_grouped_and_the_rest_is_not() {
         let packed = pack(32, |row| (0..9).map(|slot| row * 100 + slot).collect());
         assert_eq!(packed.values[..4], [0.0, 1.0, 100.0, 101.0]);
-        assert_eq!(packed.values[64..66], [2.0, 3.0]);
         assert_eq!(packed.values[CHUNK..CHUNK + 2], [8.0, 108.0]);
+    }
+
+    /// A chunk is `[Kp M32 | K M]`, for lanes M, slots K and p items to a 16-byte load.
+    fn assert_chunk_follows_its_partitioning<
+        Item: Copy + From<u8> + PartialEq + std::fmt::Debug,
+    >() {
+        let (m, k) = (Axis::M, Axis::K);
+        let place = |tiles: &[_]| {
+            let partitioning = StorageLevels::new(tiles).grid(&[k, m]).unwrap();
+            partitioning.over(&[(m, LANES), (k, CHUNK_SLOTS)]).unwrap()
+        };
+        let (slice, chunk) =
+            (place(&[(m, LANES)]), place(&[(k, PACK_BYTES / size_of::<Item>()), (m, LANES)]));
+        let slots: Vec<_> = (0..=u8::MAX).map(Item::from).collect();
+        let (mut expected, mut packed) = (slots.clone(), Vec::new());
+        repack(&slots, &slice, &mut expected, &chunk, slots[0]).unwrap();
+        append_chunks(&slots, &mut packed);
+        assert_eq!(packed, expected);
+    }
+
+    #[test]
+    fn chunks_follow_their_partitioning() {
+        assert_chunk_follows_its_partitioning::<u16>();
+        assert_chunk_follows_its_partitioning::<f32>();
+        assert_chunk_follows_its_partitioning::<f64>();
     }
 }

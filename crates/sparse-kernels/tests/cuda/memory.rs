@@ -3,9 +3,9 @@
 use std::thread;
 
 use sparse_format::{FormatError, Product};
-use sparse_kernels::{Cuda, CudaError, DeviceBuffer, DeviceMatrix, Kernel, Scratch};
+use sparse_kernels::{Cuda, CudaError, DeviceBuffer, DeviceMatrix, Scratch};
 
-use crate::problem::{kernel, scalar_product, vector, with_row_lengths};
+use crate::problem::{kernel, scalar_product, spmv_kernels, upload, vector, with_row_lengths};
 
 const _: () = {
     const fn crosses_threads<T: Send + Sync + 'static>() {}
@@ -31,11 +31,11 @@ fn handles_and_threads_keep_their_work_in_order() {
     let cuda = Cuda::new(0).unwrap();
     let mut y = cuda.zeros(2).unwrap();
     let (matrix, input) =
-        (DeviceMatrix::new(&cuda, &a, kernel("csr-merge")).unwrap(), cuda.upload(&x).unwrap());
+        (upload(&cuda, &a, kernel("csr-merge")).unwrap(), cuda.upload(&x).unwrap());
     let mut scratch = matrix.scratch(1).unwrap();
     // The thread has no current context, and drops all but y with the product in flight.
     let y = thread::spawn(move || {
-        matrix.multiply(Product::new(&input, &mut y), &mut scratch).unwrap();
+        matrix.multiply(kernel("csr-merge"), Product::new(&input, &mut y), &mut scratch).unwrap();
         y
     });
     let (y, other) = (y.join().unwrap(), Cuda::new(0).unwrap());
@@ -51,26 +51,35 @@ fn work_can_go_to_the_callers_stream() {
     assert_ne!(cuda.raw_stream(), own.raw_stream());
     let a = with_row_lengths(&[5, 1500]);
     let x = vector(a.shape().cols());
-    let matrix = DeviceMatrix::new(&own, &a, kernel("csr-merge")).unwrap();
+    let matrix = upload(&own, &a, kernel("csr-merge")).unwrap();
     let (input, mut y) = (cuda.upload(&x).unwrap(), cuda.zeros(2).unwrap());
     let mut scratch = matrix.scratch(1).unwrap();
     // SAFETY: as above.
-    unsafe { matrix.multiply_on(cuda.raw_stream(), Product::new(&input, &mut y), &mut scratch) }
-        .unwrap();
+    unsafe {
+        matrix.multiply_on(
+            cuda.raw_stream(),
+            kernel("csr-merge"),
+            Product::new(&input, &mut y),
+            &mut scratch,
+        )
+    }
+    .unwrap();
     assert_eq!(cuda.download(&y).unwrap(), scalar_product(&a, &x));
 }
 
 #[test]
 fn bad_operands_are_refused_before_any_launch() {
     let cuda = Cuda::new(0).unwrap();
-    let a = DeviceMatrix::new(&cuda, &with_row_lengths(&[5, 1500]), kernel("csr-merge")).unwrap();
+    let a = upload(&cuda, &with_row_lengths(&[5, 1500]), kernel("csr-merge")).unwrap();
     let (x, mut y) = (cuda.zeros(1513).unwrap(), cuda.upload(&[7.0, 7.0]).unwrap());
     let (mut small, mut enough) = (a.scratch(0).unwrap(), a.scratch(2).unwrap());
     assert!(!a.fits(&small, 1) && a.fits(&enough, 1) && !a.fits(&enough, 3));
 
-    let error = a.multiply(Product::new(&x, &mut y), &mut small).unwrap_err();
+    let error = a.multiply(kernel("csr-merge"), Product::new(&x, &mut y), &mut small).unwrap_err();
     assert_eq!(error.to_string(), "a product of width 1 needs 16 bytes of scratch, but got 0");
-    let error = a.multiply(Product::new(&cuda.zeros(4).unwrap(), &mut y), &mut enough).unwrap_err();
+    let error = a
+        .multiply(kernel("csr-merge"), Product::new(&cuda.zeros(4).unwrap(), &mut y), &mut enough)
+        .unwrap_err();
     assert_eq!(error.to_string(), "A is 2 x 1513 and X is 4 x 1, but X must have 1513 rows");
     assert_eq!(cuda.download(&y).unwrap(), [7.0, 7.0]);
 }
@@ -85,7 +94,7 @@ fn a_missing_device_is_named() {
 #[test]
 fn sell_refuses_a_matrix_that_would_be_mostly_padding() {
     let a = with_row_lengths(&[800_000]);
-    let error = DeviceMatrix::new(&Cuda::new(0).unwrap(), &a, kernel("sell-32")).unwrap_err();
+    let error = upload(&Cuda::new(0).unwrap(), &a, kernel("sell-32")).unwrap_err();
     assert!(matches!(error, CudaError::Format(FormatError::TooMuchPadding { .. })), "{error}");
 }
 
@@ -109,10 +118,10 @@ fn a_failed_allocation_is_an_error_and_leaks_nothing() {
         )
     };
     let a = with_row_lengths(&[5, 1500]);
-    for &kernel in Kernel::all() {
+    for kernel in spmv_kernels() {
         let failures = (1..).map_while(|nth| {
             fail_allocation(nth);
-            let error = DeviceMatrix::new(&cuda, &a, kernel).and_then(|a| a.scratch(1)).err();
+            let error = upload(&cuda, &a, kernel).and_then(|a| a.scratch(1)).err();
             fail_allocation(0);
             assert_eq!(live_allocations(), 0, "{kernel:?} after allocation {nth} failed");
             error

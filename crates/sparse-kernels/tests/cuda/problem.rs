@@ -1,10 +1,22 @@
 //! Small-integer problems. They sum exactly in any order, so no tolerance hides a lost entry.
 
-use sparse_format::{Coo, Csr, Element, Product};
-use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+use sparse_format::{Coo, Csr, Element, Format, Product};
+use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
 
 pub fn kernel(name: &str) -> Kernel {
-    *Kernel::all().iter().find(|kernel| kernel.name() == name).unwrap()
+    Kernel::all().find(|kernel| kernel.name() == name).unwrap()
+}
+
+pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
+    Kernel::all().filter(|kernel| matches!(kernel.format(), Format::Csr | Format::Sell))
+}
+
+pub fn upload<T: Element>(
+    cuda: &Cuda,
+    a: &Csr<T>,
+    kernel: Kernel,
+) -> Result<DeviceMatrix<T>, CudaError> {
+    DeviceMatrix::new(cuda, &a.clone().into(), &[kernel])
 }
 
 /// A matrix with the given columns in each row.
@@ -38,11 +50,13 @@ pub fn scalar_product(a: &Csr<f64>, x: &[f64]) -> Vec<f64> {
 #[track_caller]
 pub fn check<T: Element>(kernel: Kernel, a: &Csr<f64>, x: &[f64]) {
     let cuda = Cuda::new(0).unwrap();
-    let on_device = DeviceMatrix::new(&cuda, &a.clone().cast::<T>(), kernel).unwrap();
+    let on_device = upload(&cuda, &a.clone().cast::<T>(), kernel).unwrap();
     let input = cuda.upload(&x.iter().map(|&x| T::from_f64(x)).collect::<Vec<_>>()).unwrap();
     // Exposes a row that is left unwritten, or read although beta is zero.
     let mut y = cuda.upload(&vec![T::from_f64(f64::NAN); a.shape().rows()]).unwrap();
-    on_device.multiply(Product::new(&input, &mut y), &mut on_device.scratch(1).unwrap()).unwrap();
+    on_device
+        .multiply(kernel, Product::new(&input, &mut y), &mut on_device.scratch(1).unwrap())
+        .unwrap();
 
     let found = cuda.download(&y).unwrap();
     for (row, sum) in scalar_product(a, x).into_iter().enumerate() {

@@ -1,10 +1,12 @@
 //! Each kernel against a scalar sum, on the edges of its own packs, tiles and encodings.
 
 use sparse_format::{Csr, Product, bf16, f16};
-use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
-use crate::problem::{check, kernel, matrix, scalar_product, vector, with_row_lengths};
+use crate::problem::{
+    check, kernel, matrix, scalar_product, spmv_kernels, upload, vector, with_row_lengths,
+};
 
 #[track_caller]
 fn check_every_type(kernel: Kernel, a: &Csr<f64>, x: &[f64]) {
@@ -23,14 +25,14 @@ fn check_lengths(kernel: Kernel, lengths: &[usize]) {
 #[test]
 fn rows_of_every_length_and_alignment() {
     let lengths: Vec<_> = (0..=70).chain([127, 128, 129, 0, 255, 256, 257, 1, 700]).collect();
-    for &kernel in Kernel::all() {
+    for kernel in spmv_kernels() {
         check_lengths(kernel, &lengths);
     }
 }
 
 #[test]
 fn zero_extents_and_partial_blocks() {
-    for &kernel in Kernel::all() {
+    for kernel in spmv_kernels() {
         for (rows, cols) in [(0, 0), (0, 3), (2, 0), (3, 3)] {
             check::<f64>(kernel, &matrix(rows, cols, |_| vec![]), &vector(cols));
         }
@@ -47,7 +49,7 @@ fn neighbours_and_padding_never_reach_a_row() {
     a.values_mut()[33] = f64::NAN;
     let mut x = vector(30);
     (x[0], x[17]) = (f64::NAN, f64::NEG_INFINITY);
-    for &kernel in Kernel::all() {
+    for kernel in spmv_kernels() {
         check_every_type(kernel, &a, &x);
     }
 }
@@ -110,7 +112,10 @@ fn sell_reads_little_more_than_the_values_of_a_stencil() {
         neighbours.into_iter().flatten().chain((row + side < rows).then_some(row + side)).collect()
     });
     check::<f64>(kernel("sell-32"), &a, &vector(rows));
-    let bytes = DeviceMatrix::new(&Cuda::new(0).unwrap(), &a, kernel("sell-32")).unwrap().bytes();
+    let bytes = upload(&Cuda::new(0).unwrap(), &a, kernel("sell-32"))
+        .unwrap()
+        .bytes(kernel("sell-32"))
+        .unwrap();
     assert!((8 * a.nnz()..17 * a.nnz() / 2).contains(&bytes), "{bytes} for {}", a.nnz());
 }
 
@@ -128,7 +133,7 @@ fn check_views(kernel: Kernel, a: &Csr<f64>, x_layout: DenseLayout, y_layout: De
     }
 
     let cuda = Cuda::new(0).unwrap();
-    let a = DeviceMatrix::new(&cuda, a, kernel).unwrap();
+    let a = upload(&cuda, a, kernel).unwrap();
     let (x_len, y_len) = (x.len(), y.len());
     let (x, mut y) = (cuda.upload(&x).unwrap(), cuda.upload(&y).unwrap());
     let x_rest = DenseRef::new(&x, DenseLayout::vector(x_len)).unwrap().block(1..x_len, 0..1);
@@ -137,7 +142,7 @@ fn check_views(kernel: Kernel, a: &Csr<f64>, x_layout: DenseLayout, y_layout: De
     let x_view = DenseRef::new(&x_rest, x_layout).unwrap();
     let mut y_view = DenseMut::new(&mut y_rest, y_layout).unwrap();
     let product = Product::new(&x_view, &mut y_view).with_alpha(2.0).with_beta(-3.0);
-    a.multiply(product, &mut a.scratch(x_layout.cols()).unwrap()).unwrap();
+    a.multiply(kernel, product, &mut a.scratch(x_layout.cols()).unwrap()).unwrap();
     assert!(cuda.download(&y).unwrap() == expected, "{kernel:?} on {x_layout} and {y_layout}");
 }
 
@@ -145,7 +150,7 @@ fn check_views(kernel: Kernel, a: &Csr<f64>, x_layout: DenseLayout, y_layout: De
 fn wide_and_strided_operands() {
     let a = with_row_lengths(&[4, 0, 2500, 9, 1100]);
     let cols = a.shape().cols();
-    for &kernel in Kernel::all() {
+    for kernel in spmv_kernels() {
         check_views(kernel, &a, DenseLayout::strided(cols, 3, 5, 1), DenseLayout::col_major(5, 3));
         check_views(kernel, &a, DenseLayout::col_major(cols, 2), DenseLayout::strided(5, 2, 9, 3));
         check_views(kernel, &a, DenseLayout::strided(cols, 1, 0, 0), DenseLayout::vector(5));

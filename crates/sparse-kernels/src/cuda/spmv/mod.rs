@@ -10,21 +10,23 @@ mod sell;
 use std::fmt::Debug;
 
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::{Element, Product};
+use sparse_format::{Csr, Element};
 
-pub(super) use self::csr_lanes::CsrLanes;
-pub(super) use self::csr_merge::CsrMerge;
-pub(super) use self::sell::Sell;
+use self::csr_lanes::CsrLanes;
+use self::csr_merge::CsrMerge;
+use self::sell::Sell;
 use super::launch::{Family, family};
-use super::{Device, Result};
+use super::{Cuda, Launch, Operands, Prepared, Result};
+use crate::Kernel;
+use crate::catalogue::Method;
 
 static FAMILY: Family = family!("spmv");
 
 /// The columns of X in one launch. A grid could take 65,535, but scratch grows with this.
-pub(super) const MAX_BATCH_COLUMNS: usize = 1024;
+const MAX_BATCH_COLUMNS: usize = 1024;
 
 /// A matrix on the device, with the kernel that reads it.
-pub(super) trait Resident<T: Element>: Debug + Send + Sync {
+trait Resident<T: Element>: Debug + Send + Sync {
     /// The bytes that one column's product reads.
     fn bytes(&self) -> usize;
 
@@ -38,49 +40,50 @@ pub(super) trait Resident<T: Element>: Debug + Send + Sync {
     unsafe fn launch(&self, batch: &Batch<T>) -> Result<()>;
 }
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Operands<T: Element> {
-    x: CUdeviceptr,
-    y: CUdeviceptr,
-    x_row_stride: u64,
-    x_col_stride: u64,
-    y_row_stride: u64,
-    y_col_stride: u64,
-    alpha: T::Accumulator,
-    beta: T::Accumulator,
-}
-
 /// As many columns of a product as one launch takes.
-pub(super) struct Batch<T: Element> {
+struct Batch<T: Element> {
     stream: CUstream,
     operands: Operands<T>,
     columns: u32,
     scratch: CUdeviceptr,
 }
 
-impl<T: Element> Batch<T> {
-    pub fn new(
-        stream: CUstream,
-        product: &mut Product<'_, T, Device>,
-        first_column: usize,
-        scratch: CUdeviceptr,
-    ) -> Self {
-        // A stride that no element follows may be any number, so this arithmetic may wrap.
-        let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
-        let skipped = |col_stride: usize| col_stride.wrapping_mul(first_column);
-        let (x, y) = (product.x().layout(), product.y().layout());
-        let operands = Operands {
-            x: product.x().as_ptr().wrapping_add(skipped(x.col_stride())) as CUdeviceptr,
-            y: product.y_mut().as_mut_ptr().wrapping_add(skipped(y.col_stride())) as CUdeviceptr,
-            x_row_stride: bytes(x.row_stride()),
-            x_col_stride: bytes(x.col_stride()),
-            y_row_stride: bytes(y.row_stride()),
-            y_col_stride: bytes(y.col_stride()),
-            alpha: product.alpha(),
-            beta: product.beta(),
-        };
-        let columns = MAX_BATCH_COLUMNS.min(product.width() - first_column) as u32;
-        Self { stream, operands, columns, scratch }
+#[derive(Debug)]
+struct InBatches<R>(R);
+
+impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
+    fn bytes(&self, _: Kernel) -> usize {
+        self.0.bytes()
     }
+
+    /// Batches run one after another, so they share their scratch.
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.0.scratch_bytes_per_column() * width.min(MAX_BATCH_COLUMNS)
+    }
+
+    unsafe fn launch(&self, _: Kernel, launch: &Launch<'_, T>) -> Result<()> {
+        let Launch { stream, operands, scratch, .. } = *launch;
+        let width = launch.x.layout().cols();
+        for first in (0..width).step_by(MAX_BATCH_COLUMNS) {
+            let columns = MAX_BATCH_COLUMNS.min(width - first) as u32;
+            let batch = Batch { stream, operands: operands.skip_columns(first), columns, scratch };
+            // SAFETY: the batch is part of the product that our caller vouches for.
+            unsafe { self.0.launch(&batch) }?;
+        }
+        Ok(())
+    }
+}
+
+/// Lays `csr` out for a kernel of this family.
+pub(super) fn prepare<T: Element>(
+    cuda: &Cuda,
+    csr: &Csr<T>,
+    kernel: Kernel,
+) -> Result<Box<dyn Prepared<T>>> {
+    Ok(match kernel.method {
+        Method::CsrLanes { lanes } => Box::new(InBatches(CsrLanes::new(cuda, csr, kernel, lanes)?)),
+        Method::CsrMerge => Box::new(InBatches(CsrMerge::new(cuda, csr, kernel)?)),
+        Method::Sell => Box::new(InBatches(Sell::new(cuda, csr, kernel)?)),
+        other => unreachable!("{other:?} is of another family"),
+    })
 }

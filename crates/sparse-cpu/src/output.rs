@@ -1,0 +1,180 @@
+//! Takes finished sums into Y: scales, bias, activation, one rounding, and any strides.
+
+use fearless_simd::prelude::*;
+use num_traits::Zero;
+use sparse_format::{Activation, Product};
+use tile_layout::{DenseLayout, DenseRef};
+
+use crate::simd::{LANES, Stored, Sum, Vector, transpose, zeros};
+
+/// A product's Y, shared by its tasks.
+///
+/// Each store is unsafe for the same reasons: the elements it names must exist, and no other thread
+/// may be storing them. It takes whole sums, so each element is stored once.
+#[derive(Clone, Copy)]
+pub(crate) struct Output<'a, T: Stored> {
+    y: *mut T,
+    layout: DenseLayout,
+    alpha: T::Accumulator,
+    beta: T::Accumulator,
+    row_scales: Option<&'a [T::Accumulator]>,
+    bias: Option<&'a [T]>,
+    activation: Activation,
+}
+
+// SAFETY: it writes only through unsafe methods, whose callers keep to their own elements.
+unsafe impl<T: Stored> Sync for Output<'_, T> {}
+
+impl<'a, T: Stored> Output<'a, T> {
+    /// `product` must have passed its check.
+    pub fn new(product: &'a mut Product<'_, T>) -> Self {
+        fn slice<E>(vector: DenseRef<'_, E>) -> &[E] {
+            vector.column_slice(0).expect("the product was checked")
+        }
+        Self {
+            y: product.y_mut().as_mut_ptr(),
+            layout: product.y().layout(),
+            alpha: product.alpha(),
+            beta: product.beta(),
+            row_scales: product.row_scales().map(slice),
+            bias: product.bias().map(slice),
+            activation: product.activation(),
+        }
+    }
+
+    pub fn layout(&self) -> DenseLayout {
+        self.layout
+    }
+
+    /// Stores the first `count` lanes at `(row, col)` and to its right.
+    #[inline(always)]
+    pub unsafe fn store_along_row<S: Simd>(
+        &self,
+        simd: S,
+        (row, col): (usize, usize),
+        count: usize,
+        sums: Vector<T, S>,
+    ) {
+        let mut y = sums * self.row_scales.map_or(self.alpha, |scales| self.alpha * scales[row]);
+        if let Some(bias) = self.bias {
+            y += bias[row].widen();
+        }
+        // SAFETY: the caller vouches for these elements.
+        unsafe { self.finish(simd, (row, col), self.layout.col_stride(), count, y) }
+    }
+
+    /// Stores the first `count` lanes at `(row, col)` and below it.
+    #[inline(always)]
+    pub unsafe fn store_along_column<S: Simd>(
+        &self,
+        simd: S,
+        (row, col): (usize, usize),
+        count: usize,
+        sums: Vector<T, S>,
+    ) {
+        let mut scale = Vector::<T, S>::splat(simd, self.alpha);
+        if let Some(scales) = self.row_scales {
+            scale *= Vector::<T, S>::load_array(simd, first_lanes(&scales[row..]));
+        }
+        let mut y = sums * scale;
+        if let Some(bias) = self.bias {
+            y += T::load(simd, &first_lanes(&bias[row..]));
+        }
+        // SAFETY: the caller vouches for these elements.
+        unsafe { self.finish(simd, (row, col), self.layout.row_stride(), count, y) }
+    }
+
+    /// Stores the first `rows` x `cols` of a tile, given as row vectors, along Y's contiguous axis.
+    #[inline(always)]
+    pub unsafe fn store_tile<S: Simd>(
+        &self,
+        simd: S,
+        (row, col): (usize, usize),
+        (rows, cols): (usize, usize),
+        tile: [Vector<T, S>; LANES],
+    ) {
+        // SAFETY: the caller vouches for these elements.
+        unsafe {
+            if self.layout.row_stride() == 1 && rows > 1 {
+                let columns = transpose::<T::Accumulator, S>(tile);
+                for (offset, &sums) in columns[..cols].iter().enumerate() {
+                    self.store_along_column(simd, (row, col + offset), rows, sums);
+                }
+            } else {
+                for (offset, &sums) in tile[..rows].iter().enumerate() {
+                    self.store_along_row(simd, (row + offset, col), cols, sums);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn finish<S: Simd>(
+        &self,
+        simd: S,
+        (row, col): (usize, usize),
+        step: usize,
+        count: usize,
+        mut y: Vector<T, S>,
+    ) {
+        let is_whole = step == 1 && count == LANES;
+        // SAFETY: the caller vouches for `count` elements, `step` apart.
+        unsafe {
+            let first = self.y.add(row * self.layout.row_stride() + col * self.layout.col_stride());
+            if !self.beta.is_zero() {
+                let old = if is_whole { *first.cast() } else { read_strided(first, step, count) };
+                y += T::load(simd, &old) * self.beta;
+            }
+            let y = T::round(simd, activate::<T::Accumulator, S>(simd, self.activation, y));
+            if is_whole { *first.cast() = y } else { write_strided(first, step, &y[..count]) }
+        }
+    }
+}
+
+#[inline(always)]
+fn activate<A: Sum, S: Simd>(simd: S, activation: Activation, y: A::Vector<S>) -> A::Vector<S> {
+    let zero = zeros::<A, S>(simd);
+    // Comparisons are false for a NaN, so both keep it.
+    match activation {
+        Activation::Identity => y,
+        Activation::Relu => y.simd_lt(zero).select(zero, y),
+        Activation::Gelu => {
+            let share = A::normal_cdf(simd, y);
+            share.simd_eq(zero).select(zero, y * share) // Not -∞ * 0.
+        }
+        other => unreachable!("the kernels have no {other:?}"),
+    }
+}
+
+/// The first eight elements, or all of them and then zeros.
+#[inline(always)]
+fn first_lanes<E: Copy + Default>(elements: &[E]) -> [E; LANES] {
+    match elements.first_chunk() {
+        Some(lanes) => *lanes,
+        // SAFETY: these are the slice's own elements.
+        None => unsafe { read_strided(elements.as_ptr(), 1, elements.len()) },
+    }
+}
+
+/// Out of line, like `write_strided`, to keep the many inlined stores small.
+#[inline(never)]
+unsafe fn read_strided<E: Copy + Default>(
+    first: *const E,
+    step: usize,
+    count: usize,
+) -> [E; LANES] {
+    let mut values = [E::default(); LANES];
+    for (lane, value) in values[..count].iter_mut().enumerate() {
+        // SAFETY: the caller vouches for `count` elements, `step` apart.
+        *value = unsafe { *first.add(lane * step) };
+    }
+    values
+}
+
+#[inline(never)]
+unsafe fn write_strided<E: Copy>(first: *mut E, step: usize, values: &[E]) {
+    for (lane, &value) in values.iter().enumerate() {
+        // SAFETY: the caller vouches for an element for each value, `step` apart.
+        unsafe { *first.add(lane * step) = value };
+    }
+}

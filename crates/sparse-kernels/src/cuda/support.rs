@@ -1,0 +1,116 @@
+//! The host side of `support.cu`.
+
+use cust::sys::{self, CUdeviceptr, CUstream};
+use sparse_format::{Element, OperandError};
+use tile_layout::{AsDense, DenseRef};
+
+use super::error::check;
+use super::launch::{EntryPoint, Family, family};
+use super::{Cuda, Device, DeviceBuffer, Result};
+
+static FAMILY: Family = family!("support");
+
+const THREADS: u32 = 256;
+/// Enough blocks to fill any card several times over.
+const MAX_BLOCKS: usize = 4096;
+
+#[repr(C)]
+struct FindArgs {
+    first: CUdeviceptr,
+    inner_extent: u64,
+    inner_stride: u64,
+    outer_extent: u64,
+    outer_stride: u64,
+    flag: CUdeviceptr,
+}
+
+/// Finds out, on the device, whether an operand holds a NaN or an infinity.
+#[derive(Debug)]
+pub(super) struct NonFiniteFinder(EntryPoint);
+
+impl NonFiniteFinder {
+    pub fn load<T: Element>(cuda: &Cuda) -> Result<Self> {
+        EntryPoint::load(cuda, &FAMILY, "find-non-finite", T::DTYPE, THREADS).map(Self)
+    }
+
+    /// Sets the word at `flag` to 1 if so, and otherwise to 0.
+    ///
+    /// # Safety
+    /// The context is current, `T` is the type it was loaded for, and `x` and `flag` stay valid.
+    pub unsafe fn launch<T>(
+        &self,
+        stream: CUstream,
+        x: DenseRef<'_, T, Device>,
+        flag: CUdeviceptr,
+    ) -> Result<()> {
+        let layout = x.layout();
+        let by_rows = layout.cols() > 1 && layout.col_stride() < layout.row_stride();
+        let layout = if by_rows { layout } else { layout.transposed() };
+        let (mut outer, mut inner) = (layout.rows(), layout.cols());
+        // Short lines would leave most of each block idle, so gapless ones are joined.
+        if Some(layout.row_stride()) == inner.checked_mul(layout.col_stride()) {
+            (outer, inner) = (1, outer.saturating_mul(inner));
+        }
+        let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
+        let args = FindArgs {
+            first: x.as_ptr() as CUdeviceptr,
+            inner_extent: inner as u64,
+            inner_stride: bytes(layout.col_stride()),
+            outer_extent: outer as u64,
+            outer_stride: bytes(layout.row_stride()),
+            flag,
+        };
+        let across = inner.div_ceil(THREADS as usize * 4).clamp(1, MAX_BLOCKS);
+        let down = outer.clamp(1, MAX_BLOCKS / across);
+        // SAFETY: the arguments name only elements of `x`, and the caller vouches for the rest.
+        unsafe {
+            check(sys::cuMemsetD8Async(flag, 0, size_of::<u32>(), stream), "clear a flag")?;
+            self.0.launch(stream, [across as u32, down as u32], args)
+        }
+    }
+}
+
+#[repr(C)]
+struct GatherArgs {
+    source: CUdeviceptr,
+    order: CUdeviceptr,
+    target: CUdeviceptr,
+    source_count: u64,
+    count: u64,
+}
+
+impl Cuda {
+    /// Starts `target[i] = source[order[i]]`, with zero where that is past the end of `source`.
+    ///
+    /// # Errors
+    /// If `source` is not a contiguous vector, `target` and `order` differ in length, or something
+    /// is on another GPU.
+    pub fn gather<T: Element>(
+        &self,
+        source: &impl AsDense<T, Device>,
+        order: &DeviceBuffer<u32>,
+        target: &mut DeviceBuffer<T>,
+    ) -> Result<()> {
+        let source = source.as_dense();
+        OperandError::check_vector("source", source.layout().rows(), source.layout())?;
+        OperandError::check_vector("target", order.len(), target.as_dense().layout())?;
+        for space in [source.space(), order.space(), target.space()] {
+            self.space().check_holds("an operand", space)?;
+        }
+        if order.is_empty() {
+            return Ok(());
+        }
+        let entry_point = EntryPoint::load(self, &FAMILY, "gather", T::DTYPE, THREADS)?;
+        let args = GatherArgs {
+            source: source.as_ptr() as CUdeviceptr,
+            order: order.address(),
+            target: target.address(),
+            source_count: source.layout().rows() as u64,
+            count: order.len() as u64,
+        };
+        let blocks = u32::try_from(order.len().div_ceil(THREADS as usize)).unwrap_or(u32::MAX);
+        self.context.make_current()?;
+        // SAFETY: the lengths were checked above, and the kernel checks each index.
+        unsafe { entry_point.launch(self.raw_stream().cast(), [blocks, 1], args) }
+    }
+}

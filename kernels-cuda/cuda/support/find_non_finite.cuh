@@ -1,0 +1,43 @@
+// Sets a flag if a dense matrix holds a NaN or an infinity.
+//
+// Suits    deciding, without a trip to the host, whether the zeros that fill a format are harmless.
+// Layout   any strides, in bytes; the inner axis should be the one with the smaller stride.
+// Assumes  the flag starts at 0.
+// Numerics none. Threads that race to set the flag all do so with an integer atomic.
+// Launch   any grid: x strides over the inner axis and y over the outer. No shared memory.
+#pragma once
+
+#include <cstdint>
+
+#include "common/element.cuh"
+
+namespace sparse::find_non_finite {
+
+constexpr unsigned kThreads = 256;
+
+template <typename T>
+struct Args {
+  const char* first;
+  uint64_t inner_extent;
+  uint64_t inner_stride;
+  uint64_t outer_extent;
+  uint64_t outer_stride;
+  uint32_t* flag;
+};
+
+template <typename T>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  // Zero times a finite number is zero, and times anything else is NaN.
+  Accumulator<T> probe = 0;
+  for (uint64_t outer = blockIdx.y; outer < args.outer_extent; outer += gridDim.y) {
+    const char* line = args.first + outer * args.outer_stride;
+#pragma unroll 4
+    for (uint64_t inner = blockIdx.x * kThreads + threadIdx.x; inner < args.inner_extent;
+         inner += gridDim.x * kThreads) {
+      probe += 0 * widen(*reinterpret_cast<const T*>(line + inner * args.inner_stride));
+    }
+  }
+  if (probe != 0) atomicOr(args.flag, 1u);
+}
+
+}  // namespace sparse::find_non_finite
