@@ -30,13 +30,12 @@ inline void* checked_memset(void* to, int byte, size_t size) {
 template <class T, class Update>
 T atomic(T* address, Update update) {
   static_assert(std::is_integral_v<T>, "floating-point atomics make results depend on timing");
+  order_accesses();
   const T old = *address;
   const T updated = update(old);
-  if (updated != old) {
-    *address = updated;
-  } else {
-    poll();
-  }
+  if (updated != old) *address = updated;
+  order_accesses();
+  if (updated == old) poll();
   return old;
 }
 

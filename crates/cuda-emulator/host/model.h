@@ -57,6 +57,10 @@ __attribute__((const)) void* dynamic_shared();
 // the block has stopped storing anything.
 void poll();
 
+// Called round an access through which threads may synchronise, such as an atomic. No earlier
+// access to shared memory then counts as racing with a later one.
+void order_accesses();
+
 using Apply = void (*)(void* const* operands, Team team);
 void meet_untyped(Instruction instruction, Team team, void* operand, Apply apply);
 void enqueue(Queue queue, const Work& work);

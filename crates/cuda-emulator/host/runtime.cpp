@@ -16,6 +16,7 @@ struct Driver {
   void* (*dynamic_shared)();
   void (*meet)(const Instruction* instruction, Team team, void* operand, Apply apply);
   void (*poll)();
+  void (*order_accesses)();
   void (*enqueue)(Queue queue, const Work* work);
   void (*commit)(Queue queue);
   void (*wait)(Queue queue, uint32_t pending);
@@ -54,6 +55,7 @@ void meet_untyped(Instruction instruction, Team team, void* operand, Apply apply
 void poison(void* address, size_t size) { driver.poison(address, size); }
 void* dynamic_shared() { return driver.dynamic_shared(); }
 void poll() { driver.poll(); }
+void order_accesses() { driver.order_accesses(); }
 void enqueue(Queue queue, const Work& work) { driver.enqueue(queue, &work); }
 void commit(Queue queue) { driver.commit(queue); }
 void wait(Queue queue, uint32_t pending) { driver.wait(queue, pending); }
@@ -171,14 +173,18 @@ extern "C" {
 
 using emulator::Space;
 
-#define ACCESS_HOOKS(size)                                                                         \
-  void __tsan_read##size(void* address) { emulator::check_load(address, size, 1, Space::kAny); }   \
-  void __tsan_write##size(void* address) { emulator::check_store(address, size, 1, Space::kAny); } \
-  void __tsan_volatile_read##size(void* address) {                                                 \
-    __tsan_read##size(address);                                                                    \
-    emulator::poll();                                                                              \
-  }                                                                                                \
-  void __tsan_volatile_write##size(void* address) { __tsan_write##size(address); }
+static void check_volatile(void* address, size_t size, bool is_store) {
+  emulator::order_accesses();
+  emulator::driver.access(address, size, 1, Space::kAny, is_store);
+  emulator::order_accesses();
+  if (!is_store) emulator::poll();
+}
+
+#define ACCESS_HOOKS(size)                                                               \
+  void __tsan_read##size(void* at) { emulator::check_load(at, size, 1, Space::kAny); }   \
+  void __tsan_write##size(void* at) { emulator::check_store(at, size, 1, Space::kAny); } \
+  void __tsan_volatile_read##size(void* at) { check_volatile(at, size, false); }         \
+  void __tsan_volatile_write##size(void* at) { check_volatile(at, size, true); }
 
 ACCESS_HOOKS(1)
 ACCESS_HOOKS(2)

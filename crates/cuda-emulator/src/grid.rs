@@ -8,6 +8,7 @@ mod block;
 mod callbacks;
 mod deferred;
 mod interface;
+mod races;
 
 use std::ffi::c_void;
 use std::sync::Mutex;

@@ -111,17 +111,35 @@ KERNEL(spin_on_flag) {
 
 // Order
 
-// Each thread reads what its neighbour wrote: across warps if `n` is 32, within one if it is 1.
-template <bool Synchronised>
-__device__ void read_neighbour(Args args) {
-  __shared__ int words[64];
+enum Barrier { kNone, kWarp, kBlock };
+
+// Each thread reads what a neighbour wrote: across warps if `n` is 32, within one if it is 1.
+template <Barrier Kind>
+__device__ void read_neighbour(Args args, int* words) {
   words[threadIdx.x] = threadIdx.x;
-  if (Synchronised) __syncthreads();
-  if (threadIdx.x >= args.n) args.data[threadIdx.x] = words[threadIdx.x - args.n];
+  if (Kind == kWarp) __syncwarp();
+  if (Kind == kBlock) __syncthreads();
+  if (threadIdx.x & args.n) args.data[threadIdx.x] = words[threadIdx.x - args.n];
 }
 
-KERNEL(with_barrier) { read_neighbour<true>(args); }
-KERNEL(without_barrier) { read_neighbour<false>(args); }
+KERNEL(with_barrier) { read_neighbour<kBlock>(args, args.data + 64); }
+KERNEL(without_barrier) { read_neighbour<kNone>(args, args.data + 64); }
+KERNEL(shared_with_barrier) { read_neighbour<kBlock>(args, ptx::dynamic_shared<int>()); }
+KERNEL(shared_with_syncwarp) { read_neighbour<kWarp>(args, ptx::dynamic_shared<int>()); }
+KERNEL(shared_without_barrier) { read_neighbour<kNone>(args, ptx::dynamic_shared<int>()); }
+
+// Neighbouring bytes and atomics are no races.
+KERNEL(shared_bytes_and_atomics) {
+  __shared__ unsigned char bytes[64];
+  __shared__ int sum;
+  sum = 0;
+  bytes[threadIdx.x] = 1;
+  const int mine = bytes[threadIdx.x ^ args.n];
+  __syncthreads();
+  atomicAdd(&sum, mine);
+  __syncthreads();
+  args.data[0] = sum;
+}
 
 KERNEL(record_order) { args.data[1 + atomicAdd(args.data, 1)] = thread_in_grid(); }
 

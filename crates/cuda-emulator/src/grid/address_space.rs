@@ -20,6 +20,12 @@ pub struct Access {
     pub is_store: bool,
 }
 
+impl Access {
+    pub fn verb(self) -> &'static str {
+        if self.is_store { "store" } else { "load" }
+    }
+}
+
 pub struct AddressSpace<'a> {
     memory: &'a Memory,
     library: &'a HostLibrary,
@@ -43,19 +49,20 @@ impl<'a> AddressSpace<'a> {
         self.in_use.retain(|(_, space)| *space != Space::Shared);
     }
 
-    /// The quick test. An access that fails it may still pass [`Self::check`].
+    /// The allocation of a sound access, if it is already in use. Otherwise ask [`Self::admit`].
     #[inline]
-    pub fn is_known(&self, access: Access) -> bool {
-        access.address & (access.alignment - 1) == 0
-            && self.in_use.iter().any(|(range, space)| {
-                holds(range, access.address, access.size)
-                    && (access.space == Space::Any || access.space == *space)
-            })
+    pub fn find(&self, access: Access) -> Option<(Range<usize>, Space)> {
+        let is_aligned = access.address & (access.alignment - 1) == 0;
+        let found = self.in_use.iter().find(|(range, _)| holds(range, access.address, access.size));
+        found
+            .filter(|(_, space)| is_aligned && [Space::Any, *space].contains(&access.space))
+            .cloned()
     }
 
-    pub fn check(&mut self, access: Access) -> Result {
+    /// Starts using the allocation that holds `access`, or explains why none does.
+    pub fn admit(&mut self, access: Access) -> Result {
         let Access { address, size, alignment, .. } = access;
-        let verb = if access.is_store { "store" } else { "load" };
+        let verb = access.verb();
         if !address.is_multiple_of(alignment) {
             return Err(Status::MisalignedAddress.because(format!(
                 "misaligned {verb}: {address:#x} is not a multiple of {alignment}"

@@ -7,13 +7,14 @@ use std::{mem, ptr};
 use corosensei::Yielder;
 
 use super::Launch;
-use super::address_space::AddressSpace;
+use super::address_space::{Access, AddressSpace};
 use super::deferred::Groups;
-use super::interface::{Coordinate, Dim3, Instruction, Team};
+use super::interface::{Coordinate, Dim3, Instruction, Space, Team};
+use super::races::Races;
 use crate::architecture::WARP_SIZE;
 use crate::failure::{Failure, Result, Status, require};
 use crate::launch::Shape;
-use crate::memory::Memory;
+use crate::memory::{Memory, holds};
 use crate::order::Order;
 
 /// Yielding at every poll would run a warp in lockstep, and hide a missing `__syncwarp`.
@@ -55,13 +56,14 @@ pub struct Gathering {
 
 pub struct Block<'a> {
     pub address_space: AddressSpace<'a>,
+    pub races: Races,
     /// The running thread.
     pub thread: u32,
     /// The running thread's stack.
-    pub locals: Range<usize>,
+    locals: Range<usize>,
     /// Set while a model reads the operands of a whole team, which lie on other threads' stacks.
     pub is_applying: bool,
-    pub idle_polls: u32,
+    idle_polls: u32,
     polls: u32,
     shape: Shape,
     index: Dim3,
@@ -84,6 +86,7 @@ impl<'a> Block<'a> {
         let thread = || Thread { yielder: ptr::null(), locals: 0..0, queues: vec![] };
         Some(Self {
             address_space: AddressSpace::new(memory, entry.library, shape.dynamic_shared_bytes)?,
+            races: Races::default(),
             thread: 0,
             locals: 0..0,
             is_applying: false,
@@ -106,6 +109,7 @@ impl<'a> Block<'a> {
         self.index = self.shape.grid.unravel(index);
         self.idle_polls = 0;
         self.address_space.start_block();
+        self.races.order_block();
         self.wake(0..self.threads.len() as u32);
     }
 
@@ -162,6 +166,42 @@ impl<'a> Block<'a> {
         &mut queues[queue as usize]
     }
 
+    /// Checks a load or store of the running thread.
+    #[inline]
+    pub fn access(&mut self, access: Access) -> Result {
+        let is_local = self.is_applying || holds(&self.locals, access.address, access.size);
+        if is_local && access.space == Space::Any {
+            return Ok(());
+        }
+        if access.is_store {
+            self.idle_polls = 0;
+        }
+        match self.address_space.find(access) {
+            Some((allocation, Space::Shared)) => self.check_for_race(allocation, access),
+            Some(_) => Ok(()),
+            None => self.access_first_time(access),
+        }
+    }
+
+    #[cold]
+    fn access_first_time(&mut self, access: Access) -> Result {
+        self.address_space.admit(access)?;
+        // A constant is admitted without being an allocation.
+        self.address_space.find(access).map_or(Ok(()), |_| self.access(access))
+    }
+
+    #[inline(never)]
+    fn check_for_race(&mut self, allocation: Range<usize>, access: Access) -> Result {
+        let (offset, size) = (access.address - allocation.start, allocation.len());
+        let Some(rival) = self.races.record(allocation, access, self.thread) else { return Ok(()) };
+        Err(Status::LaunchFailed.because(format!(
+            "missing barrier: its {} at offset {offset} of a shared allocation of {size} bytes \
+             races with thread {}",
+            access.verb(),
+            self.shape.block.unravel(rival.into())
+        )))
+    }
+
     /// Counts a poll, and says whether the thread must now give way.
     pub fn poll(&mut self) -> Result<bool> {
         self.idle_polls += 1;
@@ -193,6 +233,7 @@ impl<'a> Block<'a> {
             "{instruction} has mask {:#010x}, which leaves out the calling lane",
             team.mask
         );
+        let is_warp_wide = team.size == WARP_SIZE;
         let first = if team.size == 0 { 0 } else { thread & !(team.size - 1) };
         if team.size == 0 {
             team.size = self.threads.len() as u32;
@@ -214,6 +255,11 @@ impl<'a> Block<'a> {
             return Ok(None);
         }
         meetings.swap_remove(index);
+        if is_warp_wide {
+            self.races.order_warp_of(thread);
+        } else {
+            self.races.order_block();
+        }
         self.wake(team.members(first));
         Ok(Some(Gathering { team, operands: self.operands[first as usize..].as_ptr() }))
     }

@@ -9,7 +9,7 @@ use super::address_space::Access;
 use super::block::Block;
 use super::interface::{Apply, Callbacks, Coordinate, Dim3, Instruction, Space, Team, Work};
 use crate::failure::{Failure, Status};
-use crate::memory::{self, holds};
+use crate::memory;
 
 pub static CALLBACKS: Callbacks = Callbacks {
     access,
@@ -18,6 +18,7 @@ pub static CALLBACKS: Callbacks = Callbacks {
     dynamic_shared,
     meet,
     poll,
+    order_accesses,
     enqueue,
     commit,
     wait,
@@ -69,27 +70,11 @@ fn stop(fault: Failure) -> ! {
 
 extern "C" fn access(address: usize, size: usize, alignment: usize, space: Space, is_store: bool) {
     let access = Access { address, size, alignment, space, is_store };
-    let is_known = with_block(|block| {
-        if space == Space::Any && holds(&block.locals, address, size) {
-            return true;
-        }
-        if is_store {
-            block.idle_polls = 0;
-        }
-        block.address_space.is_known(access)
-    });
-    if !is_known {
-        check_in_full(access);
-    }
+    with_block(|block| block.access(access)).unwrap_or_else(|fault| stop(fault));
 }
 
-#[cold]
-fn check_in_full(access: Access) {
-    let verdict = with_block(|block| {
-        let is_operand = block.is_applying && access.space == Space::Any;
-        if is_operand { Ok(()) } else { block.address_space.check(access) }
-    });
-    verdict.unwrap_or_else(|fault| stop(fault));
+extern "C" fn order_accesses() {
+    with_block(|block| block.races.order_block());
 }
 
 extern "C" fn coordinate(which: Coordinate) -> Dim3 {

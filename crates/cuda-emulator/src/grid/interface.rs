@@ -135,6 +135,7 @@ pub struct Callbacks {
     pub dynamic_shared: extern "C" fn() -> usize,
     pub meet: unsafe extern "C" fn(&Instruction, Team, *mut c_void, Apply),
     pub poll: extern "C" fn(),
+    pub order_accesses: extern "C" fn(),
     pub enqueue: extern "C" fn(u32, &Work),
     pub commit: extern "C" fn(u32),
     pub wait: extern "C" fn(u32, u32),

@@ -11,10 +11,28 @@ fn record_order() -> Vec<i32> {
 fn a_missing_barrier_changes_the_result_by_default() {
     for distance in [1, 32] {
         let results = |kernel| -> BTreeSet<_> {
-            (0..5).map(|_| Rig::holding(&[0; 64], 1, 64).result(kernel, distance)).collect()
+            (0..5).map(|_| Rig::holding(&[-1; 128], 1, 64).result(kernel, distance)).collect()
         };
         assert_eq!(results("with_barrier").len(), 1);
         assert!(results("without_barrier").len() > 1);
+    }
+}
+
+#[test]
+fn a_missing_barrier_on_shared_memory_is_a_fault_in_every_order() {
+    let run = |kernel, distance| {
+        let mut rig = Rig::new(64, 2, 64);
+        rig.shared_bytes = 256;
+        rig.run(kernel, distance)
+    };
+    for order in [c"ascending", c"descending", c"7"] {
+        set_order(order);
+        succeeds(run("shared_with_barrier", 32));
+        succeeds(run("shared_with_syncwarp", 1));
+        for (kernel, distance) in [("shared_with_syncwarp", 32), ("shared_without_barrier", 1)] {
+            fails(run(kernel, distance), Status::LaunchFailed, &[kernel, "races with thread"]);
+        }
+        assert_eq!(Rig::new(1, 2, 64).result("shared_bytes_and_atomics", 0), [64]);
     }
 }
 
