@@ -16,6 +16,9 @@ pub enum Error {
     #[error("{}, line {line}: {fault}", path.display())]
     #[non_exhaustive]
     Line { path: PathBuf, line: u64, fault: Fault },
+    #[error("{}, tensor {name:?}: {fault}", path.display())]
+    #[non_exhaustive]
+    Tensor { path: Box<Path>, name: Box<str>, fault: Fault },
     #[error("generator {spec:?}: {fault}")]
     #[non_exhaustive]
     Generator { spec: String, fault: Fault },
@@ -27,8 +30,10 @@ const _: () = assert!(size_of::<Error>() < 128);
 impl Error {
     /// What went wrong, without the place.
     pub fn fault(&self) -> &Fault {
-        let (Self::File { fault, .. } | Self::Line { fault, .. } | Self::Generator { fault, .. }) =
-            self;
+        let (Self::File { fault, .. }
+        | Self::Line { fault, .. }
+        | Self::Tensor { fault, .. }
+        | Self::Generator { fault, .. }) = self;
         fault
     }
 }
@@ -107,6 +112,26 @@ pub enum Fault {
     #[error("a row cannot hold {per_row} entries in {cols} columns")]
     #[non_exhaustive]
     RowTooFull { per_row: usize, cols: usize },
+    #[error("expected {declared} {what}, but found {found}")]
+    #[non_exhaustive]
+    WrongCount { what: &'static str, declared: usize, found: usize },
+    #[error("row {row} lists column {col} more than once")]
+    #[non_exhaustive]
+    Repeated { row: usize, col: usize },
+    #[error("this is not a valid safetensors file: {cause}")]
+    #[non_exhaustive]
+    Safetensors { cause: String },
+    #[error("there is no tensor {name:?}; the nearest names are {nearest}")]
+    #[non_exhaustive]
+    NoSuchTensor { name: Box<str>, nearest: Box<str> },
+    #[error("name the tensor to read; the file has {count} matrices: {names}")]
+    #[non_exhaustive]
+    TensorNotNamed { count: usize, names: Box<str> },
+    #[error("only a .safetensors file has named tensors")]
+    HasNoTensors,
+    #[error("no weight was chosen for pruning; the file's weights are {weights}")]
+    #[non_exhaustive]
+    NothingToPrune { weights: Box<str> },
 }
 
 impl Fault {
@@ -120,6 +145,10 @@ impl Fault {
 
     pub(crate) fn in_file(self, path: &Path) -> Error {
         Error::File { path: path.to_owned(), fault: self }
+    }
+
+    pub(crate) fn in_tensor(self, path: &Path, name: &str) -> Error {
+        Error::Tensor { path: path.into(), name: name.into(), fault: self }
     }
 
     pub(crate) fn at_line(self, path: &Path, line: u64) -> Error {

@@ -9,8 +9,11 @@
 //! # Ok::<(), sparse_io::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
+// The one exception maps a safetensors file.
+#![deny(unsafe_code)]
 
+mod checkpoint;
+mod dense;
 mod error;
 mod generator;
 mod limits;
@@ -18,10 +21,15 @@ mod matrix_market;
 mod npy;
 mod output;
 mod rows;
+mod scalars;
+mod smtx;
 mod source;
 
+pub use checkpoint::{Checkpoint, Pattern, PrunedTensor, Pruning, Unprunable};
+pub use dense::DenseArray;
 pub use error::{Error, Fault};
 pub use generator::Generator;
 pub use matrix_market::read_matrix_market;
-pub use npy::{DenseArray, npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+pub use npy::{npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+pub use smtx::read_smtx;
 pub use source::Source;

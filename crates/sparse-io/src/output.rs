@@ -7,19 +7,19 @@ use std::path::Path;
 use crate::{Error, Fault};
 
 /// Runs `write` on a file beside `path`, which takes the place of `path` once it is complete.
-pub(crate) fn write_whole(
+pub(crate) fn write_whole<E: Into<Fault>>(
     path: &Path,
-    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
 ) -> Result<(), Error> {
     let fill = |file: &File| {
         let mut writer = BufWriter::with_capacity(1 << 16, file);
-        write(&mut writer)?;
-        writer.flush()
+        write(&mut writer).map_err(Into::into)?;
+        Ok(writer.flush()?)
     };
-    replace(path, fill).map_err(|error| Fault::Io(error).in_file(path))
+    replace(path, fill).map_err(|fault| fault.in_file(path))
 }
 
-fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+fn replace(path: &Path, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<(), Fault> {
     let old = fs::metadata(path).ok();
     let target = match &old {
         // A pipe or a device must be written to, not replaced.
@@ -37,7 +37,7 @@ fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Resul
     }
     fill(draft.as_file())?;
     draft.as_file().sync_all()?;
-    draft.persist(&target)?;
+    draft.persist(&target).map_err(io::Error::from)?;
     Ok(())
 }
 
@@ -52,7 +52,7 @@ mod tests {
         for name in ["old", "new"] {
             let result = write_whole(&folder.path().join(name), |writer| {
                 writer.write_all(&[0; 100_000])?;
-                Err(io::ErrorKind::StorageFull.into())
+                Err(io::Error::from(io::ErrorKind::StorageFull))
             });
             assert!(matches!(result.unwrap_err().fault(), Fault::Io(_)));
         }

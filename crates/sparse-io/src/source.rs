@@ -3,23 +3,29 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use sparse_format::{Csr, Dtype, Element};
+use sparse_format::{Csr, Dtype, Element, Matrix};
 
-use crate::{Error, Fault, Generator, npy, read_matrix_market};
+use crate::dense::Packing;
+use crate::{Checkpoint, Error, Fault, Generator, npy, read_matrix_market, read_smtx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FileType {
     MatrixMarket,
+    Smtx,
     Npy,
+    Safetensors,
 }
 
-const FILE_TYPES: [(&str, FileType); 5] = [
+const FILE_TYPES: [(&str, FileType); 7] = [
     (".mtx", FileType::MatrixMarket),
     (".mtx.gz", FileType::MatrixMarket),
     (".mm", FileType::MatrixMarket),
     (".mm.gz", FileType::MatrixMarket),
+    (".smtx", FileType::Smtx),
     (".npy", FileType::Npy),
+    (".safetensors", FileType::Safetensors),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +36,10 @@ enum Origin {
 
 /// A matrix file or a [`Generator`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source(Origin);
+pub struct Source {
+    origin: Origin,
+    tensor: Option<String>,
+}
 
 impl Source {
     /// Tells a generator from a path, without reading anything. An existing file wins.
@@ -40,11 +49,11 @@ impl Source {
     pub fn new(argument: &OsStr) -> Result<Self, Error> {
         let path = Path::new(argument);
         if let Some(&(_, file_type)) = FILE_TYPES.iter().find(|(end, _)| has_ending(path, end)) {
-            return Ok(Self(Origin::File(path.to_owned(), file_type)));
+            return Ok(Self { origin: Origin::File(path.to_owned(), file_type), tensor: None });
         }
         match argument.to_str() {
             Some(spec) if !path.exists() && looks_like_generator(spec) => {
-                Ok(Self(Origin::Generator(spec.parse()?)))
+                Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
             }
             _ => {
                 let found = path.extension().map_or("(none)".into(), |extension| {
@@ -57,35 +66,88 @@ impl Source {
         }
     }
 
-    /// The file's element type: `f64` for text, integers and generators.
+    /// Names the tensor to read from a `.safetensors` file. A file with one matrix needs no name.
+    #[must_use]
+    pub fn with_tensor(self, name: impl Into<String>) -> Self {
+        Self { tensor: Some(name.into()), ..self }
+    }
+
+    /// The element type of the file or tensor: `f64` for text, integers and generators.
     ///
     /// # Errors
-    /// If a binary file's header cannot be read.
+    /// If a binary file's header cannot be read, or the tensor is not in it.
     pub fn dtype(&self) -> Result<Dtype, Error> {
-        match &self.0 {
+        match self.checked_origin()? {
             Origin::File(path, FileType::Npy) => npy::npy_dtype(path),
-            Origin::File(_, FileType::MatrixMarket) | Origin::Generator(_) => Ok(Dtype::F64),
+            Origin::File(path, FileType::Safetensors) => {
+                let (checkpoint, name) = self.open_tensor(path)?;
+                checkpoint.dtype(&name)
+            }
+            Origin::File(_, FileType::MatrixMarket | FileType::Smtx) | Origin::Generator(_) => {
+                Ok(Dtype::F64)
+            }
         }
     }
 
-    /// Reads or generates the matrix. A dense `.npy` loses its zeros and keeps its NaNs.
+    /// Reads or generates the matrix as CSR. A dense one loses its zeros and keeps its NaNs.
     ///
     /// # Errors
-    /// If the file is unreadable or malformed, or the matrix does not fit in memory.
+    /// If the file is unreadable or malformed, the tensor is not in it, or the matrix does not fit
+    /// in memory.
     pub fn load<T: Element>(&self) -> Result<Csr<T>, Error> {
-        match &self.0 {
-            Origin::File(path, FileType::MatrixMarket) => read_matrix_market(path),
-            Origin::File(path, FileType::Npy) => npy::read_sparse(path),
-            Origin::Generator(generator) => generator.generate(),
+        let csr = self.read(Packing::Csr)?.to_csr().map_err(|error| self.blame(error.into()))?;
+        Ok(Arc::unwrap_or_clone(csr))
+    }
+
+    /// Like [`load`](Self::load), but gives 2:4 for a tensor in the bitmask form, and for a dense
+    /// matrix that is 2:4 with most of its groups full.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load).
+    pub fn load_matrix<T: Element>(&self) -> Result<Matrix<T>, Error> {
+        self.read(Packing::Recognised)
+    }
+
+    fn read<T: Element>(&self, packing: Packing) -> Result<Matrix<T>, Error> {
+        match self.checked_origin()? {
+            Origin::File(path, FileType::MatrixMarket) => read_matrix_market(path).map(Into::into),
+            Origin::File(path, FileType::Smtx) => read_smtx(path).map(Into::into),
+            Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing),
+            Origin::File(path, FileType::Safetensors) => {
+                let (checkpoint, name) = self.open_tensor(path)?;
+                checkpoint.read_sparse(&name, packing)
+            }
+            Origin::Generator(generator) => generator.generate().map(Into::into),
+        }
+    }
+
+    fn checked_origin(&self) -> Result<&Origin, Error> {
+        match (&self.origin, &self.tensor) {
+            (Origin::File(_, FileType::Safetensors), _) | (_, None) => Ok(&self.origin),
+            _ => Err(self.blame(Fault::HasNoTensors)),
+        }
+    }
+
+    fn open_tensor(&self, path: &Path) -> Result<(Checkpoint, String), Error> {
+        let checkpoint = Checkpoint::open(path)?;
+        let name = self.tensor.clone().map_or_else(|| checkpoint.only_matrix(), Ok)?;
+        Ok((checkpoint, name))
+    }
+
+    fn blame(&self, fault: Fault) -> Error {
+        match &self.origin {
+            Origin::File(path, _) => fault.in_file(path),
+            Origin::Generator(generator) => Error::Generator { spec: generator.to_string(), fault },
         }
     }
 }
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Origin::File(path, _) => path.display().fmt(f),
-            Origin::Generator(generator) => generator.fmt(f),
+        match (&self.origin, &self.tensor) {
+            (Origin::File(path, _), Some(tensor)) => write!(f, "{} ({tensor})", path.display()),
+            (Origin::File(path, _), None) => path.display().fmt(f),
+            (Origin::Generator(generator), _) => generator.fmt(f),
         }
     }
 }

@@ -8,10 +8,10 @@ use npyz::{Endianness, Order, TypeChar, TypeStr};
 use sparse_format::{Dtype, Element, f16};
 use tile_layout::DenseLayout;
 
-use super::DenseArray;
 use super::header::{NUMBERS, read_header};
-use crate::limits::{check_memory, narrow, reserve};
-use crate::{Error, Fault};
+use crate::limits::{check_memory, reserve};
+use crate::scalars::{Decoder, decode, primitive};
+use crate::{DenseArray, Error, Fault};
 
 /// Reads a 1-D or 2-D array of floats, integers or booleans, in either order and either byte
 /// order, and rounds it to `T`.
@@ -101,15 +101,7 @@ impl Array {
     }
 }
 
-/// Appends the little-endian elements in some bytes.
-type Decoder<T> = fn(&[u8], &mut Vec<T>) -> Result<(), Fault>;
-
 fn decoder<T: Element>(scalar: &TypeStr) -> Result<Decoder<T>, Fault> {
-    macro_rules! primitive {
-        ($type:ty) => {
-            |bytes, values| decode(bytes, values, |raw| <$type>::from_le_bytes(raw) as f64)
-        };
-    }
     let refuse = |found| Err(Fault::Unexpected { expected: NUMBERS, found });
     Ok(match (scalar.type_char(), scalar.size_field()) {
         (TypeChar::Float, 8) => |bytes, values| decode(bytes, values, f64::from_le_bytes),
@@ -130,15 +122,4 @@ fn decoder<T: Element>(scalar: &TypeStr) -> Result<Decoder<T>, Fault> {
         (TypeChar::Object, _) => return refuse("pickled Python objects".into()),
         _ => return refuse(format!("the type {scalar}")),
     })
-}
-
-fn decode<T: Element, const SIZE: usize>(
-    bytes: &[u8],
-    values: &mut Vec<T>,
-    widen: impl Fn([u8; SIZE]) -> f64,
-) -> Result<(), Fault> {
-    for &raw in bytes.as_chunks().0 {
-        values.push(narrow(widen(raw))?);
-    }
-    Ok(())
 }

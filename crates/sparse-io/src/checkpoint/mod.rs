@@ -1,0 +1,151 @@
+//! Safetensors files.
+
+mod names;
+mod prune;
+mod rewrite;
+mod tensor;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use safetensors::tensor::Metadata;
+use safetensors::{SafeTensorError, SafeTensors};
+use sparse_format::{Dtype, Element, Matrix};
+use tile_layout::DenseLayout;
+
+pub use self::prune::{Pattern, PrunedTensor, Pruning, Unprunable};
+use self::tensor::{Stored, Tensor};
+use crate::dense::{Packing, to_sparse};
+use crate::{DenseArray, Error, Fault};
+
+/// An open `.safetensors` file.
+///
+/// A weight in the bitmask form of compressed-tensors is stored as `layer.compressed`,
+/// `layer.bitmask` and `layer.shape`, and is read by its own name, `layer.weight`.
+///
+/// The file is mapped into memory, so nothing may write to it or shorten it while it is open.
+/// Replacing or deleting it is harmless.
+#[derive(Debug)]
+pub struct Checkpoint {
+    path: PathBuf,
+    map: Mmap,
+    data_start: usize,
+    header: Metadata,
+}
+
+impl Checkpoint {
+    /// Reads and checks the header.
+    ///
+    /// # Errors
+    /// If the file is unreadable, is not safetensors, or is not as long as its header says.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let open = || {
+            let map = map(path)?;
+            let (header_len, header) =
+                SafeTensors::read_metadata(&map).map_err(|error| diagnose(&error, &map))?;
+            Ok(Self { path: path.to_owned(), map, data_start: 8 + header_len, header })
+        };
+        open().map_err(|fault: Fault| fault.in_file(path))
+    }
+
+    /// A tensor's element type: `f64` for integers and booleans.
+    ///
+    /// # Errors
+    /// If there is no such tensor, or it has a type that cannot be read.
+    pub fn dtype(&self, name: &str) -> Result<Dtype, Error> {
+        self.with_stored(name, |(Stored::Dense(values) | Stored::Bitmask { values, .. })| {
+            values.decoder::<f64>()?;
+            Ok(values.float_type().unwrap_or(Dtype::F64))
+        })
+    }
+
+    /// Reads a 1-D or 2-D tensor, rounded to `T`. The bitmask form is expanded.
+    ///
+    /// # Errors
+    /// If there is no such tensor, it is malformed, or it has a finite value too large for `T`.
+    pub fn read_dense<T: Element>(&self, name: &str) -> Result<DenseArray<T>, Error> {
+        self.with_stored(name, |stored| match stored {
+            Stored::Dense(tensor) => {
+                let (layout, is_vector) = match *tensor.shape() {
+                    [len] => (DenseLayout::vector(len), true),
+                    [rows, cols] => (DenseLayout::row_major(rows, cols), false),
+                    _ => return Err(tensor.wrong_rank("a 1-D or 2-D")),
+                };
+                Ok(DenseArray { values: tensor.to_vec()?, layout, is_vector })
+            }
+            Stored::Bitmask { values, bitmask, shape } => {
+                let matrix = tensor::read_bitmask_form(values, bitmask, shape)?;
+                let layout = DenseLayout::row_major(matrix.shape().rows(), matrix.shape().cols());
+                Ok(DenseArray { values: matrix.to_dense()?, layout, is_vector: false })
+            }
+        })
+    }
+
+    /// Reads a 2-D tensor, rounded to `T`. It comes as 2:4 if it is in the bitmask form, or is 2:4
+    /// with most groups full. Otherwise it comes as CSR, without its zeros.
+    ///
+    /// # Errors
+    /// As for [`read_dense`](Self::read_dense).
+    pub fn read_matrix<T: Element>(&self, name: &str) -> Result<Matrix<T>, Error> {
+        self.read_sparse(name, Packing::Recognised)
+    }
+
+    pub(crate) fn read_sparse<T: Element>(
+        &self,
+        name: &str,
+        packing: Packing,
+    ) -> Result<Matrix<T>, Error> {
+        self.with_stored(name, |stored| match stored {
+            Stored::Dense(tensor) => {
+                let [rows, cols] = *tensor.shape() else { return Err(tensor.wrong_rank("a 2-D")) };
+                to_sparse(&tensor.values()?, DenseLayout::row_major(rows, cols), packing)
+            }
+            Stored::Bitmask { values, bitmask, shape } => {
+                Ok(tensor::read_bitmask_form(values, bitmask, shape)?.into())
+            }
+        })
+    }
+
+    fn with_stored<R>(
+        &self,
+        name: &str,
+        read: impl FnOnce(Stored<'_>) -> Result<R, Fault>,
+    ) -> Result<R, Error> {
+        let stored = self.find(name).map_err(|fault| fault.in_file(&self.path))?;
+        read(stored).map_err(|fault| fault.in_tensor(&self.path, name))
+    }
+
+    fn tensor(&self, name: &str) -> Option<Tensor<'_>> {
+        let info = self.header.info(name)?;
+        let (start, end) = info.data_offsets;
+        Some(Tensor { info, bytes: &self.map[self.data_start..][start..end] })
+    }
+}
+
+#[allow(unsafe_code)]
+fn map(path: &Path) -> Result<Mmap, Fault> {
+    if !path.metadata()?.is_file() {
+        let (found, remedy) = ("is a folder or a pipe", "name one .safetensors file");
+        return Err(Fault::Encoding { found, remedy });
+    }
+    let file = File::open(path)?;
+    // SAFETY: this is sound while nothing writes to or shortens the file, which `Checkpoint` states
+    // as its condition. Our own writers never do: they rename a new file over the old one.
+    Ok(unsafe { Mmap::map(&file) }?)
+}
+
+fn diagnose(error: &SafeTensorError, bytes: &[u8]) -> Fault {
+    use SafeTensorError::{InvalidHeaderLength, MetadataIncompleteBuffer};
+    let (found, remedy) = if bytes.starts_with(b"version https://git-lfs") {
+        ("is a Git LFS pointer", "fetch its contents with `git lfs pull`")
+    } else if bytes.starts_with(b"PK\x03\x04") {
+        ("is a zip archive, such as `torch.save` writes", "save it with the safetensors package")
+    } else if matches!(error, InvalidHeaderLength | MetadataIncompleteBuffer) {
+        ("is not as long as its header says", "its download or copy may be incomplete")
+    } else {
+        return Fault::Safetensors { cause: error.to_string() };
+    };
+    Fault::Encoding { found, remedy }
+}
