@@ -7,9 +7,8 @@ use cuda_emulator::Architecture;
 use serde_json::Value;
 
 use crate::cuda::{Device, Environment};
-use crate::{machine_code, shell};
+use crate::{DATA_VARIABLE, machine_code, shell};
 
-const DATA_VARIABLE: &str = "SPARSE_TEST_DATA";
 const CUDA_FEATURE: &str = "cuda";
 
 /// Runs every test: the CUDA ones on each emulated architecture, and on a card if there is one.

@@ -1,5 +1,6 @@
 //! Development commands.
 
+mod bench;
 mod checks;
 mod cuda;
 mod machine_code;
@@ -19,6 +20,7 @@ use cuda_emulator::Architecture;
 use crate::cuda::{Device, Environment};
 use crate::toolkit::Toolkit;
 
+const DATA_VARIABLE: &str = "SPARSE_TEST_DATA";
 /// Cargo commands that run nothing, and so need no device.
 const BUILD_COMMANDS: [&str; 4] = ["build", "check", "clippy", "doc"];
 
@@ -30,6 +32,8 @@ enum Task {
     Test,
     /// Check formatting, and run clippy with and without features
     Lint,
+    /// Time our products beside other libraries'
+    Bench(bench::Arguments),
     /// Compile the CUDA kernels, print what each uses, and check their machine code
     BuildKernels {
         /// Where to write the fatbins [default: target/kernels]
@@ -60,6 +64,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => checks::test(),
         Task::Lint => checks::lint(),
+        Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {
             let out = out.unwrap_or_else(|| shell::target_dir().join("kernels"));
             machine_code::build_and_check(&Toolkit::set_up()?, &out)

@@ -11,6 +11,20 @@ use crate::shell;
 
 /// Returns `target/tools/<name>`, having installed `requirements` there unless they already are.
 pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    install_with(&["--target"], name, requirements)
+}
+
+/// [`install`] for wheels whose libraries lie outside any package, which `--target` would drop.
+pub fn install_with_libraries(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    install_with(
+        &["--ignore-installed", "--no-warn-script-location", "--prefix"],
+        name,
+        requirements,
+    )
+}
+
+/// The last of `options` takes the folder.
+fn install_with(options: &[&str], name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let tools = shell::target_dir().join("tools");
     fs::create_dir_all(&tools)?;
     let lock = File::create(tools.join(format!("{name}.lock")))?;
@@ -27,7 +41,7 @@ pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
         fs::remove_dir_all(&folder)?;
     }
     let mut pip = Command::new("python3");
-    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"]);
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]).args(options);
     pip.arg(&folder).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore").stdout(io::stderr());
     shell::run(&mut pip).with_context(|| format!("installing {name} needs Python 3 with pip"))?;
     fs::write(receipt, wanted)?;
