@@ -1,9 +1,10 @@
 //! A context's resources, and its streams, whose work runs only when something waits for it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
 
 use crate::driver::Handle;
-use crate::failure::{Result, Status};
+use crate::failure::{Result, Status, require};
 use crate::launch::Function;
 use crate::memory::Memory;
 
@@ -12,8 +13,10 @@ const MAX_QUEUED: usize = 1024;
 /// The default stream and the blocking ones, which wait for each other, share one queue.
 const DEFAULT_QUEUE: Handle = Handle::NULL;
 
-/// A launch, copy, fill or free.
-pub type Job = Box<dyn FnOnce(&mut Memory) -> Result + Send>;
+/// A launch, copy, fill, free or host function.
+pub type Job = Box<dyn Fn(&mut Memory) -> Result + Send>;
+/// The jobs captured from one stream, in order.
+pub type Graph = Arc<Mutex<Vec<Job>>>;
 
 pub enum Work {
     Run(Job),
@@ -36,6 +39,10 @@ pub struct Context {
     /// Whether each stream is non-blocking.
     pub streams: BTreeMap<Handle, bool>,
     pub events: BTreeMap<Handle, Option<Mark>>,
+    /// Graphs and their instances alike.
+    pub graphs: BTreeMap<Handle, Graph>,
+    /// What each capturing stream has been given, or `None` once a forbidden call has spoilt it.
+    pub captures: BTreeMap<Handle, Option<Vec<Job>>>,
     queues: BTreeMap<Handle, VecDeque<(u64, Work)>>,
     tickets: u64,
     /// As on a card, a fault fails all later work, so an ignored error cannot hide it.
@@ -47,6 +54,13 @@ impl Context {
         self.fault.map_or(Ok(()), |status| Err(status.quietly()))
     }
 
+    /// Refuses what the driver's global capture mode does, which spoils the capture.
+    pub fn forbid_in_capture(&mut self, action: &str) -> Result {
+        self.captures.values_mut().for_each(|jobs| *jobs = None);
+        require!(self.captures.is_empty(), NotSupported, "a graph cannot capture {action}");
+        Ok(())
+    }
+
     /// The present end of `stream`.
     pub fn mark(&self, stream: Handle) -> Result<Mark> {
         let is_default = stream.context() == Handle::NULL;
@@ -56,6 +70,13 @@ impl Context {
 
     pub fn enqueue(&mut self, stream: Handle, work: Work) -> Result {
         self.check_health()?;
+        if let Some(capture) = self.captures.get_mut(&stream) {
+            let (Some(jobs), Work::Run(job)) = (capture, work) else {
+                return self.forbid_in_capture("a wait for an event, or work after a refused call");
+            };
+            jobs.push(job);
+            return Ok(());
+        }
         let queue = self.mark(stream)?.queue;
         self.tickets += 1;
         let waiting = self.queues.entry(queue).or_default();
@@ -85,12 +106,16 @@ impl Context {
     }
 
     pub fn wait_for_stream(&mut self, stream: Handle) -> Result {
+        if self.captures.contains_key(&stream) {
+            self.forbid_in_capture("a wait for its stream")?;
+        }
         self.wait(self.mark(stream)?)
     }
 
     /// Runs the newest stream first, so that a missing dependency between streams shows.
     pub fn wait_for_all(&mut self) -> Result {
         self.check_health()?;
+        self.forbid_in_capture("a wait for the device")?;
         while let Some((&queue, _)) = self.queues.last_key_value() {
             self.wait(Mark { queue, ticket: self.tickets })?;
             self.queues.remove(&queue);

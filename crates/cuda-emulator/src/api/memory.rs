@@ -10,6 +10,7 @@ use crate::memory::{Memory, pointer};
 
 fn allocate(context: &mut Context, out: Out<usize>, size: usize) -> Result {
     context.check_health()?;
+    context.forbid_in_capture("an allocation")?;
     if controls::allocation_must_fail() {
         return Err(Status::OutOfMemory.quietly());
     }

@@ -1,9 +1,12 @@
 //! Streams and events.
 
+use std::ffi::c_void;
+
 use super::{Out, answer};
 use crate::context::{Work, find};
 use crate::driver::{Driver, Handle, call};
 use crate::failure::{Result, Status, require};
+use crate::memory::{Memory, pointer};
 
 const NON_BLOCKING: u32 = 1;
 
@@ -56,6 +59,22 @@ pub extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) 
         let context = driver.owner(stream)?;
         let mark = *find(&context.events, event, "event")?;
         mark.map_or(Ok(()), |mark| context.enqueue(stream, Work::Await(mark)))
+    })
+}
+
+/// As on a card, `function` must not call the driver.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuLaunchHostFunc(
+    stream: Handle,
+    function: extern "C" fn(*mut c_void),
+    data: usize,
+) -> Status {
+    let job = move |_: &mut Memory| {
+        function(pointer(data).cast());
+        Ok(())
+    };
+    call("cuLaunchHostFunc", |driver| {
+        driver.owner(stream)?.enqueue(stream, Work::Run(Box::new(job)))
     })
 }
 
