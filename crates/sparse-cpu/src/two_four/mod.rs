@@ -1,18 +1,76 @@
-//! The 2:4 kernels.
+//! The 2:4 kernels, which share one packing.
 
-use sparse_format::TwoFour;
+mod input;
+mod narrow;
+mod packed;
+mod shuffle;
+mod wide;
 
-use crate::kernel::Prepared;
-use crate::simd::Stored;
-use crate::{Cpu, Kernel};
+use sparse_format::{Format, Product, TwoFour};
 
-pub(crate) const KERNELS: &[Kernel] = &[];
+use self::packed::Packed;
+use crate::kernel::{Method, Prepared};
+use crate::output::Output;
+use crate::simd::{Level, Stored};
+use crate::{Cpu, Kernel, Scratch};
 
-/// Lays `matrix` out for `kernels`, each of which is in `KERNELS` and supports it.
+const NARROW: Kernel = Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFour);
+const WIDE: Kernel = Kernel::new("2:4-wide", Format::TwoFour, Method::TwoFour);
+
+pub(crate) const KERNELS: &[Kernel] = &[NARROW, WIDE];
+
+const CACHE_LINE: usize = 64;
+
+/// Lays `matrix` out for every kernel in `KERNELS`.
 pub(crate) fn prepare<T: Stored>(
-    _cpu: &Cpu,
-    _matrix: &TwoFour<T>,
+    cpu: &Cpu,
+    matrix: &TwoFour<T>,
     _kernels: &[Kernel],
 ) -> Box<dyn Prepared<T>> {
-    unreachable!("no kernel has this method")
+    let packed = Packed::new(matrix, cpu.threads());
+    Box::new(Weights { packed, level: cpu.level, max_threads: cpu.threads() })
+}
+
+struct Weights<T> {
+    packed: Packed<T>,
+    level: Level,
+    max_threads: usize,
+}
+
+impl<T: Stored> Weights<T> {
+    /// How many threads a product of this width deserves.
+    fn threads(&self, width: usize) -> usize {
+        /// A tile against a column takes about 5 ns, and a share under 3 µs is not worth handing over.
+        const MIN_THREAD_COST: usize = 600;
+        // Decoding a tile costs about what one more column does.
+        let cost = self.packed.tiles().len().saturating_mul(width.saturating_add(1));
+        (cost / MIN_THREAD_COST).clamp(1, self.max_threads)
+    }
+}
+
+impl<T: Stored> Prepared<T> for Weights<T> {
+    fn bytes(&self, _: Kernel) -> usize {
+        size_of_val(self.packed.tiles())
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let len = narrow::scratch_len(self, width).max(wide::scratch_len(self, width));
+        len * size_of::<T::Accumulator>()
+    }
+
+    unsafe fn multiply(&self, kernel: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
+        let multiply = if kernel == NARROW { narrow::multiply } else { wide::multiply };
+        // SAFETY: our caller checked the operands against the matrix.
+        unsafe { multiply(self, product.x(), Output::new(&mut product), scratch.as_mut_slice()) }
+    }
+
+    fn set_values(&mut self, values: &[T]) -> bool {
+        self.packed.set_values(values, self.max_threads);
+        true
+    }
+}
+
+/// Whether eight sums take two AVX2 registers, so that half as many vectors fit.
+const fn is_double<T: Stored>() -> bool {
+    size_of::<T::Accumulator>() == size_of::<f64>()
 }
