@@ -1,12 +1,13 @@
 //! From a dense matrix to blocks: all that hold something, or those of the largest norm.
 
-use tile_layout::{AsDense, DenseRef};
+use tile_layout::AsDense;
 
-use super::{block_grid, row_pieces, span, stored_count};
+use super::norms::Norms;
+use super::{block_grid, row_pieces, stored_count};
 use crate::dense::DenseRows;
 use crate::memory::{check_padding, zeroed};
 use crate::shape::check_extent;
-use crate::{Bsr, CsrPattern, Dtype, Element, Format, FormatError, Shape};
+use crate::{Bsr, CsrPattern, Element, Format, FormatError, Shape};
 
 impl<T: Element> Bsr<T> {
     /// Stores every block that has a non-zero.
@@ -34,7 +35,7 @@ impl<T: Element> Bsr<T> {
         let mut rows = DenseRows::new(dense.as_dense())?;
         let shape = rows.shape();
         let grid = block_grid(shape, block_size)?;
-        let pattern = strongest(&block_norms(dense.as_dense(), grid, block_size)?, grid, density)?;
+        let pattern = strongest(Norms::new(dense.as_dense(), grid, block_size)?, grid, density)?;
 
         let stored = stored_count(pattern.nnz(), block_size);
         let elements = shape.rows().saturating_mul(shape.cols());
@@ -50,69 +51,61 @@ impl<T: Element> Bsr<T> {
     }
 }
 
-/// Each block's norm, row-major, as bits that sort like it, with NaN on top.
-fn block_norms<T: Element>(
-    dense: DenseRef<'_, T>,
-    grid: Shape,
-    size: usize,
-) -> Result<Vec<u64>, FormatError> {
-    let mut rows = DenseRows::new(dense)?;
-    let shape = rows.shape();
-    let mut norms = zeroed(grid.rows().saturating_mul(grid.cols()))?;
-    // Summing down the columns first vectorises for any block size.
-    let mut squares = zeroed::<f64>(shape.cols())?;
-    for (block_row, norms) in norms.chunks_exact_mut(grid.cols().max(1)).enumerate() {
-        let lines = span(block_row, size, shape.rows());
-        squares.fill(0.0);
-        for row in lines.clone() {
-            for (sum, value) in squares.iter_mut().zip(rows.row(row)) {
-                let value = value.to_f64();
-                *sum += value * value;
-            }
-        }
-        for (block_col, (bits, squares)) in norms.iter_mut().zip(squares.chunks(size)).enumerate() {
-            let sum: f64 = squares.iter().sum();
-            // Only the square of an f64 can overflow or vanish.
-            let norm = if T::DTYPE == Dtype::F64 && !sum.is_normal() && !sum.is_nan() {
-                let cols = span(block_col, size, shape.cols());
-                let places = lines.clone().flat_map(|row| cols.clone().map(move |col| (row, col)));
-                let values = places.filter_map(|(row, col)| Some(dense.get(row, col)?.to_f64()));
-                values.filter(|&value| value != 0.0).fold(0.0, f64::hypot)
-            } else {
-                sum.sqrt()
-            };
-            *bits = if norm.is_nan() { u64::MAX } else { norm.to_bits() };
-        }
-    }
-    Ok(norms)
-}
-
 /// Where the largest non-zero norms are.
-fn strongest(norms: &[u64], grid: Shape, density: f64) -> Result<CsrPattern, FormatError> {
-    let non_zero = norms.iter().filter(|&&norm| norm != 0).count();
-    let count = non_zero.min((density * norms.len() as f64).round() as usize);
-    check_extent("blocks", count)?;
+fn strongest<T: Element>(
+    mut norms: Norms<'_, T>,
+    grid: Shape,
+    density: f64,
+) -> Result<CsrPattern, FormatError> {
+    let blocks = grid.rows().saturating_mul(grid.cols());
+    let room = (density * blocks as f64).round() as usize;
     // The largest norm to be dropped. Blocks that tie with it take up what room is left.
-    let cutoff = if count == non_zero {
-        0
+    let (cutoff, above) = if room < blocks {
+        ranked(&mut norms, room)
     } else {
-        let mut ranked = zeroed(norms.len())?;
-        ranked.copy_from_slice(norms);
-        *ranked.select_nth_unstable(norms.len() - 1 - count).1
+        let non_zero = |row| norms.row(row).iter().filter(|&&norm| norm != 0).count();
+        (0, (0..grid.rows()).map(non_zero).sum())
     };
-    let mut ties = count - norms.iter().filter(|&&norm| norm > cutoff).count();
+    let mut ties = if cutoff == 0 { 0 } else { room - above };
+    check_extent("blocks", above + ties)?;
 
-    let (mut offsets, mut columns) = (zeroed(grid.rows() + 1)?, zeroed(count)?);
+    let (mut offsets, mut columns) = (zeroed(grid.rows() + 1)?, zeroed(above + ties)?);
     let mut kept = 0;
-    for (block_row, norms) in norms.chunks_exact(grid.cols().max(1)).enumerate() {
-        for (block_col, &norm) in norms.iter().enumerate() {
-            if norm > cutoff || (norm == cutoff && ties > 0) {
-                ties -= usize::from(norm == cutoff);
-                columns[kept] = block_col as u32;
-                kept += 1;
+    for (block_row, end) in offsets[1..].iter_mut().enumerate() {
+        for (block_col, &norm) in norms.row(block_row).iter().enumerate() {
+            let is_tie_kept = (norm == cutoff) & (ties > 0);
+            ties -= usize::from(is_tie_kept);
+            // Writing every column and keeping some avoids a branch that cannot be predicted.
+            if let Some(next) = columns.get_mut(kept) {
+                *next = block_col as u32;
             }
+            kept += usize::from((norm > cutoff) | is_tie_kept);
         }
-        offsets[block_row + 1] = kept as u32;
+        *end = kept as u32;
     }
     Ok(CsrPattern { shape: grid, offsets, columns })
+}
+
+/// The norm at `rank` in falling order, and how many are larger. It is found a digit at a time, from
+/// counts, so the norms need not be held or moved.
+fn ranked<T: Element>(norms: &mut Norms<'_, T>, rank: usize) -> (u64, usize) {
+    const DIGIT_BITS: usize = 16;
+    let mut counts = vec![0_usize; 1 << DIGIT_BITS];
+    let (mut found, mut known_bits, mut above) = (0, 0, 0);
+    for shift in (0..64).step_by(DIGIT_BITS).rev() {
+        counts.fill(0);
+        for block_row in 0..norms.block_rows() {
+            for norm in norms.row(block_row).iter().filter(|&norm| norm & known_bits == found) {
+                counts[usize::from((norm >> shift) as u16)] += 1;
+            }
+        }
+        let mut digit = counts.len() - 1;
+        while above + counts[digit] <= rank {
+            above += counts[digit];
+            digit -= 1;
+        }
+        found |= (digit as u64) << shift;
+        known_bits = u64::MAX << shift;
+    }
+    (found, above)
 }

@@ -1,0 +1,83 @@
+//! The Frobenius norms of a dense matrix's blocks, as bits that sort like them, with NaN on top.
+
+use tile_layout::DenseRef;
+
+use super::span;
+use crate::dense::DenseRows;
+use crate::memory::zeroed;
+use crate::{Dtype, Element, FormatError, Shape};
+
+/// Gives the norms a block row at a time, as often as asked.
+pub(super) struct Norms<'a, T> {
+    dense: DenseRef<'a, T>,
+    rows: DenseRows<'a, T>,
+    grid: Shape,
+    size: usize,
+    squares: Vec<f64>,
+    /// Every norm. For blocks of one element that would outweigh the matrix, so it is one row.
+    norms: Vec<u64>,
+}
+
+impl<'a, T: Element> Norms<'a, T> {
+    pub(super) fn new(
+        dense: DenseRef<'a, T>,
+        grid: Shape,
+        size: usize,
+    ) -> Result<Self, FormatError> {
+        let rows = DenseRows::new(dense)?;
+        let (held_rows, cols) = if size == 1 { (1, 0) } else { (grid.rows(), rows.shape().cols()) };
+        let (squares, norms) = (zeroed(cols)?, zeroed(held_rows.saturating_mul(grid.cols()))?);
+        let mut all = Self { dense, rows, grid, size, squares, norms };
+        if size > 1 {
+            (0..grid.rows()).for_each(|block_row| all.measure(block_row));
+        }
+        Ok(all)
+    }
+
+    pub(super) fn block_rows(&self) -> usize {
+        self.grid.rows()
+    }
+
+    pub(super) fn row(&mut self, block_row: usize) -> &[u64] {
+        if self.size > 1 {
+            return &self.norms[block_row * self.grid.cols()..][..self.grid.cols()];
+        }
+        for (norm, value) in self.norms.iter_mut().zip(self.rows.row(block_row)) {
+            *norm = sortable(value.to_f64().abs());
+        }
+        &self.norms
+    }
+
+    fn measure(&mut self, block_row: usize) {
+        let (shape, size, dense) = (self.rows.shape(), self.size, self.dense);
+        let lines = span(block_row, size, shape.rows());
+        // Summing down the columns first vectorises for any block size.
+        self.squares.fill(0.0);
+        for row in lines.clone() {
+            for (sum, value) in self.squares.iter_mut().zip(self.rows.row(row)) {
+                let value = value.to_f64();
+                *sum += value * value;
+            }
+        }
+        let norms = &mut self.norms[block_row * self.grid.cols()..];
+        for (block_col, (norm, squares)) in
+            norms.iter_mut().zip(self.squares.chunks(size)).enumerate()
+        {
+            let sum: f64 = squares.iter().sum();
+            // Only the square of an f64 can overflow or vanish.
+            *norm = sortable(if T::DTYPE == Dtype::F64 && !sum.is_normal() && !sum.is_nan() {
+                let cols = span(block_col, size, shape.cols());
+                let places = lines.clone().flat_map(|row| cols.clone().map(move |col| (row, col)));
+                let values = places.filter_map(|(row, col)| Some(dense.get(row, col)?.to_f64()));
+                values.filter(|&value| value != 0.0).fold(0.0, f64::hypot)
+            } else {
+                sum.sqrt()
+            });
+        }
+    }
+}
+
+#[inline]
+fn sortable(norm: f64) -> u64 {
+    if norm.is_nan() { u64::MAX } else { norm.to_bits() }
+}
