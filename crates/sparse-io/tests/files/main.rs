@@ -1,10 +1,13 @@
 //! Tests of the public API, in one binary so that it links once.
 
+mod checkpoints;
 mod collection;
 mod generators;
 mod large_files;
 mod matrix_market;
 mod npy;
+mod pruning;
+mod smtx;
 mod source;
 
 use std::path::{Path, PathBuf};
