@@ -31,6 +31,7 @@ mod simd;
 mod spmv;
 mod two_four;
 
+pub use blocks::CpuSampler;
 pub use cpu::Cpu;
 pub use error::CpuError;
 pub use kernel::Kernel;

@@ -1,18 +1,115 @@
-//! The block-sparse kernels.
+//! The block-sparse kernels: `bsr-4` to `bsr-64`, and `bsr-general` for any other size and for `f64`.
+//!
+//! Suits    any X and Y. Up to four columns take the `narrow` micro-kernel, and more the `wide` one.
+//! Layout   each block is column-major. X is widened and packed anew for each product.
+//! Numerics the order of each sum is fixed by the pattern, the width and the number of threads.
 
-use sparse_format::Bsr;
+mod dots;
+mod narrow;
+mod operand;
+mod product;
+mod run;
+mod sample;
+mod sheet;
+mod values;
+mod wide;
+mod work;
 
-use crate::kernel::Prepared;
+pub use sample::CpuSampler;
+use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords};
+
+use self::values::Values;
+use self::work::WorkList;
+use crate::kernel::{Method, Prepared};
 use crate::simd::Stored;
-use crate::{Cpu, Kernel};
+use crate::{Cpu, Kernel, Scratch};
 
-pub(crate) const KERNELS: &[Kernel] = &[];
+pub(crate) const KERNELS: &[Kernel] = &[
+    sized("bsr-4", 4),
+    sized("bsr-8", 8),
+    sized("bsr-16", 16),
+    sized("bsr-32", 32),
+    sized("bsr-64", 64),
+    Kernel { any_block: true, ..Kernel::new("bsr-general", Format::Bsr(3), Method::Blocks) },
+];
+
+const fn sized(name: &'static str, size: usize) -> Kernel {
+    let dtypes = &[Dtype::F32, Dtype::F16, Dtype::Bf16];
+    Kernel { dtypes, ..Kernel::new(name, Format::Bsr(size), Method::Blocks) }
+}
 
 /// Lays `matrix` out for `kernels`, each of which is in `KERNELS` and supports it.
 pub(crate) fn prepare<T: Stored>(
-    _cpu: &Cpu,
-    _matrix: &Bsr<T>,
+    cpu: &Cpu,
+    matrix: &Bsr<T>,
     _kernels: &[Kernel],
 ) -> Box<dyn Prepared<T>> {
-    unreachable!("no kernel has this method")
+    let stream = BlockStream::new(matrix.pattern());
+    Box::new(Blocks {
+        cpu: cpu.clone(),
+        shape: matrix.shape(),
+        size: matrix.block_size(),
+        work: WorkList::new(matrix.pattern(), matrix.block_size(), cpu.threads()),
+        values: Values::new(cpu, matrix),
+        stream,
+    })
+}
+
+struct Blocks<T> {
+    cpu: Cpu,
+    shape: Shape,
+    size: usize,
+    stream: BlockStream,
+    work: WorkList,
+    values: Values<T>,
+}
+
+impl<T: Stored> Prepared<T> for Blocks<T> {
+    fn bytes(&self, _: Kernel) -> usize {
+        size_of_val(self.values.as_slice())
+            + match self.stream.words() {
+                StreamWords::U16(words) => size_of_val(words),
+                StreamWords::U32(words) => size_of_val(words),
+            }
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        product::scratch_len(self, width).saturating_mul(size_of::<T::Accumulator>())
+    }
+
+    unsafe fn multiply(&self, kernel: Kernel, product: Product<'_, T>, scratch: &mut Scratch) {
+        // SAFETY: our caller checked the kernel, the operands and the scratch.
+        unsafe { product::multiply(self, kernel, product, scratch.as_mut_slice()) }
+    }
+
+    fn set_values(&mut self, values: &[T]) -> bool {
+        self.values.set(&self.cpu, values);
+        true
+    }
+}
+
+/// A buffer of which each task takes a part of its own.
+#[derive(Clone, Copy)]
+struct Shared<E>(*mut E);
+
+// SAFETY: it only hands out pointers, and those who write through them keep to their own parts.
+unsafe impl<E: Send> Sync for Shared<E> {}
+
+impl<E> Shared<E> {
+    fn at(self, offset: usize) -> *mut E {
+        self.0.wrapping_add(offset)
+    }
+}
+
+/// Below this many multiply-adds or copies, a thread's share takes less time than handing it over.
+const MIN_THREAD_WORK: usize = 32 << 10;
+
+fn threads_for(cpu: &Cpu, work: usize) -> usize {
+    (work / MIN_THREAD_WORK).clamp(1, cpu.threads())
+}
+
+/// The `index`th of `parts` nearly equal ranges that cover `0..len`.
+fn share(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+    let edge = |index: usize| index * (len / parts) + index.min(len % parts);
+    edge(index)..edge(index + 1)
 }

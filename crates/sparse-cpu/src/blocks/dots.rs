@@ -1,0 +1,220 @@
+//! The kernel of the sampled product: a tile of eight dot products in registers.
+//!
+//! Layout   L and R are widened into contiguous rows, padded with zeros to whole vectors.
+//! Numerics eight interleaved sums along the width, then added pairwise. Threads change nothing.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use num_traits::Zero;
+use sparse_format::Sample;
+
+use super::operand::widen;
+use super::sample::Pattern;
+use super::{Shared, share, threads_for};
+use crate::simd::{LANES, Stored, Sum, Vector, on_simd, prefetch, zeros};
+use crate::{Scratch, pool};
+
+/// # Safety
+/// The operands fit the pattern, and the scratch holds both of them, padded.
+pub(super) unsafe fn sample<T: Stored>(
+    pattern: &Pattern,
+    mut sample: Sample<'_, T>,
+    scratch: &mut Scratch,
+) {
+    let Pattern { cpu, shape, size, blocks, items } = pattern;
+    let pitch = sample.width().next_multiple_of(LANES);
+    let left = Shared(scratch.as_mut_slice::<T::Accumulator>().as_mut_ptr());
+    let right = Shared(left.at(shape.rows() * pitch));
+    let operands = [(sample.left(), left), (sample.right(), right)];
+    let threads = threads_for(cpu, (shape.rows() + shape.cols()) * pitch);
+    pool::run(threads, threads, &|task| {
+        for (operand, packed) in operands {
+            let rows = share(operand.layout().rows(), threads, task);
+            // A column-major operand is read a few columns at a time, to follow each down.
+            let stretch = if operand.layout().col_stride() == 1 { pitch.max(1) } else { 2 * LANES };
+            for col in (0..pitch).step_by(stretch) {
+                let part = (rows.clone(), col..pitch.min(col + stretch));
+                // SAFETY: our caller sized the scratch, and tasks have disjoint rows.
+                unsafe {
+                    widen(cpu.level, operand, part, (packed.at(rows.start * pitch + col), pitch))
+                };
+            }
+        }
+    });
+
+    let (alpha, beta, values) =
+        (sample.alpha(), sample.beta(), Shared(sample.values_mut().as_mut_ptr()));
+    let job = Job { pattern, left, right, pitch, values, alpha, beta };
+    let work = (blocks.nnz() * size * size).saturating_mul(1 + pitch / 4);
+    pool::run(threads_for(cpu, work), items.len(), &|task| {
+        for block_row in items[task].block_rows() {
+            // SAFETY: both operands are packed, and items have disjoint block rows.
+            on_simd!(cpu.level, simd => unsafe {
+                match size {
+                    1 => job.entries(simd, block_row),
+                    _ => job.blocks(simd, block_row),
+                }
+            });
+        }
+    });
+}
+
+/// Its unsafe methods ask that both operands are packed, and that no other thread has their row.
+struct Job<'a, T: Stored> {
+    pattern: &'a Pattern,
+    left: Shared<T::Accumulator>,
+    right: Shared<T::Accumulator>,
+    pitch: usize,
+    values: Shared<T>,
+    alpha: T::Accumulator,
+    beta: T::Accumulator,
+}
+
+impl<T: Stored> Job<'_, T> {
+    /// One row against eight of its entries at a time.
+    #[inline(always)]
+    unsafe fn entries<S: Simd>(&self, simd: S, row: usize) {
+        let (entries, columns) =
+            (self.pattern.blocks.row_range(row), self.pattern.blocks.columns());
+        for first in entries.clone().step_by(LANES) {
+            let mut right = [self.right.at(0); LANES];
+            for (lane, right) in right.iter_mut().enumerate() {
+                *right = self
+                    .right
+                    .at(columns[(first + lane).min(entries.end - 1)] as usize * self.pitch);
+            }
+            // SAFETY: these are rows of the operands, and values of this row.
+            unsafe {
+                let sums = self.dots(simd, [self.left.at(row * self.pitch)], right, (right[0], 0));
+                self.store::<S, 1, LANES>(simd, sums, first, (1, LANES.min(entries.end - first)));
+            }
+        }
+    }
+
+    /// Two rows by four columns of a block at a time.
+    #[inline(always)]
+    unsafe fn blocks<S: Simd>(&self, simd: S, block_row: usize) {
+        const ROWS: usize = 2;
+        const COLS: usize = 4;
+        let Pattern { shape, size, blocks, .. } = self.pattern;
+        let (size, columns) = (*size, blocks.columns());
+        let inside = |block: usize, extent: usize| block * size..extent.min((block + 1) * size);
+        let rows = inside(block_row, shape.rows());
+        // Past the last row or column a tile repeats it, and those sums are dropped.
+        let line = |packed: Shared<T::Accumulator>, lines: &Range<usize>, offset: usize| {
+            packed.at((lines.start + offset).min(lines.end - 1) * self.pitch)
+        };
+        for block in blocks.row_range(block_row) {
+            let cols = inside(columns[block] as usize, shape.cols());
+            let next_block = *columns.get(block + 1).unwrap_or(&0) as usize * size;
+            for col in (0..cols.len()).step_by(COLS) {
+                let right = [0, 1, 2, 3].map(|offset| line(self.right, &cols, col + offset));
+                let next =
+                    if col + COLS < cols.len() { cols.start + col + COLS } else { next_block };
+                for row in (0..rows.len()).step_by(ROWS) {
+                    let left = [0, 1].map(|offset| line(self.left, &rows, row + offset));
+                    // The first two tiles each prefetch half of the next four rows of R.
+                    let later = (
+                        self.right.at((next + row.min(ROWS)) * self.pitch),
+                        usize::from(row <= ROWS),
+                    );
+                    let extents = (ROWS.min(rows.len() - row), COLS.min(cols.len() - col));
+                    // SAFETY: these are rows of the operands, and values of this block.
+                    unsafe {
+                        let sums = self.dots(simd, left, right, later);
+                        self.store::<S, ROWS, COLS>(
+                            simd,
+                            sums,
+                            (block * size + row) * size + col,
+                            extents,
+                        );
+                    }
+                }
+            }
+            if rows.len() < size || cols.len() < size {
+                // SAFETY: the block is in this block row.
+                let values = unsafe {
+                    std::slice::from_raw_parts_mut(self.values.at(block * size * size), size * size)
+                };
+                for (row, line) in values.chunks_exact_mut(size).enumerate() {
+                    line[if row < rows.len() { cols.len() } else { 0 }..].fill(T::default());
+                }
+            }
+        }
+    }
+
+    /// The dot product of each left row with each right one, row-major in the lanes. Each step also
+    /// prefetches at `later`, which moves on by that many pairs of vectors.
+    #[inline(always)]
+    unsafe fn dots<S: Simd, const ROWS: usize, const COLS: usize>(
+        &self,
+        simd: S,
+        left: [*mut T::Accumulator; ROWS],
+        right: [*mut T::Accumulator; COLS],
+        (mut later, pace): (*mut T::Accumulator, usize),
+    ) -> Vector<T, S> {
+        let mut sums = [zeros::<T::Accumulator, S>(simd); LANES];
+        for step in 0..self.pitch / LANES {
+            prefetch(later);
+            later = later.wrapping_add(pace * 2 * LANES);
+            for (place, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: each packed row is `pitch` long.
+                let (left, right) = unsafe {
+                    (
+                        *left[place / COLS].add(step * LANES).cast(),
+                        *right[place % COLS].add(step * LANES).cast(),
+                    )
+                };
+                *sum = Vector::<T, S>::load_array(simd, left)
+                    .mul_add(Vector::<T, S>::load_array(simd, right), *sum);
+            }
+        }
+        totals::<T::Accumulator, S>(sums)
+    }
+
+    /// Finishes the first `rows` x `cols` of a tile, whose first value is at `first`.
+    #[inline(always)]
+    unsafe fn store<S: Simd, const ROWS: usize, const COLS: usize>(
+        &self,
+        simd: S,
+        sums: Vector<T, S>,
+        first: usize,
+        (rows, cols): (usize, usize),
+    ) {
+        let place =
+            |lane: usize| self.values.at(first + lane / COLS * self.pattern.size + lane % COLS);
+        let is_kept = |lane: usize| lane / COLS < rows && lane % COLS < cols;
+        let mut results = sums * self.alpha;
+        // SAFETY: our caller vouches for the kept values.
+        unsafe {
+            if !self.beta.is_zero() {
+                let mut old = [T::default(); LANES];
+                (0..LANES).filter(|&lane| is_kept(lane)).for_each(|lane| old[lane] = *place(lane));
+                results += T::load(simd, &old) * self.beta;
+            }
+            let results = T::round(simd, results);
+            if (rows, cols) == (ROWS, COLS) {
+                for (row, &line) in results.as_chunks::<COLS>().0.iter().enumerate() {
+                    *place(row * COLS).cast() = line;
+                }
+            } else {
+                (0..LANES)
+                    .filter(|&lane| is_kept(lane))
+                    .for_each(|lane| *place(lane) = results[lane]);
+            }
+        }
+    }
+}
+
+/// The sum of each vector's lanes, in a lane of its own.
+#[inline(always)]
+fn totals<A: Sum, S: Simd>(mut sums: [A::Vector<S>; LANES]) -> A::Vector<S> {
+    for half in [4, 2, 1] {
+        for place in 0..half {
+            let (low, high) = sums[place].interleave(sums[place + half]);
+            sums[place] = low + high;
+        }
+    }
+    sums[0]
+}

@@ -1,0 +1,167 @@
+//! The narrow micro-kernel: a block's rows in the lanes, so that each value is loaded just once.
+//!
+//! Its panel is the whole of X, column-major.
+
+use fearless_simd::prelude::*;
+
+use super::run::{ANY_SIZE, MicroKernel, Run};
+use super::sheet::COLUMN_PITCH;
+use crate::simd::{LANES, Level, Stored, Vector, keep_first, on_simd, prefetch, zeros};
+
+pub(super) const MAX_WIDTH: usize = 4;
+const CACHE_LINE: usize = 64;
+const STEP: usize = 4;
+
+pub(super) fn kernel<T: Stored, const B: usize>(width: usize) -> MicroKernel<T> {
+    match width {
+        1 => multiply::<T, B, 1>,
+        2 => multiply::<T, B, 2>,
+        3 => multiply::<T, B, 3>,
+        _ => multiply::<T, B, MAX_WIDTH>,
+    }
+}
+
+unsafe fn multiply<T: Stored, const B: usize, const N: usize>(level: Level, run: &Run<'_, T>) {
+    // SAFETY: our caller vouches for the run.
+    on_simd!(level, simd => unsafe {
+        if const { B == 4 } { half_vectors::<T, _, N>(simd, run) } else { chunks::<T, _, B, N>(simd, run) }
+    });
+}
+
+/// The vectors of rows in a strip, each with a sum for every column of X.
+const fn strip_vectors(size: usize) -> usize {
+    if size >= 2 * LANES { 2 } else { 1 }
+}
+
+#[inline(always)]
+unsafe fn chunks<T: Stored, S: Simd, const B: usize, const N: usize>(simd: S, run: &Run<'_, T>) {
+    let (size, rows) = run.extents::<B>();
+    let strips = rows.div_ceil(strip_vectors(B) * LANES);
+    let chunk = if strips == 1 { run.blocks } else { 2048usize.div_ceil(size * size) };
+    let mut first = 0;
+    while first < run.blocks {
+        let end = run.blocks.min(first + chunk);
+        for number in 0..strips {
+            // SAFETY: these are blocks and rows of the run, which our caller vouches for.
+            unsafe { strip::<T, S, B, N>(simd, run, first..end, number) };
+        }
+        first = end;
+    }
+}
+
+#[inline(always)]
+unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
+    simd: S,
+    run: &Run<'_, T>,
+    blocks: std::ops::Range<usize>,
+    number: usize,
+) {
+    let ((size, rows), vectors) = (run.extents::<B>(), strip_vectors(B));
+    let first_row = number * vectors * LANES;
+    // Successive columns take turns among sets of sums, so that they do not wait for each other.
+    let sets = if B == ANY_SIZE { 2 / N.min(2) } else { (8 / (vectors * N)).min(STEP) };
+    let mut sums = [[[zeros::<T::Accumulator, S>(simd); N]; 2]; STEP];
+    let step_bytes = STEP * vectors * size_of::<[T; LANES]>();
+    // The strips of a chunk prefetch later values in the order that they lie in.
+    let mut later =
+        (run.values.wrapping_add((blocks.start * size + blocks.len() * first_row) * size))
+            .wrapping_byte_add(if rows > vectors * LANES { 8192usize } else { 2048usize });
+    for block in blocks {
+        // SAFETY: our caller gave us blocks of the run.
+        let mut x = run.x.wrapping_add(unsafe { run.column(block) } * size);
+        let mut values = run.values.wrapping_add(block * size * size + first_row);
+        for _ in 0..size / STEP {
+            for line in 0..step_bytes.div_ceil(CACHE_LINE) {
+                prefetch(later.wrapping_byte_add(line * CACHE_LINE));
+            }
+            later = later.wrapping_add(STEP * (vectors * LANES).min(size));
+            for column in 0..STEP {
+                // SAFETY: this is a column of the block, and the panel has a row for it.
+                unsafe {
+                    add_column(simd, &mut sums[column % sets][..vectors], values, x, run.depth)
+                };
+                (values, x) = (values.wrapping_add(size), x.wrapping_add(1));
+            }
+        }
+        for column in 0..STEP - 1 {
+            if column < size % STEP {
+                // SAFETY: as above.
+                unsafe {
+                    add_column(simd, &mut sums[column % sets][..vectors], values, x, run.depth)
+                };
+                (values, x) = (values.wrapping_add(size), x.wrapping_add(1));
+            }
+        }
+    }
+    for vector in 0..vectors {
+        for col in 0..N {
+            let mut sum = sums[0][vector][col];
+            for set in &sums[1..sets] {
+                sum += set[vector][col];
+            }
+            if B == ANY_SIZE {
+                sum = keep_first::<T::Accumulator, S>(simd, (rows - first_row) as u8, sum);
+            }
+            // SAFETY: a vector can start at any of the sheet's rows.
+            unsafe {
+                let place = run.sums.add(col * COLUMN_PITCH + first_row + vector * LANES).cast();
+                *place = (sum + Vector::<T, S>::load_array(simd, *place)).to_array();
+            }
+        }
+    }
+}
+
+/// # Safety
+/// A vector for each of `sums` can be read at `values`, and `N` elements `depth` apart at `x`.
+#[inline(always)]
+unsafe fn add_column<T: Stored, S: Simd, const N: usize>(
+    simd: S,
+    sums: &mut [[Vector<T, S>; N]],
+    values: *const T,
+    x: *const T::Accumulator,
+    depth: usize,
+) {
+    for (vector, sums) in sums.iter_mut().enumerate() {
+        // SAFETY: our caller vouches for it.
+        let values = T::load(simd, unsafe { &*values.add(vector * LANES).cast() });
+        for (col, sum) in sums.iter_mut().enumerate() {
+            // SAFETY: our caller vouches for it.
+            *sum =
+                values.mul_add(Vector::<T, S>::splat(simd, unsafe { *x.add(col * depth) }), *sum);
+        }
+    }
+}
+
+/// For 4 x 4 blocks, of which one vector holds two columns.
+#[inline(always)]
+unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_, T>) {
+    const HALF: usize = LANES / 2;
+    let mut sums = [[zeros::<T::Accumulator, S>(simd); 2]; N];
+    for block in 0..run.blocks {
+        // SAFETY: this is a block of the run.
+        let (column, values) =
+            unsafe { (run.column(block), &*run.values.cast::<[[T; LANES]; 2]>().add(block)) };
+        prefetch(values.as_ptr().wrapping_byte_add(2048));
+        let values = [T::load(simd, &values[0]), T::load(simd, &values[1])];
+        for (col, sums) in sums.iter_mut().enumerate() {
+            // SAFETY: the panel has a row for each of the block's columns.
+            let x = unsafe {
+                *run.x.add(col * run.depth + column * HALF).cast::<[T::Accumulator; HALF]>()
+            };
+            for (half, sum) in sums.iter_mut().enumerate() {
+                let [a, b] = [x[2 * half], x[2 * half + 1]];
+                *sum = values[half]
+                    .mul_add(Vector::<T, S>::load_array(simd, [a, a, a, a, b, b, b, b]), *sum);
+            }
+        }
+    }
+    for (col, [first, second]) in sums.into_iter().enumerate() {
+        let lanes = (first + second).to_array();
+        // SAFETY: the sheet holds the run's rows.
+        let place =
+            unsafe { &mut *run.sums.add(col * COLUMN_PITCH).cast::<[T::Accumulator; HALF]>() };
+        for (row, sum) in place.iter_mut().enumerate() {
+            *sum += lanes[row] + lanes[row + HALF];
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Copies part of a dense operand, at any strides, into contiguous rows of the accumulator type.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use tile_layout::DenseRef;
+
+use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, transpose, zeros};
+
+/// Writes element `(rows.start + i, cols.start + j)` of `x`, or zero if there is none, to
+/// `to[i * pitch + j]`. `cols` is a whole number of vectors.
+///
+/// # Safety
+/// Those places are writable, and no other thread is using them.
+#[inline(never)]
+pub(super) unsafe fn widen<T: Stored>(
+    level: Level,
+    x: DenseRef<'_, T>,
+    (rows, cols): (Range<usize>, Range<usize>),
+    (to, pitch): (*mut T::Accumulator, usize),
+) {
+    // SAFETY: our caller vouches for the target.
+    on_simd!(level, simd => unsafe { widen_with(simd, x, rows, cols, to, pitch) });
+}
+
+#[inline(always)]
+unsafe fn widen_with<T: Stored, S: Simd>(
+    simd: S,
+    x: DenseRef<'_, T>,
+    rows: Range<usize>,
+    cols: Range<usize>,
+    to: *mut T::Accumulator,
+    pitch: usize,
+) {
+    let layout = x.layout();
+    let ahead = 16usize;
+    let place = |row: usize, col: usize| {
+        to.wrapping_add((row - rows.start) * pitch + (col - cols.start))
+            .cast::<[T::Accumulator; LANES]>()
+    };
+    let source = |row: usize, col: usize| {
+        x.as_ptr().wrapping_add(row * layout.row_stride() + col * layout.col_stride())
+    };
+    // The rectangle that whole vectors of X cover.
+    let inside =
+        |range: &Range<usize>, extent: usize| extent.clamp(range.start, range.end) - range.start;
+    let (mut height, width) =
+        (inside(&rows, layout.rows()), inside(&cols, layout.cols()) / LANES * LANES);
+    // SAFETY: each vector read lies in that rectangle, and our caller vouches for the places.
+    unsafe {
+        if layout.col_stride() == 1 {
+            for row in rows.start..rows.start + height {
+                for vector in 0..width / LANES {
+                    let col = cols.start + vector * LANES;
+                    *place(row, col) = T::load(simd, &*source(row, col).cast()).to_array();
+                    prefetch(source(row + ahead, col));
+                    prefetch(place(row + ahead, col));
+                }
+            }
+        } else if layout.row_stride() == 1 {
+            height -= height % LANES;
+            for row in (rows.start..rows.start + height).step_by(LANES) {
+                for col in (cols.start..cols.start + width).step_by(LANES) {
+                    let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
+                    for (offset, line) in tile.iter_mut().enumerate() {
+                        *line = T::load(simd, &*source(row, col + offset).cast());
+                    }
+                    for (offset, line) in transpose::<T::Accumulator, S>(tile).iter().enumerate() {
+                        *place(row + offset, col) = line.to_array();
+                    }
+                }
+            }
+        } else {
+            height = 0;
+        }
+    }
+    let first_unfinished = rows.start + if width == cols.len() { height } else { 0 };
+    for row in first_unfinished..rows.end {
+        let done = if row < rows.start + height { width } else { 0 };
+        for col in (cols.start + done..cols.end).step_by(LANES) {
+            let count = if row < layout.rows() { layout.cols().saturating_sub(col) } else { 0 };
+            let mut lanes = [T::default(); LANES];
+            for (offset, lane) in lanes.iter_mut().enumerate() {
+                if offset < count {
+                    // SAFETY: `count` keeps this element inside X.
+                    *lane = unsafe { *source(row, col + offset) };
+                }
+            }
+            let lanes: Vector<T, S> = T::load(simd, &lanes);
+            // SAFETY: our caller vouches for the places.
+            unsafe { *place(row, col) = lanes.to_array() };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tile_layout::{Axis, DenseLayout, StorageLevels, repack};
+
+    use super::*;
+
+    #[test]
+    fn panels_are_packed_as_their_partitioning_says() {
+        let (k, n, rows, cols) = (Axis::K, Axis::N, 21, 43);
+        let over = |tiles: &[(Axis, usize)], order: &[Axis]| {
+            StorageLevels::new(tiles).grid(order).unwrap().over(&[(k, rows), (n, cols)]).unwrap()
+        };
+        let given: Vec<_> = (1..=rows * cols).map(|place| place as f32).collect();
+        let panels = over(&[(n, 24), (k, 24)], &[k, n]);
+        for (layout, order) in [
+            (DenseLayout::row_major(rows, cols), [n, k]),
+            (DenseLayout::col_major(rows, cols), [k, n]),
+        ] {
+            let mut expected = vec![f32::NAN; panels.len()];
+            let mut packed = expected.clone();
+            repack(&given, &over(&[], &order), &mut expected, &panels, 0.0).unwrap();
+            let x = DenseRef::new(&given, layout).unwrap();
+            for (panel, to) in packed.chunks_exact_mut(24 * 24).enumerate() {
+                let cols = 24 * panel..24 * (panel + 1);
+                // SAFETY: `to` holds 24 rows of 24.
+                unsafe { widen(Level::best(), x, (0..24, cols), (to.as_mut_ptr(), 24)) };
+            }
+            assert_eq!(packed, expected, "{layout}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The sampled product: `L Rᵀ`, evaluated only at a matrix's blocks.
+
+use std::any::Any;
+
+use sparse_format::{CsrPattern, Element, FormatError, Matrix, Sample, Shape, WorkItem, bf16, f16};
+
+use super::dots;
+use super::work::ITEMS_PER_THREAD;
+use crate::simd::LANES;
+use crate::{Cpu, CpuError, Scratch};
+
+/// A matrix's pattern, ready for sampled products such as the gradient of its values.
+///
+/// ```
+/// use sparse_cpu::{Cpu, CpuSampler};
+/// use sparse_format::{Csr, Sample};
+///
+/// let a = Csr::new((2, 2), vec![0, 1, 2], vec![1, 0], vec![0.0; 2])?;
+/// let sampler = CpuSampler::new(&Cpu::new(), &a.into())?;
+/// let mut values = [0.0; 2];
+/// sampler.sample(Sample::new(&[1.0, 2.0], &[3.0, 5.0], &mut values), &mut sampler.scratch(1)?)?;
+/// assert_eq!(values, [5.0, 6.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct CpuSampler<T: Element> {
+    pattern: Pattern,
+    multiply: Multiply<T>,
+}
+
+type Multiply<T> = unsafe fn(&Pattern, Sample<'_, T>, &mut Scratch);
+
+pub(super) struct Pattern {
+    pub cpu: Cpu,
+    pub shape: Shape,
+    pub size: usize,
+    pub blocks: CsrPattern,
+    pub items: Vec<WorkItem>,
+}
+
+impl<T: Element> CpuSampler<T> {
+    /// Takes the pattern of `matrix`, and none of its values.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn new(cpu: &Cpu, matrix: &Matrix<T>) -> Result<Self, CpuError> {
+        let (size, blocks) = match matrix {
+            Matrix::Bsr(matrix) => (matrix.block_size(), matrix.pattern().clone()),
+            other => (1, other.to_csr().map_err(out_of_memory)?.pattern().clone()),
+        };
+        let items = WorkItem::balanced(&blocks, 1, cpu.threads() * ITEMS_PER_THREAD);
+        let items = items.expect("there is at least one thread");
+        let pattern = Pattern { cpu: cpu.clone(), shape: matrix.shape(), size, blocks, items };
+        let multiply = compiled().into_iter().find_map(|each| each.downcast_ref().copied());
+        let multiply = multiply.expect("`Element` is sealed, and these are its types");
+        Ok(Self { pattern, multiply })
+    }
+
+    /// Working memory for operands of up to this many columns.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn scratch(&self, width: usize) -> Result<Scratch, CpuError> {
+        Scratch::new(self.scratch_bytes(width))
+    }
+
+    /// Whether `scratch` is large enough for operands of this width.
+    pub fn fits(&self, scratch: &Scratch, width: usize) -> bool {
+        scratch.bytes() >= self.scratch_bytes(width)
+    }
+
+    /// Computes the values in the matrix's own order, without allocating. The parts of edge blocks
+    /// that lie outside the matrix become zero.
+    ///
+    /// # Errors
+    /// If the operands do not fit the matrix, or the scratch is too small. The values are then
+    /// untouched.
+    pub fn sample(&self, sample: Sample<'_, T>, scratch: &mut Scratch) -> Result<(), CpuError> {
+        let Pattern { shape, size, blocks, .. } = &self.pattern;
+        sample.check(*shape, blocks.nnz() * size * size)?;
+        scratch.check(self.scratch_bytes(sample.width()))?;
+        if blocks.nnz() > 0 {
+            // SAFETY: the operands and the scratch were checked just above.
+            unsafe { (self.multiply)(&self.pattern, sample, scratch) };
+        }
+        Ok(())
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let shape = self.pattern.shape;
+        let row = width.div_ceil(LANES).saturating_mul(size_of::<[T::Accumulator; LANES]>());
+        row.saturating_mul(shape.rows() + shape.cols())
+    }
+}
+
+impl<T: Element> std::fmt::Debug for CpuSampler<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CpuSampler({} of {})", self.pattern.shape, T::DTYPE)
+    }
+}
+
+/// Not generic, so that the kernels are compiled once, here, and not in each calling crate.
+#[inline(never)]
+fn compiled() -> [&'static dyn Any; 4] {
+    [
+        &(dots::sample::<f64> as Multiply<f64>),
+        &(dots::sample::<f32> as Multiply<f32>),
+        &(dots::sample::<f16> as Multiply<f16>),
+        &(dots::sample::<bf16> as Multiply<bf16>),
+    ]
+}
+
+fn out_of_memory(error: FormatError) -> CpuError {
+    match error {
+        FormatError::OutOfMemory { bytes, .. } => CpuError::OutOfMemory { bytes },
+        other => unreachable!("a valid matrix converts to CSR, but {other}"),
+    }
+}

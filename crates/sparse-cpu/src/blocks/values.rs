@@ -1,0 +1,134 @@
+//! The blocks as the micro-kernels read them: in stream order, and each column-major.
+//!
+//! With rows `M`, and a block row's stored columns `K`, a block row is `[Mb | K M]`. So one column's
+//! values are a vector for the narrow kernel, and neighbours for the wide one.
+
+use sparse_format::Bsr;
+
+use super::{Shared, share, threads_for};
+use crate::simd::{LANES, Stored, on_simd};
+use crate::{Cpu, pool};
+
+const CACHE_LINE: usize = 64;
+
+pub(super) struct Values<T> {
+    /// The blocks start on a cache line, and a vector of zeros follows them.
+    storage: Vec<T>,
+    start: usize,
+    len: usize,
+    size: usize,
+    /// The blocks that reach past the matrix's last column.
+    edge_blocks: Vec<u32>,
+    /// How many of their columns are inside the matrix.
+    edge_width: usize,
+}
+
+impl<T: Stored> Values<T> {
+    pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Self {
+        let (pattern, size, len) = (matrix.pattern(), matrix.block_size(), matrix.values().len());
+        let storage = bytemuck::zeroed_vec::<T>(CACHE_LINE / size_of::<T>() + len + LANES);
+        let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        let (whole, edge_width) = (matrix.shape().cols() / size, matrix.shape().cols() % size);
+        let edge_blocks = (0..pattern.shape().rows())
+            .filter_map(|block_row| pattern.row_range(block_row).next_back())
+            .filter(|&block| pattern.columns()[block] as usize == whole)
+            .map(|block| block as u32)
+            .collect();
+        let mut values = Self { storage, start, len, size, edge_blocks, edge_width };
+        values.set(cpu, matrix.values());
+        values
+    }
+
+    pub fn as_slice(&self) -> &[T] {
+        &self.storage[self.start..][..self.len]
+    }
+
+    /// The first block. A vector may be read from any value on.
+    pub fn as_ptr(&self) -> *const T {
+        self.storage[self.start..].as_ptr()
+    }
+
+    /// Takes row-major blocks. Columns outside the matrix become zeros, and meet zeros of the packed
+    /// X. Rows outside it stay as they are, since their sums are never stored.
+    pub fn set(&mut self, cpu: &Cpu, blocks: &[T]) {
+        assert_eq!(blocks.len(), self.len);
+        let (size, area) = (self.size, self.size * self.size);
+        let packed = &mut self.storage[self.start..][..self.len];
+        let (target, threads) = (Shared(packed.as_mut_ptr()), threads_for(cpu, self.len));
+        pool::run(threads, threads, &|task| {
+            let own = share(blocks.len() / area, threads, task);
+            let from = &blocks[own.start * area..own.end * area];
+            // SAFETY: `packed` is as long as `blocks`, and the tasks' shares are disjoint.
+            let to =
+                unsafe { std::slice::from_raw_parts_mut(target.at(own.start * area), from.len()) };
+            on_simd!(cpu.level, simd => transpose_blocks(simd, size, from, to));
+        });
+        for &block in &self.edge_blocks {
+            packed[block as usize * area..][self.edge_width * size..area].fill(T::default());
+        }
+    }
+}
+
+#[inline(always)]
+fn transpose_blocks<T: Stored, S: fearless_simd::Simd>(
+    simd: S,
+    size: usize,
+    from: &[T],
+    to: &mut [T],
+) {
+    let blocks = from.chunks_exact(size * size).zip(to.chunks_exact_mut(size * size));
+    if size == 4 {
+        for (from, to) in from.as_chunks::<16>().0.iter().zip(to.as_chunks_mut::<16>().0) {
+            *to = std::array::from_fn(|place| from[place % 4 * 4 + place / 4]);
+        }
+    } else if size.is_multiple_of(LANES) {
+        let tiles = size / LANES;
+        for (from, to) in blocks {
+            let (from, to) = (from.as_chunks::<LANES>().0, to.as_chunks_mut::<LANES>().0);
+            for down in 0..tiles {
+                for across in 0..tiles {
+                    let mut tile = [T::load(simd, &from[0]); LANES];
+                    for (row, line) in tile.iter_mut().enumerate() {
+                        *line = T::load(simd, &from[down * size + row * tiles + across]);
+                    }
+                    let tile = crate::simd::transpose::<T::Accumulator, S>(tile);
+                    for (col, &line) in tile.iter().enumerate() {
+                        to[across * size + col * tiles + down] = T::round(simd, line);
+                    }
+                }
+            }
+        }
+    } else {
+        for (from, to) in blocks {
+            for (col, line) in to.chunks_exact_mut(size).enumerate() {
+                line.iter_mut()
+                    .enumerate()
+                    .for_each(|(row, value)| *value = from[row * size + col]);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tile_layout::{Axis, StorageLevels, repack};
+
+    use super::*;
+
+    #[test]
+    fn a_block_row_is_packed_as_its_partitioning_says() {
+        let (m, k) = (Axis::M, Axis::K);
+        for size in [1, 3, 4, 8, 12, 16, 64] {
+            let given: Vec<_> = (0..3 * size * size).map(|place| place as f32).collect();
+            let matrix = Bsr::new((size, 3 * size), size, vec![0, 3], vec![0, 1, 2], given.clone());
+            let over = |tiles: &[(Axis, usize)]| {
+                let partitioning = StorageLevels::new(tiles).grid(&[k, m]).unwrap();
+                partitioning.over(&[(m, size), (k, 3 * size)]).unwrap()
+            };
+            let mut expected = vec![f32::NAN; given.len()];
+            repack(&given, &over(&[(k, size), (m, size)]), &mut expected, &over(&[(m, size)]), 0.0)
+                .unwrap();
+            assert_eq!(Values::new(&Cpu::new(), &matrix.unwrap()).as_slice(), expected, "{size}");
+        }
+    }
+}
