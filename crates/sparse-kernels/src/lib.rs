@@ -70,7 +70,11 @@ mod info;
 mod packing;
 mod two_four;
 
+#[cfg(feature = "cuda")]
+pub use blocks::DeviceSampler;
 pub use catalogue::Kernel;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, CudaError, Device, DeviceBuffer, DeviceMatrix, Scratch};
 pub use info::DeviceInfo;
+#[cfg(feature = "cuda")]
+pub use two_four::DeviceTwoFour;

@@ -46,24 +46,24 @@ __device__ __forceinline__ void ldmatrix(uint32_t (&registers)[kCount],
       {"ldmatrix", site.file, site.line, true}, emulator::kWarp, load);
 #else
   const auto from = static_cast<unsigned>(__cvta_generic_to_shared(row));
-#define SPARSE_LDMATRIX(form)                                                          \
-  if constexpr (kCount == 1) {                                                         \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x1" form ".shared.b16 {%0}, [%1];"        \
-                 : "=r"(registers[0])                                                  \
-                 : "r"(from)                                                           \
-                 : "memory");                                                          \
-  } else if constexpr (kCount == 2) {                                                  \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2" form ".shared.b16 {%0, %1}, [%2];"    \
-                 : "=r"(registers[0]), "=r"(registers[1])                              \
-                 : "r"(from)                                                           \
-                 : "memory");                                                          \
-  } else {                                                                             \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, " \
-                 "[%4];"                                                               \
-                 : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]),         \
-                   "=r"(registers[3])                                                  \
-                 : "r"(from)                                                           \
-                 : "memory");                                                          \
+#define SPARSE_LDMATRIX(form)                                                                     \
+  if constexpr (kCount == 1) {                                                                    \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1" form ".shared.b16 {%0}, [%1];"                   \
+                 : "=r"(registers[0])                                                             \
+                 : "r"(from)                                                                      \
+                 : "memory");                                                                     \
+  } else if constexpr (kCount == 2) {                                                             \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2" form ".shared.b16 {%0, %1}, [%2];"               \
+                 : "=r"(registers[0]), "=r"(registers[1])                                         \
+                 : "r"(from)                                                                      \
+                 : "memory");                                                                     \
+  } else {                                                                                        \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form                                             \
+                 ".shared.b16 {%0, %1, %2, %3}, "                                                 \
+                 "[%4];"                                                                          \
+                 : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3]) \
+                 : "r"(from)                                                                      \
+                 : "memory");                                                                     \
   }
   if constexpr (kTransposed) {
     SPARSE_LDMATRIX(".trans")

@@ -93,7 +93,8 @@ __device__ __forceinline__ void mma_m16n8k16(float (&sums)[4], const uint32_t (&
                                                emulator::kWarp, own);
 #else
 #define SPARSE_MMA(type)                                                         \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "    \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
+               ".f32 "                                                           \
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])      \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
@@ -115,10 +116,11 @@ __device__ __forceinline__ void mma_m16n8k8(float (&sums)[4], const uint32_t (&a
   emulator::meet<model::multiply_dense<T, 8>>({"mma.m16n8k8", site.file, site.line, true},
                                               emulator::kWarp, own);
 #else
-#define SPARSE_MMA(type)                                                     \
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type ".f32 " \
-               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"         \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])  \
+#define SPARSE_MMA(type)                                                    \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type        \
+               ".f32 "                                                      \
+               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"        \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
                : "r"(a[0]), "r"(a[1]), "r"(b[0]))
   if constexpr (std::is_same_v<T, f16>) {
     SPARSE_MMA("f16");

@@ -1,9 +1,9 @@
 // mma.sp::ordered_metadata: as mma.cuh, for a 16 x 32 tile A that keeps 2 of every 4 columns.
 //
 // A's registers hold the 16 x 16 kept values. Of each four lanes, the pair with t / 2 == selector
-// supplies the metadata: its nibble j describes group 4 (t % 2) + j % 4 of row g + 8 (j / 4), and is
-// p + 4q for kept positions p < q. Any other nibble is undefined, so padding must be 0x4.
-// The model takes it that rows of B at dropped positions have no effect, even if NaN.
+// supplies the metadata: its nibble j describes group 4 (t % 2) + j % 4 of row g + 8 (j / 4), and
+// is p + 4q for kept positions p < q. Any other nibble is undefined, so padding must be 0x4. The
+// model takes it that rows of B at dropped positions have no effect, even if NaN.
 #pragma once
 
 #include "ptx/mma.cuh"
@@ -59,12 +59,12 @@ __device__ __forceinline__ void mma_sparse_m16n8k32(float (&sums)[4], const uint
   emulator::meet<model::multiply_sparse<T>>({"mma.sp.m16n8k32", site.file, site.line, true},
                                             emulator::kWarp, own);
 #else
-#define SPARSE_MMA(type, pair)                                                                    \
-  asm volatile("mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32." type "." type        \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, "  \
-               "%12, " #pair ";"                                                                  \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                       \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]),     \
+#define SPARSE_MMA(type, pair)                                                                   \
+  asm volatile("mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32." type "." type       \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, " \
+               "%12, " #pair ";"                                                                 \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                      \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "r"(b[2]),    \
                  "r"(b[3]), "r"(metadata))
   if (selector > 1) __trap();
   if constexpr (std::is_same_v<T, f16>) {

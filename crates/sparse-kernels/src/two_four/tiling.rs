@@ -1,0 +1,134 @@
+//! Each product kernel's block, and how a product is shared out among such blocks.
+//!
+//! The thresholds come from counting bytes and latencies, not from timing a card.
+
+use sparse_format::{Dtype, Shape};
+
+use super::layouts::uses_tensor_cores;
+use super::{FAMILY, FMA, MMA_128X64, MMA_128X128, MMA_256X128, NARROW};
+use crate::Kernel;
+use crate::cuda::launch::{Family, family};
+
+static MMA_FAMILY: Family = family!("two_four_mma");
+
+/// Lines of partial sums are padded to this many, so that they can be stored in packs.
+const PARTIAL_PITCH_MULTIPLE: usize = 4;
+
+/// Mirrors the constants of a kernel's file.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tiling {
+    pub threads: u32,
+    pub shared_bytes: u32,
+    /// The part of Y that a block computes.
+    rows: usize,
+    cols: usize,
+    /// The columns of A that a block takes at a time.
+    step: usize,
+    /// A shorter split would save less than the few microseconds of adding the splits up.
+    fewest_steps: usize,
+}
+
+/// A grid of tiles of Y by splits of A's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Grid {
+    pub tiles: usize,
+    pub splits: usize,
+    pub split_depth: usize,
+}
+
+/// A kernel's family, and how the names of its entry points start.
+pub(super) fn entry_of(kernel: Kernel) -> (&'static Family, &'static str) {
+    let name = kernel.name().trim_start_matches("2:4-");
+    name.strip_prefix("mma-").map_or((&FAMILY, name), |tile| (&MMA_FAMILY, tile))
+}
+
+pub(super) fn partial_pitch(length: usize) -> usize {
+    length.next_multiple_of(PARTIAL_PITCH_MULTIPLE)
+}
+
+impl Tiling {
+    pub fn of(kernel: Kernel, dtype: Dtype) -> Self {
+        let size = dtype.size();
+        let mma = |rows, cols, threads, shared_bytes| Self {
+            threads,
+            shared_bytes,
+            rows,
+            cols,
+            step: 64,
+            fewest_steps: 8,
+        };
+        match kernel {
+            NARROW => {
+                let cols = if uses_tensor_cores(dtype) { 16 } else { 8 };
+                let step = 8 * 256 / size;
+                Self { threads: 256, shared_bytes: 0, rows: 32, cols, step, fewest_steps: 4 }
+            }
+            FMA => {
+                let shared_bytes = if size == 4 { 75_264 } else { 99_840 };
+                let cols = 512 / size;
+                Self { threads: 256, shared_bytes, rows: 128, cols, step: 32, fewest_steps: 4 }
+            }
+            MMA_128X64 => mma(128, 64, 128, 69_632),
+            MMA_128X128 => mma(128, 128, 128, 76_800),
+            MMA_256X128 => mma(256, 128, 256, 141_312),
+            other => unreachable!("{other:?} is not a 2:4 kernel"),
+        }
+    }
+
+    /// Splits A's columns if the tiles alone would leave half the multiprocessors idle.
+    pub fn grid(self, shape: Shape, width: usize, multiprocessors: usize) -> Grid {
+        let tiles = shape.rows().div_ceil(self.rows).saturating_mul(width.div_ceil(self.cols));
+        let steps = shape.cols().div_ceil(self.step).max(1);
+        let wanted = (multiprocessors / tiles.max(1)).min(steps / self.fewest_steps).max(1);
+        let steps_per_split = steps.div_ceil(wanted);
+        Grid {
+            tiles,
+            splits: steps.div_ceil(steps_per_split),
+            split_depth: steps_per_split * self.step,
+        }
+    }
+
+    /// The most partial sums of any product of up to `width` columns. A narrower one may need more,
+    /// since it is split further.
+    pub fn partial_sums(self, shape: Shape, width: usize, multiprocessors: usize) -> usize {
+        let widths = (1..=width.div_ceil(self.cols)).map(|tiles| width.min(tiles * self.cols));
+        let grids = widths.map(|width| (width, self.grid(shape, width, multiprocessors)));
+        grids
+            .take_while(|(_, grid)| grid.tiles > 0 && grid.splits > 1)
+            .map(|(width, grid)| grid.splits * partial_pitch(shape.rows()) * partial_pitch(width))
+            .max()
+            .unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_four_products_are_split_only_to_fill_the_device() {
+        let grid = |kernel, rows, cols, width| {
+            let grid = Tiling::of(kernel, Dtype::F16).grid(Shape::new(rows, cols), width, 132);
+            (grid.tiles, grid.splits, grid.split_depth)
+        };
+        assert_eq!(grid(NARROW, 4096, 14336, 16), (128, 1, 14336));
+        assert_eq!(grid(NARROW, 1024, 4096, 1), (32, 1, 4096));
+        assert_eq!(grid(NARROW, 1024, 14336, 1), (32, 3, 5120));
+        assert_eq!(grid(MMA_128X128, 4096, 4096, 128), (32, 4, 1024));
+        assert_eq!(grid(MMA_256X128, 4096, 4096, 1024), (128, 1, 4096));
+        assert_eq!(grid(MMA_128X64, 5, 0, 5), (1, 1, 64));
+    }
+
+    #[test]
+    fn two_four_scratch_for_a_width_serves_every_narrower_one() {
+        let (tiling, shape) = (Tiling::of(MMA_128X64, Dtype::F16), Shape::new(1001, 8196));
+        let mut most = 0;
+        for width in 1..1200 {
+            let splits = tiling.grid(shape, width, 132).splits;
+            let lines = (1001 * partial_pitch(width)).max(width * partial_pitch(1001));
+            most = most.max(if splits > 1 { splits * lines } else { 0 });
+            assert!(tiling.partial_sums(shape, width, 132) >= most, "width {width}");
+        }
+        assert!(tiling.partial_sums(shape, usize::MAX, 132) <= 132 * 128 * 64);
+    }
+}

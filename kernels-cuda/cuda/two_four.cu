@@ -1,0 +1,56 @@
+// 2:4 matrices: pruning, packing, and every product but those of two_four_mma.cu. Each entry point
+// is named two_four_<kernel>_<element type>. A product has one for X by rows, and one by columns.
+//
+// sass two_four_narrow_*: LDG\.E\.EF\.128 && LDGSTS\.E\.BYPASS.*\.128
+// sass two_four_narrow_*f16: HMMA\.SP\.16832\.F32
+// sass two_four_narrow_rows_*f16: LDSM\.16\.MT88\.4
+// sass two_four_narrow_cols_*f16: LDSM\.16\.M88\.4
+// sass two_four_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && @!?P\d +[FD]FMA && STG\.E\.128
+// sass two_four_sum_splits_*: LDG\.E\.EF
+// sass two_four_pack_values_*: STG\.E\.128
+// sass two_four_pack_metadata_*: STG
+// sass two_four_prune_*: LDG\.E\.(64|128)\.CONSTANT && SHFL\.BFLY
+//
+// dynamic-shared two_four_fma_*_f32: 75264
+// dynamic-shared two_four_fma_*_f64: 99840
+
+#include "two_four/fma_tiles.cuh"
+#include "two_four/narrow.cuh"
+#include "two_four/pack.cuh"
+#include "two_four/prune.cuh"
+#include "two_four/sum_splits.cuh"
+
+using namespace sparse;
+using namespace sparse::two_four;
+
+static_assert(FmaTiles<f32, true>::kSharedBytes == 75264 &&
+                  FmaTiles<f64, true>::kSharedBytes == 99840,
+              "the host and the lines above give these sizes");
+
+#define ENTRY_POINT(name, T, Argument, threads, min_blocks, ...)        \
+  extern "C" __global__ void __launch_bounds__(threads, min_blocks)     \
+      two_four_##name##_##T(const __grid_constant__ Argument<T> args) { \
+    __VA_ARGS__(args);                                                  \
+  }
+
+#define ENTRY_POINTS(T)                                                                            \
+  ENTRY_POINT(narrow_rows, T, Args, narrow::kThreads, narrow::kMinBlocks<T>, narrow::run<T, true>) \
+  ENTRY_POINT(narrow_cols, T, Args, narrow::kThreads, narrow::kMinBlocks<T>,                       \
+              narrow::run<T, false>)                                                               \
+  ENTRY_POINT(sum_splits, T, Args, sum_splits::kThreads, 4, sum_splits::run)                       \
+  ENTRY_POINT(pack_values, T, pack::Args, pack::kThreads, 16, pack::values)                        \
+  ENTRY_POINT(pack_metadata, T, pack::Args, pack::kThreads, 16, pack::metadata)                    \
+  ENTRY_POINT(prune, T, prune::Args, prune::kThreads, 8, prune::run)
+
+#define FMA_ENTRY_POINTS(T, min_blocks)                                           \
+  ENTRY_POINT(fma_rows, T, Args, kFmaThreads, min_blocks, FmaTiles<T, true>::run) \
+  ENTRY_POINT(fma_cols, T, Args, kFmaThreads, min_blocks, FmaTiles<T, false>::run)
+
+constexpr unsigned kFmaThreads = FmaTiles<f32, true>::kThreads;
+
+ENTRY_POINTS(f64)
+ENTRY_POINTS(f32)
+ENTRY_POINTS(f16)
+ENTRY_POINTS(bf16)
+FMA_ENTRY_POINTS(f64, 1)
+FMA_ENTRY_POINTS(f32, 2)

@@ -1,0 +1,162 @@
+// Y = A X with its epilogue, for 2:4 A in f16 or bf16, on sparse tensor cores.
+//
+// Suits    operands of more than 16 columns.
+// Layout   a block computes kRows x kCols of Y, and each warp 64 x kWarpCols of that. A is already
+//          in fragment order, so plain 16-byte loads fetch it from shared memory. X needs ldmatrix,
+//          which transposes it if it lies by rows.
+// Assumes  `a` was packed by pack.cuh; `Args` describes X and Y truly; they are disjoint.
+// Numerics f32 sums, along A's columns. Padding meets only zeros; beta == 0 never reads y.
+// Launch   one block per tile of Y, by splits; kSharedBytes of dynamic shared memory.
+#pragma once
+
+#include <algorithm>
+
+#include "ptx/mma_sparse.cuh"
+#include "ptx/shared_memory.cuh"
+#include "two_four/ring.cuh"
+#include "two_four/sum_tile.cuh"
+
+namespace sparse::two_four {
+
+template <typename T, bool kXByRows, unsigned kRows, unsigned kCols, unsigned kWarpCols,
+          unsigned kStages>
+struct MmaTiles {
+  static constexpr unsigned kWarpRows = 2 * kBandRows;
+  static constexpr unsigned kWarpsAcross = kCols / kWarpCols;
+  static constexpr unsigned kThreads = kRows / kWarpRows * kWarpsAcross * kWarpSize;
+
+  // A warp's fragments. A slice multiplies one fragment of X by all kDown fragments of A.
+  static constexpr unsigned kDown = kWarpRows / kFragmentRows;
+  static constexpr unsigned kAcross = kWarpCols / 8;
+  static constexpr unsigned kSlices = 2 * kAcross;
+  // Fragments are loaded this many slices before their use, even across the end of a stage.
+  static constexpr unsigned kAhead = 3;
+  static_assert(kAhead < kAcross && kSlices % (kAhead + 1) == 0,
+                "a register would be reused early");
+
+  using Weights = WeightTile<T, kRows, kTileDepth, kThreads>;
+  using X = XTile<T, kXByRows, kTileDepth, kCols, kThreads, true>;
+  using Stages = Ring<T, Weights, X, kTileDepth, kStages>;
+  using Output = SumTile<T, kRows, kCols, kThreads>;
+  static constexpr size_t kSharedBytes =
+      std::max(size_t{Stages::kBytes}, sizeof(typename Output::Memory));
+
+  static __device__ __forceinline__ unsigned lane() { return threadIdx.x % kWarpSize; }
+
+  static __device__ __forceinline__ unsigned warp_band() {
+    return threadIdx.x / kWarpSize / kWarpsAcross * 2;
+  }
+
+  static __device__ __forceinline__ unsigned warp_col() {
+    return threadIdx.x / kWarpSize % kWarpsAcross * kWarpCols;
+  }
+
+  // `half` picks the first or the last 32 columns of the stage.
+  static __device__ __forceinline__ void load_a(const char* tile, unsigned half,
+                                                Registers (&a)[kDown]) {
+    const auto* own = reinterpret_cast<const Registers*>(tile) + lane();
+#pragma unroll
+    for (unsigned down = 0; down < kDown; ++down) {
+      const unsigned band_start = Weights::value_offset(warp_band() + down / 2, 0);
+      a[down] = own[band_start / sizeof(Registers) + (2 * half + down % 2) * kWarpSize];
+    }
+  }
+
+  // Selector 0 then reads the warp's first band, and selector 1 its second.
+  static __device__ __forceinline__ Registers load_metadata(const char* tile) {
+    const unsigned band = warp_band() + selector_of(lane());
+    const unsigned byte = metadata_slot(lane()) * sizeof(Registers);
+    return *reinterpret_cast<const Registers*>(tile + Weights::metadata_offset(band, byte));
+  }
+
+  static __device__ __forceinline__ void load_x(const char* tile, unsigned slice,
+                                                uint32_t (&b)[4]) {
+    X::load_fragment(tile, slice / kAcross * kFragmentDepth, warp_col() + slice % kAcross * 8, b);
+  }
+
+  struct Fragments {
+    Registers metadata;
+    Registers a[2][kDown];
+    uint32_t b[kAhead + 1][4];
+  };
+
+  // Takes the fragments of the stage's first slices, and leaves those of the next stage.
+  template <bool kNextIsWhole>
+  static __device__ __forceinline__ void add_stage(Stages& stages, Fragments& held,
+                                                   float (&sums)[kDown][kAcross][4]) {
+    const Registers metadata = held.metadata;
+#pragma unroll
+    for (unsigned slice = 0; slice < kSlices; ++slice) {
+      const unsigned coming = (slice + kAhead) % kSlices, half = slice / kAcross;
+      if (coming == 0) {
+        stages.advance();
+        held.metadata = load_metadata(stages.weights());
+      }
+      if (coming % kAcross == 0) {
+        load_a(stages.weights(), coming / kAcross, held.a[coming / kAcross]);
+      }
+      load_x(stages.x(), coming, held.b[coming % (kAhead + 1)]);
+#pragma unroll
+      for (unsigned down = 0; down < kDown; ++down) {
+        ptx::mma_sparse_m16n8k32<T>(sums[down][slice % kAcross], held.a[half][down].items,
+                                    held.b[slice % (kAhead + 1)],
+                                    metadata.items[2 * half + down % 2], down / 2);
+      }
+      if (slice == 0) kNextIsWhole ? stages.fill_whole() : stages.fill();
+    }
+  }
+
+  static __device__ __forceinline__ void multiply(Stages& stages,
+                                                  float (&sums)[kDown][kAcross][4]) {
+    Fragments held;
+    held.metadata = load_metadata(stages.weights());
+    load_a(stages.weights(), 0, held.a[0]);
+#pragma unroll
+    for (unsigned slice = 0; slice < kAhead; ++slice) load_x(stages.x(), slice, held.b[slice]);
+#pragma unroll 1
+    while (stages.is_next_whole()) add_stage<true>(stages, held, sums);
+#pragma unroll 1
+    while (!stages.is_past_end()) add_stage<false>(stages, held, sums);
+  }
+
+  static __device__ __forceinline__ void put(const Output& output, bool by_rows,
+                                             const float (&sums)[kDown][kAcross][4]) {
+    float* first = output.at(warp_band() * kBandRows + lane() / 4, warp_col() + lane() % 4 * 2);
+    const auto each_pair = [&](auto store) {
+#pragma unroll
+      for (unsigned row = 0; row < kWarpRows; row += 8) {
+#pragma unroll
+        for (unsigned across = 0; across < kAcross; ++across) {
+          const float* pair = sums[row / kFragmentRows][across] + row / 8 % 2 * 2;
+          store(row, across * 8, pair[0], pair[1]);
+        }
+      }
+    };
+    if (by_rows) {
+      each_pair([&](unsigned row, unsigned col, float left, float right) {
+        *reinterpret_cast<Pack<float, 2>*>(first + row * Output::kRowPitch + col) = {left, right};
+      });
+    } else {
+      each_pair([&](unsigned row, unsigned col, float left, float right) {
+        first[col * Output::kColPitch + row] = left;
+        first[(col + 1) * Output::kColPitch + row] = right;
+      });
+    }
+  }
+
+  static __device__ __forceinline__ void run(const Args<T>& args) {
+    __builtin_assume(threadIdx.x < kThreads);
+    if (args.operands.is_gated_off()) return;
+    char* shared = ptx::dynamic_shared<char>();
+    const Region region = region_of_block<kRows, kCols, 2048 / kRows>(args);
+    Stages stages(args, region, shared);
+    float sums[kDown][kAcross][4] = {};
+    multiply(stages, sums);
+    __syncthreads();
+    const Output output(args, region, shared);
+    put(output, args.y_by_rows, sums);
+    output.write();
+  }
+};
+
+}  // namespace sparse::two_four

@@ -1,0 +1,192 @@
+// Y = A X with its epilogue, for 2:4 A and a narrow X, at the speed at which A can be read.
+//
+// Suits    up to 16 columns in f16 and bf16, or 8 in f32 and f64. Each further panel of that many
+//          reads A again.
+// Layout   a block has one band of A, and its warps take turns along it. In a step, a warp loads 4
+//          KiB of values straight into registers, and the rows of X that they meet into its own
+//          shared memory. No barrier spans the block until the sums are added up.
+// Assumes  `a` was packed by pack.cuh; `Args` describes X and Y truly; they are disjoint.
+// Numerics each warp sums along its steps, and the warps' sums are added in order. Padding meets
+//          only zeros; beta == 0 never reads y.
+// Launch   one block per band and panel, by splits; no dynamic shared memory.
+#pragma once
+
+#include "ptx/mma_sparse.cuh"
+#include "two_four/x_tile.cuh"
+
+namespace sparse::two_four::narrow {
+
+// A warp has 4.5 KiB in flight, so even one block on each multiprocessor can keep DRAM busy.
+constexpr unsigned kWarps = 8;
+constexpr unsigned kThreads = kWarps * kWarpSize;
+template <typename T>
+constexpr unsigned kMinBlocks = sizeof(T) == 8 ? 2 : 3;
+constexpr unsigned kLoadsPerStep = 8;
+// Between the columns of a warp's sums. It lets an mma fragment be stored without bank conflicts.
+constexpr unsigned kPitch = kBandRows + 4;
+
+template <typename T>
+constexpr unsigned kStepDepth = kLoadsPerStep * kPack<T> * 2;
+
+template <typename Item>
+__device__ __forceinline__ void load_values(const char* step, unsigned lane,
+                                            Item (&values)[kLoadsPerStep]) {
+  const Item* own = reinterpret_cast<const Item*>(step) + lane;
+#pragma unroll
+  for (unsigned load = 0; load < kLoadsPerStep; ++load) {
+    values[load] = load_streamed(own + load * kWarpSize);
+  }
+}
+
+// A step is two tiles. Selector 0 reads the first one's metadata, and selector 1 the second's.
+template <typename T, bool kXByRows>
+struct TensorCoreWarp {
+  static constexpr unsigned kCols = 16;
+  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, true>;
+
+  float sums[2][2][4] = {};
+  Registers values[kLoadsPerStep];
+  Registers metadata;
+
+  __device__ __forceinline__ void load(const char* first_value, const char* first_word,
+                                       unsigned lane) {
+    const unsigned slot = selector_of(lane) * kWarpSize / 2 + metadata_slot(lane);
+    metadata = load_streamed(reinterpret_cast<const Registers*>(first_word) + slot);
+    load_values(first_value, lane, values);
+  }
+
+  __device__ __forceinline__ void multiply(const char* x, unsigned) {
+#pragma unroll
+    for (unsigned quarter = 0; quarter < 4; ++quarter) {
+#pragma unroll
+      for (unsigned across = 0; across < 2; ++across) {
+        uint32_t b[4];
+        X::load_fragment(x, quarter * kFragmentDepth, across * 8, b);
+#pragma unroll
+        for (unsigned down = 0; down < 2; ++down) {
+          const unsigned fragment = 2 * quarter + down;
+          ptx::mma_sparse_m16n8k32<T>(sums[down][across], values[fragment].items, b,
+                                      metadata.items[fragment % 4], fragment / 4);
+        }
+      }
+    }
+  }
+
+  __device__ __forceinline__ void put(float* columns, unsigned lane) const {
+    float* own = columns + lane % 4 * 2 * kPitch + lane / 4;
+#pragma unroll
+    for (unsigned fragment = 0; fragment < 4; ++fragment) {
+#pragma unroll
+      for (unsigned r = 0; r < 4; ++r) {
+        const unsigned down = fragment / 2, across = fragment % 2;
+        own[(across * 8 + r % 2) * kPitch + down * kFragmentRows + r / 2 * 8] =
+            sums[down][across][r];
+      }
+    }
+  }
+};
+
+// A lane has a row. The warp's reads of X fall on the four rows of one group, so they broadcast.
+template <typename T, bool kXByRows>
+struct CudaCoreWarp {
+  static constexpr unsigned kCols = 8;
+  static constexpr unsigned kWords = kStepDepth<T> / kMaskDepth;
+  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, false>;
+
+  T sums[kCols] = {};
+  Pack<T, kPack<T>> values[kLoadsPerStep];
+  uint32_t masks[kWords];
+
+  __device__ __forceinline__ void load(const char* first_value, const char* first_word,
+                                       unsigned lane) {
+#pragma unroll
+    for (unsigned word = 0; word < kWords; ++word) {
+      masks[word] =
+          load_streamed(reinterpret_cast<const uint32_t*>(first_word) + word * kWarpSize + lane);
+    }
+    load_values(first_value, lane, values);
+  }
+
+  template <unsigned kLive>
+  __device__ __forceinline__ void multiply_columns(const char* x) {
+#pragma unroll
+    for (unsigned word = 0; word < kWords; ++word) {
+      const uint32_t indices = indices_of_masks(masks[word]);
+#pragma unroll
+      for (unsigned kept = 0; kept < kMaskDepth / 2; ++kept) {
+        const unsigned slot = word * kMaskDepth / 2 + kept;
+        const char* row = x + X::offset(slot / 2 * 4, 0) + X::offset(indices >> 2 * kept & 3, 0);
+        const T value = values[slot / kPack<T>].items[slot % kPack<T>];
+#pragma unroll
+        for (unsigned col = 0; col < kLive; ++col) {
+          sums[col] += value * *reinterpret_cast<const T*>(row + X::offset(0, col));
+        }
+      }
+    }
+  }
+
+  // Each product takes a shared load, so those of absent columns are worth skipping.
+  __device__ __forceinline__ void multiply(const char* x, unsigned cols) {
+    if (cols == 1) {
+      multiply_columns<1>(x);
+    } else if (cols <= kCols / 2) {
+      multiply_columns<kCols / 2>(x);
+    } else {
+      multiply_columns<kCols>(x);
+    }
+  }
+
+  __device__ __forceinline__ void put(T* columns, unsigned lane) const {
+#pragma unroll
+    for (unsigned col = 0; col < kCols; ++col) columns[col * kPitch + lane] = sums[col];
+  }
+};
+
+template <typename T, bool kXByRows>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  using Sum = Accumulator<T>;
+  using Warp = std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows>,
+                                  CudaCoreWarp<T, kXByRows>>;
+  union WarpMemory {
+    char x[Warp::X::kBytes];
+    Sum sums[Warp::kCols * kPitch];
+  };
+  __shared__ alignas(128) WarpMemory memories[kWarps];
+
+  __builtin_assume(threadIdx.x < kThreads);
+  if (args.operands.is_gated_off()) return;
+  const Region region = region_of_block<kBandRows, Warp::kCols, 1>(args);
+  const unsigned lane = threadIdx.x % kWarpSize, band = region.first_row / kBandRows;
+  WarpMemory& memory = memories[threadIdx.x / kWarpSize];
+  const typename Warp::X x(args, region, lane);
+  Warp warp;
+  uint32_t col = args.split_start() + threadIdx.x / kWarpSize * kStepDepth<T>;
+#pragma unroll 1
+  for (; col < args.split_end(); col += kWarps * kStepDepth<T>) {
+    warp.load(args.a.values_at(band, col), args.a.metadata_at(band, col), lane);
+    x.fill(memory.x, col);
+    ptx::cp_async_commit();
+    ptx::cp_async_wait<0>();
+    __syncwarp();
+    warp.multiply(memory.x, region.cols);
+    __syncwarp();
+  }
+  warp.put(memory.sums, lane);
+  __syncthreads();
+
+  if (lane >= region.rows) return;
+#pragma unroll 1
+  for (unsigned own = threadIdx.x / kWarpSize; own < region.cols; own += kWarps) {
+    Sum sum = 0;
+#pragma unroll
+    for (unsigned other = 0; other < kWarps; ++other)
+      sum += memories[other].sums[own * kPitch + lane];
+    if (args.partial_sums) {
+      *args.partial_sum(blockIdx.y, region.first_row + lane, region.first_col + own) = sum;
+    } else {
+      args.operands.store(region.first_row + lane, region.first_col + own, sum);
+    }
+  }
+}
+
+}  // namespace sparse::two_four::narrow

@@ -1,0 +1,70 @@
+// Puts a 2:4 matrix's row-major values, or its masks, into the layout of packed.cuh.
+//
+// Assumes  `source` holds rows x depth / 2 values, or rows x ceil(depth / 32) valid mask words.
+// Launch   a thread for each 16 bytes of values or word of metadata, padding included. Those are
+//          whole blocks. No shared memory.
+#pragma once
+
+#include "two_four/packed.cuh"
+
+namespace sparse::two_four::pack {
+
+constexpr unsigned kThreads = 128;
+
+template <typename T>
+struct Args {
+  Packed<T> a;
+  const void* source;
+};
+
+template <typename T>
+__device__ __forceinline__ void values(const Args<T>& args) {
+  const uint32_t kept = args.a.depth / 2;
+  const uint32_t blocks_per_band = args.a.padded_depth() / (2 * kPack<T> * kThreads / kBandRows);
+  const uint32_t first_row = blockIdx.x / blocks_per_band * kBandRows;
+  const uint32_t lane = threadIdx.x % kWarpSize;
+  const uint32_t warp =
+      blockIdx.x % blocks_per_band * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
+  Pack<Bits<T>, kPack<T>> pack = {};
+#pragma unroll
+  for (unsigned item = 0; item < kPack<T>; ++item) {
+    uint32_t row = first_row + lane, col = warp * kPack<T> + item;
+    if constexpr (kUsesTensorCores<T>) {
+      row = first_row + warp % 2 * kFragmentRows + item / 2 % 2 * 8 + lane / 4;
+      col = warp / 2 * (kFragmentDepth / 2) + item / 4 * 8 + lane % 4 * 2 + item % 2;
+    }
+    if (row < args.a.rows && col < kept) {
+      pack.items[item] = load_cached(static_cast<const Bits<T>*>(args.source) + row * kept + col);
+    }
+  }
+  reinterpret_cast<decltype(pack)*>(args.a.values)[uint64_t{blockIdx.x} * kThreads + threadIdx.x] =
+      pack;
+}
+
+template <typename T>
+__device__ __forceinline__ void metadata(const Args<T>& args) {
+  const uint32_t words = divide_up(args.a.depth, kMaskDepth);
+  const auto masks_at = [&](uint32_t row, uint32_t word) {
+    const auto* masks = static_cast<const uint32_t*>(args.source);
+    return row < args.a.rows && word < words ? load_cached(masks + row * words + word) : 0;
+  };
+  // A band has as many words as columns.
+  const uint32_t blocks_per_band = args.a.padded_depth() / kThreads;
+  const uint32_t first_row = blockIdx.x / blocks_per_band * kBandRows;
+  const uint32_t own = blockIdx.x % blocks_per_band * kThreads + threadIdx.x;
+  uint32_t packed;
+  if constexpr (kUsesTensorCores<T>) {
+    const uint32_t fragment = own % 4, slot = own / 4 % 16, tile = own / kTileDepth;
+    const uint32_t row = first_row + fragment % 2 * kFragmentRows + slot / 2;
+    const auto four_groups = [&](uint32_t row) {
+      return masks_at(row, 2 * tile + fragment / 2) >> slot % 2 * 16 & 0xffff;
+    };
+    packed = indices_of_masks(four_groups(row) | four_groups(row + 8) << 16);
+  } else {
+    packed = masks_at(first_row + own % kBandRows, own / kBandRows);
+  }
+  reinterpret_cast<uint32_t*>(args.a.metadata)[uint64_t{blockIdx.x} * kThreads + threadIdx.x] =
+      packed;
+}
+
+}  // namespace sparse::two_four::pack

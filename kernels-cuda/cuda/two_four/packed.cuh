@@ -1,0 +1,85 @@
+// How a 2:4 matrix lies on the device. sparse-kernels declares the same as partitionings.
+//
+// Rows are padded to bands of 32, and columns to a multiple of 128. Values and metadata are two
+// arrays. In each, bands follow one another and a band runs along its columns, so that any aligned
+// stretch of a band is contiguous.
+//
+// f16, bf16  A tile of 32 x 64 is four mma.sp fragments of 16 x 32, going down and then across. A
+//            fragment's values are each lane's four registers. A tile's metadata has, for each of
+//            the 16 lanes that one selector reads, that lane's register for each fragment.
+// f32, f64   A lane has a row. Its values come in packs of 16 bytes and its masks in words, and the
+//            32 lanes' packs or words are adjacent.
+//
+// Padding has the value zero, and the index nibble 0x4 or the mask 0.
+#pragma once
+
+#include <cstdint>
+
+#include "common/load.cuh"
+#include "common/warp.cuh"
+
+namespace sparse::two_four {
+
+constexpr unsigned kBandRows = 32;
+constexpr unsigned kDepthMultiple = 128;
+constexpr unsigned kFragmentRows = 16;
+constexpr unsigned kFragmentDepth = 32;
+constexpr unsigned kTileDepth = 2 * kFragmentDepth;
+constexpr unsigned kMaskDepth = 32;
+
+template <typename T>
+constexpr bool kUsesTensorCores = sizeof(T) == 2;
+
+// Elements in 16 bytes.
+template <typename T>
+constexpr unsigned kPack = kWidestLoadBytes / sizeof(T);
+
+// What one column of a band takes in each array.
+template <typename T>
+constexpr unsigned kValueBytesPerColumn = kBandRows / 2 * sizeof(T);
+constexpr unsigned kMetadataBytesPerColumn = kBandRows / 8;
+
+using Registers = Pack<uint32_t, 4>;
+
+// Where a lane finds its four registers in a tile's metadata.
+__device__ __forceinline__ unsigned metadata_slot(unsigned lane) { return lane / 4 * 2 + lane % 2; }
+
+// The selector that reads a lane's metadata. So one load can fetch two tiles' metadata.
+__device__ __forceinline__ unsigned selector_of(unsigned lane) { return lane % 4 / 2; }
+
+// Turns eight mask nibbles into the nibbles p + 4q of their positions p < q. An empty one gives
+// 0x4.
+__device__ __forceinline__ uint32_t indices_of_masks(uint32_t masks) {
+  constexpr uint32_t kLowBits = 0x11111111;
+  const uint32_t has_0 = masks & kLowBits, has_1 = masks >> 1 & kLowBits;
+  const uint32_t has_2 = masks >> 2 & kLowBits, has_3 = masks >> 3 & kLowBits;
+  const uint32_t lower = (has_1 & ~has_0) | (has_2 & has_3) << 1;
+  const uint32_t upper = (has_3 | (has_2 ^ kLowBits)) | (has_2 | has_3) << 1;
+  return lower | upper << 2;
+}
+
+__device__ __forceinline__ uint32_t divide_up(uint32_t count, uint32_t size) {
+  return (count + size - 1) / size;
+}
+
+template <typename T>
+struct Packed {
+  char* values;
+  char* metadata;
+  uint32_t rows;
+  uint32_t depth;
+
+  __device__ __forceinline__ uint32_t padded_depth() const {
+    return divide_up(depth, kDepthMultiple) * kDepthMultiple;
+  }
+
+  __device__ __forceinline__ const char* values_at(uint32_t band, uint32_t column) const {
+    return values + (uint64_t{band} * padded_depth() + column) * kValueBytesPerColumn<T>;
+  }
+
+  __device__ __forceinline__ const char* metadata_at(uint32_t band, uint32_t column) const {
+    return metadata + (uint64_t{band} * padded_depth() + column) * kMetadataBytesPerColumn;
+  }
+};
+
+}  // namespace sparse::two_four

@@ -1,0 +1,147 @@
+// A kDepth x kCols tile of X in shared memory, which keeps X's own layout: by rows or by columns.
+//
+// Rows past X's end are zeroed, since A's padding multiplies them. Columns past it keep whatever
+// was there, which reaches only sums that are never stored.
+#pragma once
+
+#include "ptx/async_copy.cuh"
+#include "ptx/ldmatrix.cuh"
+#include "ptx/scheduling.cuh"
+#include "two_four/product.cuh"
+
+namespace sparse::two_four {
+
+constexpr unsigned kChunkBytes = 16;
+constexpr unsigned kChunksAcrossBanks = 8;
+
+template <typename T, bool kByRows, unsigned kDepth, unsigned kCols, unsigned kThreads,
+          bool kSwizzled>
+class XTile {
+ public:
+  static constexpr unsigned kBytes = kDepth * kCols * sizeof(T);
+
+  // `thread` numbers the kThreads that fill a tile together.
+  __device__ __forceinline__ XTile(const Args<T>& args, const Region& region, unsigned thread)
+      : args_(args),
+        first_(held_in_registers(args.operands.x + region.first_col * args.operands.x_col_stride)),
+        cols_(region.cols),
+        thread_(thread) {}
+
+  // An element's byte in the tile.
+  static __device__ __forceinline__ unsigned offset(unsigned row, unsigned col) {
+    return kByRows ? place(row, col) : place(col, row);
+  }
+
+  // A warp loads mma.sp's fragment of 32 rows and 8 columns. Both start at multiples of that.
+  static __device__ __forceinline__ void load_fragment(const char* tile, unsigned row, unsigned col,
+                                                       uint32_t (&fragment)[4]) {
+    // The swizzle repeats every eight lines, so most of each address is a constant.
+    const unsigned lane = threadIdx.x % kWarpSize;
+    const char* own = tile + (kByRows ? place(lane, col) : place(lane % 8, row + lane / 8 * 8));
+    ptx::ldmatrix<kByRows>(fragment, own + (kByRows ? row : col) * kLineBytes);
+  }
+
+  // Whether X has all of the tile's columns, in aligned chunks.
+  __device__ __forceinline__ bool is_whole() const {
+    return args_.x_piece_bytes == kChunkBytes && cols_ == kCols;
+  }
+
+  // As `fill`, where X has all of the tile's rows, and no chunk is cut short.
+  template <bool kWhole>
+  __device__ __forceinline__ void copy_chunks(char* tile, uint32_t first_row) const {
+    constexpr unsigned kLinesPerPass = kThreads / kChunks;
+    static_assert(kThreads % kChunks == 0 && kLines % kLinesPerPass == 0);
+    const unsigned line = thread_ / kChunks, item = thread_ % kChunks * kPack<T>;
+    const char* source = row_at(first_row) + line * line_stride() + item * sizeof(T);
+#pragma unroll
+    for (unsigned skipped = 0; skipped < kLines; skipped += kLinesPerPass) {
+      char* target = tile + place(line + skipped % 8, item) + skipped / 8 * 8 * kLineBytes;
+      if (kWhole || (kByRows ? item : line + skipped) < cols_) ptx::cp_async<16>(target, source);
+      source += kLinesPerPass * line_stride();
+    }
+  }
+
+  // Starts copying the rows from `first_row` on. The caller commits and waits.
+  __device__ __forceinline__ void fill(char* tile, uint32_t first_row) const {
+    const char* source = row_at(first_row);
+    const uint32_t rows = args_.a.depth - first_row, piece_bytes = args_.x_piece_bytes;
+    if (piece_bytes == kChunkBytes && rows >= kDepth && (!kByRows || cols_ % kPack<T> == 0)) {
+      copy_chunks<false>(tile, first_row);
+    } else if (piece_bytes >= 8 || sizeof(T) == 8) {
+      copy_pieces<8>(tile, source, rows);
+    } else if (piece_bytes == 4 || sizeof(T) == 4) {
+      if constexpr (sizeof(T) <= 4) copy_pieces<4>(tile, source, rows);
+    } else {
+      if constexpr (sizeof(T) == 2) copy_halves(tile, source, rows);
+    }
+  }
+
+ private:
+  static constexpr unsigned kLines = kByRows ? kDepth : kCols;
+  static constexpr unsigned kLength = kByRows ? kCols : kDepth;
+  static constexpr unsigned kChunks = kLength / kPack<T>;
+  static constexpr unsigned kLineBytes = kChunks * kChunkBytes;
+
+  // The swizzle spreads the same chunk of any eight consecutive lines over all 32 banks.
+  static __device__ __forceinline__ unsigned place(unsigned line, unsigned item) {
+    constexpr unsigned kSpread = kChunks < kChunksAcrossBanks ? kChunks : kChunksAcrossBanks;
+    const unsigned turn = kSwizzled ? line / (kChunksAcrossBanks / kSpread) % kSpread : 0;
+    return line * kLineBytes + (item * unsigned{sizeof(T)} ^ turn * kChunkBytes);
+  }
+
+  __device__ __forceinline__ uint64_t line_stride() const {
+    return kByRows ? args_.operands.x_row_stride : args_.operands.x_col_stride;
+  }
+
+  __device__ __forceinline__ uint64_t item_stride() const {
+    return kByRows ? args_.operands.x_col_stride : args_.operands.x_row_stride;
+  }
+
+  __device__ __forceinline__ const char* row_at(uint32_t row) const {
+    return first_ + row * args_.operands.x_row_stride;
+  }
+
+  __device__ __forceinline__ unsigned lines_to_fill() const { return kByRows ? kDepth : cols_; }
+
+  // How many of X's elements a line has from `item` on.
+  __device__ __forceinline__ uint32_t left_in_line(unsigned line, unsigned item,
+                                                   uint32_t rows) const {
+    const uint32_t length = !kByRows ? rows : line < rows ? cols_ : 0;
+    return length - min(item, length);
+  }
+
+  template <unsigned kPieceBytes>
+  __device__ __forceinline__ void copy_pieces(char* tile, const char* source, uint32_t rows) const {
+    constexpr unsigned kItems = kPieceBytes / sizeof(T), kPieces = kLength / kItems;
+#pragma unroll 1
+    for (unsigned piece = thread_; piece < lines_to_fill() * kPieces; piece += kThreads) {
+      const unsigned line = piece / kPieces, item = piece % kPieces * kItems;
+      const unsigned count = min(left_in_line(line, item, rows), kItems);
+      const char* from = count ? source + line * line_stride() + item * item_stride() : source;
+      ptx::cp_async<kPieceBytes>(tile + place(line, item), from, count * sizeof(T));
+    }
+  }
+
+  // cp.async has no 2-byte form, so these go through registers, a batch for each wait.
+  __device__ __forceinline__ void copy_halves(char* tile, const char* source, uint32_t rows) const {
+#pragma unroll 1
+    for (unsigned chunk = thread_; chunk < lines_to_fill() * kChunks; chunk += kThreads) {
+      const unsigned line = chunk / kChunks, item = chunk % kChunks * kPack<T>;
+      const uint32_t count = left_in_line(line, item, rows);
+      const char* from = source + line * line_stride() + item * item_stride();
+      Pack<uint16_t, kPack<T>> halves = {};
+#pragma unroll
+      for (unsigned half = 0; half < kPack<T>; ++half, from += item_stride()) {
+        if (half < count) halves.items[half] = load_cached(reinterpret_cast<const uint16_t*>(from));
+      }
+      *reinterpret_cast<decltype(halves)*>(tile + place(line, item)) = halves;
+    }
+  }
+
+  const Args<T>& args_;
+  const char* first_;
+  unsigned cols_;
+  unsigned thread_;
+};
+
+}  // namespace sparse::two_four
