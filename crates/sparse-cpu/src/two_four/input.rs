@@ -5,7 +5,7 @@ use num_traits::Zero;
 use tile_layout::DenseRef;
 
 use super::packed::TILE_COLS;
-use crate::simd::{LANES, Stored, Vector, transpose, zeros};
+use crate::simd::{LANES, Level, Stored, Vector, on_simd, transpose, zeros};
 
 /// Eight of the values that sums are kept in.
 pub(super) type Lanes<T> = [<T as sparse_format::Element>::Accumulator; LANES];
@@ -13,24 +13,17 @@ pub(super) type Lanes<T> = [<T as sparse_format::Element>::Accumulator; LANES];
 /// What one tile of weights meets of one column of X.
 pub(super) type Run<T> = [Lanes<T>; TILE_COLS / LANES];
 
-/// Views scratch as blocks of `B` arrays of `A` vectors.
-pub(super) fn as_blocks<E, const A: usize, const B: usize>(
-    scratch: &mut [E],
-) -> &mut [[[[E; LANES]; A]; B]] {
-    scratch.as_chunks_mut().0.as_chunks_mut().0.as_chunks_mut().0
-}
-
-/// Lays out `N` columns from `first_col` as `[K32 N | K]`.
-#[inline(always)]
-pub(super) fn pack_runs<T: Stored, S: Simd, const N: usize>(
-    simd: S,
+/// Lays out `width` columns from `first_col` as `[K32 | N K]`.
+pub(super) fn pack_runs<T: Stored>(
+    level: Level,
     x: DenseRef<'_, T>,
     first_col: usize,
-    runs: &mut [[Run<T>; N]],
+    width: usize,
+    runs: &mut [Run<T>],
 ) {
     let layout = x.layout();
     let whole = if layout.row_stride() == 1 { layout.rows() / TILE_COLS } else { 0 };
-    for (tile, runs) in runs.iter_mut().enumerate() {
+    on_simd!(level, simd => for (tile, runs) in runs.chunks_exact_mut(width).enumerate() {
         for (run, col) in runs.iter_mut().zip(first_col..) {
             let row = tile * TILE_COLS;
             if tile >= whole || col >= layout.cols() {
@@ -42,49 +35,85 @@ pub(super) fn pack_runs<T: Stored, S: Simd, const N: usize>(
                 *lanes = unsafe { load(simd, x, row + index * LANES, col) }.to_array();
             }
         }
-    }
+    });
 }
 
-/// Lays out `V` vectors of each row from `(first_row, first_col)`, which is in X, row after row.
+/// Lays out `vectors` of each row from `corner`, which is in X, as `[N8 | N K]`.
+pub(super) fn pack_slice<T: Stored>(
+    level: Level,
+    x: DenseRef<'_, T>,
+    corner: (usize, usize),
+    vectors: usize,
+    slice: &mut [Lanes<T>],
+) {
+    let (layout, (first_row, first_col)) = (x.layout(), corner);
+    let rows = (slice.len() / vectors).min(layout.rows() - first_row);
+    let done = if layout.col_stride() == 1 && first_col + vectors * LANES <= layout.cols() {
+        let whole = &mut slice[..rows * vectors];
+        // SAFETY: these rows exist, are contiguous, and have all of the slice's columns.
+        on_simd!(level, simd => unsafe { copy_rows(simd, x, corner, vectors, whole) });
+        rows
+    } else if layout.row_stride() == 1 {
+        let rows = rows / LANES * LANES;
+        let whole = &mut slice[..rows * vectors];
+        // SAFETY: these rows exist, and columns are contiguous.
+        on_simd!(level, simd => unsafe { copy_columns(simd, x, corner, vectors, whole) });
+        rows
+    } else {
+        0
+    };
+    on_simd!(level, _simd => {
+        for (to, row) in slice.chunks_exact_mut(vectors).zip(first_row..).skip(done) {
+            copy_along_row(x, (row, first_col), to.as_flattened_mut());
+        }
+    });
+}
+
+/// # Safety
+/// X has contiguous rows, and every element of the slice.
 #[inline(always)]
-pub(super) fn pack_panel<T: Stored, S: Simd, const V: usize>(
+unsafe fn copy_rows<T: Stored, S: Simd>(
     simd: S,
     x: DenseRef<'_, T>,
     (first_row, first_col): (usize, usize),
-    panel: &mut [[Lanes<T>; V]],
+    vectors: usize,
+    slice: &mut [Lanes<T>],
 ) {
-    let layout = x.layout();
-    let (rows, cols) = (panel.len().min(layout.rows() - first_row), layout.cols() - first_col);
-    let mut done = 0;
-    if layout.col_stride() == 1 && cols >= V * LANES {
-        done = rows;
-        for (vectors, row) in panel[..done].iter_mut().zip(first_row..) {
-            for (index, lanes) in vectors.iter_mut().enumerate() {
-                // SAFETY: the row exists, is contiguous, and has all of the panel's columns.
-                *lanes = unsafe { load(simd, x, row, first_col + index * LANES) }.to_array();
-            }
-        }
-    } else if layout.row_stride() == 1 {
-        done = rows / LANES * LANES;
-        for index in 0..V {
-            let present = cols.saturating_sub(index * LANES);
-            for (block, rows) in panel[..done].as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                let (row, col) = (first_row + block * LANES, first_col + index * LANES);
-                let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
-                for (offset, column) in tile.iter_mut().enumerate() {
-                    if offset < present {
-                        // SAFETY: the column exists, is contiguous, and has these eight rows.
-                        *column = unsafe { load(simd, x, row, col + offset) };
-                    }
-                }
-                for (vectors, vector) in rows.iter_mut().zip(transpose::<T::Accumulator, S>(tile)) {
-                    vectors[index] = vector.to_array();
-                }
-            }
+    for (to, row) in slice.chunks_exact_mut(vectors).zip(first_row..) {
+        for (index, lanes) in to.iter_mut().enumerate() {
+            // SAFETY: the caller vouches for these elements.
+            *lanes = unsafe { load(simd, x, row, first_col + index * LANES) }.to_array();
         }
     }
-    for (vectors, row) in panel.iter_mut().zip(first_row..).skip(done) {
-        copy_along_row(x, (row, first_col), vectors.as_flattened_mut());
+}
+
+/// Transposes eight rows at a time.
+///
+/// # Safety
+/// X has contiguous columns, and every row of the slice.
+#[inline(always)]
+unsafe fn copy_columns<T: Stored, S: Simd>(
+    simd: S,
+    x: DenseRef<'_, T>,
+    (first_row, first_col): (usize, usize),
+    vectors: usize,
+    slice: &mut [Lanes<T>],
+) {
+    for index in 0..vectors {
+        let col = first_col + index * LANES;
+        let present = x.layout().cols().saturating_sub(col);
+        for (block, to) in slice.chunks_exact_mut(LANES * vectors).enumerate() {
+            let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
+            for (offset, column) in tile.iter_mut().enumerate() {
+                if offset < present {
+                    // SAFETY: the column exists, and the caller vouches for its rows.
+                    *column = unsafe { load(simd, x, first_row + block * LANES, col + offset) };
+                }
+            }
+            for (row, vector) in transpose::<T::Accumulator, S>(tile).into_iter().enumerate() {
+                to[row * vectors + index] = vector.to_array();
+            }
+        }
     }
 }
 
@@ -124,7 +153,6 @@ mod tests {
     use tile_layout::{Axis, DenseLayout, StorageLevels, repack};
 
     use super::*;
-    use crate::simd::{Level, on_simd};
 
     const ROWS: usize = 61;
     const COLS: usize = 13;
@@ -160,16 +188,14 @@ mod tests {
     #[test]
     fn runs_follow_their_partitioning() {
         assert_packs_as(&[(Axis::K, TILE_COLS), (Axis::N, 16)], |level, x, packed| {
-            let runs = as_blocks(packed);
-            on_simd!(level, simd => pack_runs::<f32, _, 16>(simd, x, 0, runs));
+            pack_runs(level, x, 0, 16, packed.as_chunks_mut().0.as_chunks_mut().0);
         });
     }
 
     #[test]
-    fn a_panel_follows_its_partitioning() {
+    fn a_slice_follows_its_partitioning() {
         assert_packs_as(&[(Axis::N, 2 * LANES), (Axis::K, TILE_COLS)], |level, x, packed| {
-            let panel = packed.as_chunks_mut().0.as_chunks_mut().0;
-            on_simd!(level, simd => pack_panel::<f32, _, 2>(simd, x, (0, 0), panel));
+            pack_slice(level, x, (0, 0), 2, packed.as_chunks_mut().0);
         });
     }
 }

@@ -1,8 +1,13 @@
 //! The 2:4 kernels, which share one packing.
+//!
+//! Their sizes are tuned on the 2:4 cases of `cargo xtask bench`.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod input;
 mod narrow;
 mod packed;
+mod queue;
 mod shuffle;
 mod wide;
 
@@ -40,7 +45,7 @@ struct Weights<T> {
 impl<T: Stored> Weights<T> {
     /// How many threads a product of this width deserves.
     fn threads(&self, width: usize) -> usize {
-        /// A tile against a column takes about 5 ns, and a share under 3 µs is not worth handing over.
+        /// A tile against a column takes 5 to 8 ns, and under 3 µs is not worth handing over.
         const MIN_THREAD_COST: usize = 600;
         // Decoding a tile costs about what one more column does.
         let cost = self.packed.tiles().len().saturating_mul(width.saturating_add(1));

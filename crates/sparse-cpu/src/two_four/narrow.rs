@@ -10,7 +10,7 @@ use std::sync::atomic::compiler_fence;
 use fearless_simd::prelude::*;
 use tile_layout::DenseRef;
 
-use super::input::{Lanes, Run, as_blocks, pack_runs};
+use super::input::{Lanes, Run, pack_runs};
 use super::packed::{Packed, QUADS, STRIP_ROWS, TILE_COLS, Tile, lane_of};
 use super::shuffle::{Positions, across_rows};
 use super::{CACHE_LINE, Weights, is_double};
@@ -71,9 +71,10 @@ unsafe fn pass<T: Stored, const N: usize, const R: usize>(
     cols: Range<usize>,
     scratch: &mut [T::Accumulator],
 ) {
-    let packed = &weights.packed;
-    let runs = &mut as_blocks(scratch)[..packed.strip_len()];
-    on_simd!(weights.level, simd => pack_runs::<T, _, N>(simd, x, cols.start, runs));
+    let (packed, level) = (&weights.packed, weights.level);
+    let runs = &mut scratch.as_chunks_mut().0.as_chunks_mut().0[..packed.strip_len() * N];
+    pack_runs(level, x, cols.start, N, runs);
+    let runs = runs.as_chunks().0;
 
     let threads = weights.threads(N);
     let tasks_each = packed.tiles().len() / threads / MIN_TASK_TILES;
@@ -85,7 +86,8 @@ unsafe fn pass<T: Stored, const N: usize, const R: usize>(
         let stream_len = end_round - first_round;
         for step in 0..stream_len {
             let strips = std::array::from_fn(|stream| first_round * R + stream * stream_len + step);
-            let sums = on_simd!(weights.level, simd => sum_strips::<T, _, N, R>(simd, packed, strips, runs));
+            let sums =
+                on_simd!(level, simd => sum_strips::<T, _, N, R>(simd, packed, strips, runs));
             for (&strip, sums) in strips.iter().zip(&sums) {
                 if strip < packed.strips() {
                     // SAFETY: the strip exists, and no other task or step has it.
@@ -104,16 +106,19 @@ fn sum_strips<T: Stored, S: Simd, const N: usize, const R: usize>(
     strips: [usize; R],
     runs: &[[Run<T>; N]],
 ) -> [[Lanes<T>; N]; R] {
-    let strips = strips.map(|strip| &packed.strip(strip.min(packed.strips() - 1))[..runs.len()]);
+    let mut streams: [&[Tile<T>]; R] = [&[]; R];
+    for (tiles, strip) in streams.iter_mut().zip(strips) {
+        *tiles = &packed.strip(strip.min(packed.strips() - 1))[..runs.len()];
+    }
     let mut sums = [[zeros::<T::Accumulator, S>(simd); N]; R];
     for (index, runs) in runs.iter().enumerate() {
         let mut positions = [Positions::new(simd, &[0; STRIP_ROWS]); R];
-        for (positions, strip) in positions.iter_mut().zip(strips) {
-            *positions = Positions::new(simd, &strip[index].positions);
+        for (positions, tiles) in positions.iter_mut().zip(&streams) {
+            *positions = Positions::new(simd, &tiles[index].positions);
         }
         for quad in 0..QUADS {
             for stream in 0..R {
-                let tile: &Tile<T> = &strips[stream][index];
+                let tile = &streams[stream][index];
                 let ahead = (&raw const tile.quads[quad]).wrapping_byte_add(PREFETCH_BYTES / R);
                 for offset in (0..size_of_val(&tile.quads[quad])).step_by(CACHE_LINE) {
                     prefetch(ahead.wrapping_byte_add(offset));
@@ -126,8 +131,8 @@ fn sum_strips<T: Stored, S: Simd, const N: usize, const R: usize>(
                         *sum = value.mul_add(x, *sum);
                     }
                     positions[stream] = positions[stream].rest();
-                    // Or the compiler holds X for the next slot, and spills the sums.
-                    if N > 2 {
+                    // Or the compiler loads ahead, holds X for later, and spills the sums.
+                    if N > 2 || slot == 3 {
                         compiler_fence(SeqCst);
                     }
                 }
@@ -153,7 +158,7 @@ unsafe fn store<T: Stored>(
 ) {
     let rows = weights.packed.rows_in(strip);
     on_simd!(weights.level, simd => for (col, sums) in cols.zip(sums) {
-        let in_order = SimdBase::load_array(simd, std::array::from_fn(|row| sums[lane_of(row)]));
+        let in_order = SimdBase::from_fn(simd, |row| sums[lane_of::<T>(row)]);
         // SAFETY: our caller vouches for these elements.
         unsafe { output.store_along_column(simd, (strip * STRIP_ROWS, col), rows, in_order) };
     });

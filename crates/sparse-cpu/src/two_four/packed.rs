@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-use sparse_format::{Shape, TwoFour};
+use sparse_format::{Dtype, Shape, TwoFour};
 
 use crate::pool;
 use crate::simd::{LANES, Stored};
@@ -26,9 +26,13 @@ pub(super) struct Tile<T> {
     pub quads: [[Quad<T>; STRIP_ROWS]; QUADS],
 }
 
-/// Where a row ends up when quads are transposed within the 128-bit halves of four vectors.
-pub(super) const fn lane_of(row: usize) -> usize {
-    row / 2 + row % 2 * 4
+/// Where a row ends up when a strip's quads are transposed without crossing 128-bit halves.
+#[inline(always)]
+pub(super) const fn lane_of<T: Stored>(row: usize) -> usize {
+    match T::DTYPE {
+        Dtype::Bf16 => row % 2 + row / 4 * 2 + row / 2 % 2 * 4,
+        _ => row / 2 + row % 2 * 4,
+    }
 }
 
 pub(super) struct Packed<T> {
@@ -43,10 +47,13 @@ impl<T: Stored> Packed<T> {
         let strip_len = indices.words_per_row();
         let len = shape.rows().div_ceil(STRIP_ROWS) * strip_len;
         let mut tiles = Vec::with_capacity(len);
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(tiles.spare_capacity_mut());
         for_each_tile(&mut tiles.spare_capacity_mut()[..len], shape, threads, |tile, row, col| {
             let mut positions = [0; STRIP_ROWS];
             for (offset, row) in (row..shape.rows()).take(STRIP_ROWS).enumerate() {
-                positions[lane_of(offset)] = indices.words()[row * strip_len + col / TILE_COLS];
+                positions[lane_of::<T>(offset)] =
+                    indices.words()[row * strip_len + col / TILE_COLS];
             }
             tile.write(Tile { positions, quads: quads_at(matrix.values(), shape, row, col) });
         });
@@ -84,6 +91,23 @@ impl<T: Stored> Packed<T> {
     /// The rows of a strip that are not padding.
     pub fn rows_in(&self, strip: usize) -> usize {
         (self.shape.rows() - strip * STRIP_ROWS).min(STRIP_ROWS)
+    }
+}
+
+/// The wide kernel is on a new 4 KiB page at every strip, which costs it about 5%.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<E>(memory: &mut [E]) {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        fn madvise(address: *mut c_void, len: usize, advice: c_int) -> c_int;
+    }
+    const MADV_HUGEPAGE: c_int = 14;
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range is within `memory`, and this advice leaves its contents alone.
+        unsafe { madvise(memory.as_mut_ptr().byte_add(skipped).cast(), len, MADV_HUGEPAGE) };
     }
 }
 

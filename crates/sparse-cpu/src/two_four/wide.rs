@@ -1,22 +1,23 @@
 //! `2:4-wide`: a stretch of an output row in registers, gaining a row of X for each weight.
 //!
-//! Suits    more than 8 columns of X.
+//! Suits    more than 8 columns of X (4 in `f64`).
 //! Blocking a task is some strips by one panel of columns. It copies a slice of the panel into L1,
 //!          runs every strip past it, and keeps the sums in L2 until the last slice.
-//! Numerics sums in column order, however the tasks fall. A dropped position is never read.
+//! Numerics sums in column order on any threads. A dropped position is never multiplied.
 
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
+use std::slice::from_raw_parts_mut;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
 use tile_layout::DenseRef;
 
-use super::input::{Lanes, as_blocks, pack_panel};
+use super::input::{Lanes, pack_slice};
 use super::packed::{QUADS, STRIP_ROWS, TILE_COLS, Tile, lane_of};
-use super::shuffle::splat_each;
+use super::queue::{MAX_TASK_STRIPS, Queue};
+use super::shuffle::{hide, splat_each};
 use super::{CACHE_LINE, Weights, is_double};
 use crate::output::Output;
 use crate::pool;
@@ -26,10 +27,6 @@ use crate::simd::{LANES, Stored, Vector, on_simd, prefetch, zeros};
 const PANEL_ROW_BYTES: usize = 256;
 /// Leaves a quarter of a 32 KiB L1 to the weights and sums that stream through it.
 const SLICE_BYTES: usize = 24 << 10;
-/// Their sums take 192 KiB of L2.
-const MAX_TASK_STRIPS: usize = 96;
-/// With fewer, copying X would take over a tenth of a task.
-const MIN_TASK_STRIPS: usize = 16;
 
 const fn panel_width<T: Stored>() -> usize {
     PANEL_ROW_BYTES / size_of::<T::Accumulator>()
@@ -56,72 +53,19 @@ pub(super) unsafe fn multiply<T: Stored>(
     let width = x.layout().cols();
     let threads = weights.threads(width);
     let queue = Queue::new(weights.packed.strips(), width.div_ceil(panel_width::<T>()), threads);
-    let seats = Mutex::new(scratch.chunks_exact_mut(seat_len(weights)));
-    pool::run(threads, threads, &|_| {
-        let seat = seats.lock().ok().and_then(|mut seats| seats.next());
-        let seat = seat.expect("the scratch has a seat for each thread");
+    let seat_len = seat_len(weights);
+    let seats = AtomicPtr::new(scratch[..threads * seat_len].as_mut_ptr());
+    pool::run(threads, threads, &|index| {
+        // SAFETY: the scratch has a seat for each index, and the pool gives each index out once.
+        let seat =
+            unsafe { from_raw_parts_mut(seats.load(Relaxed).add(index * seat_len), seat_len) };
         while let Some((strips, panel)) = queue.claim() {
             let first = panel * panel_width::<T>();
             let cols = first..width.min(first + panel_width::<T>());
-            let quarters = cols.len().div_ceil(panel_width::<T>() / 4);
-            // A narrower panel takes more rows at once, to keep as many sums in flight.
-            let run = match quarters {
-                1 if const { is_double::<T>() } => Task::run::<1, 4>,
-                2 if const { is_double::<T>() } => Task::run::<2, 2>,
-                3 if const { is_double::<T>() } => Task::run::<3, 1>,
-                _ if const { is_double::<T>() } => Task::run::<4, 1>,
-                1 => Task::run::<2, 4>,
-                2 => Task::run::<4, 2>,
-                3 => Task::run::<6, 2>,
-                _ => Task::run::<8, 1>,
-            };
             // SAFETY: the queue hands out each strip of each panel once.
-            unsafe { run(&Task { weights, x, output, strips, cols }, seat) };
+            unsafe { Task { weights, x, output, strips, cols }.run(seat.as_chunks_mut().0) };
         }
     });
-}
-
-/// Hands out tasks that shrink toward the end, so that threads of any speeds finish together.
-///
-/// It goes through all panels for one block of strips before the next, while those weights are cached.
-struct Queue {
-    /// Counts strips of panels.
-    claimed: AtomicUsize,
-    strips: usize,
-    panels: usize,
-    block_strips: usize,
-    threads: usize,
-}
-
-impl Queue {
-    fn new(strips: usize, panels: usize, threads: usize) -> Self {
-        let block_strips = strips.div_ceil(strips.div_ceil(MAX_TASK_STRIPS));
-        Self { claimed: AtomicUsize::new(0), strips, panels, block_strips, threads }
-    }
-
-    /// Some strips and a panel.
-    fn claim(&self) -> Option<(Range<usize>, usize)> {
-        let mut task = None;
-        let _ = self.claimed.fetch_update(Relaxed, Relaxed, |claimed| {
-            task = self.task_after(claimed);
-            task.as_ref().map(|(strips, _)| claimed + strips.len())
-        });
-        task
-    }
-
-    fn task_after(&self, claimed: usize) -> Option<(Range<usize>, usize)> {
-        let total = self.strips * self.panels;
-        if claimed == total {
-            return None;
-        }
-        let block_start = claimed / (self.block_strips * self.panels) * self.block_strips;
-        let block_len = self.block_strips.min(self.strips - block_start);
-        let within = claimed - block_start * self.panels;
-        let (panel, first) = (within / block_len, block_start + within % block_len);
-        let least = MIN_TASK_STRIPS.min(total.div_ceil(self.threads));
-        let share = (total - claimed).div_ceil(self.threads).max(least);
-        Some((first..(first + share).min(block_start + block_len), panel))
-    }
 }
 
 struct Task<'a, T: Stored> {
@@ -136,32 +80,51 @@ struct Task<'a, T: Stored> {
 type StripSums<T, const V: usize> = [[Lanes<T>; V]; STRIP_ROWS];
 
 impl<T: Stored> Task<'_, T> {
-    /// Works on `V` vectors of `R` rows at a time.
-    ///
     /// # Safety
     /// The output has these strips and columns, and no other task has both.
-    unsafe fn run<const V: usize, const R: usize>(&self, seat: &mut [T::Accumulator]) {
-        let (level, packed) = (self.weights.level, &self.weights.packed);
-        let slice_tiles = SLICE_BYTES / size_of::<[[Lanes<T>; V]; TILE_COLS]>();
-        let (slice, sums) = seat.split_at_mut(slice_tiles * TILE_COLS * V * LANES);
-        let slice: &mut [[[Lanes<T>; V]; TILE_COLS]] = as_blocks(slice);
-        let sums = &mut sums[..self.strips.len() * STRIP_ROWS * V * LANES];
-        sums.fill(Zero::zero());
-        let sums: &mut [StripSums<T, V>] = as_blocks(sums);
-
-        for first in (0..packed.strip_len()).step_by(slice_tiles) {
-            let slice = &mut slice[..slice_tiles.min(packed.strip_len() - first)];
+    unsafe fn run(&self, seat: &mut [Lanes<T>]) {
+        let quarters = self.cols.len().div_ceil(panel_width::<T>() / 4);
+        let vectors = quarters * panel_width::<T>() / 4 / LANES;
+        // A narrower panel takes more rows at once, to keep as many sums in flight.
+        let add_slice = match vectors {
+            1 if const { is_double::<T>() } => Self::add_slice::<1, 4>,
+            2 if const { is_double::<T>() } => Self::add_slice::<2, 2>,
+            3 if const { is_double::<T>() } => Self::add_slice::<3, 2>,
+            _ if const { is_double::<T>() } => Self::add_slice::<4, 1>,
+            2 => Self::add_slice::<2, 4>,
+            4 => Self::add_slice::<4, 2>,
+            6 => Self::add_slice::<6, 2>,
+            _ => Self::add_slice::<8, 1>,
+        };
+        let (tile_len, strip_len) = (TILE_COLS * vectors, self.weights.packed.strip_len());
+        let slice_tiles = SLICE_BYTES / size_of::<Lanes<T>>() / tile_len;
+        let (slice, sums) = seat.split_at_mut(slice_tiles * tile_len);
+        let sums = &mut sums[..self.strips.len() * STRIP_ROWS * vectors];
+        sums.as_flattened_mut().fill(Zero::zero());
+        for first in (0..strip_len).step_by(slice_tiles) {
+            let slice = &mut slice[..slice_tiles.min(strip_len - first) * tile_len];
             let corner = (first * TILE_COLS, self.cols.start);
-            on_simd!(level, simd => pack_panel(simd, self.x, corner, slice.as_flattened_mut()));
-            on_simd!(level, simd => {
-                for (strip, sums) in self.strips.clone().zip(sums.iter_mut()) {
-                    let tiles = &packed.strip(strip)[first..];
-                    add_slice::<T, _, V, R>(simd, tiles, packed.strip_len(), slice, sums);
-                }
-            });
+            pack_slice(self.weights.level, self.x, corner, vectors, slice);
+            add_slice(self, first, slice, sums);
         }
         // SAFETY: our caller vouches for the task.
-        unsafe { self.store(sums.as_flattened().as_flattened(), V) };
+        unsafe { self.store(sums, vectors) };
+    }
+
+    /// Runs every strip past a slice of X, on `V` vectors of `R` rows at a time.
+    fn add_slice<const V: usize, const R: usize>(
+        &self,
+        first_tile: usize,
+        slice: &[Lanes<T>],
+        sums: &mut [Lanes<T>],
+    ) {
+        let (packed, slice) = (&self.weights.packed, slice.as_chunks().0.as_chunks().0);
+        let sums = sums.as_chunks_mut().0.as_chunks_mut().0;
+        let (tiles, strip_len) = (packed.tiles(), packed.strip_len());
+        on_simd!(self.weights.level, simd => for (strip, sums) in self.strips.clone().zip(sums) {
+            let tiles = &tiles[strip * strip_len + first_tile..][..slice.len()];
+            add_strip::<T, _, V, R>(simd, tiles, strip_len, slice, sums);
+        });
     }
 
     /// Takes `vectors` of sums for each row.
@@ -194,6 +157,7 @@ impl<T: Stored> Task<'_, T> {
 macro_rules! unrolled {
     ($simd:ident, $index:ident < $count:expr, $body:block) => {
         if const { size_of::<$simd::f32s>() < 32 || cfg!(debug_assertions) } {
+            #[allow(clippy::needless_range_loop)]
             for $index in 0..$count $body
         } else {
             const { assert!($count <= 4) };
@@ -210,7 +174,7 @@ macro_rules! unrolled {
 
 /// Adds the product of a strip's tiles and a slice of X, and prefetches the next strip's tiles.
 #[inline(always)]
-fn add_slice<T: Stored, S: Simd, const V: usize, const R: usize>(
+fn add_strip<T: Stored, S: Simd, const V: usize, const R: usize>(
     simd: S,
     tiles: &[Tile<T>],
     strip_len: usize,
@@ -251,7 +215,7 @@ fn add_quad<T: Stored, S: Simd, const V: usize>(
     sums: &mut [Vector<T, S>; V],
 ) {
     for (slot, value) in splat_each(simd, &tile.quads[quad][row]).into_iter().enumerate() {
-        let x = kept_row(x, tile.positions[lane_of(row)], quad * 4 + slot);
+        let x = kept_row(x, tile.positions[lane_of::<T>(row)], quad * 4 + slot);
         for (sum, x) in sums.iter_mut().zip(x) {
             *sum = value.mul_add(Vector::<T, S>::load_array_ref(simd, x), *sum);
         }
@@ -259,26 +223,13 @@ fn add_quad<T: Stored, S: Simd, const V: usize>(
 }
 
 /// The row of X that a tile's value `slot` multiplies, given its row's `positions`.
-///
-/// It takes a rotate, a mask and an add. Left alone, the compiler spends more, and then indexes every
-/// multiply-add's address.
 #[inline(always)]
 fn kept_row<Row>(x: &[Row; TILE_COLS], positions: u32, slot: usize) -> &Row {
+    // A rotate and a mask give the offset in bytes, where two shifts and a mask would give an index.
     let shift = size_of::<Row>().trailing_zeros();
-    let rotated = positions.rotate_right((2 * slot as u32).wrapping_sub(shift));
-    let offset = (hide(rotated as usize) & 3 << shift) * (size_of::<Row>() >> shift);
-    let first = x.as_ptr().map_addr(|address| hide(address + offset));
-    // SAFETY: `offset` is at most three rows, and each group of the tile has four.
-    unsafe { &*first.add(slot / 2 * 4 % TILE_COLS) }
-}
-
-/// Stops the compiler from merging the arithmetic before and after.
-#[inline(always)]
-fn hide(#[allow(unused_mut)] mut value: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: there is no instruction.
-    unsafe {
-        std::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
-    }
-    value
+    let rotated = hide(positions.rotate_right((2 * slot as u32).wrapping_sub(shift)));
+    let offset = (rotated & 3 << shift) as usize * (size_of::<Row>() >> shift);
+    let group: &[Row; 4] = &x.as_chunks().0[slot / 2];
+    // SAFETY: `offset` is the size of 0 to 3 rows.
+    unsafe { &*group.as_ptr().byte_add(offset) }
 }
