@@ -5,6 +5,7 @@
 mod device;
 mod doctor;
 mod multiply;
+mod prune;
 mod units;
 
 use std::io::{self, Write};
@@ -18,6 +19,8 @@ use clap::Parser;
 enum Command {
     /// Multiply a matrix by a vector or a dense matrix
     Multiply(Box<multiply::Arguments>),
+    /// Prune a checkpoint's weights to 2:4 or to blocks
+    Prune(prune::Arguments),
     /// List this machine's devices, and check every kernel on them
     Doctor,
 }
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let result = match Command::parse() {
         Command::Multiply(arguments) => multiply::run(&arguments, out),
+        Command::Prune(arguments) => prune::run(&arguments, out),
         Command::Doctor => doctor::run(out),
     };
     match result {
