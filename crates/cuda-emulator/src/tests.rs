@@ -4,6 +4,7 @@
 mod addresses;
 mod asynchrony;
 mod barriers;
+mod fragments;
 mod launches;
 mod orders;
 mod resources;

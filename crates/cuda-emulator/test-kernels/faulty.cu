@@ -230,3 +230,7 @@ KERNEL(only_on_sm_90) { args.data[0] = 90; }
 #else
 KERNEL(only_on_sm_80) { args.data[0] = 80; }
 #endif
+
+// Tensor cores
+
+#include "fragments.cuh"
