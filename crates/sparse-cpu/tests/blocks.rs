@@ -65,6 +65,13 @@ fn prepare<T: Element>(cpu: &Cpu, a: &Matrix<T>) -> CpuMatrix<T> {
     CpuMatrix::new(cpu, a, &kernels(a)).unwrap()
 }
 
+fn with_epilogue<'a, T: Element>(product: Product<'a, T>, bias: Option<&'a [T]>) -> Product<'a, T> {
+    match bias {
+        Some(bias) => product.with_beta(T::from_f64(-1.0).widen()).with_bias(bias),
+        None => product,
+    }
+}
+
 /// Compares all of Y's buffer, so a store into a gap fails too.
 fn assert_exact<T: Element>(
     prepared: &CpuMatrix<T>,
@@ -75,20 +82,20 @@ fn assert_exact<T: Element>(
     let (rows, cols, csr) = (a.shape().rows(), a.shape().cols(), a.to_csr().unwrap());
     let (x, bias) = (operand::<T>(cols, width, 1), integers::<T>(rows, 2));
     let mut scratch = prepared.scratch(width).unwrap();
-    for layout in layouts {
+    for (layout, is_plain) in layouts.iter().flat_map(|layout| [(layout, true), (layout, false)]) {
+        let bias = (!is_plain).then_some(&bias[..]);
         let x = DenseRef::new(&x, layout(cols, width)).unwrap();
         let mut wanted = operand::<T>(rows, width, 3);
         let old = wanted.clone();
-        let beta = T::from_f64(-1.0).widen();
         let mut y = DenseMut::new(&mut wanted, layout(rows, width)).unwrap();
-        let product = Product::new(&x, &mut y).with_beta(beta).with_bias(&bias);
+        let product = with_epilogue(Product::new(&x, &mut y), bias);
         for (place, value) in Expected::new(&csr, &product).unwrap().values().enumerate() {
             *y.get_mut(place / width, place % width).unwrap() = T::from_f64(value);
         }
         for kernel in kernels(a) {
             let mut found = old.clone();
             let mut y = DenseMut::new(&mut found, layout(rows, width)).unwrap();
-            let product = Product::new(&x, &mut y).with_beta(beta).with_bias(&bias);
+            let product = with_epilogue(Product::new(&x, &mut y), bias);
             prepared.multiply(kernel, product, &mut scratch).unwrap();
             assert!(found == wanted, "{kernel:?}, {}, {prepared:?}, {}", a.format(), x.layout());
         }
@@ -119,6 +126,12 @@ fn edges_of_blocks_sheets_and_panels_are_exact() {
 fn an_operand_too_wide_to_pack_at_once_is_exact() {
     let a = matrix::<f32>((30, 21), 4, 0, scattered);
     assert_exact(&prepare(&threads(2), &a), &a, 803, &LAYOUTS);
+}
+
+#[test]
+fn a_matrix_too_large_for_one_band_is_exact() {
+    let a = matrix::<f64>((1500, 1500), 16, 0, scattered);
+    assert_exact(&prepare(&threads(2), &a), &a, 9, &LAYOUTS[..1]);
 }
 
 #[test]

@@ -7,6 +7,7 @@
 mod dots;
 mod narrow;
 mod operand;
+mod panels;
 mod product;
 mod run;
 mod sample;
@@ -87,6 +88,8 @@ impl<T: Stored> Prepared<T> for Blocks<T> {
         true
     }
 }
+
+const CACHE_LINE: usize = 64;
 
 /// A buffer of which each task takes a part of its own.
 #[derive(Clone, Copy)]

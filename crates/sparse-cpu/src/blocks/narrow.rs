@@ -4,13 +4,18 @@
 
 use fearless_simd::prelude::*;
 
+use super::CACHE_LINE;
 use super::run::{ANY_SIZE, MicroKernel, Run};
 use super::sheet::COLUMN_PITCH;
 use crate::simd::{LANES, Level, Stored, Vector, keep_first, on_simd, prefetch, zeros};
 
 pub(super) const MAX_WIDTH: usize = 4;
-const CACHE_LINE: usize = 64;
+/// The columns between two rounds of prefetches.
 const STEP: usize = 4;
+/// A tall block takes several strips, over a chunk that stays in the first-level cache.
+const CHUNK_VALUES: usize = 2048;
+/// From 512 to 4,096 bytes, a matrix of 100 MB streams at the speed of memory.
+const PREFETCH_BYTES: usize = 2048;
 
 pub(super) fn kernel<T: Stored, const B: usize>(width: usize) -> MicroKernel<T> {
     match width {
@@ -33,11 +38,13 @@ const fn strip_vectors(size: usize) -> usize {
     if size >= 2 * LANES { 2 } else { 1 }
 }
 
+/// # Safety
+/// As for a [`MicroKernel`], here and in `strip` and `half_vectors`.
 #[inline(always)]
 unsafe fn chunks<T: Stored, S: Simd, const B: usize, const N: usize>(simd: S, run: &Run<'_, T>) {
     let (size, rows) = run.extents::<B>();
     let strips = rows.div_ceil(strip_vectors(B) * LANES);
-    let chunk = if strips == 1 { run.blocks } else { 2048usize.div_ceil(size * size) };
+    let chunk = if strips == 1 { run.blocks } else { CHUNK_VALUES.div_ceil(size * size) };
     let mut first = 0;
     while first < run.blocks {
         let end = run.blocks.min(first + chunk);
@@ -65,7 +72,11 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
     // The strips of a chunk prefetch later values in the order that they lie in.
     let mut later =
         (run.values.wrapping_add((blocks.start * size + blocks.len() * first_row) * size))
-            .wrapping_byte_add(if rows > vectors * LANES { 8192usize } else { 2048usize });
+            .wrapping_byte_add(if rows > vectors * LANES {
+                CHUNK_VALUES * size_of::<T>()
+            } else {
+                PREFETCH_BYTES
+            });
     for block in blocks {
         // SAFETY: our caller gave us blocks of the run.
         let mut x = run.x.wrapping_add(unsafe { run.column(block) } * size);
@@ -141,17 +152,17 @@ unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_
         // SAFETY: this is a block of the run.
         let (column, values) =
             unsafe { (run.column(block), &*run.values.cast::<[[T; LANES]; 2]>().add(block)) };
-        prefetch(values.as_ptr().wrapping_byte_add(2048));
-        let values = [T::load(simd, &values[0]), T::load(simd, &values[1])];
-        for (col, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: the panel has a row for each of the block's columns.
-            let x = unsafe {
-                *run.x.add(col * run.depth + column * HALF).cast::<[T::Accumulator; HALF]>()
-            };
-            for (half, sum) in sums.iter_mut().enumerate() {
-                let [a, b] = [x[2 * half], x[2 * half + 1]];
-                *sum = values[half]
-                    .mul_add(Vector::<T, S>::load_array(simd, [a, a, a, a, b, b, b, b]), *sum);
+        prefetch(values.as_ptr().wrapping_byte_add(PREFETCH_BYTES));
+        for (half, values) in values.iter().enumerate() {
+            // With each row's two values side by side, they meet a plain broadcast of two of X.
+            let [a, b, c, d, e, f, g, h] = T::load(simd, values).to_array();
+            let values = Vector::<T, S>::load_array(simd, [a, e, b, f, c, g, d, h]);
+            for (col, sums) in sums.iter_mut().enumerate() {
+                let place = col * run.depth + column * HALF + 2 * half;
+                // SAFETY: the panel has a row for each of the block's columns.
+                let [a, b] = unsafe { *run.x.add(place).cast::<[T::Accumulator; 2]>() };
+                let x = Vector::<T, S>::load_array(simd, [a, b, a, b, a, b, a, b]);
+                sums[half] = values.mul_add(x, sums[half]);
             }
         }
     }
@@ -161,7 +172,7 @@ unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_
         let place =
             unsafe { &mut *run.sums.add(col * COLUMN_PITCH).cast::<[T::Accumulator; HALF]>() };
         for (row, sum) in place.iter_mut().enumerate() {
-            *sum += lanes[row] + lanes[row + HALF];
+            *sum += lanes[2 * row] + lanes[2 * row + 1];
         }
     }
 }

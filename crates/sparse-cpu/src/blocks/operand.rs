@@ -5,7 +5,10 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use tile_layout::DenseRef;
 
-use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, transpose, zeros};
+use crate::simd::{LANES, Level, Stored, keep_first, on_simd, prefetch, transpose, zeros};
+
+/// A panel's rows are short and far apart in X, which the hardware does not foresee.
+const ROWS_AHEAD: usize = 16;
 
 /// Writes element `(rows.start + i, cols.start + j)` of `x`, or zero if there is none, to
 /// `to[i * pitch + j]`. `cols` is a whole number of vectors.
@@ -33,33 +36,36 @@ unsafe fn widen_with<T: Stored, S: Simd>(
     pitch: usize,
 ) {
     let layout = x.layout();
-    let ahead = 16usize;
+    let (row_stride, col_stride) = (layout.row_stride(), layout.col_stride());
     let place = |row: usize, col: usize| {
         to.wrapping_add((row - rows.start) * pitch + (col - cols.start))
             .cast::<[T::Accumulator; LANES]>()
     };
     let source = |row: usize, col: usize| {
-        x.as_ptr().wrapping_add(row * layout.row_stride() + col * layout.col_stride())
+        let offset = row.wrapping_mul(row_stride).wrapping_add(col.wrapping_mul(col_stride));
+        x.as_ptr().wrapping_add(offset)
     };
     // The rectangle that whole vectors of X cover.
     let inside =
         |range: &Range<usize>, extent: usize| extent.clamp(range.start, range.end) - range.start;
-    let (mut height, width) =
+    let (height, width) =
         (inside(&rows, layout.rows()), inside(&cols, layout.cols()) / LANES * LANES);
+    let transposed = if row_stride == 1 && col_stride != 1 { height / LANES * LANES } else { 0 };
     // SAFETY: each vector read lies in that rectangle, and our caller vouches for the places.
     unsafe {
-        if layout.col_stride() == 1 {
+        if col_stride == 1 {
             for row in rows.start..rows.start + height {
+                let (from, to) =
+                    (source(row, cols.start).cast::<[T; LANES]>(), place(row, cols.start));
+                let later = source(row + ROWS_AHEAD, cols.start);
                 for vector in 0..width / LANES {
-                    let col = cols.start + vector * LANES;
-                    *place(row, col) = T::load(simd, &*source(row, col).cast()).to_array();
-                    prefetch(source(row + ahead, col));
-                    prefetch(place(row + ahead, col));
+                    prefetch(later.wrapping_add(vector * LANES));
+                    *to.add(vector) = T::load(simd, &*from.add(vector)).to_array();
                 }
+                prefetch(later.wrapping_add(width).wrapping_sub(1));
             }
-        } else if layout.row_stride() == 1 {
-            height -= height % LANES;
-            for row in (rows.start..rows.start + height).step_by(LANES) {
+        } else {
+            for row in (rows.start..rows.start + transposed).step_by(LANES) {
                 for col in (cols.start..cols.start + width).step_by(LANES) {
                     let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
                     for (offset, line) in tile.iter_mut().enumerate() {
@@ -70,25 +76,37 @@ unsafe fn widen_with<T: Stored, S: Simd>(
                     }
                 }
             }
-        } else {
-            height = 0;
+            for row in rows.start + transposed..rows.start + height {
+                for col in (cols.start..cols.start + width).step_by(LANES) {
+                    let mut lanes = [T::default(); LANES];
+                    for (offset, lane) in lanes.iter_mut().enumerate() {
+                        *lane = *source(row, col + offset);
+                    }
+                    *place(row, col) = T::load(simd, &lanes).to_array();
+                }
+            }
         }
     }
-    let first_unfinished = rows.start + if width == cols.len() { height } else { 0 };
-    for row in first_unfinished..rows.end {
+    // What is left has padding in it.
+    for row in rows.start + if width == cols.len() { height } else { 0 }..rows.end {
         let done = if row < rows.start + height { width } else { 0 };
         for col in (cols.start + done..cols.end).step_by(LANES) {
             let count = if row < layout.rows() { layout.cols().saturating_sub(col) } else { 0 };
-            let mut lanes = [T::default(); LANES];
-            for (offset, lane) in lanes.iter_mut().enumerate() {
-                if offset < count {
+            let mut vector = zeros::<T::Accumulator, S>(simd);
+            if count > 0 {
+                let mut lanes = [T::default(); LANES];
+                for (offset, lane) in lanes.iter_mut().enumerate() {
                     // SAFETY: `count` keeps this element inside X.
-                    *lane = unsafe { *source(row, col + offset) };
+                    *lane = unsafe { *source(row, col + offset.min(count - 1)) };
                 }
+                vector = keep_first::<T::Accumulator, S>(
+                    simd,
+                    count.min(LANES) as u8,
+                    T::load(simd, &lanes),
+                );
             }
-            let lanes: Vector<T, S> = T::load(simd, &lanes);
             // SAFETY: our caller vouches for the places.
-            unsafe { *place(row, col) = lanes.to_array() };
+            unsafe { *place(row, col) = vector.to_array() };
         }
     }
 }

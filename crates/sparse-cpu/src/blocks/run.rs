@@ -29,6 +29,8 @@ pub(super) struct Run<'a, T: Stored> {
     pub depth: usize,
     /// The first of those rows in a sheet.
     pub sums: *mut T::Accumulator,
+    /// Where in Y they will go, and how far apart Y's rows are. It is only prefetched.
+    pub y: (*const T, usize),
 }
 
 impl<T: Stored> Run<'_, T> {
@@ -79,9 +81,4 @@ impl Words<'_> {
             }
         }
     }
-}
-
-/// Whether one of this instruction set's registers holds a whole vector of sums.
-pub(super) const fn fits_register<A, S: fearless_simd::Simd>() -> bool {
-    size_of::<[A; crate::simd::LANES]>() <= size_of::<S::f32s>()
 }

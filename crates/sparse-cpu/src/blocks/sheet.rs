@@ -5,9 +5,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use num_traits::{One, Zero};
+use sparse_format::{Activation, Product};
 
+use super::Shared;
 use crate::output::Output;
-use crate::simd::{LANES, Level, Stored, Vector, on_simd, zeros};
+use crate::simd::{LANES, Level, Stored, Vector, on_simd, transpose, zeros};
 
 pub(super) const ROWS: usize = 64;
 /// How far apart the rows of a wide panel's sums are.
@@ -19,89 +22,144 @@ pub(super) const LEN: usize = ROWS * ROW_PITCH;
 #[repr(align(64))]
 pub(super) struct Sheet<A>(pub [A; LEN]);
 
-/// Finishes a rectangle of Y from a sheet of its sums.
-///
-/// # Safety
-/// Those elements exist, and no other thread is storing them.
-#[inline(never)]
-pub(super) unsafe fn store<T: Stored>(
-    level: Level,
-    out: &Output<'_, T>,
-    sums: &[T::Accumulator; LEN],
-    (rows, cols): (Range<usize>, Range<usize>),
-) {
-    // SAFETY: our caller vouches for the elements.
-    on_simd!(level, simd => unsafe { store_with(simd, *out, sums.as_chunks().0, rows, cols) });
+/// A product's Y, shared by its tasks.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a, T: Stored> {
+    out: Output<'a, T>,
+    y: Shared<T>,
+    /// Whether Y is just the rounded sums, so that whole vectors can skip the epilogue's tests.
+    is_plain: bool,
 }
 
-#[inline(always)]
-unsafe fn store_with<T: Stored, S: Simd>(
-    simd: S,
-    out: Output<'_, T>,
-    sums: &[[T::Accumulator; LANES]],
-    rows: Range<usize>,
-    cols: Range<usize>,
-) {
-    let (layout, whole) = (out.layout(), cols.len() / LANES);
-    let load = |place: usize| sums[place];
-    // SAFETY: our caller vouches for the rectangle.
-    unsafe {
-        if layout.cols() <= super::narrow::MAX_WIDTH {
-            for col in cols {
-                for (down, row) in rows.clone().step_by(LANES).enumerate() {
-                    let sums =
-                        Vector::<T, S>::load_array(simd, load(col * COLUMN_PITCH / LANES + down));
-                    out.store_along_column(simd, (row, col), LANES.min(rows.end - row), sums);
+impl<'a, T: Stored> Target<'a, T> {
+    /// `product` must have passed its check.
+    pub fn new(product: &'a mut Product<'_, T>) -> Self {
+        let is_plain = product.alpha().is_one()
+            && product.beta().is_zero()
+            && product.row_scales().is_none()
+            && product.bias().is_none()
+            && product.activation() == Activation::Identity;
+        let y = Shared(product.y_mut().as_mut_ptr());
+        Self { out: Output::new(product), y, is_plain }
+    }
+
+    #[inline(always)]
+    pub fn row_stride(&self) -> usize {
+        self.out.layout().row_stride()
+    }
+
+    #[inline(always)]
+    pub fn at(&self, row: usize, col: usize) -> *mut T {
+        self.y.at(row * self.row_stride() + col * self.out.layout().col_stride())
+    }
+
+    /// Finishes a rectangle of Y, of at most a sheet's size, from its sums.
+    ///
+    /// # Safety
+    /// Those elements exist, and no other thread is storing them. The methods below ask the same.
+    #[inline(never)]
+    pub unsafe fn store(
+        &self,
+        level: Level,
+        sums: &Sheet<T::Accumulator>,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) {
+        let (layout, sums) = (self.out.layout(), sums.0.as_chunks().0);
+        // SAFETY: our caller vouches for the elements.
+        on_simd!(level, simd => unsafe {
+            if layout.cols() <= super::narrow::MAX_WIDTH {
+                self.store_columns(simd, sums, rows, cols);
+            } else if layout.row_stride() == 1 && rows.len() > 1 {
+                self.store_transposed(simd, sums, rows, cols);
+            } else {
+                self.store_rows(simd, sums, rows, cols);
+            }
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn store_columns<S: Simd>(
+        self,
+        simd: S,
+        sums: &[Lanes<T>],
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) {
+        for (col, line) in cols.zip(sums.chunks(COLUMN_PITCH / LANES)) {
+            for (row, lanes) in rows.clone().step_by(LANES).zip(line) {
+                let vector = Vector::<T, S>::load_array_ref(simd, lanes);
+                // SAFETY: our caller vouches for the rectangle.
+                unsafe {
+                    self.out.store_along_column(simd, (row, col), LANES.min(rows.end - row), vector)
+                };
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_rows<S: Simd>(
+        self,
+        simd: S,
+        sums: &[Lanes<T>],
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) {
+        let (whole, rest) = (cols.len() / LANES, cols.len() % LANES);
+        let is_plain = self.is_plain && self.out.layout().col_stride() == 1;
+        for (row, line) in rows.zip(sums.as_chunks::<{ ROW_PITCH / LANES }>().0) {
+            let first = self.at(row, cols.start).cast::<[T; LANES]>();
+            for (across, lanes) in line.iter().enumerate() {
+                let (col, vector) =
+                    (cols.start + across * LANES, Vector::<T, S>::load_array_ref(simd, lanes));
+                // SAFETY: our caller vouches for the rectangle.
+                unsafe {
+                    if across < whole && is_plain {
+                        *first.add(across) = T::round(simd, vector);
+                    } else if across < whole {
+                        self.out.store_along_row(simd, (row, col), LANES, vector);
+                    }
                 }
             }
-        } else if layout.row_stride() == 1 {
-            for (across, col) in cols.clone().step_by(LANES).enumerate() {
-                let mut columns = [[zeros::<T::Accumulator, S>(simd); LANES]; ROWS / LANES];
-                let columns = &mut columns[..rows.len().div_ceil(LANES)];
-                for (down, tile) in columns.iter_mut().enumerate() {
-                    let mut lines = [zeros::<T::Accumulator, S>(simd); LANES];
-                    for (offset, line) in lines.iter_mut().enumerate() {
-                        *line = Vector::<T, S>::load_array(
-                            simd,
-                            load((down * LANES + offset) * ROW_PITCH / LANES + across),
-                        );
-                    }
-                    *tile = crate::simd::transpose::<T::Accumulator, S>(lines);
-                }
-                for offset in 0..LANES.min(cols.end - col) {
-                    for (down, tile) in columns.iter().enumerate() {
-                        let row = rows.start + down * LANES;
-                        out.store_along_column(
-                            simd,
-                            (row, col + offset),
-                            LANES.min(rows.end - row),
-                            tile[offset],
-                        );
-                    }
-                }
+            if rest > 0 {
+                let vector = Vector::<T, S>::load_array_ref(simd, &line[whole]);
+                // SAFETY: as above.
+                unsafe { self.out.store_along_row(simd, (row, cols.end - rest), rest, vector) };
             }
-        } else {
-            for (down, row) in rows.enumerate() {
-                for across in 0..ROW_PITCH / LANES {
-                    if across < whole {
-                        let sums = Vector::<T, S>::load_array(
-                            simd,
-                            load(down * ROW_PITCH / LANES + across),
-                        );
-                        out.store_along_row(simd, (row, cols.start + across * LANES), LANES, sums);
-                    }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_transposed<S: Simd>(
+        self,
+        simd: S,
+        sums: &[Lanes<T>],
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) {
+        let bands = sums.as_chunks::<{ ROW_PITCH / LANES }>().0.as_chunks::<LANES>().0;
+        for (across, col) in cols.clone().step_by(LANES).enumerate() {
+            for (row, band) in rows.clone().step_by(LANES).zip(bands) {
+                let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
+                for (vector, line) in tile.iter_mut().zip(band) {
+                    *vector = Vector::<T, S>::load_array_ref(simd, &line[across]);
                 }
-                if whole * LANES < cols.len() {
-                    let sums =
-                        Vector::<T, S>::load_array(simd, load(down * ROW_PITCH / LANES + whole));
-                    out.store_along_row(
-                        simd,
-                        (row, cols.start + whole * LANES),
-                        cols.len() % LANES,
-                        sums,
-                    );
+                let extents = (LANES.min(rows.end - row), LANES.min(cols.end - col));
+                // SAFETY: our caller vouches for the rectangle, whose columns are contiguous.
+                unsafe {
+                    if self.is_plain && extents == (LANES, LANES) {
+                        for (offset, &vector) in
+                            transpose::<T::Accumulator, S>(tile).iter().enumerate()
+                        {
+                            *self.at(row, col + offset).cast() = T::round(simd, vector);
+                        }
+                    } else {
+                        self.out.store_tile(simd, (row, col), extents, tile);
+                    }
                 }
             }
         }
     }
 }
+
+type Lanes<T> = [<T as sparse_format::Element>::Accumulator; LANES];

@@ -3,13 +3,12 @@
 //! With rows `M`, and a block row's stored columns `K`, a block row is `[Mb | K M]`. So one column's
 //! values are a vector for the narrow kernel, and neighbours for the wide one.
 
+use fearless_simd::Simd;
 use sparse_format::Bsr;
 
-use super::{Shared, share, threads_for};
-use crate::simd::{LANES, Stored, on_simd};
+use super::{CACHE_LINE, Shared, share, threads_for};
+use crate::simd::{LANES, Stored, on_simd, transpose};
 use crate::{Cpu, pool};
-
-const CACHE_LINE: usize = 64;
 
 pub(super) struct Values<T> {
     /// The blocks start on a cache line, and a vector of zeros follows them.
@@ -70,12 +69,7 @@ impl<T: Stored> Values<T> {
 }
 
 #[inline(always)]
-fn transpose_blocks<T: Stored, S: fearless_simd::Simd>(
-    simd: S,
-    size: usize,
-    from: &[T],
-    to: &mut [T],
-) {
+fn transpose_blocks<T: Stored, S: Simd>(simd: S, size: usize, from: &[T], to: &mut [T]) {
     let blocks = from.chunks_exact(size * size).zip(to.chunks_exact_mut(size * size));
     if size == 4 {
         for (from, to) in from.as_chunks::<16>().0.iter().zip(to.as_chunks_mut::<16>().0) {
@@ -91,7 +85,7 @@ fn transpose_blocks<T: Stored, S: fearless_simd::Simd>(
                     for (row, line) in tile.iter_mut().enumerate() {
                         *line = T::load(simd, &from[down * size + row * tiles + across]);
                     }
-                    let tile = crate::simd::transpose::<T::Accumulator, S>(tile);
+                    let tile = transpose::<T::Accumulator, S>(tile);
                     for (col, &line) in tile.iter().enumerate() {
                         to[across * size + col * tiles + down] = T::round(simd, line);
                     }

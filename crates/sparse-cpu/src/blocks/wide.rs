@@ -4,17 +4,27 @@
 //! fills the sixteen registers of AVX2. A taller block is done in strips of four rows, over a chunk
 //! of blocks that stays in the first-level cache, while the next chunk is prefetched.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
-use super::run::{ANY_SIZE, MicroKernel, Run, fits_register};
-use super::sheet::ROW_PITCH;
+use super::CACHE_LINE;
+use super::run::{ANY_SIZE, MicroKernel, Run};
+use super::sheet::{self, ROW_PITCH};
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
 
 pub(super) const MAX_VECTORS: usize = 3;
 const STRIP: usize = 4;
 /// The columns between two rounds of prefetches.
 const STEP: usize = 4;
-const CACHE_LINE: usize = 64;
+/// The columns in a chunk, and between a prefetch and its use. With 32 or 128, 4096 x 4096 at 10%
+/// is no faster for any block size, and up to 18% slower.
+const CHUNK_COLUMNS: usize = 64;
+
+/// Room for one chunk of the largest sized kernel's values.
+#[repr(C, align(64))]
+struct Widened<A>([A; CHUNK_COLUMNS * sheet::ROWS]);
 
 /// The most vectors of sums in a row that the registers can hold.
 pub(super) fn max_vectors<T: Stored>(level: Level) -> usize {
@@ -25,9 +35,15 @@ const fn max_vectors_for<T: Stored, S: Simd>(_: S) -> usize {
     if has_room::<T, S>() { MAX_VECTORS } else { 1 }
 }
 
+/// Whether there are registers for sixteen vectors of sums. AArch64 has twice as many as x86-64.
 const fn has_room<T: Stored, S: Simd>() -> bool {
-    fits_register::<T::Accumulator, S>()
-        || (cfg!(target_arch = "aarch64") && size_of::<T::Accumulator>() == 4)
+    let registers = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
+    16 * size_of::<[T::Accumulator; LANES]>() <= registers * size_of::<S::f32s>()
+}
+
+/// Converting each 16-bit value as it is broadcast costs half as much as its multiply-adds.
+const fn widens_chunks<T: Stored, const B: usize>() -> bool {
+    B != ANY_SIZE && size_of::<T>() < size_of::<T::Accumulator>()
 }
 
 /// The kernel for a panel of this many vectors, at most `max_vectors`.
@@ -44,33 +60,93 @@ unsafe fn multiply<T: Stored, const B: usize, const V: usize>(level: Level, run:
     on_simd!(level, simd => unsafe { chunks::<T, _, B, V>(simd, run) });
 }
 
+/// # Safety
+/// As for a [`MicroKernel`].
 #[inline(always)]
 unsafe fn chunks<T: Stored, S: Simd, const B: usize, const V: usize>(simd: S, run: &Run<'_, T>) {
     if const { V > 1 && !has_room::<T, S>() } {
         unreachable!("`max_vectors` allows no such panel");
     } else {
         let (size, rows) = run.extents::<B>();
-        let ahead = 64usize.div_ceil(size);
-        let chunk = if size <= STRIP { run.blocks } else { 64usize.div_ceil(size) };
+        let widens = const { widens_chunks::<T, B>() };
+        let mut widened = MaybeUninit::<Widened<T::Accumulator>>::uninit();
+        let widened = widened.as_mut_ptr().cast::<[T::Accumulator; LANES]>();
+        let ahead = CHUNK_COLUMNS.div_ceil(size);
+        let chunk = if size <= STRIP && !widens { run.blocks } else { ahead };
         let mut first = 0;
         while first < run.blocks {
-            let end = run.blocks.min(first + chunk);
-            for number in 0..rows.div_ceil(STRIP) {
-                // SAFETY: these are blocks and rows of the run, which our caller vouches for.
-                unsafe { strip::<T, S, B, V>(simd, run, first..end, number, ahead) };
+            let blocks = first..run.blocks.min(first + chunk);
+            let values = run.values.wrapping_add(first * size * size);
+            for vector in 0..if widens { blocks.len() * size * size / LANES } else { 0 } {
+                // SAFETY: these are the chunk's values, and a sized kernel's chunk fits the buffer.
+                unsafe {
+                    *widened.add(vector) =
+                        T::load(simd, &*values.add(vector * LANES).cast()).to_array()
+                };
             }
-            first = end;
+            for number in 0..rows.div_ceil(STRIP) {
+                if first == 0 {
+                    prefetch_output::<T, V>(run, number * STRIP);
+                }
+                let place = Place { blocks: blocks.clone(), number, ahead };
+                // SAFETY: these are blocks and rows of the run, which our caller vouches for.
+                unsafe {
+                    if const { widens_chunks::<T, B>() } {
+                        strip::<T, T::Accumulator, S, B, V>(
+                            simd,
+                            run,
+                            place,
+                            widened.cast(),
+                            #[inline(always)]
+                            |value| Vector::<T, S>::splat(simd, value),
+                        );
+                    } else {
+                        strip::<T, T, S, B, V>(
+                            simd,
+                            run,
+                            place,
+                            values,
+                            #[inline(always)]
+                            |value| T::load(simd, &[value; LANES]),
+                        );
+                    }
+                }
+            }
+            first = blocks.end;
         }
     }
 }
 
+/// A strip's part of Y is short runs far apart, which the hardware does not foresee.
 #[inline(always)]
-unsafe fn strip<T: Stored, S: Simd, const B: usize, const V: usize>(
+fn prefetch_output<T: Stored, const V: usize>(run: &Run<'_, T>, first_row: usize) {
+    let (y, row_stride) = run.y;
+    for row in first_row..first_row + STRIP {
+        let first = y.wrapping_add(row.wrapping_mul(row_stride));
+        for line in 0..size_of::<[[T; LANES]; V]>().div_ceil(CACHE_LINE) {
+            prefetch(first.wrapping_byte_add(line * CACHE_LINE));
+        }
+        prefetch(first.wrapping_add(V * LANES - 1));
+    }
+}
+
+/// One strip of one chunk.
+struct Place {
+    blocks: Range<usize>,
+    number: usize,
+    /// How many blocks ahead to prefetch.
+    ahead: usize,
+}
+
+/// # Safety
+/// The place lies in the run, and `chunk` holds its blocks' values, laid out as in the run.
+#[inline(always)]
+unsafe fn strip<T: Stored, E: Copy, S: Simd, const B: usize, const V: usize>(
     simd: S,
     run: &Run<'_, T>,
-    blocks: std::ops::Range<usize>,
-    number: usize,
-    ahead: usize,
+    Place { blocks, number, ahead }: Place,
+    chunk: *const E,
+    splat: impl Copy + Fn(E) -> Vector<T, S>,
 ) {
     let (size, rows) = run.extents::<B>();
     let first_row = number * STRIP;
@@ -96,15 +172,15 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const V: usize>(
     // Each step of each strip prefetches its share of a later block, and of that block's rows of X.
     let steps = size.div_ceil(STEP);
     let x_share = (size * V * size_of::<[T::Accumulator; LANES]>()).div_ceil(steps * steps);
+    let mut values = chunk.wrapping_add(first_row);
     for block in blocks {
         let x_of = |column: usize| run.x.wrapping_add(column * size * V * LANES);
-        let values_of = |block: usize| run.values.wrapping_add(block * size * size);
         // SAFETY: our caller gave us blocks of the run.
         let mut x = x_of(unsafe { run.column(block) });
-        let mut values = values_of(block).wrapping_add(first_row);
         let mut later_x =
             x_of(run.likely_column(block + ahead)).wrapping_byte_add(number * steps * x_share);
-        let mut later_values = values_of(block + ahead).wrapping_add(number * steps * STRIP * STEP);
+        let mut later_values =
+            run.values.wrapping_add((block + ahead) * size * size + number * steps * STRIP * STEP);
         for _ in 0..size / STEP {
             for line in 0..x_share.div_ceil(CACHE_LINE) {
                 prefetch(later_x.wrapping_byte_add(line * CACHE_LINE));
@@ -114,13 +190,15 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const V: usize>(
             later_values = later_values.wrapping_add(STRIP * STEP);
             for column in 0..STEP {
                 // SAFETY: this is a column of the block, and the panel has a row for it.
-                unsafe { add_column(simd, &mut sums[column % sets], values, x) };
+                unsafe {
+                    add_column::<T, E, S, V>(simd, &mut sums[column % sets], values, x, splat)
+                };
                 (values, x) = (values.wrapping_add(size), x.wrapping_add(V * LANES));
             }
         }
         for _ in 0..size % STEP {
             // SAFETY: as above.
-            unsafe { add_column(simd, &mut sums[0], values, x) };
+            unsafe { add_column::<T, E, S, V>(simd, &mut sums[0], values, x, splat) };
             (values, x) = (values.wrapping_add(size), x.wrapping_add(V * LANES));
         }
     }
@@ -137,23 +215,24 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const V: usize>(
 }
 
 /// # Safety
-/// A vector can be read at `values`, and `V` of them at `x`.
+/// A strip's values can be read at `values`, and `V` vectors at `x`.
 #[inline(always)]
-unsafe fn add_column<T: Stored, S: Simd, const V: usize>(
+unsafe fn add_column<T: Stored, E: Copy, S: Simd, const V: usize>(
     simd: S,
     sums: &mut [[Vector<T, S>; V]; STRIP],
-    values: *const T,
+    values: *const E,
     x: *const T::Accumulator,
+    splat: impl Fn(E) -> Vector<T, S>,
 ) {
     // SAFETY: our caller vouches for both.
     let (values, x) =
-        unsafe { (&*values.cast::<[T; STRIP]>(), &*x.cast::<[[T::Accumulator; LANES]; V]>()) };
+        unsafe { (&*values.cast::<[E; STRIP]>(), &*x.cast::<[[T::Accumulator; LANES]; V]>()) };
     let mut x_row = [zeros::<T::Accumulator, S>(simd); V];
     for (vector, lanes) in x_row.iter_mut().zip(x) {
         *vector = Vector::<T, S>::load_array_ref(simd, lanes);
     }
     for (sums, &value) in sums.iter_mut().zip(values) {
-        let value = T::load(simd, &[value; LANES]);
+        let value = splat(value);
         for (sum, &x) in sums.iter_mut().zip(&x_row) {
             *sum = value.mul_add(x, *sum);
         }
@@ -164,7 +243,7 @@ unsafe fn add_column<T: Stored, S: Simd, const V: usize>(
 }
 
 /// Makes the compiler finish these sums here. Otherwise it starts on the next loads early, runs out
-/// of registers, and keeps a sum in memory, which halves the speed.
+/// of registers, and keeps a sum in memory, which costs a third of the speed.
 #[inline(always)]
 fn pin<T: Stored, S: Simd, const V: usize>(simd: S, sums: &mut [Vector<T, S>; V]) {
     #[cfg(target_arch = "x86_64")]

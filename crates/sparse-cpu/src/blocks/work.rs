@@ -5,11 +5,11 @@ use std::ops::Range;
 use sparse_format::{CsrPattern, WorkItem};
 
 /// Items beyond one a thread let a fast thread help a slow one.
-pub(super) const ITEMS_PER_THREAD: usize = 8;
+pub(super) const ITEMS_PER_THREAD: usize = 16;
 /// An item of fewer values costs too little to be worth claiming.
 const MIN_ITEM_VALUES: usize = 8 << 10;
 /// Keeps the items of a large matrix fine enough to be grouped by what the caches hold.
-const MAX_ITEM_VALUES: usize = 64 << 10;
+const MAX_ITEM_VALUES: usize = 256 << 10;
 
 /// Every block row is either whole in exactly one item, or covered by consecutive pieces.
 pub(super) struct WorkList {
@@ -47,9 +47,9 @@ impl WorkList {
     pub fn new(pattern: &CsrPattern, size: usize, threads: usize) -> Self {
         let (area, rows) = (size * size, pattern.shape().rows());
         let cost = pattern.nnz() * area + rows * size;
-        let fair_share = (cost / (threads * ITEMS_PER_THREAD)).max(MIN_ITEM_VALUES);
-        let items =
-            cost.div_ceil(fair_share.min(MAX_ITEM_VALUES)).clamp(1, pattern.nnz() + rows + 1);
+        let fair_share =
+            (cost / (threads * ITEMS_PER_THREAD)).clamp(MIN_ITEM_VALUES, MAX_ITEM_VALUES);
+        let items = cost.div_ceil(fair_share).max(1);
         let longest_whole = if threads > 1 { (2 * fair_share / area).max(1) } else { usize::MAX };
 
         let mut list = Self { items: Vec::new(), splits: Vec::new(), pieces: 0 };
