@@ -1,21 +1,31 @@
 //! `bench`: our products beside other libraries'.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::{DATA_VARIABLE, pip, shell};
+use crate::cuda::Device;
+use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
 
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Processor {
+    Cpu,
+    Cuda,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only the cases whose names contain this
     #[arg(default_value = "")]
     filter: String,
+    /// Where to multiply
+    #[arg(long, value_enum, default_value = "cpu")]
+    device: Processor,
     /// A folder of matrix files to add, on the CPU [default: $SPARSE_TEST_DATA/matrices]
     #[arg(long, value_name = "DIR")]
     matrices: Option<PathBuf>,
@@ -28,9 +38,23 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { filter, matrices, rounds, json } = arguments;
+    let Arguments { filter, device, matrices, rounds, json } = arguments;
     let json = json.unwrap_or_else(|| shell::target_dir().join("bench.json"));
     let rounds = rounds.map(|rounds| format!("--rounds={rounds}"));
+    if device == Processor::Cuda {
+        ensure!(matrices.is_none(), "--matrices is for the CPU; a card's matrices are generated");
+        ensure!(
+            Device::best() == Device::Card,
+            "nvidia-smi lists no card, and the emulator has no speed"
+        );
+        let kit = shell::target_dir().join("gpu-kit");
+        gpu_kit::build(&kit, false)?;
+        let (mut run, folder) = (Command::new(kit.join("run")), kit.join("bench"));
+        let result =
+            shell::run(run.args(rounds).args(["--only-timing", "--"]).arg(&folder).arg(filter));
+        return result
+            .and(fs::copy(folder.join("report.json"), json).map(drop).map_err(Into::into));
+    }
     let mut compare = build_comparison()?;
     if let Some(matrices) =
         matrices.or_else(|| Some(shell::path_variable(DATA_VARIABLE)?.join("matrices")))

@@ -1,74 +1,89 @@
-//! `test` and `lint`: everything that CI runs.
+//! `test` and `lint`, which CI runs.
 
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cuda_emulator::Architecture;
-use serde_json::Value;
 
 use crate::cuda::{Device, Environment};
-use crate::{DATA_VARIABLE, machine_code, shell};
+use crate::{DATA_VARIABLE, machine_code, pip, shell, workspace};
 
-const CUDA_FEATURE: &str = "cuda";
+const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
+const PYTHON_SOURCES: &[&str] = &["gpu-kit/torch_peers.py"];
 
-/// Runs every test: the CUDA ones on each emulated architecture, and on a card if there is one.
+/// Runs every test: the CUDA ones on the emulator, and on a card if there is one.
 pub fn test() -> Result<()> {
     let data = shell::path_variable(DATA_VARIABLE);
     match &data {
         Some(data) => ensure!(data.is_dir(), "{DATA_VARIABLE}: {} is no folder", data.display()),
         None => eprintln!("{DATA_VARIABLE} is not set, so the tests that need it are skipped."),
     }
-    let run_tests = |mut cargo: Command, selection: &[String]| {
-        cargo.current_dir(shell::root()).args(["test", "--no-fail-fast"]).args(selection);
+    let run_tests = |cargo: &mut Command| {
+        cargo.arg("--no-fail-fast");
         if let Some(data) = &data {
             cargo.env(DATA_VARIABLE, data).args(["--", "--include-ignored"]);
         }
-        shell::run(&mut cargo)
+        shell::run(cargo)
     };
 
     step("CPU tests");
-    run_tests(shell::cargo(), &["--workspace".into()])?;
+    run_tests(shell::cargo().current_dir(shell::root()).args(["test", "--workspace"]))?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;
     machine_code::build_and_check(&environment.toolkit, &shell::target_dir().join("kernels"))?;
 
-    let selection: Vec<_> = packages_with_cuda()?.iter().flat_map(|name| with_cuda(name)).collect();
+    let (mut tested, cuda_tests) = (Vec::new(), workspace::cuda_tests()?);
     let card = Some(Device::best()).filter(|device| *device == Device::Card);
-    for device in Architecture::ALL.map(Device::Emulated).into_iter().chain(card) {
+    let newest_first = Architecture::ALL.into_iter().rev().map(Device::Emulated);
+    for device in newest_first.chain(card) {
+        let environment = environment.run_on(device)?;
+        let (kernels, cargo) =
+            (environment.emulated_kernels(), || environment.cargo_on_workspace("test"));
+        if tested.contains(&kernels) {
+            step(&format!("Each kernel once on {device}, where only the limits differ"));
+            let mut doctor = Command::new(Environment::target_dir().join("debug/sparse"));
+            shell::run(environment.apply_to(doctor.arg("doctor")))?;
+            continue;
+        }
         step(&format!("CUDA tests on {device}"));
-        run_tests(environment.run_on(device)?.cargo(), &selection)?;
+        run_tests(cargo()?.args(["--lib", "--bins"]).args(&cuda_tests))?;
+        run_tests(cargo()?.arg("--doc"))?;
+        tested.push(kernels);
     }
     Ok(())
 }
 
-/// Checks the formatting, then runs clippy with no features and with all of them.
+/// Checks the formatting and the Python, then runs clippy with no features and with all of them.
 pub fn lint() -> Result<()> {
     step("rustfmt");
     shell::run(shell::cargo().current_dir(shell::root()).args(["fmt", "--all", "--check"]))?;
-    let clippy = |mut cargo: Command, features: &[&str]| {
-        cargo.current_dir(shell::root()).args(["clippy", "--workspace", "--all-targets"]);
-        shell::run(cargo.args(features).args(["--", "--deny=warnings"]))
-    };
+    step("ruff and mypy");
+    lint_python()?;
+    let clippy =
+        |cargo: &mut Command| shell::run(cargo.args(["--all-targets", "--", "--deny=warnings"]));
     step("clippy");
-    clippy(shell::cargo(), &[])?;
+    clippy(shell::cargo().current_dir(shell::root()).args(["clippy", "--workspace"]))?;
     step("clippy with all features");
-    clippy(Environment::set_up()?.cargo(), &["--all-features"])
+    clippy(Environment::set_up()?.cargo_on_workspace("clippy")?.arg("--all-features"))
+}
+
+fn lint_python() -> Result<()> {
+    let linters = pip::install("linters", LINTER_WHEELS)?;
+    let run = |linter: &str, options: &[&str]| {
+        let mut linter = Command::new(linters.join("bin").join(linter));
+        linter.env("PYTHONPATH", &linters).current_dir(shell::root());
+        shell::run(linter.args(options).args(PYTHON_SOURCES))
+    };
+    run("ruff", &["format", "--no-cache", "--check"])?;
+    run("ruff", &["check", "--no-cache", "--extend-select=B,I,UP"])?;
+    // PyTorch is too large to install for its types, so none is looked for.
+    run(
+        "mypy",
+        &["--strict", "--no-site-packages", "--ignore-missing-imports", "--cache-dir=/dev/null"],
+    )
 }
 
 fn step(name: &str) {
     eprintln!("\n== {name}");
-}
-
-fn with_cuda(package: &str) -> [String; 2] {
-    [format!("--package={package}"), format!("--features={package}/{CUDA_FEATURE}")]
-}
-
-fn packages_with_cuda() -> Result<Vec<String>> {
-    let mut cargo = shell::cargo();
-    cargo.current_dir(shell::root()).args(["metadata", "--no-deps", "--format-version=1"]);
-    let metadata: Value = serde_json::from_str(&shell::read(&mut cargo)?)?;
-    let packages = metadata["packages"].as_array().context("cargo metadata lists no packages")?;
-    let packages = packages.iter().filter(|package| package["features"][CUDA_FEATURE].is_array());
-    Ok(packages.filter_map(|package| package["name"].as_str().map(String::from)).collect())
 }

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fmt, fs, io};
+use std::{env, fmt, fs, io, thread};
 
 use anyhow::Result;
 use cuda_emulator::{ARCHITECTURE_VARIABLE, Architecture, HostCompiler, KERNELS_VARIABLE};
+use kernels_cuda::Fatbin;
 
-use crate::shell;
 use crate::toolkit::Toolkit;
+use crate::{shell, workspace};
 
 /// What runs the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,21 +73,42 @@ impl Environment {
 
     /// Sends programs to `device`. For the emulator, this compiles the kernels for the host.
     pub fn run_on(&mut self, device: Device) -> Result<&Self> {
+        self.run_with(device, &[])
+    }
+
+    /// [`Self::run_on`], for programs that also load kernels from outside the library.
+    pub fn run_with(&mut self, device: Device, others: &[Fatbin]) -> Result<&Self> {
         self.run_variables.clear();
         let Device::Emulated(architecture) = device else { return Ok(self) };
         let Toolkit { nvcc, cache } = &self.toolkit;
         let compiler = HostCompiler::new(nvcc, cache, architecture)?;
         let fatbins = self.toolkit.recipe().build(&shell::target_dir().join("kernels"))?;
-        let kernels = fatbins.iter().map(|fatbin| compiler.compile(fatbin));
+        let kernels = thread::scope(|scope| {
+            let builds: Vec<_> = fatbins
+                .iter()
+                .chain(others)
+                .map(|fatbin| scope.spawn(|| compiler.compile(fatbin)))
+                .collect();
+            builds
+                .into_iter()
+                .map(|build| build.join().expect("g++ fails by its status"))
+                .collect::<Result<Vec<_>>>()
+        })?;
 
         let mut libraries = vec![emulator_dir().join("driver")];
         libraries.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
         self.run_variables = vec![
-            (KERNELS_VARIABLE, env::join_paths(kernels.collect::<Result<Vec<_>>>()?)?),
+            (KERNELS_VARIABLE, env::join_paths(kernels)?),
             (ARCHITECTURE_VARIABLE, architecture.to_string().into()),
             ("LD_LIBRARY_PATH", env::join_paths(libraries)?),
         ];
         Ok(self)
+    }
+
+    /// The host builds that the emulator runs. Their names follow their preprocessed source.
+    pub fn emulated_kernels(&self) -> Option<OsString> {
+        let variable = self.run_variables.iter().find(|(name, _)| *name == KERNELS_VARIABLE);
+        variable.map(|(_, paths)| paths.clone())
     }
 
     /// Where CUDA builds go, so that they never replace the CPU binaries.
@@ -110,6 +132,17 @@ impl Environment {
             .env("NVCC", &self.toolkit.nvcc)
             .env("SPARSE_KERNEL_CACHE", &self.toolkit.cache);
         cargo
+    }
+
+    /// A Cargo command on the whole workspace, with every `cuda` feature.
+    ///
+    /// It shares its intermediate files with the CPU build, and so compiles again only the crates
+    /// that the feature changes. Selecting fewer packages would change their dependencies' features.
+    pub fn cargo_on_workspace(&self, command: &str) -> Result<Command> {
+        let mut cargo = self.cargo();
+        cargo.env("CARGO_BUILD_BUILD_DIR", shell::target_dir()).current_dir(shell::root());
+        cargo.args([command, "--workspace"]).args(workspace::cuda_features()?);
+        Ok(cargo)
     }
 }
 

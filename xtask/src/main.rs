@@ -3,10 +3,12 @@
 mod bench;
 mod checks;
 mod cuda;
+mod gpu_kit;
 mod machine_code;
 mod pip;
 mod shell;
 mod toolkit;
+mod workspace;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -30,7 +32,7 @@ const BUILD_COMMANDS: [&str; 4] = ["build", "check", "clippy", "doc"];
 enum Task {
     /// Run every test; CUDA ones use the emulator, and also a GPU if there is one
     Test,
-    /// Check formatting, and run clippy with and without features
+    /// Check formatting, run clippy with and without features, and lint the Python
     Lint,
     /// Time our products beside other libraries'
     Bench(bench::Arguments),
@@ -40,6 +42,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
+    /// Build a folder that checks and times the kernels on a machine with a card but no Rust
+    GpuKit(gpu_kit::Arguments),
     /// Run `sparse` with the emulator as its CUDA device
     Emulate {
         /// The card to emulate: sm_80 or sm_90a
@@ -69,6 +73,7 @@ fn main() -> Result<()> {
             let out = out.unwrap_or_else(|| shell::target_dir().join("kernels"));
             machine_code::build_and_check(&Toolkit::set_up()?, &out)
         }
+        Task::GpuKit(arguments) => gpu_kit::run(arguments),
         Task::Emulate { arch, arguments } => {
             let mut cargo = Environment::set_up()?.run_on(Device::Emulated(arch))?.cargo();
             cargo.args(["run", "--package=sparse-cli", "--bin=sparse", "--features=cuda", "--"]);

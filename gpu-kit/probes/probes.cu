@@ -1,0 +1,185 @@
+// One small kernel for each form of each PTX wrapper. A card must give the model's words exactly.
+//
+// Launch   one warp, with 64 KiB of dynamic shared memory. `in` holds kWords random words, and `out`
+//          as many zeros. The worker finds the kernels by the lines that start with PROBE.
+// Numerics every sum is exact, so that the order and rounding of a card's additions cannot matter.
+
+#include <cstdint>
+
+#include "ptx/async_copy.cuh"
+#include "ptx/held_index.cuh"
+#include "ptx/ldmatrix.cuh"
+#include "ptx/mma.cuh"
+#include "ptx/mma_sparse.cuh"
+#include "ptx/predicated.cuh"
+#include "ptx/scheduling.cuh"
+#include "ptx/shared_memory.cuh"
+
+using namespace sparse;
+
+constexpr unsigned kLanes = 32;
+constexpr unsigned kWords = 1024;
+constexpr unsigned kSharedWords = 64 * 1024 / 4;
+
+// Hands a lane its own words of `in`, and puts its results side by side in `out`.
+struct Lane {
+  static constexpr unsigned kShare = kWords / kLanes;
+  const uint32_t* in;
+  uint32_t* out;
+  unsigned taken, given;
+
+  __device__ uint32_t take() { return in[kShare * threadIdx.x + taken++]; }
+  __device__ float take_integer() { return static_cast<float>(take() % 15) - 7.0f; }
+  __device__ void give(uint32_t word) { out[kShare * threadIdx.x + given++] = word; }
+  // Cards and hosts make different NaNs.
+  __device__ void give(float value) { give(value != value ? ~0u : __float_as_uint(value)); }
+};
+
+__device__ void fill_shared(Lane& lane, uint32_t* shared) {
+  for (unsigned word = threadIdx.x; word < kWords; word += kLanes) shared[word] = lane.in[word];
+  __syncthreads();
+}
+
+__device__ void probe_shared(Lane lane) {
+  uint32_t* shared = ptx::dynamic_shared<uint32_t>();
+  shared[kSharedWords - 1 - threadIdx.x] = lane.take();
+  shared[threadIdx.x] = lane.take();
+  __syncthreads();
+  lane.give(shared[kSharedWords - kLanes + threadIdx.x]);
+  lane.give(shared[threadIdx.x ^ 1]);
+}
+
+// Two groups: a whole copy, then one of every shorter length, whose rest must become zero.
+template <int kBytes>
+__device__ void probe_copy(Lane lane) {
+  constexpr unsigned kCount = kBytes / 4;
+  uint32_t* shared = ptx::dynamic_shared<uint32_t>();
+  fill_shared(lane, shared);
+  uint32_t *whole = shared + kCount * threadIdx.x, *part = whole + kCount * kLanes;
+  const uint32_t* source = lane.in + kWords / 2 + kCount * (threadIdx.x ^ 5);
+  ptx::cp_async<kBytes>(whole, source);
+  ptx::cp_async_commit();
+  ptx::cp_async<kBytes>(part, source, threadIdx.x % (kBytes + 1));
+  ptx::cp_async_commit();
+  ptx::cp_async_wait<1>();
+  for (unsigned word = 0; word < kCount; ++word) lane.give(whole[word]);
+  ptx::cp_async_wait<0>();
+  for (unsigned word = 0; word < kCount; ++word) lane.give(part[word]);
+}
+
+template <unsigned kCount, bool kTransposed>
+__device__ void probe_ldmatrix(Lane lane) {
+  uint32_t* shared = ptx::dynamic_shared<uint32_t>();
+  fill_shared(lane, shared);
+  uint32_t registers[kCount];
+  ptx::ldmatrix<kTransposed>(registers, shared + 4 * (lane.take() % (kWords / 4)));
+  for (uint32_t word : registers) lane.give(word);
+}
+
+template <typename T>
+__device__ uint32_t pair(float low, float high) {
+  const T halves[2] = {narrow<T>(low), narrow<T>(high)};
+  uint32_t word;
+  memcpy(&word, halves, sizeof word);
+  return word;
+}
+
+// The sums start at odd halves, so none ends as a zero of either sign.
+template <typename T, unsigned kA, unsigned kB>
+struct Fragments {
+  float sums[4];
+  uint32_t a[kA], b[kB];
+
+  __device__ explicit Fragments(Lane& lane) {
+    for (float& sum : sums) sum = lane.take_integer() + 0.5f;
+    for (uint32_t& word : a) word = take_pair(lane);
+    for (uint32_t& word : b) word = take_pair(lane);
+  }
+  static __device__ uint32_t take_pair(Lane& lane) {
+    const float low = lane.take_integer();
+    return pair<T>(low, lane.take_integer());
+  }
+  __device__ void give(Lane& lane) const {
+    for (float sum : sums) lane.give(sum);
+  }
+};
+
+template <typename T>
+__device__ void probe_k8(Lane lane) {
+  Fragments<T, 2, 1> tile(lane);
+  ptx::mma_m16n8k8<T>(tile.sums, tile.a, tile.b);
+  tile.give(lane);
+}
+
+template <typename T>
+__device__ void probe_k16(Lane lane) {
+  Fragments<T, 4, 2> tile(lane);
+  ptx::mma_m16n8k16<T>(tile.sums, tile.a, tile.b);
+  tile.give(lane);
+}
+
+template <typename T, unsigned kSelector>
+__device__ void probe_sparse(Lane lane) {
+  constexpr uint32_t kDefinedNibbles = 0xED9C84;
+  Fragments<T, 4, 4> tile(lane);
+  uint32_t metadata = 0;
+  for (unsigned nibble = 0; nibble < 8; ++nibble) {
+    metadata |= (kDefinedNibbles >> 4 * (lane.take() % 6) & 0xf) << 4 * nibble;
+  }
+  ptx::mma_sparse_m16n8k32<T>(tile.sums, tile.a, tile.b, metadata, kSelector);
+  tile.give(lane);
+}
+
+// Every group keeps positions 0 and 1. The odd lanes hold the rows of B at 2 and 3.
+template <typename T>
+__device__ void probe_dropped_nan(Lane lane) {
+  Fragments<T, 4, 4> tile(lane);
+  for (uint32_t& word : tile.b) word = threadIdx.x % 2 ? 0x7fff7fff : word;
+  ptx::mma_sparse_m16n8k32<T>(tile.sums, tile.a, tile.b, 0x44444444, 0);
+  tile.give(lane);
+}
+
+template <typename T>
+__device__ void probe_predicate(Lane lane) {
+  T sum = lane.take_integer() + 0.5f;
+  const T a = lane.take_integer(), b = lane.take_integer();
+  ptx::add_product_if<T>(lane.take() & 0x100, sum, a, b);
+  ptx::add_product_if<T>(0, sum, a, __uint_as_float(0x7fc00000));
+  lane.give(static_cast<float>(sum));
+}
+
+__device__ void probe_held_pointer(Lane lane) {
+  lane.give(held_in_registers(lane.in + 3)[threadIdx.x]);
+}
+
+__device__ void probe_held_index(Lane lane) { lane.give(lane.in[held_index(threadIdx.x)]); }
+
+#define PROBE(name, ...)                                                     \
+  extern "C" __global__ void probe_##name(const uint32_t* in, uint32_t* out) { \
+    __VA_ARGS__(Lane{in, out, 0, 0});                                        \
+  }
+
+PROBE(dynamic_shared, probe_shared)
+PROBE(cp_async_4, probe_copy<4>)
+PROBE(cp_async_8, probe_copy<8>)
+PROBE(cp_async_16, probe_copy<16>)
+PROBE(ldmatrix_x1, probe_ldmatrix<1, false>)
+PROBE(ldmatrix_x2, probe_ldmatrix<2, false>)
+PROBE(ldmatrix_x4, probe_ldmatrix<4, false>)
+PROBE(ldmatrix_x1_transposed, probe_ldmatrix<1, true>)
+PROBE(ldmatrix_x2_transposed, probe_ldmatrix<2, true>)
+PROBE(ldmatrix_x4_transposed, probe_ldmatrix<4, true>)
+PROBE(mma_m16n8k8_f16, probe_k8<f16>)
+PROBE(mma_m16n8k8_bf16, probe_k8<bf16>)
+PROBE(mma_m16n8k16_f16, probe_k16<f16>)
+PROBE(mma_m16n8k16_bf16, probe_k16<bf16>)
+PROBE(mma_sparse_f16_selector_0, probe_sparse<f16, 0>)
+PROBE(mma_sparse_f16_selector_1, probe_sparse<f16, 1>)
+PROBE(mma_sparse_bf16_selector_0, probe_sparse<bf16, 0>)
+PROBE(mma_sparse_bf16_selector_1, probe_sparse<bf16, 1>)
+PROBE(mma_sparse_f16_dropped_nan, probe_dropped_nan<f16>)
+PROBE(mma_sparse_bf16_dropped_nan, probe_dropped_nan<bf16>)
+PROBE(add_product_if_f32, probe_predicate<f32>)
+PROBE(add_product_if_f64, probe_predicate<f64>)
+PROBE(held_in_registers, probe_held_pointer)
+PROBE(held_index, probe_held_index)

@@ -1,0 +1,79 @@
+//! The report, for people to read.
+
+use gpu_kit::{Side, Verdict};
+
+use crate::report::{Comparison, Ratio, Report, fastest};
+
+const MAX_PROBLEMS: usize = 12;
+const MAX_LINE: usize = 220;
+
+/// The kernels' verdicts, the cases that have a target, and what went wrong.
+pub fn summary(report: &Report) -> String {
+    let mut lines = Vec::new();
+    lines.extend(report.device.iter().map(|device| device.name.clone()));
+    lines.extend(report.libraries.iter().map(|(name, state)| format!("{name}: {state}")));
+    lines.extend(report.copy_bytes_per_second.map(|rate| format!("copy: {:.0} GB/s", rate / 1e9)));
+    for kernel in &report.kernels {
+        let (name, verdict, cases) = (&kernel.name, kernel.verdict, kernel.cases_passed);
+        lines.push(format!("{name:20} {verdict:?}, and right on {cases} cases"));
+    }
+    let has_target = |timed: &&Comparison| timed.case.is_in_mean || !timed.case.targets.is_empty();
+    lines.extend(report.cases.iter().filter(has_target).filter_map(row));
+    lines.extend(
+        report
+            .spmv_geometric_mean
+            .iter()
+            .map(|mean| format!("f64 SpMV over cuSPARSE, geometric mean: {}", ratio(mean))),
+    );
+
+    let problems = problems(report);
+    lines.extend(problems.iter().take(MAX_PROBLEMS).cloned());
+    if problems.len() > MAX_PROBLEMS {
+        lines.push(format!("and {} more in the report", problems.len() - MAX_PROBLEMS));
+    }
+    lines.extend(report.error.clone());
+    lines.push(if report.passed { "PASSED" } else { "FAILED" }.into());
+    lines.iter().map(|line| line.chars().take(MAX_LINE).collect::<String>() + "\n").collect()
+}
+
+/// A case's line, if it has a speed.
+pub fn row(timed: &Comparison) -> Option<String> {
+    let (ours, seconds) = fastest(&timed.case, Side::Planned)?;
+    let mut row =
+        format!("{:36} {:16} {:8.1} us", timed.case.name, ours.outcome.detail, seconds * 1e6);
+    row.extend(timed.ratios.iter().map(|each| format!("  {}", ratio(each))));
+    if let Some((best, least)) =
+        fastest(&timed.case, Side::Kernel).filter(|best| best.1 < 0.95 * seconds)
+    {
+        row += &format!("  [{} takes {:.1} us]", best.name, least * 1e6);
+    }
+    Some(row)
+}
+
+fn ratio(Ratio { of, value, target, .. }: &Ratio) -> String {
+    match target {
+        Some(target) if value >= target => format!("{value:.2}x {of} (meets {target})"),
+        Some(target) => format!("{value:.2}x {of} (MISSES {target})"),
+        None => format!("{value:.2}x {of}"),
+    }
+}
+
+/// The worst first, and each contender only once.
+fn problems(report: &Report) -> Vec<String> {
+    let checks = report
+        .checks
+        .iter()
+        .map(|check| (&check.outcome, &check.subject, format!("{:?}", check.step)));
+    let entries = report.cases.iter().flat_map(|Comparison { case, .. }| {
+        case.entries.iter().map(|entry| (&entry.outcome, &entry.name, case.name.clone()))
+    });
+    let mut problems: Vec<_> =
+        checks.chain(entries).filter(|(outcome, ..)| outcome.verdict != Verdict::Passed).collect();
+    problems.sort_by_key(|(outcome, name, _)| (std::cmp::Reverse(outcome.verdict), *name));
+    problems.dedup_by_key(|(outcome, name, _)| (outcome.verdict, *name));
+    (problems.iter())
+        .map(|(outcome, name, place)| {
+            format!("{:?}: {name} in {place}: {}", outcome.verdict, outcome.detail)
+        })
+        .collect()
+}

@@ -1,0 +1,144 @@
+//! Does one of the kit's tasks on the device, and prints what it finds as records.
+
+mod cases;
+mod check;
+mod driver;
+mod operands;
+mod ours;
+mod peers;
+mod probes;
+mod race;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use gpu_kit::{Device, Family, Outcome, Record, Survey};
+use sparse_conformance::{Scale, check_kernel};
+use sparse_dispatch::{Backend, Cuda, Format, Kernel};
+
+/// One task of the GPU kit. Start `run` instead.
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    task: Task,
+    #[arg(long, global = true, default_value = "")]
+    filter: String,
+    #[arg(long, global = true, default_value_t = 1)]
+    rounds: usize,
+    /// A probe, matrix, case or contender to leave out
+    #[arg(long, global = true)]
+    skip: Vec<String>,
+    /// The folder of stand-ins
+    #[arg(long, global = true)]
+    rehearse: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Task {
+    /// Only open the device
+    Open,
+    /// Describe the device and the work, and measure the copy bandwidth
+    Survey,
+    /// Print what the emulator's models give for the probes
+    Record,
+    /// Compare each probe with that record
+    Probe,
+    /// Run the conformance suite on one kernel
+    Conform {
+        kernel: String,
+        #[arg(value_parser = ["short", "card"])]
+        scale: String,
+    },
+    /// Time a family's kernels beside its peers
+    Time { family: Family },
+}
+
+/// What every task needs.
+struct Worker {
+    arguments: Arguments,
+    cuda: Cuda,
+}
+
+impl Worker {
+    fn is_rehearsal(&self) -> bool {
+        self.arguments.rehearse.is_some()
+    }
+
+    fn skips(&self, name: &str) -> bool {
+        self.arguments.skip.iter().any(|skipped| skipped == name)
+    }
+
+    fn kernels(&self) -> Vec<Kernel> {
+        self.cuda.target().kernels()
+    }
+
+    fn survey(&self) -> Result<()> {
+        let (info, mut kernels, mut timed) = (self.cuda.info(), Vec::new(), Vec::new());
+        for family in Family::ALL {
+            let jobs = cases::jobs(self, family);
+            timed.extend((!jobs.is_empty()).then_some(family));
+            let is_used = |kernel: &Kernel| jobs.iter().any(|job| job.kernels.contains(kernel));
+            // Without a filter, a kernel that no case suits is still checked.
+            let is_wanted = |kernel: &Kernel| self.arguments.filter.is_empty() || is_used(kernel);
+            let own =
+                self.kernels().into_iter().filter(|kernel| family_of(kernel.format()) == family);
+            kernels.extend(own.filter(is_wanted).map(|kernel| (kernel.name().into(), family)));
+        }
+        let device = Device {
+            name: info.name().into(),
+            compute_capability: info.compute_capability(),
+            multiprocessors: info.multiprocessors(),
+            l2_bytes: info.l2_bytes(),
+            driver_cuda_version: driver::version()?,
+            is_emulated: info.is_emulated(),
+        };
+        Record::Survey(Survey { device, kernels, timed }).send();
+        let bytes = if info.is_emulated() { 1 << 10 } else { 1 << 29 };
+        let rate = driver::copy_bandwidth(&self.cuda, bytes)?;
+        if !info.is_emulated() {
+            Record::Bandwidth(rate).send();
+        }
+        Ok(())
+    }
+
+    fn conform(&self, name: &str, scale: &str) -> Result<()> {
+        let kernel = self.kernels().into_iter().find(|kernel| kernel.name() == name);
+        let kernel = kernel.with_context(|| format!("no kernel is named {name}"))?;
+        let scale =
+            if scale == "card" && !self.is_rehearsal() { Scale::Card } else { Scale::Short };
+        Record::Checked(name.into(), Outcome::of(check_kernel(&self.cuda, kernel, scale))).send();
+        Ok(())
+    }
+}
+
+fn family_of(format: Format) -> Family {
+    match format {
+        Format::TwoFour => Family::TwoFour,
+        Format::Bsr(_) => Family::Blocks,
+        _ => Family::Spmv,
+    }
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    let worker = Worker { arguments, cuda: Cuda::new(0)? };
+    match &worker.arguments.task {
+        Task::Open => Ok(worker.cuda.zeros::<u8>(1).map(drop)?),
+        Task::Survey => worker.survey(),
+        Task::Record => {
+            ensure!(worker.cuda.info().is_emulated(), "only the emulator runs the models");
+            probes::record(&worker.cuda)
+        }
+        Task::Probe => probes::compare(&worker),
+        Task::Conform { kernel, scale } => worker.conform(kernel, scale),
+        Task::Time { family } => race::run_family(&worker, *family),
+    }
+}
+
+fn main() {
+    // On one line, which the supervisor takes as the cause.
+    if let Err(error) = run(Arguments::parse()) {
+        eprintln!("{error:#}");
+        std::process::exit(1);
+    }
+}

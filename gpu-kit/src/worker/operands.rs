@@ -1,0 +1,67 @@
+//! A case's X and Y on the device.
+
+use std::fmt;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use sparse_dispatch::{Cuda, DenseLayout, DeviceBuffer, Element, Shape};
+
+/// How both X and Y lie. A linear layer's are column-major.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    RowMajor,
+    ColMajor,
+}
+
+impl Layout {
+    /// Both, unless they are the same.
+    pub fn all(width: usize) -> &'static [Self] {
+        if width == 1 { &[Self::ColMajor] } else { &[Self::ColMajor, Self::RowMajor] }
+    }
+
+    fn of(self, rows: usize, cols: usize) -> DenseLayout {
+        match self {
+            Self::RowMajor => DenseLayout::row_major(rows, cols),
+            Self::ColMajor => DenseLayout::col_major(rows, cols),
+        }
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::RowMajor { "row-major" } else { "col-major" })
+    }
+}
+
+/// What all contenders multiply by and write to, one at a time.
+pub struct Operands<T> {
+    /// The matrix's.
+    pub shape: Shape,
+    pub width: usize,
+    pub layout: Layout,
+    pub host_x: Vec<T>,
+    pub x: DeviceBuffer<T>,
+    pub y: DeviceBuffer<T>,
+}
+
+impl<T: Element> Operands<T> {
+    /// `columns` is X, column after column.
+    pub fn new(cuda: &Cuda, shape: Shape, columns: &[T], layout: Layout) -> Result<Self> {
+        let (depth, width) = (shape.cols(), columns.len() / shape.cols());
+        let transposed = |index| columns[index % width * depth + index / width];
+        let host_x: Vec<_> = match layout {
+            Layout::ColMajor => columns.into(),
+            Layout::RowMajor => (0..columns.len()).into_par_iter().map(transposed).collect(),
+        };
+        let (x, y) = (cuda.upload(&host_x)?, cuda.zeros(shape.rows() * width)?);
+        Ok(Self { shape, width, layout, host_x, x, y })
+    }
+
+    pub fn x_layout(&self) -> DenseLayout {
+        self.layout.of(self.shape.cols(), self.width)
+    }
+
+    pub fn y_layout(&self) -> DenseLayout {
+        self.layout.of(self.shape.rows(), self.width)
+    }
+}

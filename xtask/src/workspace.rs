@@ -1,0 +1,75 @@
+//! Which packages and tests concern CUDA.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::shell;
+
+const FEATURE: &str = "cuda";
+
+/// The Cargo options that turn the `cuda` feature on wherever there is one.
+pub fn cuda_features() -> Result<Vec<String>> {
+    let option =
+        |package: &Value| Some(format!("--features={}/{FEATURE}", package["name"].as_str()?));
+    Ok(packages_with_cuda()?.iter().filter_map(option).collect())
+}
+
+/// The Cargo options that select the integration tests and examples that the feature changes.
+pub fn cuda_tests() -> Result<Vec<String>> {
+    let mut options = Vec::new();
+    for package in packages_with_cuda()? {
+        for target in package["targets"].as_array().context("a package lists no targets")? {
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let (kind, root) = (text(&target["kind"][0]), text(&target["src_path"]));
+            let is_required = target["required-features"]
+                .as_array()
+                .is_some_and(|all| all.contains(&FEATURE.into()));
+            let root = Path::new(&root);
+            let sources = root.parent().filter(|_| root.ends_with("main.rs")).unwrap_or(root);
+            if ["test", "example"].contains(&kind.as_str())
+                && (is_required || tests_feature(sources)?)
+            {
+                options.push(format!("--{kind}={}", text(&target["name"])));
+            }
+        }
+    }
+    Ok(options)
+}
+
+fn tests_feature(sources: &Path) -> Result<bool> {
+    if sources.is_dir() {
+        return fs::read_dir(sources)?
+            .try_fold(false, |found, entry| Ok(found || tests_feature(&entry?.path())?));
+    }
+    let text = String::from_utf8_lossy(&fs::read(sources)?).into_owned();
+    let condition = format!("feature = \"{FEATURE}\"");
+    Ok(text.contains(&condition) && !text.contains(&format!("#![cfg(not({condition}))]")))
+}
+
+fn packages_with_cuda() -> Result<Vec<Value>> {
+    let mut cargo = shell::cargo();
+    cargo.current_dir(shell::root()).args(["metadata", "--no-deps", "--format-version=1"]);
+    let metadata: Value = serde_json::from_str(&shell::read(&mut cargo)?)?;
+    let packages = metadata["packages"].as_array().context("cargo metadata lists no packages")?;
+    Ok(packages.iter().filter(|package| package["features"][FEATURE].is_array()).cloned().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_tests_that_the_feature_changes_run_again() {
+        let options = super::cuda_tests().unwrap();
+        for (test, is_run) in [
+            ("cuda", true),
+            ("multiply", true),
+            ("capture", true),
+            ("cpu", false),
+            ("supervisor", false),
+        ] {
+            assert_eq!(options.contains(&format!("--test={test}")), is_run, "{test}");
+        }
+    }
+}
