@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use criterion::{Criterion, Throughput};
-use sparse_dispatch::{
-    Cpu, Csr, DenseLayout, DenseMut, DenseRef, Element, Plan, PlanOptions, Target,
-};
+use sparse_dispatch::{Cpu, Csr, DenseLayout, DenseMut, DenseRef, Element, Plan, PlanOptions};
 use sparse_io::Generator;
 
 const FAMILIES: [&str; 4] = ["poisson3d:32", "fem:12", "powerlaw:50000", "longrows:50000"];
@@ -28,7 +26,7 @@ fn every_kernel<T: Element>(criterion: &mut Criterion, width: usize) {
         let x = DenseRef::new(&x, DenseLayout::row_major(a.shape().cols(), width)).unwrap();
         let mut y = DenseMut::new(&mut y, DenseLayout::row_major(a.shape().rows(), width)).unwrap();
         group.throughput(Throughput::Elements(a.nnz() as u64));
-        for (kernel, _) in Target::Cpu.kernels() {
+        for kernel in ["csr-simd", "csr-wide", "sell-8"] {
             let options = PlanOptions::new().kernel(kernel);
             let plan = Plan::new(&Cpu::new(), Arc::clone(&a), options).unwrap();
             let name = format!("{spec}/{kernel}");

@@ -10,7 +10,7 @@ mod properties;
 mod subject;
 
 use anyhow::{Context, Result};
-use sparse_dispatch::{Backend, Element, bf16, f16};
+use sparse_dispatch::{Backend, Element, Kernel, bf16, f16};
 
 use crate::subject::Subject;
 
@@ -25,19 +25,22 @@ pub enum Scale {
     Card,
 }
 
-/// Checks one of the back end's kernels in every element type.
+/// Checks one of the back end's kernels in every element type it takes.
 ///
 /// # Errors
 /// Names the kernel, type, check and element of the first wrong result.
-pub fn check_kernel<B: Backend>(backend: &B, kernel: &str, scale: Scale) -> Result<()> {
+pub fn check_kernel<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
     check_as::<f64, B>(backend, kernel, scale)?;
     check_as::<f32, B>(backend, kernel, scale)?;
     check_as::<f16, B>(backend, kernel, scale)?;
     check_as::<bf16, B>(backend, kernel, scale)
 }
 
-fn check_as<T: Element, B: Backend>(backend: &B, kernel: &str, scale: Scale) -> Result<()> {
+fn check_as<T: Element, B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
+    if !kernel.supports(kernel.format(), T::DTYPE) {
+        return Ok(());
+    }
     let subject = Subject::<T, B>::new(backend, kernel, scale);
     (pitfalls::check(&subject).and_then(|()| properties::check(&subject)))
-        .with_context(|| format!("{kernel} in {} on {backend:?}", T::DTYPE))
+        .with_context(|| format!("{} in {} on {backend:?}", kernel.name(), T::DTYPE))
 }

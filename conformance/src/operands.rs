@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Element, Product, Shape, Space,
+    Activation, AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Element, Product, Shape,
+    Space,
 };
 
 /// How an operand lies in its buffer.
@@ -91,15 +92,30 @@ impl<T: Element> Operand<T> {
     }
 }
 
-pub struct Operands<T> {
+pub struct Operands<T: Element> {
     pub x: Operand<T>,
     pub y: Operand<T>,
     pub alpha: f64,
     pub beta: f64,
+    pub row_scales: Option<Vec<T::Accumulator>>,
+    pub bias: Option<Vec<T>>,
+    pub activation: Activation,
 }
 
 impl<T: Element> Operands<T> {
-    /// Random arrangements and scales. Where `beta` is 0, Y starts as NaN.
+    pub fn plain(x: Operand<T>, y: Operand<T>, beta: f64) -> Self {
+        Self {
+            x,
+            y,
+            alpha: 1.0,
+            beta,
+            row_scales: None,
+            bias: None,
+            activation: Activation::Identity,
+        }
+    }
+
+    /// Random arrangements and options, all exact on small integers. Where `beta` is 0, Y starts as NaN.
     pub fn random(
         random: &mut Rng,
         a: Shape,
@@ -110,17 +126,39 @@ impl<T: Element> Operands<T> {
         let (alpha, beta) = [(1.0, 0.0), (-2.0, 0.0), (1.0, 1.0), (0.5, -3.0)][random.usize(..4)];
         let x = Operand::new(Shape::new(a.cols(), width), x, || value(random));
         let old_y = || if beta == 0.0 { f64::NAN } else { value(random) };
-        Self { x, y: Operand::new(Shape::new(a.rows(), width), y, old_y), alpha, beta }
+        let y = Operand::new(Shape::new(a.rows(), width), y, old_y);
+        let [has_scales, has_bias, has_relu] = [(); 3].map(|()| random.u8(..4) == 0);
+        let mut for_each_row = |choices: [f64; 3]| {
+            (0..a.rows()).map(|_| choices[random.usize(..3)]).collect::<Vec<_>>()
+        };
+        let row_scales = has_scales.then(|| elements(&for_each_row([-1.0, 0.5, 2.0])));
+        let bias = has_bias.then(|| elements(&for_each_row([-3.0, 1.0, 8.0])));
+        let activation = if has_relu { Activation::Relu } else { Activation::Identity };
+        Self { x, y, alpha, beta, row_scales, bias, activation }
     }
 
-    pub fn scale<'a, S: Space>(&self, product: Product<'a, T, S>) -> Product<'a, T, S> {
-        product.with_alpha(Element::from_f64(self.alpha)).with_beta(Element::from_f64(self.beta))
+    /// Adds the options, given copies of the bias and the row scales in the product's space.
+    pub fn finish<'a, S: Space>(
+        &self,
+        product: Product<'a, T, S>,
+        bias: &'a Option<impl AsDense<T, S>>,
+        row_scales: &'a Option<impl AsDense<T::Accumulator, S>>,
+    ) -> Product<'a, T, S> {
+        let [alpha, beta] = [self.alpha, self.beta].map(Element::from_f64);
+        let product = product.with_alpha(alpha).with_beta(beta).with_activation(self.activation);
+        let product = bias.iter().fold(product, Product::with_bias);
+        row_scales.iter().fold(product, Product::with_row_scales)
     }
 }
 
-impl<T> std::fmt::Display for Operands<T> {
+impl<T: Element> std::fmt::Display for Operands<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { x, y, alpha, beta } = self;
-        write!(f, "X in {}, Y in {}, alpha {alpha}, beta {beta}", x.frame, y.frame)
+        let Self { x, y, alpha, beta, row_scales, bias, activation } = self;
+        write!(f, "X in {}, Y in {}, alpha {alpha}, beta {beta}, ", x.frame, y.frame)?;
+        write!(f, "row scales: {}, bias: {}, {activation:?}", row_scales.is_some(), bias.is_some())
     }
+}
+
+pub fn elements<T: Element>(values: &[f64]) -> Vec<T> {
+    values.iter().map(|&value| T::from_f64(value)).collect()
 }

@@ -1,7 +1,7 @@
 //! Patterns that reach the kernels' edges: tile boundaries, padding, split rows and wide indices.
 
 use fastrand::Rng;
-use sparse_dispatch::{Coo, Csr, Element};
+use sparse_dispatch::{Coo, Element, Format, Matrix};
 
 use crate::Scale;
 
@@ -9,20 +9,24 @@ pub struct Pattern {
     pub name: &'static str,
     cols: usize,
     rows: Vec<Vec<usize>>,
+    /// The format that it is handed to the planner in.
+    given_as: Format,
 }
 
 impl Pattern {
-    pub fn with_values<T: Element>(&self, mut value: impl FnMut() -> f64) -> Csr<T> {
+    pub fn with_values<T: Element>(&self, mut value: impl FnMut() -> f64) -> Matrix<T> {
         let rows = self.rows.iter().enumerate();
         let entries = rows.flat_map(|(row, cols)| cols.iter().map(move |&col| (row, col)));
         let triplets = entries.map(|(row, col)| (row, col, T::from_f64(value())));
         let coo = Coo::from_triplets((self.rows.len(), self.cols), triplets);
-        coo.and_then(|coo| coo.to_csr()).expect("the patterns are valid")
+        coo.and_then(|coo| Matrix::from(coo.to_csr()?).convert(self.given_as))
+            .expect("the patterns are valid")
     }
 
-    /// Whether it is cheap enough to multiply by many columns.
+    /// Whether it is cheap enough to multiply many times, and by many columns.
     pub fn is_small(&self) -> bool {
-        self.cols + self.rows.iter().map(|row| 1 + row.len()).sum::<usize>() < 4000
+        let limit = if self.given_as == Format::Csr { 4000 } else { 20_000 };
+        self.cols + self.rows.iter().map(|row| 1 + row.len()).sum::<usize>() < limit
     }
 
     fn scattered(
@@ -38,7 +42,7 @@ impl Pattern {
             columns.dedup();
             columns
         };
-        Self { name, cols, rows: (0..rows).map(row).collect() }
+        Self { name, cols, rows: (0..rows).map(row).collect(), given_as: Format::Csr }
     }
 
     fn banded(name: &'static str, size: usize, diagonals: &[isize]) -> Self {
@@ -46,15 +50,97 @@ impl Pattern {
             let columns = diagonals.iter().filter_map(|&shift| row.checked_add_signed(shift));
             columns.filter(|&col| col < size).collect()
         };
-        Self { name, cols: size, rows: (0..size).map(row).collect() }
+        Self { name, cols: size, rows: (0..size).map(row).collect(), given_as: Format::Csr }
     }
 
     fn dense(name: &'static str, rows: usize, cols: usize) -> Self {
-        Self { name, cols, rows: vec![(0..cols).collect(); rows] }
+        Self { name, cols, rows: vec![(0..cols).collect(); rows], given_as: Format::Csr }
+    }
+
+    fn two_four(name: &'static str, random: &mut Rng, rows: usize, cols: usize) -> Self {
+        const PAIRS: [[usize; 2]; 6] = [[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]];
+        let mut group =
+            |first: usize| PAIRS[random.usize(..PAIRS.len())].map(|place| first + place);
+        let rows = (0..rows).map(|_| (0..cols).step_by(4).flat_map(&mut group).collect()).collect();
+        Self { name, cols, rows, given_as: Format::TwoFour }
+    }
+
+    fn blocks(
+        name: &'static str,
+        block: usize,
+        (rows, cols): (usize, usize),
+        mut has_block: impl FnMut(usize, usize) -> bool,
+    ) -> Self {
+        let band = |first: usize| {
+            let kept = (0..cols.div_ceil(block)).filter(|&col| has_block(first / block, col));
+            let columns = kept.flat_map(|col| col * block..cols.min((col + 1) * block)).collect();
+            std::iter::repeat_n(columns, block.min(rows - first))
+        };
+        let rows = (0..rows).step_by(block).flat_map(band).collect();
+        Self { name, cols, rows, given_as: Format::Bsr(block) }
+    }
+
+    /// Given as CSR with some entries gone, so that a structured format has to fill them in.
+    fn with_holes(mut self, random: &mut Rng) -> Self {
+        self.rows.iter_mut().for_each(|row| row.retain(|_| random.u8(..3) > 0));
+        Self { given_as: Format::Csr, ..self }
     }
 }
 
-pub fn all(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
+/// The patterns for a kernel of this format.
+pub fn all(format: Format, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
+    match format {
+        Format::TwoFour => two_four(scale, random),
+        Format::Bsr(block) => blocks(block, scale, random),
+        _ => unstructured(scale, random),
+    }
+}
+
+fn two_four(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
+    let mut patterns = vec![
+        Pattern::two_four("no rows", random, 0, 8),
+        Pattern::two_four("no columns", random, 3, 0),
+        Pattern::two_four("one group", random, 1, 4),
+        Pattern::two_four("ragged", random, 19, 132),
+        Pattern::two_four("short groups", random, 9, 36).with_holes(random),
+    ];
+    if scale >= Scale::Full {
+        patterns.push(Pattern::two_four("whole tiles", random, 128, 256));
+        patterns.push(Pattern::two_four("tall", random, 300, 20));
+        patterns.push(Pattern::two_four("deep", random, 21, 4100));
+    }
+    if scale == Scale::Card {
+        patterns.push(Pattern::two_four("card-filling", random, 4100, 2052));
+    }
+    patterns
+}
+
+fn blocks(block: usize, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
+    let ragged = (3 * block - 1, 2 * block + 1);
+    let mut patterns = vec![
+        Pattern::blocks("no rows", block, (0, block), |_, _| true),
+        Pattern::blocks("no columns", block, (block + 1, 0), |_, _| true),
+        Pattern::blocks("no blocks", block, (2 * block, block), |_, _| false),
+        Pattern::blocks("part of a block", block, (1, 2), |_, _| true),
+        Pattern::blocks("an empty block row", block, ragged, |row, col| row != 1 && col != row / 2),
+        Pattern::blocks("partly filled", block, (block + 1, block), |_, _| true).with_holes(random),
+    ];
+    if scale >= Scale::Full {
+        let long = (3 * block, 2048);
+        patterns.push(Pattern::blocks("random", block, (128, 256), |_, _| random.u8(..3) == 0));
+        patterns.push(Pattern::blocks("one dense block row", block, long, |row, col| {
+            row == 1 || row == col
+        }));
+    }
+    if scale == Scale::Card {
+        patterns.push(Pattern::blocks("card-filling", block, (8190, 4100), |_, _| {
+            random.u8(..10) == 0
+        }));
+    }
+    patterns
+}
+
+fn unstructured(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     let skewed = |_, random: &mut Rng| (0.5 / (random.f64() + 1e-3)) as usize;
     let mut patterns = vec![
         Pattern::dense("no rows", 0, 3),

@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::{
-    Backend, Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Error, PlanOptions, Sell,
+    Activation, Backend, Bsr, Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Error,
+    Format, PlanOptions, Product, Sell, Target, TwoFour,
 };
 
-use crate::operands::{Operand, Operands};
+use crate::Scale;
+use crate::operands::{Operand, Operands, elements};
 use crate::subject::{Subject, same};
 
 const NAN: f64 = f64::NAN;
@@ -41,8 +43,21 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     for pitfall in PITFALLS {
         pitfall.check(subject, PlanOptions::new()).context(pitfall.name)?;
     }
-    transposed_product(subject).context("a transposed product overwrites y")?;
+    match subject.format() {
+        Format::TwoFour => two_four(subject).context("2:4 matrices")?,
+        _ => transposed_product(subject).context("a transposed product overwrites y")?,
+    }
+    if subject.format() == Format::Bsr(4) {
+        lower_left_block(subject).context("one block below an empty block row")?;
+    }
+    // On the CPU, the pages that it never touches cost nothing.
+    if (subject.scale == Scale::Card || subject.backend.target() == Target::Cpu)
+        && size_of::<T>() == 2
+    {
+        far_offsets(subject).context("offsets past 32 bits")?;
+    }
     precision(subject).context("the precision of sums")?;
+    activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
     wrong_shapes(subject).context("wrong shapes")
 }
@@ -50,10 +65,6 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
 fn matrix<T: Element>(shape: (usize, usize), entries: &[(usize, usize, f64)]) -> Result<Coo<T>> {
     let triplets = entries.iter().map(|&(row, col, value)| (row, col, T::from_f64(value)));
     Ok(Coo::from_triplets(shape, triplets)?)
-}
-
-fn elements<T: Element>(values: &[f64]) -> Vec<T> {
-    values.iter().map(|&value| T::from_f64(value)).collect()
 }
 
 fn expect<T: Element>(found: &[T], expected: &[f64]) -> Result<()> {
@@ -68,10 +79,15 @@ impl Pitfall<'_> {
         subject: &Subject<'_, T, B>,
         options: PlanOptions,
     ) -> Result<()> {
-        let plan =
-            subject.plan_with(matrix((self.y.len(), self.x.len()), self.entries)?, options)?;
-        let (x, y) = (Operand::vector(self.x), Operand::vector(self.y));
-        let y = subject.run(&plan, &Operands { x, y, alpha: 1.0, beta: self.beta })?;
+        // Using every other column makes any matrix 2:4.
+        let (step, multiple) = if subject.format() == Format::TwoFour { (2, 4) } else { (1, 1) };
+        let mut x = vec![5.0; (step * self.x.len()).next_multiple_of(multiple)];
+        x.iter_mut().step_by(step).zip(self.x).for_each(|(place, &value)| *place = value);
+        let entries: Vec<_> =
+            self.entries.iter().map(|&(row, col, a)| (row, step * col, a)).collect();
+        let plan = subject.plan_with(matrix((self.y.len(), x.len()), &entries)?, options)?;
+        let operands = Operands::plain(Operand::vector(&x), Operand::vector(self.y), self.beta);
+        let y = subject.run(&plan, &operands)?;
         expect(&y[..self.y.len()], self.expected)
     }
 }
@@ -119,12 +135,73 @@ fn transposed_views<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Resu
 
 fn wrong_shapes<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let backend = subject.backend;
-    let plan = subject.plan(matrix((2, 2), IDENTITY)?)?;
-    for (x_len, y_len) in [(1, 2), (3, 2), (2, 1), (2, 3)] {
+    let plan = subject.plan(matrix((2, 4), IDENTITY)?)?;
+    for (x_len, y_len) in [(3, 2), (5, 2), (4, 1), (4, 3)] {
         let mut y = backend.upload(&elements(&vec![7.0; y_len]))?;
         let result = plan.spmv(&backend.zeros(x_len)?, &mut y);
         ensure!(matches!(result, Err(Error::Operand(_))), "{x_len} by {y_len} gave {result:?}");
         expect(&backend.download(&y)?, &vec![7.0; y_len])?;
     }
+    let (x, mut y, bias) = (backend.zeros(4)?, backend.zeros(2)?, backend.zeros(1)?);
+    let result = plan.multiply(Product::new(&x, &mut y).with_bias(&bias));
+    ensure!(matches!(result, Err(Error::Operand(_))), "a short bias gave {result:?}");
     Ok(())
+}
+
+fn activations<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let inputs = [-INF, -64.0, 0.0, 64.0, INF, NAN];
+    let plan = subject.plan(matrix((inputs.len(), 4), &[])?)?;
+    for activation in [Activation::Relu, Activation::Gelu] {
+        let plain = Operands::plain(Operand::vector(&[1.0; 4]), Operand::vector(&inputs), 1.0);
+        expect(
+            &subject.run(&plan, &Operands { activation, ..plain })?,
+            &[0.0, 0.0, 0.0, 64.0, INF, NAN],
+        )?;
+    }
+    Ok(())
+}
+
+fn two_four<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let row_times_ones = |row: &[f64], expected| {
+        let row = elements::<T>(row);
+        let a = TwoFour::compress(&DenseRef::new(&row, DenseLayout::row_major(1, row.len()))?)?;
+        let operands =
+            Operands::plain(Operand::vector(&vec![1.0; row.len()]), Operand::vector(&[NAN]), 0.0);
+        expect(&subject.run(&subject.plan(a)?, &operands)?, &[expected])
+    };
+    row_times_ones(&[-0.0, -0.0, 3.0, 4.0], 7.0)?;
+    row_times_ones(&[1.0, 0.0].repeat(66), 66.0)?;
+    row_times_ones(&[1.0, 0.0].repeat(2), 2.0)?;
+    row_times_ones(&[0.0, 0.0, 0.0, 5.0, 0.0, 0.0, 0.0, 0.0, 7.0, 0.0, 0.0, 0.0], 12.0)?;
+
+    let backend = subject.backend;
+    let zeros =
+        TwoFour::compress(&DenseRef::new(&[T::default(); 8], DenseLayout::row_major(2, 4))?)?;
+    let (x, mut y) = (backend.upload(&elements(&[3.0; 12]))?, backend.zeros(6)?);
+    let bias = backend.upload(&elements(&[1.0, 2.0]))?;
+    let x = DenseRef::new(&x, DenseLayout::row_major(3, 4))?;
+    let mut y_view = DenseMut::new(&mut y, DenseLayout::row_major(3, 2))?;
+    subject.plan(zeros)?.multiply(Product::linear(&x, &mut y_view).with_bias(&bias))?;
+    expect(&backend.download(&y)?, &[1.0, 2.0].repeat(3))
+}
+
+fn lower_left_block<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let values = (1..=16).map(|value| T::from_f64(value.into())).collect();
+    let plan = subject.plan(Bsr::new((8, 8), 4, vec![0, 0, 1], vec![0], values)?)?;
+    let operands = Operands::plain(Operand::vector(&[1.0; 8]), Operand::vector(&[NAN; 8]), 0.0);
+    expect(&subject.run(&plan, &operands)?, &[0.0, 0.0, 0.0, 0.0, 10.0, 26.0, 42.0, 58.0])
+}
+
+/// Y's last row lies more than 2³¹ elements into its buffer, and a second product reads it as X.
+fn far_offsets<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let backend = subject.backend;
+    let (near, far) = (DenseLayout::row_major(4, 8), DenseLayout::strided(4, 8, 3 << 28, 1));
+    let plan =
+        subject.plan(matrix((4, 4), &[(0, 0, 1.0), (1, 1, 1.0), (2, 2, 1.0), (3, 3, 1.0)])?)?;
+    let values: Vec<_> = (0..32).map(f64::from).collect();
+    let (x, mut y) = (backend.upload(&elements(&values))?, backend.zeros(32)?);
+    let mut between = backend.zeros(3 * far.row_stride() + 8)?;
+    plan.spmm(&DenseRef::new(&x, near)?, &mut DenseMut::new(&mut between, far)?)?;
+    plan.spmm(&DenseRef::new(&between, far)?, &mut DenseMut::new(&mut y, near)?)?;
+    expect(&backend.download(&y)?, &values)
 }

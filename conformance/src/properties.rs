@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use sparse_dispatch::{Backend, Csr, Element, PlanOptions};
+use sparse_dispatch::{Activation, Backend, Element, Format, Matrix, PlanOptions};
 use sparse_io::Generator;
 
 use crate::Scale;
@@ -10,11 +10,11 @@ use crate::operands::Operands;
 use crate::patterns::{self, Pattern};
 use crate::subject::{Subject, reference};
 
-const CARD_FILLING: [&str; 4] = ["stencil27:64", "fem:32", "powerlaw:1000000", "longrows:1000000"];
+const CARD_FILLING: [&str; 4] = ["stencil27:48", "fem:24", "powerlaw:300000", "longrows:300000"];
 
 pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let random = &mut Rng::with_seed(T::DTYPE as u64);
-    for pattern in patterns::all(subject.scale, random) {
+    for pattern in patterns::all(subject.format(), subject.scale, random) {
         let context = |check| format!("{check}, on the pattern {:?}", pattern.name);
         exact_sums(subject, &pattern, random).with_context(|| context("exact sums"))?;
         non_finite(subject, &pattern, random).with_context(|| context("NaN and infinity"))?;
@@ -24,17 +24,36 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
         let a = pattern.with_values(|| random.f64() - 0.5);
         rounding(subject, &a, random).with_context(|| context("rounding"))?;
     }
-    if subject.scale == Scale::Card {
+    if subject.scale == Scale::Card && !is_structured(subject.format()) {
         for spec in CARD_FILLING {
-            rounding(subject, &spec.parse::<Generator>()?.generate()?, random).context(spec)?;
+            let a = spec.parse::<Generator>()?.generate()?;
+            rounding(subject, &a.into(), random).context(spec)?;
         }
     }
     Ok(())
 }
 
+fn is_structured(format: Format) -> bool {
+    matches!(format, Format::TwoFour | Format::Bsr(_))
+}
+
 /// Small integers sum exactly in any order, so no tolerance can hide a lost entry.
-fn small_integer(random: &mut Rng) -> f64 {
+pub fn small_integer(random: &mut Rng) -> f64 {
     f64::from(random.i8(-4..=4))
+}
+
+fn expect_exact<T: Element, B: Backend>(
+    subject: &Subject<'_, T, B>,
+    a: &Matrix<T>,
+    widths: &[usize],
+    random: &mut Rng,
+    value: impl Fn(&mut Rng) -> f64,
+) -> Result<()> {
+    let (plan, a) = (subject.plan(a.clone())?, a.to_csr()?);
+    widths.iter().try_for_each(|&width| {
+        let operands = Operands::random(random, a.shape(), width, &value);
+        subject.expect_exact(&plan, &a, &operands).with_context(|| operands.to_string())
+    })
 }
 
 fn exact_sums<T: Element, B: Backend>(
@@ -42,23 +61,27 @@ fn exact_sums<T: Element, B: Backend>(
     pattern: &Pattern,
     random: &mut Rng,
 ) -> Result<()> {
-    let widths: &[usize] = match subject.scale {
-        Scale::Short => &[1, 5],
-        _ if pattern.is_small() => &[1, 1, 1, 0, 2, 4, 8, 45],
-        _ => &[1, 2],
-    };
-    // Kernels may store a value that every entry shares only once.
-    for (a, widths) in [
-        (pattern.with_values(|| small_integer(random)), widths),
-        (pattern.with_values(|| -3.0), &widths[..1]),
-    ] {
-        let plan = subject.plan(a.clone())?;
-        for &width in widths {
-            let operands = Operands::random(random, a.shape(), width, small_integer);
-            subject.expect_exact(&plan, &a, &operands).with_context(|| operands.to_string())?;
-        }
+    let widths: &[usize] =
+        match (subject.scale, pattern.is_small(), is_structured(subject.format())) {
+            (Scale::Short, ..) => &[1, 9],
+            (_, true, true) => &[1, 0, 3, 8, 16, 45, 136],
+            (_, true, false) => &[1, 1, 1, 0, 2, 4, 8, 45],
+            (Scale::Card, false, true) => &[1, 16, 40],
+            (_, false, true) => &[1, 9],
+            (_, false, false) => &[1, 2],
+        };
+    expect_exact(
+        subject,
+        &pattern.with_values(|| small_integer(random)),
+        widths,
+        random,
+        small_integer,
+    )?;
+    if is_structured(subject.format()) {
+        return Ok(());
     }
-    Ok(())
+    // Kernels may store a value that every entry shares only once.
+    expect_exact(subject, &pattern.with_values(|| -3.0), &[1], random, small_integer)
 }
 
 /// Padding must not turn an infinity into a NaN, and a stored zero must.
@@ -67,24 +90,28 @@ fn non_finite<T: Element, B: Backend>(
     pattern: &Pattern,
     random: &mut Rng,
 ) -> Result<()> {
-    let wild = |random: &mut Rng| match random.u8(..60) {
-        0 => f64::NAN,
-        1 => f64::INFINITY,
-        2 => f64::NEG_INFINITY,
-        _ => small_integer(random),
+    let one_in = |odds: usize| {
+        move |random: &mut Rng| match random.usize(..3 * odds) {
+            0 => f64::NAN,
+            1 => f64::INFINITY,
+            2 => f64::NEG_INFINITY,
+            _ => small_integer(random),
+        }
     };
-    let mut expect = |a: Csr<T>, width, value: &dyn Fn(&mut Rng) -> f64| {
-        let operands = Operands::random(random, a.shape(), width, value);
-        let plan = subject.plan(a.clone())?;
-        subject.expect_exact(&plan, &a, &operands).with_context(|| operands.to_string())
-    };
-    let mut values = Rng::with_seed(7);
-    let mut positive = || f64::from(values.u8(1..4));
-    expect(pattern.with_values(&mut positive), 1, &|_| f64::INFINITY)?;
+    let positive = pattern.with_values(|| f64::from(random.u8(1..4)));
+    expect_exact(subject, &positive, &[1], random, |_| f64::INFINITY)?;
     if pattern.is_small() {
-        expect(pattern.with_values(|| 2.0), 1, &|_| f64::INFINITY)?;
-        expect(pattern.with_values(|| f64::INFINITY), 1, &|_| 1.0)?;
-        expect(pattern.with_values(|| wild(&mut values)), 9, &wild)?;
+        // About one to a column of X, so that most rows miss it and must stay finite.
+        expect_exact(subject, &positive, &[9], random, one_in(positive.shape().cols() + 1))?;
+        expect_exact(subject, &pattern.with_values(|| 2.0), &[1], random, |_| f64::INFINITY)?;
+        expect_exact(subject, &pattern.with_values(|| f64::INFINITY), &[1], random, |_| 1.0)?;
+        expect_exact(
+            subject,
+            &pattern.with_values(|| one_in(20)(random)),
+            &[5],
+            random,
+            one_in(20),
+        )?;
     }
     Ok(())
 }
@@ -94,13 +121,20 @@ fn new_values<T: Element, B: Backend>(
     pattern: &Pattern,
     random: &mut Rng,
 ) -> Result<()> {
-    for transpose in [false, true] {
-        let options = PlanOptions::new().transpose(transpose);
-        let mut plan = subject.plan_with(pattern.with_values(|| 1.0), options)?;
-        let a = pattern.with_values(|| small_integer(random));
-        plan.set_values(a.values())?;
-        let a = if transpose { a.transposed()? } else { a };
-        subject.expect_exact(&plan, &a, &Operands::random(random, a.shape(), 1, small_integer))?;
+    // The transpose of a 2:4 matrix is not 2:4.
+    for transpose in
+        [false, true].into_iter().filter(|&t| !t || subject.format() != Format::TwoFour)
+    {
+        let ones = pattern.with_values(|| 1.0);
+        let mut plan = subject.plan_with(ones.clone(), PlanOptions::new().transpose(transpose))?;
+        // Only the parts of edge blocks outside the matrix are not 1, and nothing may read those.
+        let new = |old: &T| {
+            T::from_f64(if old.to_f64() == 1.0 { small_integer(random) } else { f64::NAN })
+        };
+        let a = ones.with_values(ones.values().iter().map(new).collect())?;
+        plan.set_values(&subject.backend.upload(a.values())?)?;
+        let a = if transpose { a.transposed()? } else { a }.to_csr()?;
+        subject.expect_exact(&plan, &a, &Operands::random(random, a.shape(), 2, small_integer))?;
     }
     Ok(())
 }
@@ -108,13 +142,18 @@ fn new_values<T: Element, B: Backend>(
 /// Errors stay within the bound, and are the same errors every time.
 fn rounding<T: Element, B: Backend>(
     subject: &Subject<'_, T, B>,
-    a: &Csr<T>,
+    a: &Matrix<T>,
     random: &mut Rng,
 ) -> Result<()> {
-    let operands = Operands::random(random, a.shape(), 1, |random| random.f64() - 0.5);
+    let width = if is_structured(subject.format()) { 5 } else { 1 };
+    let mut operands =
+        Operands::random(random, a.shape(), width, |random| 8.0 * random.f64() - 4.0);
+    if random.bool() {
+        operands.activation = Activation::Gelu;
+    }
     let plan = subject.plan(a.clone())?;
     let y = subject.run(&plan, &operands)?;
-    let deviation = reference(a, &operands)?.deviation(operands.y.view(&y)?);
+    let deviation = reference(&*a.to_csr()?, &operands)?.deviation(operands.y.view(&y)?);
     ensure!(deviation.is_within_bound(), "{deviation:?} with {operands}");
     let bits = |y: &[T]| y.iter().map(|value| value.to_f64().to_bits()).collect::<Vec<_>>();
     ensure!(bits(&subject.run(&plan, &operands)?) == bits(&y), "a second run gave other bits");

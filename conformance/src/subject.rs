@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use anyhow::{Result, ensure};
 use sparse_dispatch::reference::Expected;
-use sparse_dispatch::{Backend, Csr, DenseRef, Element, Matrix, Plan, PlanOptions, Product};
+use sparse_dispatch::{
+    Backend, Csr, DenseRef, Element, Format, IntoMatrix, Kernel, Plan, PlanOptions, Product,
+};
 
 use crate::Scale;
 use crate::operands::Operands;
@@ -12,21 +14,25 @@ use crate::operands::Operands;
 pub struct Subject<'a, T, B> {
     pub backend: &'a B,
     pub scale: Scale,
-    kernel: &'a str,
+    kernel: Kernel,
     element: PhantomData<T>,
 }
 
 impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
-    pub fn new(backend: &'a B, kernel: &'a str, scale: Scale) -> Self {
+    pub fn new(backend: &'a B, kernel: Kernel, scale: Scale) -> Self {
         Self { backend, scale, kernel, element: PhantomData }
     }
 
-    pub fn plan(&self, a: impl Into<Matrix<T>>) -> Result<Plan<T, B>> {
+    pub fn format(&self) -> Format {
+        self.kernel.format()
+    }
+
+    pub fn plan(&self, a: impl IntoMatrix<T>) -> Result<Plan<T, B>> {
         self.plan_with(a, PlanOptions::new())
     }
 
-    pub fn plan_with(&self, a: impl Into<Matrix<T>>, options: PlanOptions) -> Result<Plan<T, B>> {
-        Ok(Plan::new(self.backend, a, options.kernel(self.kernel))?)
+    pub fn plan_with(&self, a: impl IntoMatrix<T>, options: PlanOptions) -> Result<Plan<T, B>> {
+        Ok(Plan::new(self.backend, a, options.kernel(self.kernel.name()).format(self.format()))?)
     }
 
     /// Runs the product, and returns the whole of Y's buffer.
@@ -34,9 +40,12 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         let x = self.backend.upload(&operands.x.buffer)?;
         let mut y = self.backend.upload(&operands.y.buffer)?;
         let (x_view, mut y_view) = (operands.x.view(&x)?, operands.y.view_mut(&mut y)?);
-        let product = operands.scale(Product::new(&x_view, &mut y_view));
+        let bias = operands.bias.as_ref().map(|bias| self.backend.upload(bias)).transpose()?;
+        let scales =
+            operands.row_scales.as_ref().map(|scales| self.backend.upload(scales)).transpose()?;
+        let product = operands.finish(Product::new(&x_view, &mut y_view), &bias, &scales);
         let kernel = plan.decision_for(&product).kernel();
-        ensure!(kernel == self.kernel, "{kernel} ran instead");
+        ensure!(kernel == self.kernel.name(), "{kernel} ran instead");
         plan.multiply(product)?;
         let y = self.backend.download(&y)?;
         operands.y.check_surroundings(&y)?;
@@ -66,7 +75,8 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
 pub fn reference<T: Element>(a: &Csr<T>, operands: &Operands<T>) -> Result<Expected> {
     let mut y = operands.y.buffer.clone();
     let (x, mut y) = (operands.x.view(&operands.x.buffer)?, operands.y.view_mut(&mut y)?);
-    Ok(Expected::new(a, &operands.scale(Product::new(&x, &mut y)))?)
+    let product = operands.finish(Product::new(&x, &mut y), &operands.bias, &operands.row_scales);
+    Ok(Expected::new(a, &product)?)
 }
 
 pub fn same(left: f64, right: f64) -> bool {

@@ -1,22 +1,33 @@
-//! The suite on the CPU.
+//! The suite on the CPU, with each instruction set and several numbers of threads.
+
+#![cfg(not(feature = "cuda"))]
 
 use sparse_conformance::{Scale, check_kernel};
-use sparse_dispatch::{Cpu, Target};
+use sparse_dispatch::{Cpu, Format, Target};
 
-fn check_every_kernel(cpu: &Cpu) {
-    for (kernel, _) in Target::Cpu.kernels() {
-        check_kernel(cpu, kernel, Scale::Full).unwrap();
+fn check_family(belongs: fn(Format) -> bool) {
+    let with_threads = |threads| Cpu::new().with_threads(threads).unwrap();
+    let mut cpus = with_threads(3).each_instruction_set();
+    cpus.extend([with_threads(1), with_threads(16)]);
+    let kernels: Vec<_> =
+        Target::Cpu.kernels().into_iter().filter(|k| belongs(k.format())).collect();
+    assert!(!kernels.is_empty());
+    for cpu in cpus {
+        kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, Scale::Full).unwrap());
     }
 }
 
 #[test]
-fn every_kernel_conforms_with_every_instruction_set() {
-    Cpu::new().with_threads(2).unwrap().each_instruction_set().iter().for_each(check_every_kernel);
+fn unstructured_kernels_conform() {
+    check_family(|format| !matches!(format, Format::TwoFour | Format::Bsr(_)));
 }
 
 #[test]
-fn every_kernel_conforms_with_any_number_of_threads() {
-    for threads in [1, 3, 16] {
-        check_every_kernel(&Cpu::new().with_threads(threads).unwrap());
-    }
+fn two_four_kernels_conform() {
+    check_family(|format| format == Format::TwoFour);
+}
+
+#[test]
+fn bsr_kernels_conform() {
+    check_family(|format| matches!(format, Format::Bsr(_)));
 }

@@ -5,14 +5,15 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
-    Cpu, DenseLayout, DenseMut, DenseRef, Dtype, Element, Plan, PlanOptions, Product,
+    Coo, Cpu, DenseLayout, DenseMut, DenseRef, Dtype, Element, Format, Kernel, Plan, PlanOptions,
+    Product,
 };
 use sparse_io::Generator;
 
 use crate::device::{Device, with_element};
 
 /// Regular rows against a vector, and skewed ones against an awkward width.
-const PROBLEMS: [(&str, usize); 2] = [("stencil27:12", 1), ("longrows:300", 13)];
+const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:300", 13)];
 
 pub fn run(out: &mut impl Write) -> Result<()> {
     let cpu = Cpu::new();
@@ -48,19 +49,26 @@ fn examine_gpus(out: &mut impl Write) -> Result<usize> {
 fn examine(device: &impl Device, out: &mut impl Write) -> Result<usize> {
     writeln!(out, "{}", device.description())?;
     let mut failures = 0;
-    for (kernel, format) in device.target().kernels() {
+    for kernel in device.target().kernels() {
         let check_as = |&dtype: &Dtype| with_element!(dtype, check(device, kernel));
-        let verdict = Dtype::ALL.iter().try_for_each(check_as);
+        let verdict = Dtype::ALL
+            .iter()
+            .filter(|&&dtype| kernel.supports(kernel.format(), dtype))
+            .try_for_each(check_as);
         failures += usize::from(verdict.is_err());
         let verdict = verdict.map_or_else(|error| format!("FAILED: {error}"), |()| "ok".to_owned());
-        writeln!(out, "  {kernel:<16} {format:<6} {verdict}")?;
+        writeln!(out, "  {:<22} {:<7} {verdict}", kernel.name(), kernel.format())?;
     }
     Ok(failures)
 }
 
-fn check<T: Element, D: Device>(device: &D, kernel: &str) -> Result<()> {
+fn check<T: Element, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
     for (spec, width) in PROBLEMS {
-        let a = spec.parse::<Generator>()?.generate::<T>()?;
+        let mut a = spec.parse::<Generator>()?.generate::<T>()?;
+        if kernel.format() == Format::TwoFour {
+            let even_columns = a.triplets().filter(|(_, col, _)| col % 2 == 0);
+            a = Coo::from_triplets(a.shape(), even_columns)?.to_csr()?;
+        }
         let [x_layout, y_layout] =
             [a.shape().cols(), a.shape().rows()].map(|rows| DenseLayout::row_major(rows, width));
         let x: Vec<_> =
@@ -70,7 +78,7 @@ fn check<T: Element, D: Device>(device: &D, kernel: &str) -> Result<()> {
         let (x, mut y) = (DenseRef::new(&x, x_layout)?, DenseMut::new(&mut y, y_layout)?);
         let expected = Expected::new(&a, &Product::new(&x, &mut y))?;
 
-        let plan = Plan::new(device, a, PlanOptions::new().kernel(kernel))?;
+        let plan = Plan::new(device, a, PlanOptions::new().kernel(kernel.name()))?;
         plan.spmm(
             &DenseRef::new(&x_buffer, x_layout)?,
             &mut DenseMut::new(&mut y_buffer, y_layout)?,

@@ -1,7 +1,7 @@
 //! The one error type of planning and running.
 
 use sparse_cpu::CpuError;
-use sparse_format::{Format, FormatError, OperandError};
+use sparse_format::{Dtype, Format, FormatError, OperandError};
 use tile_layout::ViewError;
 
 /// A result whose error is [`Error`].
@@ -26,17 +26,14 @@ pub enum Error {
     #[error("no {device} kernel is named like {name:?}; the choices are {}", choices.join(", "))]
     #[non_exhaustive]
     UnknownKernel { device: &'static str, name: String, choices: Vec<&'static str> },
-    #[error("the format {format} was asked for, but not with any kernel that uses it")]
+    #[error("none of the kernels asked for takes a {format} matrix of {dtype}")]
     #[non_exhaustive]
-    KernelLacksFormat { format: Format },
+    NoKernelFits { format: Format, dtype: Dtype },
     #[error(
         "this workspace is too small for a product of width {width}; get one from the same plan"
     )]
     #[non_exhaustive]
     WorkspaceTooSmall { width: usize },
-    #[error("the matrix has {expected} entries, but {found} values were given")]
-    #[non_exhaustive]
-    ValueCount { expected: usize, found: usize },
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },

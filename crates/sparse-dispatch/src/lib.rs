@@ -31,20 +31,20 @@ mod workspace;
 pub use backend::Backend;
 pub use decision::Decision;
 pub use error::{Error, Result};
-pub use matrix::Matrix;
+pub use matrix::IntoMatrix;
 pub use options::PlanOptions;
 pub use plan::Plan;
 pub use select::select;
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
-    Coo, Csr, CsrPattern, Dtype, Element, Format, FormatError, OperandError, Product, Real, Sell,
-    Shape, bf16, f16,
+    Activation, Bsr, Coo, Csr, CsrPattern, Dtype, Element, Format, FormatError, Matrix,
+    OperandError, Product, Real, Sample, Sell, Shape, TwoFour, bf16, f16,
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
 pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer};
 pub use stats::Stats;
-pub use target::Target;
+pub use target::{Kernel, Target};
 pub use tile_layout::{
     AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space, ViewError,
 };

@@ -2,51 +2,35 @@
 
 use std::sync::Arc;
 
-use sparse_format::{Coo, Csr, Element, FormatError, Sell};
+use sparse_format::{Bsr, Coo, Csr, Element, FormatError, Matrix, Sell, TwoFour};
 
-/// A matrix to plan. [`Plan::new`](crate::Plan::new) converts each storage type into one.
-///
-/// An `Arc<Csr<T>>` lets several plans, and the caller, share one copy.
-#[derive(Clone, Debug)]
-pub struct Matrix<T>(Storage<T>);
-
-#[derive(Clone, Debug)]
-enum Storage<T> {
-    Coo(Coo<T>),
-    Csr(Arc<Csr<T>>),
-    Sell(Sell<T>),
+/// A matrix in any storage type. An `Arc` lets several plans, and the caller, share one copy.
+pub trait IntoMatrix<T>: private::Sealed {
+    /// Converts, where the type is not one of [`Matrix`]'s own.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    fn into_matrix(self) -> Result<Matrix<T>, FormatError>;
 }
 
-impl<T: Element> Matrix<T> {
-    pub(crate) fn into_csr(self) -> Result<Arc<Csr<T>>, FormatError> {
-        match self.0 {
-            Storage::Coo(coo) => coo.to_csr().map(Arc::new),
-            Storage::Csr(csr) => Ok(csr),
-            Storage::Sell(sell) => sell.to_csr().map(Arc::new),
+mod private {
+    pub trait Sealed {}
+}
+
+macro_rules! into_matrix {
+    ($($storage:ty),* => |$matrix:ident| $convert:expr) => {$(
+        impl<T> private::Sealed for $storage {}
+
+        impl<T: Element> IntoMatrix<T> for $storage {
+            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
+                let $matrix = self;
+                $convert
+            }
         }
-    }
+    )*};
 }
 
-impl<T> From<Coo<T>> for Matrix<T> {
-    fn from(coo: Coo<T>) -> Self {
-        Self(Storage::Coo(coo))
-    }
-}
-
-impl<T> From<Csr<T>> for Matrix<T> {
-    fn from(csr: Csr<T>) -> Self {
-        Arc::new(csr).into()
-    }
-}
-
-impl<T> From<Arc<Csr<T>>> for Matrix<T> {
-    fn from(csr: Arc<Csr<T>>) -> Self {
-        Self(Storage::Csr(csr))
-    }
-}
-
-impl<T> From<Sell<T>> for Matrix<T> {
-    fn from(sell: Sell<T>) -> Self {
-        Self(Storage::Sell(sell))
-    }
-}
+into_matrix!(Matrix<T> => |matrix| Ok(matrix));
+into_matrix!(Csr<T>, TwoFour<T>, Bsr<T> => |matrix| Ok(matrix.into()));
+into_matrix!(Arc<Csr<T>>, Arc<TwoFour<T>>, Arc<Bsr<T>> => |matrix| Ok(matrix.into()));
+into_matrix!(Coo<T>, Sell<T> => |matrix| matrix.to_csr().map(Matrix::from));

@@ -45,6 +45,11 @@ impl PlanOptions {
     pub fn kernel(self, name: impl Into<String>) -> Self {
         Self { kernel: Some(name.into()), ..self }
     }
+
+    /// How many columns of X the plan will multiply in all, if that is known.
+    pub(crate) fn columns(&self) -> Option<usize> {
+        self.runs.map(|runs| runs.saturating_mul(self.width))
+    }
 }
 
 impl Default for PlanOptions {

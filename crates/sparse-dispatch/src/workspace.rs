@@ -6,7 +6,7 @@ use crate::{Backend, Cpu};
 
 /// Working memory for one product at a time, from [`Plan::workspace`](crate::Plan::workspace).
 pub struct Workspace<B: Backend = Cpu> {
-    /// One for each of the plan's kernels.
+    /// One for each of the plan's formats.
     pub(crate) scratch: Vec<B::Scratch>,
 }
 

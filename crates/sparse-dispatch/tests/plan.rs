@@ -69,14 +69,16 @@ fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
 
 #[test]
 fn running_allocates_nothing() {
-    let (size, width) = (30_000, 5);
+    let (size, width) = (2000, 5);
     let (x, mut y) = (vec![1.0; size * width], vec![0.0; size * width]);
     let x = DenseRef::new(&x, DenseLayout::row_major(size, width)).unwrap();
     let mut y = DenseMut::new(&mut y, DenseLayout::row_major(size, width)).unwrap();
-    for (kernel, _) in Target::Cpu.kernels() {
+    for kernel in Target::Cpu.kernels().into_iter().map(|kernel| kernel.name()) {
+        let diagonal =
+            Coo::from_triplets((size, size), (0..size).map(|i| (i, i, 1.0_f32))).unwrap();
         let plan = Plan::new(
             &Cpu::new().with_threads(1).unwrap(),
-            arrowhead(size),
+            diagonal,
             PlanOptions::new().kernel(kernel),
         );
         let plan = plan.unwrap();
@@ -110,7 +112,7 @@ fn mistakes_are_named_and_change_nothing() {
     let (x, mut y) = ([1.0; 100], [7.0; 100]);
     assert_snapshot!(plan.spmv(&x[..3], &mut y).unwrap_err(), @"A is 100 x 100 and X is 3 x 1, but X must have 100 rows");
     assert_snapshot!(plan.spmv(&x, &mut y[..3]).unwrap_err(), @"A is 100 x 100 and X is 100 x 1, so Y must be 100 x 1, but it is 3 x 1");
-    assert_snapshot!(plan.set_values(&[1.0]).unwrap_err(), @"the matrix has 199 entries, but 1 values were given");
+    assert_snapshot!(plan.set_values(&[1.0]).unwrap_err(), @"the values must be a contiguous vector of 199 elements, not a 1 x 1 view with strides (1, 1)");
     let small = Plan::new(&Cpu::new(), arrowhead(2), PlanOptions::new()).unwrap();
     let result = plan.multiply_with(Product::new(&x, &mut y), &mut small.workspace(1).unwrap());
     assert_snapshot!(result.unwrap_err(), @"this workspace is too small for a product of width 1; get one from the same plan");

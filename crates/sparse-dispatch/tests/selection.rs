@@ -1,7 +1,7 @@
 //! What the planner chooses, and what it says.
 
 use insta::assert_snapshot;
-use sparse_dispatch::{Csr, DeviceInfo, Format, PlanOptions, Stats, Target, select};
+use sparse_dispatch::{Csr, DeviceInfo, Format, PlanOptions, Stats, Target, f16, select};
 
 fn stats(rows: usize, length: impl Fn(usize) -> u32) -> Stats {
     let (mut offsets, mut columns) = (vec![0], Vec::new());
@@ -10,7 +10,7 @@ fn stats(rows: usize, length: impl Fn(usize) -> u32) -> Stats {
         offsets.push(columns.len() as u32);
     }
     let values = vec![1.0_f32; columns.len()];
-    Stats::of(Csr::new((rows, 100_000), offsets, columns, values).unwrap().pattern())
+    Stats::of(&Csr::new((rows, 100_000), offsets, columns, values).unwrap().into())
 }
 
 fn says(stats: &Stats, target: &Target, options: PlanOptions) -> String {
@@ -44,12 +44,12 @@ fn a_gpu_is_routed_by_row_lengths() {
     let h100 = |stats, options| says(&stats, &Target::Cuda(DeviceInfo::h100()), options);
     let (many, once) = (PlanOptions::new, || PlanOptions::new().expected_runs(1));
     assert_snapshot!(h100(stats(100_000, |_| 7), many()), @"sell (sell-32): rows are even (mean 7.0, longest 7), and many runs will repay the conversion");
-    assert_snapshot!(h100(stats(100_000, |_| 3), once()), @"csr (csr-thread): rows hold 3.0 entries on average, which suits one thread to a row");
-    assert_snapshot!(h100(stats(5000, |_| 27), many()), @"csr (csr-lanes-8): rows hold 27.0 entries on average, which suits 8 threads to a row");
-    assert_snapshot!(h100(stats(5000, |_| 200), many()), @"csr (csr-warp): rows hold 200.0 entries on average, which suits 32 threads to a row");
+    assert_snapshot!(h100(stats(100_000, |_| 3), once()), @"csr (csr-lanes-2): 100000 rows of 3.0 entries on average suit 2 threads to a row");
+    assert_snapshot!(h100(stats(5000, |_| 27), many()), @"csr (csr-lanes-16): 5000 rows of 27.0 entries on average suit 16 threads to a row");
+    assert_snapshot!(h100(stats(5000, |_| 200), many()), @"csr (csr-warp): 5000 rows of 200.0 entries on average suit 32 threads to a row");
     assert_snapshot!(h100(stats(25, |_| 5000), many()), @"csr (csr-merge): 25 rows cannot fill the device, so work is shared out by entries");
     assert_snapshot!(h100(stats(4096, |row| if row == 0 { 4096 } else { 2 }), many()), @"csr (csr-merge): the longest row holds 4096 entries and the mean 3.0, so work is shared out by entries");
-    assert_snapshot!(h100(stats(0, |_| 0), many()), @"csr (csr-thread): rows hold 0.0 entries on average, which suits one thread to a row");
+    assert_snapshot!(h100(stats(0, |_| 0), many()), @"csr (csr-thread): 0 rows of 0.0 entries on average suit one thread to a row");
 }
 
 #[test]
@@ -58,16 +58,19 @@ fn a_request_is_met_or_refused() {
     assert_snapshot!(cpu(PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have chosen sell-8");
     assert_snapshot!(cpu(PlanOptions::new().kernel("WIDE")), @"csr (csr-wide): it was asked for; the planner would have chosen sell-8");
     assert_snapshot!(cpu(PlanOptions::new().kernel("merge")), @r#"no cpu kernel is named like "merge"; the choices are csr-simd, csr-wide, sell-8"#);
-    assert_snapshot!(cpu(PlanOptions::new().kernel("sell").format(Format::Csr)), @"the format csr was asked for, but not with any kernel that uses it");
+    assert_snapshot!(cpu(PlanOptions::new().kernel("sell").format(Format::Csr)), @"none of the kernels asked for takes a csr matrix of f32");
 }
 
 #[test]
 fn every_kernel_can_be_had_by_name() {
+    let a = Csr::<f32>::new((0, 0), vec![0], vec![], vec![]).unwrap();
+    let all_stats = [Stats::of(&a.clone().into()), Stats::of(&a.cast::<f16>().into())];
     for target in [Target::Cpu, Target::Cuda(DeviceInfo::a100())] {
-        for (kernel, format) in target.kernels() {
-            let options = PlanOptions::new().kernel(kernel);
-            let decision = select(&stats(10, |_| 2), &target, &options).unwrap();
-            assert_eq!((decision.kernel(), decision.format()), (kernel, format));
+        for kernel in target.kernels() {
+            let options = PlanOptions::new().kernel(kernel.name());
+            let decision =
+                all_stats.iter().find_map(|stats| select(stats, &target, &options).ok()).unwrap();
+            assert_eq!((decision.kernel(), decision.format()), (kernel.name(), kernel.format()));
             let json = serde_json::to_string(&decision).unwrap();
             assert_eq!(decision, serde_json::from_str(&json).unwrap());
         }

@@ -40,7 +40,7 @@ pub struct Arguments {
     /// The most CPU threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// auto, csr or sell
+    /// auto, csr, sell, bsr:B or 2:4
     #[arg(long, default_value = "auto", value_parser = parse_format)]
     format: FormatChoice,
     /// Use the kernel with this name, or part of a name; `sparse doctor` lists them

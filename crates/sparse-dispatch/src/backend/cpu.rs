@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use sparse_cpu::{Cpu, CpuMatrix, Kernel, Scratch};
-use sparse_format::{Csr, Element, Product};
-use tile_layout::Host;
+use sparse_cpu::{Cpu, CpuMatrix, Scratch};
+use sparse_format::{Csr, Element, Matrix, Product};
+use tile_layout::{AsDense, DenseRef, Host};
 
-use super::{Backend, Engine, Prepared};
-use crate::{Error, Result, Target};
+use super::{Backend, Engine, Gather, Prepared};
+use crate::target::Entry;
+use crate::{Error, Kernel, Result, Target};
 
 impl Backend for Cpu {
     type Space = Host;
@@ -37,19 +38,59 @@ impl Backend for Cpu {
     }
 }
 
+fn own(kernel: Kernel) -> sparse_cpu::Kernel {
+    let Entry::Cpu(kernel) = kernel.0 else {
+        unreachable!("selection used this back end's target")
+    };
+    kernel
+}
+
 impl Engine<Host> for Cpu {
     type Scratch = Scratch;
     type Prepared<T: Element> = CpuMatrix<T>;
+    type Gather<T: Element> = CpuGather<T>;
 
-    fn prepare<T: Element>(&self, csr: &Arc<Csr<T>>, kernel: &str) -> Result<CpuMatrix<T>> {
-        let kernel = Kernel::all().iter().find(|candidate| candidate.name() == kernel);
-        Ok(CpuMatrix::new(self, Arc::clone(csr), *kernel.expect("selection used the catalogue")))
+    fn prepare<T: Element>(
+        &self,
+        matrix: &Matrix<T>,
+        exact: Option<Arc<Csr<T>>>,
+        kernels: &[Kernel],
+    ) -> Result<CpuMatrix<T>> {
+        let kernels: Vec<_> = kernels.iter().copied().map(own).collect();
+        let matrix = CpuMatrix::new(self, matrix, &kernels)?;
+        Ok(match exact {
+            Some(exact) => matrix.masked_by(exact)?,
+            None => matrix,
+        })
+    }
+
+    fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<CpuGather<T>> {
+        Ok(CpuGather { gathered: self.zeros(order.len())?, order })
+    }
+
+    fn to_host<T: Element>(&self, vector: DenseRef<'_, T>) -> Result<Vec<T>> {
+        self.upload(vector.column_slice(0).expect("the vector was checked"))
+    }
+}
+
+pub struct CpuGather<T> {
+    order: Vec<u32>,
+    gathered: Vec<T>,
+}
+
+impl<T: Element> Gather<T, Host> for CpuGather<T> {
+    fn apply(&mut self, vector: DenseRef<'_, T>) -> Result<DenseRef<'_, T>> {
+        let vector = vector.column_slice(0).expect("the vector was checked");
+        for (gathered, &from) in self.gathered.iter_mut().zip(&self.order) {
+            *gathered = vector.get(from as usize).copied().unwrap_or_default();
+        }
+        Ok(self.gathered.as_dense())
     }
 }
 
 impl<T: Element> Prepared<T, Host, Scratch> for CpuMatrix<T> {
-    fn bytes(&self) -> usize {
-        self.bytes()
+    fn bytes(&self, kernel: Kernel) -> usize {
+        self.bytes(own(kernel)).expect("each route's kernel was prepared")
     }
 
     fn scratch(&self, width: usize) -> Result<Scratch> {
@@ -60,7 +101,16 @@ impl<T: Element> Prepared<T, Host, Scratch> for CpuMatrix<T> {
         self.fits(scratch, width)
     }
 
-    fn multiply(&self, product: Product<'_, T>, scratch: &mut Scratch) -> Result<()> {
-        Ok(self.multiply(product, scratch)?)
+    fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, T, Host>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        Ok(self.multiply(own(kernel), product, scratch)?)
+    }
+
+    fn set_values(&mut self, values: DenseRef<'_, T, Host>) -> Result<bool> {
+        Ok(self.set_values(&values)?)
     }
 }

@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Product};
-use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceMatrix, Kernel, Scratch};
+use sparse_format::{Csr, Element, Matrix, Product};
+use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceMatrix, Scratch};
+use tile_layout::{AsDense, DenseRef};
 
-use super::{Backend, Engine, Prepared};
-use crate::{Plan, Result, Target, Workspace};
+use super::{Backend, Engine, Gather, Prepared};
+use crate::target::Entry;
+use crate::{Kernel, Plan, Result, Target, Workspace};
 
 impl Backend for Cuda {
     type Space = Device;
@@ -34,19 +36,61 @@ impl Backend for Cuda {
     }
 }
 
+fn own(kernel: Kernel) -> sparse_kernels::Kernel {
+    let Entry::Cuda(kernel) = kernel.0 else {
+        unreachable!("selection used this back end's target")
+    };
+    kernel
+}
+
 impl Engine<Device> for Cuda {
     type Scratch = Scratch;
     type Prepared<T: Element> = DeviceMatrix<T>;
+    type Gather<T: Element> = CudaGather<T>;
 
-    fn prepare<T: Element>(&self, csr: &Arc<Csr<T>>, kernel: &str) -> Result<DeviceMatrix<T>> {
-        let kernel = Kernel::all().iter().find(|candidate| candidate.name() == kernel);
-        Ok(DeviceMatrix::new(self, csr, *kernel.expect("selection used the catalogue"))?)
+    fn prepare<T: Element>(
+        &self,
+        matrix: &Matrix<T>,
+        exact: Option<Arc<Csr<T>>>,
+        kernels: &[Kernel],
+    ) -> Result<DeviceMatrix<T>> {
+        let kernels: Vec<_> = kernels.iter().copied().map(own).collect();
+        let matrix = DeviceMatrix::new(self, matrix, &kernels)?;
+        Ok(match exact {
+            Some(exact) => matrix.masked_by(&exact)?,
+            None => matrix,
+        })
+    }
+
+    fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<CudaGather<T>> {
+        Ok(CudaGather {
+            cuda: self.clone(),
+            gathered: self.zeros(order.len())?,
+            order: self.upload(&order)?,
+        })
+    }
+
+    fn to_host<T: Element>(&self, vector: DenseRef<'_, T, Device>) -> Result<Vec<T>> {
+        Ok(self.download(&vector)?)
+    }
+}
+
+pub struct CudaGather<T> {
+    cuda: Cuda,
+    order: DeviceBuffer<u32>,
+    gathered: DeviceBuffer<T>,
+}
+
+impl<T: Element> Gather<T, Device> for CudaGather<T> {
+    fn apply(&mut self, vector: DenseRef<'_, T, Device>) -> Result<DenseRef<'_, T, Device>> {
+        self.cuda.gather(&vector, &self.order, &mut self.gathered)?;
+        Ok(self.gathered.as_dense())
     }
 }
 
 impl<T: Element> Prepared<T, Device, Scratch> for DeviceMatrix<T> {
-    fn bytes(&self) -> usize {
-        self.bytes()
+    fn bytes(&self, kernel: Kernel) -> usize {
+        self.bytes(own(kernel)).expect("each route's kernel was prepared")
     }
 
     fn scratch(&self, width: usize) -> Result<Scratch> {
@@ -57,8 +101,17 @@ impl<T: Element> Prepared<T, Device, Scratch> for DeviceMatrix<T> {
         self.fits(scratch, width)
     }
 
-    fn multiply(&self, product: Product<'_, T, Device>, scratch: &mut Scratch) -> Result<()> {
-        Ok(self.multiply(product, scratch)?)
+    fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, T, Device>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        Ok(self.multiply(own(kernel), product, scratch)?)
+    }
+
+    fn set_values(&mut self, values: DenseRef<'_, T, Device>) -> Result<bool> {
+        Ok(self.set_values(&values)?)
     }
 }
 
@@ -81,8 +134,8 @@ impl<T: Element> Plan<T, Cuda> {
         product: Product<'_, T, Device>,
         workspace: &mut Workspace<Cuda>,
     ) -> Result<()> {
-        let (matrix, scratch) = self.route_with(&product, workspace)?;
+        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
         // SAFETY: our caller makes the same promises.
-        Ok(unsafe { matrix.multiply_on(stream, product, scratch) }?)
+        Ok(unsafe { matrix.multiply_on(stream, own(kernel), product, scratch) }?)
     }
 }

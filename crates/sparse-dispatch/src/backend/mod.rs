@@ -7,10 +7,10 @@ mod cuda;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Product};
-use tile_layout::{AsDenseMut, Space};
+use sparse_format::{Csr, Element, Matrix, Product};
+use tile_layout::{AsDenseMut, DenseRef, Space};
 
-use crate::{Result, Target};
+use crate::{Kernel, Result, Target};
 
 /// A device to run on: [`Cpu`](crate::Cpu), or `Cuda` with the `cuda` feature.
 ///
@@ -73,18 +73,42 @@ pub trait Backend: Engine<Self::Space> + Clone + Debug + Send + Sync + 'static {
 pub trait Engine<S> {
     type Scratch: Send;
     type Prepared<T: Element>: Prepared<T, S, Self::Scratch>;
+    type Gather<T: Element>: Gather<T, S>;
 
-    /// `kernel` is one of the target's.
-    fn prepare<T: Element>(&self, csr: &Arc<Csr<T>>, kernel: &str) -> Result<Self::Prepared<T>>;
+    /// `kernels` are the target's. `exact` is the matrix without its fill, if it has any.
+    fn prepare<T: Element>(
+        &self,
+        matrix: &Matrix<T>,
+        exact: Option<Arc<Csr<T>>>,
+        kernels: &[Kernel],
+    ) -> Result<Self::Prepared<T>>;
+
+    fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<Self::Gather<T>>;
+
+    /// `vector` is one contiguous column.
+    fn to_host<T: Element>(&self, vector: DenseRef<'_, T, S>) -> Result<Vec<T>>;
 }
 
-/// A matrix that is ready for one kernel.
+/// A matrix that is ready for some kernels.
 pub trait Prepared<T: Element, S, Scratch>: Send + Sync + 'static {
-    fn bytes(&self) -> usize;
+    fn bytes(&self, kernel: Kernel) -> usize;
 
     fn scratch(&self, width: usize) -> Result<Scratch>;
 
     fn fits(&self, scratch: &Scratch, width: usize) -> bool;
 
-    fn multiply(&self, product: Product<'_, T, S>, scratch: &mut Scratch) -> Result<()>;
+    fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, T, S>,
+        scratch: &mut Scratch,
+    ) -> Result<()>;
+
+    /// Returns false if it must be prepared anew instead.
+    fn set_values(&mut self, values: DenseRef<'_, T, S>) -> Result<bool>;
+}
+
+/// Takes `vector[order[i]]` for each `i`, or zero where that is past its end.
+pub trait Gather<T, S>: Send + Sync + 'static {
+    fn apply(&mut self, vector: DenseRef<'_, T, S>) -> Result<DenseRef<'_, T, S>>;
 }

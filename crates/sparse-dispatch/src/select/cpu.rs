@@ -1,21 +1,14 @@
-//! The CPU kernels, best first.
+//! The CPU kernels for unstructured matrices, best first.
 
-use super::{Operand, Preference, describe_runs};
-use crate::{PlanOptions, Stats};
+use super::{Operand, Preference, Workload, describe_runs};
 
 /// Converting to sliced ELL costs about what this many products gain by it (`cargo xtask bench`).
-const RUNS_TO_REPAY_SELL: usize = 32;
+const RUNS_TO_REPAY_SELL: usize = 16;
 
-pub(super) fn preferences(
-    operand: Operand,
-    stats: &Stats,
-    options: &PlanOptions,
-) -> Vec<Preference> {
+pub(super) fn preferences(workload: &Workload<'_>) -> Vec<Preference> {
+    let Workload { stats, operand, options } = workload;
     let runs = describe_runs(options);
-    let vectors = match Operand::expected(options) {
-        Operand::Columns => options.runs.map(|runs| runs.saturating_mul(options.width)),
-        Operand::Rows => Some(0),
-    };
+    let expects_rows = Operand::expected(options).rounded().suits_rows();
     let sell = Preference {
         kernel: "sell-8",
         reason: format!(
@@ -28,16 +21,17 @@ pub(super) fn preferences(
     };
     let csr = Preference {
         kernel: "csr-simd",
-        reason: match Operand::expected(options) {
-            Operand::Columns => format!("{runs} would not repay a conversion"),
-            Operand::Rows => "wide operands were expected, so vectors got no conversion".to_owned(),
+        reason: match (expects_rows, stats.is_two_four()) {
+            (true, _) => "wide operands were expected, so vectors got no conversion".to_owned(),
+            (_, true) => format!("the matrix is 2:4, but {runs} would not repay a conversion"),
+            _ => format!("{runs} would not repay a conversion"),
         },
     };
     let mut best_first = vec![sell, csr];
-    if vectors.is_some_and(|vectors| vectors < RUNS_TO_REPAY_SELL) {
+    if expects_rows || options.columns().is_some_and(|columns| columns < RUNS_TO_REPAY_SELL) {
         best_first.reverse();
     }
-    if operand == Operand::Rows {
+    if operand.suits_rows() {
         let reason =
             "X's rows are contiguous, so each entry scales a whole vector of it".to_owned();
         best_first.insert(0, Preference { kernel: "csr-wide", reason });

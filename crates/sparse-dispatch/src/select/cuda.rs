@@ -1,55 +1,53 @@
-//! The CUDA kernels, best first. These thresholds come from counting work, not from a card.
+//! The CUDA kernels for unstructured matrices, best first.
+//!
+//! These thresholds come from counting bytes and threads, not from timing a card.
 
 use sparse_kernels::DeviceInfo;
 
-use super::{Preference, describe_runs};
-use crate::{PlanOptions, Stats};
+use super::{Preference, Workload, describe_runs};
 
-/// The conversion runs on the host, which is hundreds of times slower than a product on a card.
-const RUNS_TO_REPAY_SELL: usize = 1000;
-/// Beyond these, the threads of the longest rows finish long after the rest.
-const MAX_EVEN_SKEW: f64 = 16.0;
-const MAX_EVEN_VARIATION: f64 = 1.0;
-/// However skewed, rows no longer than this delay nothing that matters.
-const SHORT_ROW: usize = 32;
+/// The conversion runs on the host, which is a thousand times slower than a product on a card.
+const RUNS_TO_REPAY_SELL: usize = 10_000;
 /// The resident threads that a multiprocessor needs to hide memory latency.
 const THREADS_TO_FILL: usize = 512;
 const ENTRIES_PER_LANE: f64 = 4.0;
+/// A lane with more of one row than this finishes long after the rest of the grid.
+const MAX_ENTRIES_PER_LANE: usize = 64;
+const WARP: usize = 32;
 const BY_LANES: [&str; 6] =
     ["csr-thread", "csr-lanes-2", "csr-lanes-4", "csr-lanes-8", "csr-lanes-16", "csr-warp"];
 
-pub(super) fn preferences(
-    stats: &Stats,
-    device: &DeviceInfo,
-    options: &PlanOptions,
-) -> Vec<Preference> {
+pub(super) fn preferences(workload: &Workload<'_>, device: &DeviceInfo) -> Vec<Preference> {
+    let Workload { stats, options, .. } = workload;
     let (rows, mean, longest) = (stats.shape().rows(), stats.mean_row(), stats.longest_row());
     let threads_to_fill = device.multiprocessors() * THREADS_TO_FILL;
-    let lanes_log2 = (mean / ENTRIES_PER_LANE).log2().ceil().clamp(0.0, 5.0) as usize;
-    let is_skewed = longest > SHORT_ROW
-        && (stats.skew() > MAX_EVEN_SKEW || stats.variation() > MAX_EVEN_VARIATION);
-    let has_few_long_rows = rows * 32 < threads_to_fill && mean > 32.0 * 2.0 * ENTRIES_PER_LANE;
-    let repays_sell = options.runs.is_none_or(|runs| runs >= RUNS_TO_REPAY_SELL);
+    let mut lanes = ((mean / ENTRIES_PER_LANE).ceil() as usize).next_power_of_two().min(WARP);
+    while rows * lanes < 2 * threads_to_fill && lanes < WARP && (lanes as f64) < mean / 2.0 {
+        lanes *= 2;
+    }
+    let is_even = stats.variation() <= 0.5 && (longest <= WARP || stats.skew() <= 4.0);
+    let repays_sell = options.columns().is_none_or(|columns| columns >= RUNS_TO_REPAY_SELL);
 
     let mut best_first = Vec::new();
     let mut prefer = |kernel, reason| best_first.push(Preference { kernel, reason });
-    if is_skewed {
+    if is_even && repays_sell && rows >= threads_to_fill {
+        let lengths = format!("rows are even (mean {mean:.1}, longest {longest})");
+        prefer(
+            "sell-32",
+            format!("{lengths}, and {} will repay the conversion", describe_runs(options)),
+        );
+    }
+    if rows * WARP < 2 * threads_to_fill && mean > 2.0 * ENTRIES_PER_LANE * WARP as f64 {
+        prefer(
+            "csr-merge",
+            format!("{rows} rows cannot fill the device, so work is shared out by entries"),
+        );
+    } else if stats.variation() > 1.0 || longest > MAX_ENTRIES_PER_LANE * lanes {
         let lengths = format!("the longest row holds {longest} entries and the mean {mean:.1}");
         prefer("csr-merge", format!("{lengths}, so work is shared out by entries"));
-    } else if has_few_long_rows {
-        let reason =
-            format!("{rows} rows cannot fill the device, so work is shared out by entries");
-        prefer("csr-merge", reason);
-    } else if repays_sell && rows >= threads_to_fill {
-        let lengths = format!("rows are even (mean {mean:.1}, longest {longest})");
-        let runs = describe_runs(options);
-        prefer("sell-32", format!("{lengths}, and {runs} will repay the conversion"));
     }
-    let threads = match 1 << lanes_log2 {
-        1 => "one thread".to_owned(),
-        lanes => format!("{lanes} threads"),
-    };
-    let reason = format!("rows hold {mean:.1} entries on average, which suits {threads} to a row");
-    prefer(BY_LANES[lanes_log2], reason);
+    let threads = if lanes == 1 { "one thread".to_owned() } else { format!("{lanes} threads") };
+    let reason = format!("{rows} rows of {mean:.1} entries on average suit {threads} to a row");
+    prefer(BY_LANES[lanes.ilog2() as usize], reason);
     best_first
 }

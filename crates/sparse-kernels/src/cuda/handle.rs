@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use cust::sys;
-use tile_layout::Space;
+use sparse_format::OperandError;
+use tile_layout::{AsDense, Space};
 
 use super::context::{self, Context};
 use super::error::check;
@@ -139,17 +140,20 @@ impl Cuda {
     ///
     /// # Errors
     /// If the buffer is on another GPU, the host has too little memory, or earlier work failed.
-    pub fn download<T: Pod>(&self, buffer: &DeviceBuffer<T>) -> Result<Vec<T>> {
+    pub fn download<T: Pod>(&self, buffer: &impl AsDense<T, Device>) -> Result<Vec<T>> {
+        let buffer = buffer.as_dense();
+        let len = buffer.layout().rows();
+        OperandError::check_vector("buffer", len, buffer.layout())?;
         self.space().check_holds("the buffer", buffer.space())?;
-        let bytes = buffer.bytes();
-        let mut data = bytemuck::allocation::try_zeroed_vec::<T>(buffer.len())
+        let bytes = len * size_of::<T>();
+        let mut data = bytemuck::allocation::try_zeroed_vec::<T>(len)
             .map_err(|()| CudaError::HostOutOfMemory { bytes })?;
         if bytes > 0 {
             self.context.make_current()?;
             // SAFETY: `data` is as long as the buffer, and is not touched before the wait below.
             let status = unsafe {
                 let target = data.as_mut_ptr().cast();
-                sys::cuMemcpyDtoHAsync_v2(target, buffer.address(), bytes, self.stream)
+                sys::cuMemcpyDtoHAsync_v2(target, buffer.as_ptr() as u64, bytes, self.stream)
             };
             check(status, "copy to the host")?;
         }

@@ -1,6 +1,7 @@
 //! Embedded fatbins, and launches of their entry points.
 
-use std::ptr::null_mut;
+use std::ffi::c_void;
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
 use cust::sys;
@@ -9,6 +10,10 @@ use sparse_format::Dtype;
 use super::context::Context;
 use super::error::check;
 use super::{Cuda, Result};
+
+/// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`, which cust's bindings lack.
+const BUFFER_POINTER: *mut c_void = without_provenance_mut(1);
+const BUFFER_SIZE: *mut c_void = without_provenance_mut(2);
 
 /// The driver reads a fatbin's headers in place.
 #[repr(C, align(16))]
@@ -86,8 +91,16 @@ impl EntryPoint {
         mut args: Args,
     ) -> Result<()> {
         let Self { name, function, threads, shared_bytes, .. } = self;
-        let mut list = [(&raw mut args).cast()];
-        let ([x, y], list) = (grid, list.as_mut_ptr());
+        // As a sized buffer, so that the driver refuses an `Args` that does not mirror the kernel's.
+        let mut size = size_of::<Args>();
+        let mut extra = [
+            BUFFER_POINTER,
+            (&raw mut args).cast(),
+            BUFFER_SIZE,
+            (&raw mut size).cast(),
+            null_mut(),
+        ];
+        let ([x, y], extra) = (grid, extra.as_mut_ptr());
         // SAFETY: the caller vouches for the launch, and the driver copies `args` before returning.
         let status = unsafe {
             sys::cuLaunchKernel(
@@ -100,8 +113,8 @@ impl EntryPoint {
                 1,
                 *shared_bytes,
                 stream,
-                list,
                 null_mut(),
+                extra,
             )
         };
         check(status, format_args!("launch {name}"))

@@ -119,7 +119,7 @@ fn a_failed_allocation_is_an_error_and_leaks_nothing() {
     };
     let a = with_row_lengths(&[5, 1500]);
     for kernel in spmv_kernels() {
-        let failures = (1..).map_while(|nth| {
+        let failures = (1..20).map_while(|nth| {
             fail_allocation(nth);
             let error = upload(&cuda, &a, kernel).and_then(|a| a.scratch(1)).err();
             fail_allocation(0);

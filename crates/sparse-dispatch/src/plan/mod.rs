@@ -1,14 +1,19 @@
 //! A matrix that has been analysed and converted once, to be multiplied many times.
 
-use std::sync::Arc;
+mod routes;
+mod values;
 
-use sparse_format::{Csr, Element, Product, Shape};
+use sparse_format::{Element, Format, Matrix, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
+pub(crate) use self::routes::Routes;
+use self::values::Origin;
 use crate::backend::Prepared;
-use crate::select::{Operand, select_for};
+use crate::select::{Operand, is_structured};
 use crate::workspace::Spares;
-use crate::{Backend, Cpu, Decision, Error, Matrix, PlanOptions, Result, Stats, Workspace};
+use crate::{
+    Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Stats, Workspace,
+};
 
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
@@ -17,16 +22,12 @@ use crate::{Backend, Cpu, Decision, Error, Matrix, PlanOptions, Result, Stats, W
 pub struct Plan<T: Element, B: Backend = Cpu> {
     backend: B,
     options: PlanOptions,
-    /// The matrix as it multiplies, so after any transposition.
-    csr: Arc<Csr<T>>,
-    /// The first takes columns. The last takes rows, and is the same one unless another is better.
-    routes: Vec<Route<T, B>>,
+    shape: Shape,
+    routes: Routes,
+    /// The matrix in each of the routes' formats.
+    prepared: Vec<B::Prepared<T>>,
+    origin: Origin<T, B>,
     spares: Spares<B>,
-}
-
-struct Route<T: Element, B: Backend> {
-    decision: Decision,
-    matrix: B::Prepared<T>,
 }
 
 impl<T: Element, B: Backend> Plan<T, B> {
@@ -34,53 +35,52 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// # Errors
     /// If the format or kernel asked for cannot be had, or memory runs out.
-    pub fn new(backend: &B, matrix: impl Into<Matrix<T>>, options: PlanOptions) -> Result<Self> {
-        let mut csr = matrix.into().into_csr()?;
-        if options.transpose {
-            csr = Arc::new(csr.transposed()?);
-        }
-        let (stats, target) = (Stats::of(csr.pattern()), backend.target());
-        let select = |operand| select_for(operand, &stats, &target, &options);
-        let mut decisions = vec![select(Operand::Columns)?, select(Operand::Rows)?];
-        decisions.dedup_by(|left, right| left.kernel == right.kernel);
-        let routes = Self::prepare(backend, &csr, decisions)?;
-        let plan = Self { backend: backend.clone(), options, csr, routes, spares: Spares::new() };
+    pub fn new(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
+        let given = matrix.into_matrix()?;
+        let matrix = oriented(&given, &options)?;
+        let routes = Routes::select(&Stats::of(&matrix), &backend.target(), &options)?;
+        let prepared = prepare(backend, &matrix, &routes)?;
+        let origin = Origin::new(given, &routes, &options);
+        Self::assemble(backend, options, matrix.shape(), routes, prepared, origin)
+    }
+
+    fn assemble(
+        backend: &B,
+        options: PlanOptions,
+        shape: Shape,
+        routes: Routes,
+        prepared: Vec<B::Prepared<T>>,
+        origin: Origin<T, B>,
+    ) -> Result<Self> {
+        let (backend, spares) = (backend.clone(), Spares::new());
+        let plan = Self { backend, options, shape, routes, prepared, origin, spares };
         plan.spares.give_back(plan.workspace(plan.options.width)?);
         Ok(plan)
     }
 
-    fn prepare(
-        backend: &B,
-        csr: &Arc<Csr<T>>,
-        decisions: Vec<Decision>,
-    ) -> Result<Vec<Route<T, B>>> {
-        let route = |decision: Decision| {
-            Ok(Route { matrix: backend.prepare(csr, &decision.kernel)?, decision })
-        };
-        decisions.into_iter().map(route).collect()
-    }
-
     /// The shape of the matrix as it multiplies, so after any transposition.
     pub fn shape(&self) -> Shape {
-        self.csr.shape()
+        self.shape
     }
 
     /// What was chosen for a row-major X of the expected width, and why.
     pub fn decision(&self) -> &Decision {
-        &self.routes[self.route_index(Operand::expected(&self.options))].decision
+        &self.routes.get(Operand::expected(&self.options)).decision
     }
 
     /// What would run this product, and why. Width and strides can change the kernel.
     pub fn decision_for(&self, product: &Product<'_, T, B::Space>) -> &Decision {
-        &self.routes[self.route_of(product)].decision
+        &self.routes.get(Operand::of(product.x().layout())).decision
     }
 
     /// The bytes that this product must move at the least: the converted matrix, X and Y.
     pub fn bytes_for(&self, product: &Product<'_, T, B::Space>) -> usize {
         let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
-        let per_column = (self.shape().cols() + y_passes * self.shape().rows()) * size_of::<T>();
-        let dense = per_column.saturating_mul(product.width());
-        self.routes[self.route_of(product)].matrix.bytes().saturating_add(dense)
+        let per_column = (self.shape.cols() + y_passes * self.shape.rows()) * size_of::<T>();
+        let (index, kernel) = self.route(product);
+        self.prepared[index]
+            .bytes(kernel)
+            .saturating_add(per_column.saturating_mul(product.width()))
     }
 
     /// `y = A x`, for slices, vectors or device buffers.
@@ -119,19 +119,20 @@ impl<T: Element, B: Backend> Plan<T, B> {
         self.multiply(Product::linear(x, y))
     }
 
-    /// `Y = alpha * A * X + beta * Y`. On CUDA it returns once the work is queued.
+    /// `Y = alpha * A * X + beta * Y`, with any of [`Product`]'s options. On CUDA it returns once
+    /// the work is queued.
     ///
     /// It allocates only for a width, or a number of calls at once, that the plan has not yet met.
     ///
     /// # Errors
     /// If the operands do not fit the matrix, or the device fails.
     pub fn multiply(&self, product: Product<'_, T, B::Space>) -> Result<()> {
-        product.check(self.shape())?;
-        let (index, width) = (self.route_of(&product), product.width());
-        let matrix = &self.routes[index].matrix;
+        product.check(self.shape)?;
+        let ((index, kernel), width) = (self.route(&product), product.width());
+        let matrix = &self.prepared[index];
         let spare = self.spares.take().filter(|spare| matrix.fits(&spare.scratch[index], width));
         let mut workspace = spare.map_or_else(|| self.workspace(width), Ok)?;
-        let result = matrix.multiply(product, &mut workspace.scratch[index]);
+        let result = matrix.multiply(kernel, product, &mut workspace.scratch[index]);
         self.spares.give_back(workspace);
         result
     }
@@ -141,7 +142,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// # Errors
     /// If memory runs out.
     pub fn workspace(&self, width: usize) -> Result<Workspace<B>> {
-        let scratch = self.routes.iter().map(|route| route.matrix.scratch(width));
+        let scratch = self.prepared.iter().map(|matrix| matrix.scratch(width));
         Ok(Workspace { scratch: scratch.collect::<Result<_>>()? })
     }
 
@@ -154,53 +155,44 @@ impl<T: Element, B: Backend> Plan<T, B> {
         product: Product<'_, T, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        let (matrix, scratch) = self.route_with(&product, workspace)?;
-        matrix.multiply(product, scratch)
-    }
-
-    /// Replaces the values, keeping the pattern and the decisions.
-    ///
-    /// They come in the order of [`Csr::values`] for the matrix as it was given, before any
-    /// transposition.
-    ///
-    /// # Errors
-    /// If there is not one value for each entry, or memory runs out. The plan is then unchanged.
-    pub fn set_values(&mut self, values: &[T]) -> Result<()> {
-        if values.len() != self.csr.nnz() {
-            return Err(Error::ValueCount { expected: self.csr.nnz(), found: values.len() });
-        }
-        let transpose = self.options.transpose;
-        let mut given = if transpose { self.csr.transposed()? } else { Csr::clone(&self.csr) };
-        given.values_mut().copy_from_slice(values);
-        let csr = Arc::new(if transpose { given.transposed()? } else { given });
-        let decisions = self.routes.iter().map(|route| route.decision.clone()).collect();
-        self.routes = Self::prepare(&self.backend, &csr, decisions)?;
-        self.csr = csr;
-        Ok(())
+        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
+        matrix.multiply(kernel, product, scratch)
     }
 
     pub(crate) fn route_with<'a>(
         &self,
         product: &Product<'_, T, B::Space>,
         workspace: &'a mut Workspace<B>,
-    ) -> Result<(&B::Prepared<T>, &'a mut B::Scratch)> {
-        product.check(self.shape())?;
-        let (index, width) = (self.route_of(product), product.width());
-        let matrix = &self.routes[index].matrix;
+    ) -> Result<(&B::Prepared<T>, Kernel, &'a mut B::Scratch)> {
+        product.check(self.shape)?;
+        let ((index, kernel), width) = (self.route(product), product.width());
+        let matrix = &self.prepared[index];
         let scratch = workspace.scratch.get_mut(index).filter(|given| matrix.fits(given, width));
-        Ok((matrix, scratch.ok_or(Error::WorkspaceTooSmall { width })?))
+        Ok((matrix, kernel, scratch.ok_or(Error::WorkspaceTooSmall { width })?))
     }
 
-    fn route_of(&self, product: &Product<'_, T, B::Space>) -> usize {
-        self.route_index(Operand::of(product.x().layout()))
+    fn route(&self, product: &Product<'_, T, B::Space>) -> (usize, Kernel) {
+        let route = self.routes.get(Operand::of(product.x().layout()));
+        (route.format_index, route.kernel)
     }
+}
 
-    fn route_index(&self, operand: Operand) -> usize {
-        match operand {
-            Operand::Columns => 0,
-            Operand::Rows => self.routes.len() - 1,
-        }
-    }
+/// The matrix as it multiplies.
+fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> Result<Matrix<T>> {
+    Ok(if options.transpose { given.transposed()? } else { given.clone() })
+}
+
+fn prepare<T: Element, B: Backend>(
+    backend: &B,
+    matrix: &Matrix<T>,
+    routes: &Routes,
+) -> Result<Vec<B::Prepared<T>>> {
+    let prepare = |(format, kernels): &(Format, Vec<Kernel>)| {
+        let converted = matrix.convert(*format)?;
+        let has_fill = is_structured(*format) && converted.nnz() > matrix.nnz();
+        backend.prepare(&converted, has_fill.then(|| matrix.to_csr()).transpose()?, kernels)
+    };
+    routes.formats().iter().map(prepare).collect()
 }
 
 impl<T: Element, B: Backend> std::fmt::Debug for Plan<T, B> {
