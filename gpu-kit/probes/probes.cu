@@ -1,7 +1,7 @@
 // One small kernel for each form of each PTX wrapper. A card must give the model's words exactly.
 //
-// Launch   one warp, with 64 KiB of dynamic shared memory. `in` holds kWords random words, and `out`
-//          as many zeros. The worker finds the kernels by the lines that start with PROBE.
+// Launch   one warp, with 64 KiB of dynamic shared memory. `in` holds kWords random words, and
+//          `out` as many zeros. The worker finds the kernels by the lines that start with PROBE.
 // Numerics every sum is exact, so that the order and rounding of a card's additions cannot matter.
 
 #include <cstdint>
@@ -40,7 +40,7 @@ __device__ void fill_shared(Lane& lane, uint32_t* shared) {
   __syncthreads();
 }
 
-__device__ void probe_shared(Lane lane) {
+__device__ void run_shared(Lane lane) {
   uint32_t* shared = ptx::dynamic_shared<uint32_t>();
   shared[kSharedWords - 1 - threadIdx.x] = lane.take();
   shared[threadIdx.x] = lane.take();
@@ -51,7 +51,7 @@ __device__ void probe_shared(Lane lane) {
 
 // Two groups: a whole copy, then one of every shorter length, whose rest must become zero.
 template <int kBytes>
-__device__ void probe_copy(Lane lane) {
+__device__ void run_copy(Lane lane) {
   constexpr unsigned kCount = kBytes / 4;
   uint32_t* shared = ptx::dynamic_shared<uint32_t>();
   fill_shared(lane, shared);
@@ -68,7 +68,7 @@ __device__ void probe_copy(Lane lane) {
 }
 
 template <unsigned kCount, bool kTransposed>
-__device__ void probe_ldmatrix(Lane lane) {
+__device__ void run_ldmatrix(Lane lane) {
   uint32_t* shared = ptx::dynamic_shared<uint32_t>();
   fill_shared(lane, shared);
   uint32_t registers[kCount];
@@ -105,21 +105,21 @@ struct Fragments {
 };
 
 template <typename T>
-__device__ void probe_k8(Lane lane) {
+__device__ void run_k8(Lane lane) {
   Fragments<T, 2, 1> tile(lane);
   ptx::mma_m16n8k8<T>(tile.sums, tile.a, tile.b);
   tile.give(lane);
 }
 
 template <typename T>
-__device__ void probe_k16(Lane lane) {
+__device__ void run_k16(Lane lane) {
   Fragments<T, 4, 2> tile(lane);
   ptx::mma_m16n8k16<T>(tile.sums, tile.a, tile.b);
   tile.give(lane);
 }
 
 template <typename T, unsigned kSelector>
-__device__ void probe_sparse(Lane lane) {
+__device__ void run_sparse(Lane lane) {
   constexpr uint32_t kDefinedNibbles = 0xED9C84;
   Fragments<T, 4, 4> tile(lane);
   uint32_t metadata = 0;
@@ -132,7 +132,7 @@ __device__ void probe_sparse(Lane lane) {
 
 // Every group keeps positions 0 and 1. The odd lanes hold the rows of B at 2 and 3.
 template <typename T>
-__device__ void probe_dropped_nan(Lane lane) {
+__device__ void run_dropped_nan(Lane lane) {
   Fragments<T, 4, 4> tile(lane);
   for (uint32_t& word : tile.b) word = threadIdx.x % 2 ? 0x7fff7fff : word;
   ptx::mma_sparse_m16n8k32<T>(tile.sums, tile.a, tile.b, 0x44444444, 0);
@@ -140,7 +140,7 @@ __device__ void probe_dropped_nan(Lane lane) {
 }
 
 template <typename T>
-__device__ void probe_predicate(Lane lane) {
+__device__ void run_predicate(Lane lane) {
   T sum = lane.take_integer() + 0.5f;
   const T a = lane.take_integer(), b = lane.take_integer();
   ptx::add_product_if<T>(lane.take() & 0x100, sum, a, b);
@@ -148,38 +148,38 @@ __device__ void probe_predicate(Lane lane) {
   lane.give(static_cast<float>(sum));
 }
 
-__device__ void probe_held_pointer(Lane lane) {
+__device__ void run_held_pointer(Lane lane) {
   lane.give(held_in_registers(lane.in + 3)[threadIdx.x]);
 }
 
-__device__ void probe_held_index(Lane lane) { lane.give(lane.in[held_index(threadIdx.x)]); }
+__device__ void run_held_index(Lane lane) { lane.give(lane.in[held_index(threadIdx.x)]); }
 
 #define PROBE(name, ...)                                                     \
   extern "C" __global__ void probe_##name(const uint32_t* in, uint32_t* out) { \
     __VA_ARGS__(Lane{in, out, 0, 0});                                        \
   }
 
-PROBE(dynamic_shared, probe_shared)
-PROBE(cp_async_4, probe_copy<4>)
-PROBE(cp_async_8, probe_copy<8>)
-PROBE(cp_async_16, probe_copy<16>)
-PROBE(ldmatrix_x1, probe_ldmatrix<1, false>)
-PROBE(ldmatrix_x2, probe_ldmatrix<2, false>)
-PROBE(ldmatrix_x4, probe_ldmatrix<4, false>)
-PROBE(ldmatrix_x1_transposed, probe_ldmatrix<1, true>)
-PROBE(ldmatrix_x2_transposed, probe_ldmatrix<2, true>)
-PROBE(ldmatrix_x4_transposed, probe_ldmatrix<4, true>)
-PROBE(mma_m16n8k8_f16, probe_k8<f16>)
-PROBE(mma_m16n8k8_bf16, probe_k8<bf16>)
-PROBE(mma_m16n8k16_f16, probe_k16<f16>)
-PROBE(mma_m16n8k16_bf16, probe_k16<bf16>)
-PROBE(mma_sparse_f16_selector_0, probe_sparse<f16, 0>)
-PROBE(mma_sparse_f16_selector_1, probe_sparse<f16, 1>)
-PROBE(mma_sparse_bf16_selector_0, probe_sparse<bf16, 0>)
-PROBE(mma_sparse_bf16_selector_1, probe_sparse<bf16, 1>)
-PROBE(mma_sparse_f16_dropped_nan, probe_dropped_nan<f16>)
-PROBE(mma_sparse_bf16_dropped_nan, probe_dropped_nan<bf16>)
-PROBE(add_product_if_f32, probe_predicate<f32>)
-PROBE(add_product_if_f64, probe_predicate<f64>)
-PROBE(held_in_registers, probe_held_pointer)
-PROBE(held_index, probe_held_index)
+PROBE(dynamic_shared, run_shared)
+PROBE(cp_async_4, run_copy<4>)
+PROBE(cp_async_8, run_copy<8>)
+PROBE(cp_async_16, run_copy<16>)
+PROBE(ldmatrix_x1, run_ldmatrix<1, false>)
+PROBE(ldmatrix_x2, run_ldmatrix<2, false>)
+PROBE(ldmatrix_x4, run_ldmatrix<4, false>)
+PROBE(ldmatrix_x1_transposed, run_ldmatrix<1, true>)
+PROBE(ldmatrix_x2_transposed, run_ldmatrix<2, true>)
+PROBE(ldmatrix_x4_transposed, run_ldmatrix<4, true>)
+PROBE(mma_m16n8k8_f16, run_k8<f16>)
+PROBE(mma_m16n8k8_bf16, run_k8<bf16>)
+PROBE(mma_m16n8k16_f16, run_k16<f16>)
+PROBE(mma_m16n8k16_bf16, run_k16<bf16>)
+PROBE(mma_sparse_f16_selector_0, run_sparse<f16, 0>)
+PROBE(mma_sparse_f16_selector_1, run_sparse<f16, 1>)
+PROBE(mma_sparse_bf16_selector_0, run_sparse<bf16, 0>)
+PROBE(mma_sparse_bf16_selector_1, run_sparse<bf16, 1>)
+PROBE(mma_sparse_f16_dropped_nan, run_dropped_nan<f16>)
+PROBE(mma_sparse_bf16_dropped_nan, run_dropped_nan<bf16>)
+PROBE(add_product_if_f32, run_predicate<f32>)
+PROBE(add_product_if_f64, run_predicate<f64>)
+PROBE(held_in_registers, run_held_pointer)
+PROBE(held_index, run_held_index)

@@ -1,7 +1,7 @@
 //! What the kit's two programs share.
 //!
-//! `gpu-kit`, which the kit calls `run`, never opens the driver. It starts `gpu-kit-worker` for each
-//! task, under a time limit, and gathers the [`Record`]s that the worker prints.
+//! `gpu-kit`, which the kit calls `run`, never opens the driver. It starts `gpu-kit-worker` for
+//! each task, under a time limit, and gathers the [`Record`]s that the worker prints.
 
 #![forbid(unsafe_code)]
 

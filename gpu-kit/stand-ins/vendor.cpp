@@ -193,7 +193,8 @@ cusparseStatus_t cusparseCreateDnMat(cusparseDnMatDescr_t* out, int64_t rows, in
                                      cusparseOrder_t order) {
   const bool by_rows = order == CUSPARSE_ORDER_ROW;
   REQUIRE((by_rows || order == CUSPARSE_ORDER_COL) && pitch >= (by_rows ? cols : rows));
-  *out = new cusparseDnMatDescr{{values, type, rows, cols, by_rows ? pitch : 1, by_rows ? 1 : pitch}};
+  *out =
+      new cusparseDnMatDescr{{values, type, rows, cols, by_rows ? pitch : 1, by_rows ? 1 : pitch}};
   return CUSPARSE_STATUS_SUCCESS;
 }
 
@@ -267,7 +268,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
     return CUBLAS_STATUS_INVALID_VALUE;
   }
 #endif
-  const Dense left{const_cast<void*>(a), a_type, m, k, is_transposed ? lda : 1, is_transposed ? 1 : lda};
+  const Dense left{const_cast<void*>(a), a_type, m, k, is_transposed ? lda : 1,
+                   is_transposed ? 1 : lda};
   auto* entries = new Sparse{m, k};
   for (int row = 0; row < m; ++row) {
     for (int col = 0; col < k; ++col) entries->entries.push_back({row, col, left.get(row, col)});

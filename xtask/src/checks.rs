@@ -41,7 +41,8 @@ pub fn test() -> Result<()> {
         let (kernels, cargo) =
             (environment.emulated_kernels(), || environment.cargo_on_workspace("test"));
         if tested.contains(&kernels) {
-            step(&format!("Each kernel once on {device}, where only the limits differ"));
+            step(&format!("Unit tests and each kernel once on {device}, where only limits differ"));
+            run_tests(cargo()?.arg("--lib"))?;
             let mut doctor = Command::new(Environment::target_dir().join("debug/sparse"));
             shell::run(environment.apply_to(doctor.arg("doctor")))?;
             continue;

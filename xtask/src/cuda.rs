@@ -137,7 +137,7 @@ impl Environment {
     /// A Cargo command on the whole workspace, with every `cuda` feature.
     ///
     /// It shares its intermediate files with the CPU build, and so compiles again only the crates
-    /// that the feature changes. Selecting fewer packages would change their dependencies' features.
+    /// that the feature changes. Fewer packages would give their dependencies other features.
     pub fn cargo_on_workspace(&self, command: &str) -> Result<Command> {
         let mut cargo = self.cargo();
         cargo.env("CARGO_BUILD_BUILD_DIR", shell::target_dir()).current_dir(shell::root());

@@ -29,9 +29,8 @@ pub fn cuda_tests() -> Result<Vec<String>> {
                 .is_some_and(|all| all.contains(&FEATURE.into()));
             let root = Path::new(&root);
             let sources = root.parent().filter(|_| root.ends_with("main.rs")).unwrap_or(root);
-            if ["test", "example"].contains(&kind.as_str())
-                && (is_required || tests_feature(sources)?)
-            {
+            let is_test = ["test", "example"].contains(&kind.as_str()) && target["test"] == true;
+            if is_test && (is_required || tests_feature(sources)?) {
                 options.push(format!("--{kind}={}", text(&target["name"])));
             }
         }

@@ -119,11 +119,9 @@ impl Report {
             _ => outcome.verdict != Verdict::Passed,
         };
         let mut entries = self.cases.iter().flat_map(|timed| &timed.case.entries);
-        let is_untimed = |kernel: &Kernel| self.is_rehearsal && kernel.cases_passed == 0;
         self.passed = self.error.is_none()
             && !self.checks.iter().any(is_bad)
-            && !entries.any(|entry| entry.outcome.verdict == Verdict::Failed)
-            && !self.kernels.iter().any(is_untimed);
+            && !entries.any(|entry| entry.outcome.verdict == Verdict::Failed);
     }
 
     fn kernel(&mut self, name: &str) -> Option<&mut Kernel> {

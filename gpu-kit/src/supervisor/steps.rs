@@ -115,7 +115,7 @@ impl Run<'_> {
         ensure!(is_rehearsal || !device.is_emulated, "the device is the emulator, not a card");
         ensure!(!is_rehearsal || device.is_emulated, "a rehearsal is for the emulator");
         ensure!(
-            !timed.is_empty(),
+            !timed.is_empty() || !(kernels.is_empty() || self.arguments.only_timing),
             "no family, kernel or case is named like {:?}",
             self.arguments.filter
         );

@@ -2,9 +2,11 @@
 
 use gpu_kit::{Side, Verdict};
 
-use crate::report::{Comparison, Ratio, Report, fastest};
+use crate::report::{Check, Comparison, Ratio, Report, Step, fastest};
 
 const MAX_PROBLEMS: usize = 12;
+/// These often run out of time, which is counted rather than listed.
+const SANITIZER_STEPS: [Step; 2] = [Step::Memcheck, Step::Racecheck];
 const MAX_LINE: usize = 220;
 
 /// The kernels' verdicts, the cases that have a target, and what went wrong.
@@ -15,7 +17,10 @@ pub fn summary(report: &Report) -> String {
     lines.extend(report.copy_bytes_per_second.map(|rate| format!("copy: {:.0} GB/s", rate / 1e9)));
     for kernel in &report.kernels {
         let (name, verdict, cases) = (&kernel.name, kernel.verdict, kernel.cases_passed);
-        lines.push(format!("{name:20} {verdict:?}, and right on {cases} cases"));
+        lines.push(format!(
+            "{name:20} {:10} timed cases that were right: {cases}",
+            format!("{verdict:?}")
+        ));
     }
     let has_target = |timed: &&Comparison| timed.case.is_in_mean || !timed.case.targets.is_empty();
     lines.extend(report.cases.iter().filter(has_target).filter_map(row));
@@ -26,6 +31,21 @@ pub fn summary(report: &Report) -> String {
             .map(|mean| format!("f64 SpMV over cuSPARSE, geometric mean: {}", ratio(mean))),
     );
 
+    for step in SANITIZER_STEPS {
+        let verdicts = || {
+            report
+                .checks
+                .iter()
+                .filter(|check| check.step == step)
+                .map(|check| check.outcome.verdict)
+        };
+        let count = |wanted| verdicts().filter(|&verdict| verdict == wanted).count();
+        if let (passed, unfinished) = (count(Verdict::Passed), count(Verdict::Unfinished))
+            && passed + unfinished > 0
+        {
+            lines.push(format!("{step:?}: {passed} passed, {unfinished} ran out of time"));
+        }
+    }
     let problems = problems(report);
     lines.extend(problems.iter().take(MAX_PROBLEMS).cloned());
     if problems.len() > MAX_PROBLEMS {
@@ -60,10 +80,11 @@ fn ratio(Ratio { of, value, target, .. }: &Ratio) -> String {
 
 /// The worst first, and each contender only once.
 fn problems(report: &Report) -> Vec<String> {
-    let checks = report
-        .checks
-        .iter()
-        .map(|check| (&check.outcome, &check.subject, format!("{:?}", check.step)));
+    let is_counted = |check: &Check| {
+        SANITIZER_STEPS.contains(&check.step) && check.outcome.verdict == Verdict::Unfinished
+    };
+    let checks = report.checks.iter().filter(|check| !is_counted(check));
+    let checks = checks.map(|check| (&check.outcome, &check.subject, format!("{:?}", check.step)));
     let entries = report.cases.iter().flat_map(|Comparison { case, .. }| {
         case.entries.iter().map(|entry| (&entry.outcome, &entry.name, case.name.clone()))
     });

@@ -4,6 +4,7 @@ mod cases;
 mod check;
 mod driver;
 mod operands;
+mod other_kernels;
 mod ours;
 mod peers;
 mod probes;
@@ -75,15 +76,22 @@ impl Worker {
 
     fn survey(&self) -> Result<()> {
         let (info, mut kernels, mut timed) = (self.cuda.info(), Vec::new(), Vec::new());
+        let filter = self.arguments.filter.as_str();
         for family in Family::ALL {
             let jobs = cases::jobs(self, family);
             timed.extend((!jobs.is_empty()).then_some(family));
             let is_used = |kernel: &Kernel| jobs.iter().any(|job| job.kernels.contains(kernel));
-            // Without a filter, a kernel that no case suits is still checked.
-            let is_wanted = |kernel: &Kernel| self.arguments.filter.is_empty() || is_used(kernel);
-            let own =
-                self.kernels().into_iter().filter(|kernel| family_of(kernel.format()) == family);
-            kernels.extend(own.filter(is_wanted).map(|kernel| (kernel.name().into(), family)));
+            for kernel in
+                self.kernels().iter().filter(|kernel| family_of(kernel.format()) == family)
+            {
+                let name = kernel.name();
+                ensure!(is_used(kernel) || !filter.is_empty(), "cases.rs has no case for {name}");
+                kernels.extend(is_used(kernel).then(|| (name.into(), family)));
+            }
+        }
+        for (name, family, _) in other_kernels::ALL {
+            kernels
+                .extend(format!("{family}/{name}").contains(filter).then(|| (name.into(), family)));
         }
         let device = Device {
             name: info.name().into(),
@@ -103,11 +111,17 @@ impl Worker {
     }
 
     fn conform(&self, name: &str, scale: &str) -> Result<()> {
-        let kernel = self.kernels().into_iter().find(|kernel| kernel.name() == name);
-        let kernel = kernel.with_context(|| format!("no kernel is named {name}"))?;
         let scale =
             if scale == "card" && !self.is_rehearsal() { Scale::Card } else { Scale::Short };
-        Record::Checked(name.into(), Outcome::of(check_kernel(&self.cuda, kernel, scale))).send();
+        let result = if let Some((.., checks)) =
+            other_kernels::ALL.iter().find(|other| other.0 == name)
+        {
+            checks.iter().try_for_each(|check| check(&self.cuda, scale))
+        } else {
+            let kernel = self.kernels().into_iter().find(|kernel| kernel.name() == name);
+            check_kernel(&self.cuda, kernel.with_context(|| format!("no kernel is {name}"))?, scale)
+        };
+        Record::Checked(name.into(), Outcome::of(result)).send();
         Ok(())
     }
 }

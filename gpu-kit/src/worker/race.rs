@@ -13,7 +13,7 @@ use crate::{Worker, ours};
 
 /// Up to this width a product is bound by reading the matrix, which must not come from the cache.
 const WIDEST_ROTATED: usize = 128;
-/// How many times the L2 cache the copies of a matrix fill, since it does not evict strictly by age.
+/// How many times the L2 cache the copies of a matrix fill, as it does not evict only by age.
 const CACHES_TO_FILL: usize = 4;
 const MAX_COPIES: usize = 96;
 /// A graph runs this long, so that its launch and the events' resolution do not count.

@@ -97,7 +97,7 @@ impl<T: Element> Contender<T> for Dense<'_, T> {
                 Layout::RowMajor => (AS_IS, width, rows, (x, width), a),
             };
             let [one, zero] = scalars.each_ref().map(|scalar| std::ptr::from_ref(scalar).cast());
-            // SAFETY: the extents and pitches are the buffers', and the scalars of the compute type.
+            // SAFETY: extents and pitches are the buffers', and the scalars of the compute type.
             unsafe {
                 api.cublasGemmEx(
                     *handle, op, AS_IS, m, n, depth, one, left, kind, left_pitch, right, kind,
