@@ -9,6 +9,9 @@ use sparse_kernels::DeviceSampler;
 
 use crate::cases::random_values;
 
+/// Enough to use every stage of the pipeline, and to end in part of a tile.
+const SAMPLE_WIDTH: usize = 104;
+
 type Check = fn(&Cuda, Scale) -> Result<()>;
 
 /// Each has a check for every element type.
@@ -37,8 +40,8 @@ fn prune<T: Element>(cuda: &Cuda, scale: Scale) -> Result<()> {
 
 fn sample<T: Element>(cuda: &Cuda, scale: Scale) -> Result<()> {
     for block in [1, 3, 4, 8, 16, 32, 64] {
-        let (side, width) = if scale == Scale::Card { (1536 / block, 72) } else { (2, 24) };
-        sample_blocks::<T>(cuda, block, side, width)
+        let side = if scale == Scale::Card { 1536 / block } else { 2 };
+        sample_blocks::<T>(cuda, block, side, SAMPLE_WIDTH)
             .with_context(|| format!("blocks of {block} in {}", T::DTYPE))?;
     }
     Ok(())
