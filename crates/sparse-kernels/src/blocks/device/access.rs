@@ -1,0 +1,35 @@
+//! Chooses how a kernel walks a dense operand.
+
+use tile_layout::{DenseRef, MatrixLayout};
+
+use crate::Device;
+
+/// The layout that `view` has, or the nearer one. One column counts as column-major.
+pub(super) fn nearest_layout<T>(view: DenseRef<'_, T, Device>) -> MatrixLayout {
+    let layout = view.layout();
+    match layout.matrix_layout() {
+        _ if layout.cols() == 1 => MatrixLayout::ColMajor,
+        Some(exact) => exact,
+        None if layout.col_stride() < layout.row_stride() => MatrixLayout::RowMajor,
+        None => MatrixLayout::ColMajor,
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Access {
+    is_by_rows: u32,
+    pub is_vector: u32,
+}
+
+impl Access {
+    /// For runs of `run` elements along the lines of `layout`. A line's last run may be cut short.
+    pub fn new<T>(view: DenseRef<'_, T, Device>, layout: MatrixLayout, run: usize) -> Self {
+        let is_by_rows = layout == MatrixLayout::RowMajor;
+        let lines = if is_by_rows { view } else { view.transposed() };
+        // One whole run in each line shows that every run starts at an aligned address.
+        let first_runs = lines.block(0..lines.layout().rows(), 0..run);
+        let is_vector = first_runs.is_ok_and(|runs| runs.check_vector_access(run).is_ok());
+        Self { is_by_rows: is_by_rows.into(), is_vector: is_vector.into() }
+    }
+}

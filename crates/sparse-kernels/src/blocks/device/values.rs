@@ -1,0 +1,108 @@
+//! The host side of `blocks/repack.cuh`.
+
+use cust::sys::{CUdeviceptr, CUstream};
+use sparse_format::Element;
+
+use super::FAMILY;
+use crate::blocks::layout::pieces::{PieceLayout, Source};
+use crate::cuda::launch::EntryPoint;
+use crate::cuda::{Cuda, DeviceBuffer, Result};
+
+const THREADS: u32 = 256;
+
+#[repr(C)]
+struct Args {
+    values: CUdeviceptr,
+    pieces: CUdeviceptr,
+    sources: CUdeviceptr,
+    order: CUdeviceptr,
+    count: u32,
+    block_size: u32,
+    piece_log2: u32,
+}
+
+/// Values as a kernel reads them. They are unwritten until the first [`replace`](Self::replace).
+#[derive(Debug)]
+pub(super) struct Values<T> {
+    pub packed: DeviceBuffer<T>,
+    sources: DeviceBuffer<Source>,
+    order: DeviceBuffer<u16>,
+    block_size: u32,
+    repack: EntryPoint,
+}
+
+impl<T: Element> Values<T> {
+    /// `count` values, in the matrix's own order.
+    pub fn plain(cuda: &Cuda, count: usize) -> Result<Self> {
+        Ok(Self {
+            packed: DeviceBuffer::allocate(cuda, count)?,
+            sources: cuda.upload(&[])?,
+            order: cuda.upload(&[])?,
+            block_size: 0,
+            repack: EntryPoint::load(cuda, &FAMILY, "repack", T::DTYPE, THREADS)?,
+        })
+    }
+
+    pub fn in_pieces(cuda: &Cuda, layout: PieceLayout, sources: &[Source]) -> Result<Self> {
+        let order = layout.offsets_in_block();
+        Ok(Self {
+            sources: cuda.upload(sources)?,
+            order: cuda.upload(&order)?,
+            block_size: layout.block as u32,
+            ..Self::plain(cuda, sources.len() * order.len())?
+        })
+    }
+
+    /// # Safety
+    /// The context is current, and `values` holds as many as the matrix that this was made for.
+    pub unsafe fn replace(&mut self, stream: CUstream, values: CUdeviceptr) -> Result<()> {
+        if self.packed.is_empty() {
+            return Ok(());
+        }
+        let count = self.packed.len() as u32;
+        let args = Args {
+            values,
+            pieces: self.packed.address(),
+            sources: self.sources.address(),
+            order: self.order.address(),
+            count,
+            block_size: self.block_size,
+            piece_log2: self.order.len().trailing_zeros(),
+        };
+        // SAFETY: each source lies in a block of the matrix, whose values the caller vouches for.
+        unsafe { self.repack.launch(stream, [count.div_ceil(THREADS), 1], args) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tile_layout::{Axis, StorageLevels, repack};
+
+    use super::*;
+    use crate::blocks::layout::tiling::Tiling;
+
+    #[test]
+    fn the_device_packs_pieces_as_their_partitioning_says() {
+        let (cuda, m, k) = (Cuda::new(0).unwrap(), Axis::M, Axis::K);
+        let tilings = [4, 8, 16, 32, 64].map(|block| [2, 4].map(|size| Tiling::new(size, block)));
+        for layout in tilings.as_flattened().iter().map(|tiling| tiling.piece_layout()) {
+            // The last piece of the second block, whose last column lies outside the matrix.
+            let PieceLayout { block, depth, .. } = layout;
+            let source = layout.source(1, block - depth, block - 1);
+            let all: Vec<_> = (1..=2 * block * block).map(|value| value as f32).collect();
+            let mut values = Values::<f32>::in_pieces(&cuda, layout, &[source]).unwrap();
+            let uploaded = cuda.upload(&all).unwrap();
+            // SAFETY: the upload left the context current, and holds both blocks.
+            unsafe { values.replace(cuda.raw_stream().cast(), uploaded.address()) }.unwrap();
+
+            let rows = all[block * block..].chunks(block);
+            let piece: Vec<_> =
+                rows.flat_map(|row| [&row[block - depth..block - 1], &[0.0]].concat()).collect();
+            let row_major = StorageLevels::new(&[]).grid(&[k, m]).unwrap();
+            let row_major = row_major.over(&[(m, block), (k, depth)]).unwrap();
+            let mut expected = vec![0.0; piece.len()];
+            repack(&piece, &row_major, &mut expected, &layout.placement(), f32::NAN).unwrap();
+            assert_eq!(cuda.download(&values.packed).unwrap(), expected, "{layout:?}");
+        }
+    }
+}

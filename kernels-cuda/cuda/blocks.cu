@@ -1,0 +1,44 @@
+// Block-sparse products that read plain BSR, and the kernels that serve every block product.
+// Each entry point is named blocks_<kernel>_<element type>.
+//
+// sass blocks_narrow_*: HMMA\.16816
+// sass blocks_narrow_4_*: LDG\.E\.EF\.64 && LDG\.E\.64\.CONSTANT
+// sass blocks_narrow_8_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
+// sass blocks_narrow_16_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
+// sass blocks_general_*: [DF]FMA && SHFL\.BFLY
+// sass blocks_sum_parts_*: LDG\.E\.EF
+// sass blocks_repack_*: LDG && STG
+
+#include "blocks/general.cuh"
+#include "blocks/narrow.cuh"
+#include "blocks/repack.cuh"
+#include "blocks/sum_parts.cuh"
+
+using namespace sparse;
+using namespace sparse::blocks;
+
+#define PRODUCT(name, T, kernel, threads, ...)                                      \
+  extern "C" __global__ void __launch_bounds__(kernel::threads, kernel::kMinBlocks) \
+      blocks_##name##_##T(kernel::Args<T> args) {                                   \
+    if (!args.job.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);          \
+  }
+
+#define EVERY_TYPE(T)                                                                \
+  PRODUCT(general, T, general, kThreads, T)                                          \
+  PRODUCT(sum_parts, T, sum_parts, kThreads, T)                                      \
+  extern "C" __global__ void __launch_bounds__(repack::kThreads, repack::kMinBlocks) \
+      blocks_repack_##T(repack::Args<T> args) {                                      \
+    repack::run<T>(args);                                                            \
+  }
+
+#define SIXTEEN_BIT(T)                              \
+  PRODUCT(narrow_4, T, narrow_x, kMaxThreads, T, 4) \
+  PRODUCT(narrow_8, T, narrow_x, kMaxThreads, T, 8) \
+  PRODUCT(narrow_16, T, narrow_x, kMaxThreads, T, 16)
+
+EVERY_TYPE(f64)
+EVERY_TYPE(f32)
+EVERY_TYPE(f16)
+EVERY_TYPE(bf16)
+SIXTEEN_BIT(f16)
+SIXTEEN_BIT(bf16)
