@@ -13,6 +13,7 @@ use clap::Parser;
 
 use crate::machine::Machine;
 use crate::peers::mkl::Mkl;
+use crate::peers::openblas::OpenBlas;
 use crate::report::Report;
 
 #[derive(Parser)]
@@ -26,6 +27,9 @@ struct Arguments {
     /// The oneMKL run-time library
     #[arg(long, value_name = "FILE")]
     mkl: PathBuf,
+    /// The OpenBLAS library of the scipy-openblas32 wheel
+    #[arg(long, value_name = "FILE")]
+    openblas: PathBuf,
     /// Where to write every measurement
     #[arg(long, value_name = "FILE")]
     json: PathBuf,
@@ -39,6 +43,7 @@ struct Bench {
     arguments: Arguments,
     machine: Machine,
     mkl: Mkl,
+    openblas: OpenBlas,
 }
 
 impl Bench {
@@ -49,8 +54,10 @@ impl Bench {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let bench = Bench { mkl: Mkl::load(&arguments.mkl)?, machine: Machine::detect(), arguments };
-    let mut report = Report::start(&bench.machine, bench.mkl.version()?);
+    let (mkl, openblas) = (Mkl::load(&arguments.mkl)?, OpenBlas::load(&arguments.openblas)?);
+    let bench = Bench { arguments, machine: Machine::detect(), mkl, openblas };
+    let mut report =
+        Report::start(&bench.machine, vec![bench.mkl.version()?, bench.openblas.version()?]);
     jobs::run_all(&bench, &mut report)?;
     ensure!(!report.is_empty(), "no case's name contains {:?}", bench.arguments.filter);
     report.finish(&bench.arguments.json)

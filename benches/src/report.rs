@@ -18,6 +18,8 @@ pub struct Case {
     /// Our kernels that the planner passed over.
     pub alternatives: Vec<Timing>,
     pub peers: Vec<Timing>,
+    /// Sparse libraries, where `peers` are dense ones.
+    pub sparse_peers: Vec<Timing>,
     pub plan_seconds: f64,
     pub limit: Option<Limit>,
 }
@@ -30,10 +32,13 @@ pub struct Limit {
     pub measured: f64,
 }
 
+fn fastest(timings: &[Timing]) -> Option<&Timing> {
+    timings.iter().min_by(|left, right| left.seconds.total_cmp(&right.seconds))
+}
+
 impl Case {
     fn fastest_peer(&self) -> &Timing {
-        let by_time = |left: &&Timing, right: &&Timing| left.seconds.total_cmp(&right.seconds);
-        self.peers.iter().min_by(by_time).expect("every case has a peer")
+        fastest(&self.peers).expect("every case has a peer")
     }
 
     fn speedup(&self) -> f64 {
@@ -44,19 +49,19 @@ impl Case {
 #[derive(serde::Serialize)]
 pub struct Report {
     machine: Machine,
-    mkl: String,
+    libraries: Vec<String>,
     cases: Vec<Case>,
 }
 
 impl Report {
-    pub fn start(machine: &Machine, mkl: String) -> Self {
+    pub fn start(machine: &Machine, libraries: Vec<String>) -> Self {
         let Machine { processor, instruction_set, threads, .. } = machine;
-        println!("{processor}, {instruction_set}, {threads} threads\n{mkl}\n");
+        println!("{processor}, {instruction_set}, {threads} threads\n{}\n", libraries.join("\n"));
         println!(
-            "{:<42} {:>10} {:<10} {:>9} {:>9} {:>6} {:>6}  fastest peer",
+            "{:<42} {:>10} {:<11} {:>9} {:>9} {:>6} {:>6}  fastest peer",
             "case", "entries", "kernel", "ours µs", "peer µs", "ratio", "plan"
         );
-        Self { machine: machine.clone(), mkl, cases: Vec::new() }
+        Self { machine: machine.clone(), libraries, cases: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +70,9 @@ impl Report {
 
     pub fn add(&mut self, case: Case) {
         let peer = case.fastest_peer();
+        let sparse = fastest(&case.sparse_peers).map_or(String::new(), |peer| {
+            format!("; {:.2}x {}", peer.seconds / case.ours.seconds, peer.name)
+        });
         let limit =
             case.limit.as_ref().map_or(String::new(), |Limit { unit, achieved, measured }| {
                 format!(
@@ -73,7 +81,7 @@ impl Report {
                 )
             });
         println!(
-            "{:<42} {:>10} {:<10} {:>9.1} {:>9.1} {:>5.2}x {:>6.1}  {}{limit}",
+            "{:<42} {:>10} {:<11} {:>9.1} {:>9.1} {:>5.2}x {:>6.1}  {}{sparse}{limit}",
             format!("{}/{}", case.group, case.name),
             case.nnz,
             case.ours.name,

@@ -8,11 +8,13 @@ mod patterns;
 mod pitfalls;
 mod properties;
 mod subject;
+mod training;
 
 use anyhow::{Context, Result};
 use sparse_dispatch::{Backend, Element, Kernel, bf16, f16};
 
 use crate::subject::Subject;
+pub use crate::training::check_training;
 
 /// How much to check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 #![cfg(not(feature = "cuda"))]
 
-use sparse_conformance::{Scale, check_kernel};
+use sparse_conformance::{Scale, check_kernel, check_training};
 use sparse_dispatch::{Cpu, Format, Target};
 
 fn check_family(belongs: fn(Format) -> bool) {
@@ -30,4 +30,14 @@ fn two_four_kernels_conform() {
 #[test]
 fn bsr_kernels_conform() {
     check_family(|format| matches!(format, Format::Bsr(_)));
+}
+
+#[test]
+fn samples_and_gradients_are_right() {
+    let blocks = [3, 4, 8, 16, 32, 64].map(Format::Bsr);
+    for format in [Format::Csr, Format::TwoFour].into_iter().chain(blocks) {
+        for cpu in Cpu::new().each_instruction_set() {
+            check_training(&cpu, format, Scale::Full).unwrap();
+        }
+    }
 }

@@ -2,8 +2,10 @@
 
 #![cfg(feature = "cuda")]
 
-use sparse_conformance::{Scale, check_kernel};
-use sparse_dispatch::{Backend, Cuda, Format};
+use sparse_conformance::{Scale, check_kernel, check_training};
+use sparse_dispatch::{
+    Backend, Cuda, DenseLayout, DenseRef, Error, Format, Plan, PlanOptions, f16,
+};
 
 fn check_family(belongs: fn(Format) -> bool) {
     let cuda = Cuda::new(0).unwrap();
@@ -27,4 +29,34 @@ fn two_four_kernels_conform() {
 #[test]
 fn bsr_kernels_conform() {
     check_family(|format| matches!(format, Format::Bsr(_)));
+}
+
+#[test]
+fn samples_and_gradients_are_right() {
+    let blocks = [3, 4, 8, 16, 32, 64].map(Format::Bsr);
+    for format in [Format::Csr, Format::TwoFour].into_iter().chain(blocks) {
+        check_training(&Cuda::new(0).unwrap(), format, Scale::Short).unwrap();
+    }
+}
+
+#[test]
+fn weights_pruned_on_the_device_are_planned_there() {
+    let cuda = Cuda::new(0).unwrap();
+    let halves = |values: &[f32]| {
+        cuda.upload(&values.iter().map(|&v| f16::from_f32(v)).collect::<Vec<_>>()).unwrap()
+    };
+    let dense = halves(&[1.0, -3.0, 2.0, 0.5, 4.0, 1.0, -5.0, 3.0]);
+    let pruned =
+        cuda.prune_two_four(&DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap()).unwrap();
+    let mut plan = Plan::from_device(&cuda, &pruned, PlanOptions::new()).unwrap();
+    let (x, mut y) = (halves(&[1.0, 10.0, 100.0, 1000.0]), cuda.zeros(2).unwrap());
+    plan.spmv(&x, &mut y).unwrap();
+    assert_eq!(cuda.download(&y).unwrap(), [170.0, -496.0].map(f16::from_f32));
+    plan.set_values(&halves(&[1.0; 4])).unwrap();
+    plan.spmv(&x, &mut y).unwrap();
+    assert_eq!(cuda.download(&y).unwrap(), [110.0, 101.0].map(f16::from_f32));
+
+    for options in [PlanOptions::new().transpose(true), PlanOptions::new().format(Format::Csr)] {
+        assert!(matches!(Plan::from_device(&cuda, &pruned, options), Err(Error::NeedsHost)));
+    }
 }

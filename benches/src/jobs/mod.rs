@@ -1,6 +1,7 @@
 //! The comparisons, and the inputs they share.
 
 mod spmv;
+mod structured;
 
 use std::time::Instant;
 
@@ -14,7 +15,8 @@ use crate::race::median;
 use crate::report::Report;
 
 pub fn run_all(bench: &Bench, report: &mut Report) -> Result<()> {
-    spmv::run(bench, report)
+    spmv::run(bench, report)?;
+    structured::run(bench, report)
 }
 
 /// The name and source of each matrix file in the folder that was given, if any.

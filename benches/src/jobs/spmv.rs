@@ -73,5 +73,15 @@ fn measure(bench: &Bench, group: &'static str, name: String, a: Csr<f64>) -> Res
         achieved: bytes as f64 / ours.seconds / 1e9,
         measured: bench.machine.read_bandwidth(bytes) / 1e9,
     });
-    Ok(Case { group, name, nnz: a.nnz(), ours, alternatives, peers, plan_seconds, limit })
+    Ok(Case {
+        group,
+        name,
+        nnz: a.nnz(),
+        ours,
+        alternatives,
+        peers,
+        sparse_peers: Vec::new(),
+        plan_seconds,
+        limit,
+    })
 }

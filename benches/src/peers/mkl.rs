@@ -6,11 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
-use sparse_dispatch::{Csr, Shape};
+use sparse_dispatch::{Csr, CsrPattern, Shape};
 
 type Handle = *mut c_void;
 
 const NON_TRANSPOSE: c_int = 10;
+const ROW_MAJOR: c_int = 101;
 const BASE_ZERO: c_int = 0;
 const GENERAL: Description = Description { kind: 20, fill: 42, diagonal: 50 };
 const EXPECTED_CALLS: c_int = 1_000_000;
@@ -24,22 +25,22 @@ struct Description {
 }
 
 type Indices = *const u32;
-type CreateCsr = unsafe extern "C" fn(
-    *mut Handle,
-    c_int,
-    c_int,
-    c_int,
-    Indices,
-    Indices,
-    Indices,
-    *const f64,
-) -> c_int;
+#[rustfmt::skip]
+type CreateCsr<T> = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, Indices, Indices, Indices, *const T) -> c_int;
+#[rustfmt::skip]
+type CreateBsr = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, c_int, c_int, Indices, Indices, Indices, *const f32) -> c_int;
+#[rustfmt::skip]
+type Mm = unsafe extern "C" fn(c_int, f32, Handle, Description, c_int, *const f32, c_int, c_int, f32, *mut f32, c_int) -> c_int;
 type Mv = unsafe extern "C" fn(c_int, f64, Handle, Description, *const f64, f64, *mut f64) -> c_int;
 
 pub struct Mkl {
     version: unsafe extern "C" fn(*mut u8, c_int),
     set_threads: unsafe extern "C" fn(c_int) -> c_int,
-    create_csr: CreateCsr,
+    create_csr: CreateCsr<f64>,
+    create_f32_csr: CreateCsr<f32>,
+    create_f32_bsr: CreateBsr,
+    hint_mm: unsafe extern "C" fn(Handle, c_int, Description, c_int, c_int, c_int) -> c_int,
+    mm: Mm,
     hint_mv: unsafe extern "C" fn(Handle, c_int, Description, c_int) -> c_int,
     optimize: unsafe extern "C" fn(Handle) -> c_int,
     mv: Mv,
@@ -57,6 +58,10 @@ impl Mkl {
                 version: *library.get(b"MKL_Get_Version_String")?,
                 set_threads: *library.get(b"MKL_Set_Num_Threads_Local")?,
                 create_csr: *library.get(b"mkl_sparse_d_create_csr")?,
+                create_f32_csr: *library.get(b"mkl_sparse_s_create_csr")?,
+                create_f32_bsr: *library.get(b"mkl_sparse_s_create_bsr")?,
+                hint_mm: *library.get(b"mkl_sparse_set_mm_hint")?,
+                mm: *library.get(b"mkl_sparse_s_mm")?,
                 hint_mv: *library.get(b"mkl_sparse_set_mv_hint")?,
                 optimize: *library.get(b"mkl_sparse_optimize")?,
                 mv: *library.get(b"mkl_sparse_d_mv")?,
@@ -72,12 +77,12 @@ impl Mkl {
         Ok(CStr::from_bytes_until_nul(&text)?.to_str()?.trim().to_owned())
     }
 
-    pub fn matrix<'a>(
+    pub fn for_spmv<'a>(
         &'a self,
         a: &'a Csr<f64>,
         threads: usize,
         optimise: bool,
-    ) -> Result<Matrix<'a>> {
+    ) -> Result<Matrix<'a, f64>> {
         let (shape, threads) = (a.shape(), c_int::try_from(threads)?);
         let (offsets, columns) = (a.pattern().offsets().as_ptr(), a.pattern().columns().as_ptr());
         let (rows, cols) = (shape.rows().try_into()?, shape.cols().try_into()?);
@@ -107,6 +112,45 @@ impl Mkl {
             Ok(matrix)
         }
     }
+
+    /// CSR if `block` is 1, and otherwise BSR, hinted and optimised for a row-major X.
+    pub fn for_spmm<'a>(
+        &'a self,
+        pattern: &'a CsrPattern,
+        block: usize,
+        values: &'a [f32],
+        threads: usize,
+        width: usize,
+    ) -> Result<Matrix<'a, f32>> {
+        ensure!(values.len() == pattern.nnz() * block * block, "the values do not fit the pattern");
+        let grid = pattern.shape();
+        let shape = Shape::new(grid.rows() * block, grid.cols() * block);
+        let [rows, cols, block, threads, width] =
+            [grid.rows(), grid.cols(), block, threads, width].map(|n| c_int::try_from(n).unwrap());
+        let (offsets, columns, values) =
+            (pattern.offsets().as_ptr(), pattern.columns().as_ptr(), values.as_ptr());
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: as in `for_spmv`, with a value for each position of each block.
+        unsafe {
+            (self.set_threads)(threads);
+            let (out, ends) = (&raw mut handle, offsets.add(1));
+            let status = match block {
+                1 => (self.create_f32_csr)(
+                    out, BASE_ZERO, rows, cols, offsets, ends, columns, values,
+                ),
+                _ => (self.create_f32_bsr)(
+                    out, BASE_ZERO, ROW_MAJOR, rows, cols, block, offsets, ends, columns, values,
+                ),
+            };
+            succeeded("creating a matrix", status)?;
+            // A refused hint leaves a working handle, which is then the best that oneMKL offers.
+            if (self.hint_mm)(handle, NON_TRANSPOSE, GENERAL, ROW_MAJOR, width, EXPECTED_CALLS) == 0
+            {
+                (self.optimize)(handle);
+            }
+        }
+        Ok(Matrix { mkl: self, handle, shape, threads, arrays: PhantomData })
+    }
 }
 
 fn succeeded(function: &str, status: c_int) -> Result<()> {
@@ -114,15 +158,15 @@ fn succeeded(function: &str, status: c_int) -> Result<()> {
     Ok(())
 }
 
-pub struct Matrix<'a> {
+pub struct Matrix<'a, T> {
     mkl: &'a Mkl,
     handle: Handle,
     shape: Shape,
     threads: c_int,
-    arrays: PhantomData<&'a Csr<f64>>,
+    arrays: PhantomData<&'a [T]>,
 }
 
-impl Matrix<'_> {
+impl Matrix<'_, f64> {
     pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
         assert_eq!(Shape::new(y.len(), x.len()), self.shape);
         // SAFETY: the handle is live, and the lengths were just checked.
@@ -134,7 +178,20 @@ impl Matrix<'_> {
     }
 }
 
-impl Drop for Matrix<'_> {
+impl Matrix<'_, f32> {
+    pub fn spmm(&self, x: &[f32], width: usize, y: &mut [f32]) {
+        assert_eq!([x.len(), y.len()], [self.shape.cols() * width, self.shape.rows() * width]);
+        let (x, y, n) = (x.as_ptr(), y.as_mut_ptr(), c_int::try_from(width).unwrap());
+        // SAFETY: the handle is live, and the lengths were just checked.
+        let status = unsafe {
+            (self.mkl.set_threads)(self.threads);
+            (self.mkl.mm)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, ROW_MAJOR, x, n, n, 0.0, y, n)
+        };
+        assert_eq!(status, 0, "mkl_sparse_s_mm failed");
+    }
+}
+
+impl<T> Drop for Matrix<'_, T> {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and is not used again.
         unsafe { (self.mkl.destroy)(self.handle) };

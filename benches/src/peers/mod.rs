@@ -1,12 +1,13 @@
 //! Other libraries, each set up in every way that might be its fastest.
 
 pub mod mkl;
+pub mod openblas;
 
 use anyhow::Result;
 use faer::sparse::linalg::matmul::{dense_sparse_matmul, sparse_dense_matmul};
 use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
-use sparse_dispatch::Csr;
+use sparse_dispatch::{Bsr, Csr, DenseLayout};
 
 use crate::Bench;
 use crate::race::Contender;
@@ -24,7 +25,7 @@ pub fn spmv<'a>(
     thread_counts.dedup();
     for threads in thread_counts {
         for (optimise, setup) in [(true, "optimised"), (false, "plain")] {
-            let matrix = bench.mkl.matrix(a, threads, optimise)?;
+            let matrix = bench.mkl.for_spmv(a, threads, optimise)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
             peers.push(Contender::new(name, move |y| matrix.spmv(x, y)));
         }
@@ -58,4 +59,68 @@ fn faer_transpose(a: Csr<f64>) -> SparseColMat<u32, f64> {
     let pattern =
         SymbolicSparseColMat::new_checked(shape.cols(), shape.rows(), offsets, None, indices);
     SparseColMat::new(pattern, values)
+}
+
+/// The extents of a product with a row-major A.
+#[derive(Clone, Copy)]
+pub struct Gemm {
+    pub rows: usize,
+    pub cols: usize,
+    pub width: usize,
+    /// Whether X and Y are column-major, as a linear layer's are.
+    pub is_linear: bool,
+}
+
+impl Gemm {
+    /// Of X and of Y.
+    pub fn layouts(self) -> (DenseLayout, DenseLayout) {
+        let layout = if self.is_linear { DenseLayout::col_major } else { DenseLayout::row_major };
+        (layout(self.cols, self.width), layout(self.rows, self.width))
+    }
+}
+
+/// Every peer's dense `Y = A X`. Each call takes its A from `a`.
+pub fn gemm<'a>(
+    bench: &'a Bench,
+    gemm: Gemm,
+    a: impl Fn() -> &'a [f32] + Clone + 'a,
+    x: &'a [f32],
+) -> Vec<Contender<'a, f32>> {
+    let (Gemm { rows, cols, width, is_linear }, threads) = (gemm, bench.machine.threads);
+    let openblas = Contender::new("OpenBLAS", {
+        let a = a.clone();
+        move |y| bench.openblas.multiply(gemm, threads, a(), x, y)
+    });
+    let faer = Contender::new("faer", move |y| {
+        let (x, y) = match is_linear || width == 1 {
+            true => (
+                MatRef::from_column_major_slice(x, cols, width),
+                MatMut::from_column_major_slice_mut(y, rows, width),
+            ),
+            false => (
+                MatRef::from_row_major_slice(x, cols, width),
+                MatMut::from_row_major_slice_mut(y, rows, width),
+            ),
+        };
+        let a = MatRef::from_row_major_slice(a(), rows, cols);
+        faer::linalg::matmul::matmul(y, Accum::Replace, a, x, 1.0, Par::rayon(threads));
+    });
+    vec![openblas, faer]
+}
+
+/// oneMKL's `Y = A X` for a row-major X, from CSR and from BSR.
+pub fn spmm<'a>(
+    bench: &'a Bench,
+    gemm: Gemm,
+    csr: &'a Csr<f32>,
+    bsr: &'a Bsr<f32>,
+    x: &'a [f32],
+) -> Result<Vec<Contender<'a, f32>>> {
+    let (threads, width) = (bench.machine.threads, gemm.width);
+    let csr = bench.mkl.for_spmm(csr.pattern(), 1, csr.values(), threads, width)?;
+    let bsr = bench.mkl.for_spmm(bsr.pattern(), bsr.block_size(), bsr.values(), threads, width)?;
+    Ok(vec![
+        Contender::new("oneMKL CSR", move |y| csr.spmm(x, width, y)),
+        Contender::new("oneMKL BSR", move |y| bsr.spmm(x, width, y)),
+    ])
 }

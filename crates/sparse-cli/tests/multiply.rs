@@ -100,6 +100,27 @@ fn y_has_the_rank_of_x_in_either_order() {
 }
 
 #[test]
+fn a_dense_two_four_matrix_is_recognised_and_any_format_can_be_forced() {
+    let folder = folder();
+    let dense = [1.0_f32, 0.0, 2.0, 0.0, 0.0, 3.0, 0.0, 4.0];
+    let dense = DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap();
+    write_npy_matrix(folder.path().join("w.npy"), &dense).unwrap();
+    for device in DEVICES {
+        for (asked, used) in
+            [("auto", "2:4"), ("csr", "csr"), ("bsr:4", "bsr:4"), ("bsr:3", "bsr:3")]
+        {
+            let report = json(
+                &folder,
+                &format!("w.npy --device {device} --format {asked} --width 20 --check"),
+            );
+            assert_eq!([&report["format"], &report["dtype"]], [used, "f32"]);
+        }
+    }
+    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --format 2:4", 1), @"");
+    assert_snapshot!(failure(&folder, "multiply w.npy --tensor w", 1), @"");
+}
+
+#[test]
 fn a_file_name_stays_text_in_json() {
     let folder = folder();
     fs::rename(folder.path().join("a.mtx"), folder.path().join("\"\\.mtx")).unwrap();
@@ -114,7 +135,7 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
     let error = |arguments| failure(&folder, &format!("multiply {arguments} --out y.npy"), 1);
     assert!(error("missing.mtx").contains("missing.mtx"));
     assert_snapshot!(error("a.mtx --x short.npy"), @"error: A is 2 x 3 and X is 1 x 1, but X must have 3 rows");
-    assert_snapshot!(error("a.mtx --kernel warp"), @r#"error: no cpu kernel is named like "warp"; the choices are csr-simd, csr-wide, sell-8"#);
+    assert_snapshot!(error("a.mtx --kernel warp"), @r#"error: no cpu kernel is named like "warp"; the choices are csr-simd, csr-wide, sell-8, 2:4-narrow, 2:4-wide, bsr-4, bsr-8, bsr-16, bsr-32, bsr-64, bsr-general"#);
     assert_snapshot!(error("a.mtx --width 18446744073709551615"), @"error: a dense 3 x 18446744073709551615 matrix is too large");
     assert_snapshot!(error("a.mtx --width 100000000000000000"), @"error: could not allocate 2400000000000000000 bytes");
     assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), b"old");

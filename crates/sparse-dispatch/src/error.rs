@@ -34,6 +34,10 @@ pub enum Error {
     )]
     #[non_exhaustive]
     WorkspaceTooSmall { width: usize },
+    #[error(
+        "a matrix on the device can be planned only as it is; download it to convert or transpose it"
+    )]
+    NeedsHost,
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },

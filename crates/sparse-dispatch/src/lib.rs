@@ -23,6 +23,7 @@ mod error;
 mod matrix;
 mod options;
 mod plan;
+mod sampler;
 mod select;
 mod stats;
 mod target;
@@ -34,6 +35,7 @@ pub use error::{Error, Result};
 pub use matrix::IntoMatrix;
 pub use options::PlanOptions;
 pub use plan::Plan;
+pub use sampler::Sampler;
 pub use select::select;
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
@@ -42,7 +44,7 @@ pub use sparse_format::{
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
-pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer};
+pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer, DeviceTwoFour};
 pub use stats::Stats;
 pub use target::{Kernel, Target};
 pub use tile_layout::{

@@ -1,6 +1,6 @@
 //! What the planner knows of a matrix.
 
-use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, Matrix, Shape};
+use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, MAX_EXTENT, Matrix, Shape};
 
 /// A matrix's type, format and row lengths. With no rows or no entries, the statistics are all 0.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -143,7 +143,23 @@ fn is_two_four(pattern: &CsrPattern) -> bool {
         columns.windows(3).all(|three| three[0] / 4 != three[2] / 4)
     };
     shape.cols().is_multiple_of(4)
-        && nnz <= slots
+        && (nnz..=MAX_EXTENT as u64).contains(&slots)
         && 4 * nnz > 3 * slots
         && (0..shape.rows()).all(has_room)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DeviceInfo, PlanOptions, Target, select};
+
+    #[test]
+    fn a_format_whose_padding_would_pass_the_limit_is_not_chosen() {
+        let format_for = |half: usize| {
+            let rows = [(half, 30), (half, 31)].into_iter();
+            let stats = Stats::of_rows(Dtype::F64, Format::Csr, Shape::new(2 * half, 64), rows);
+            select(&stats, &Target::Cuda(DeviceInfo::h100()), &PlanOptions::new()).unwrap().format()
+        };
+        assert_eq!([30_000_000, 35_000_000].map(format_for), [Format::Sell, Format::Csr]);
+    }
 }

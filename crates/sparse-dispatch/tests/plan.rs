@@ -69,7 +69,7 @@ fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
 
 #[test]
 fn running_allocates_nothing() {
-    let (size, width) = (2000, 5);
+    let (size, width) = (2000, 21);
     let (x, mut y) = (vec![1.0; size * width], vec![0.0; size * width]);
     let x = DenseRef::new(&x, DenseLayout::row_major(size, width)).unwrap();
     let mut y = DenseMut::new(&mut y, DenseLayout::row_major(size, width)).unwrap();
@@ -79,7 +79,7 @@ fn running_allocates_nothing() {
         let plan = Plan::new(
             &Cpu::new().with_threads(1).unwrap(),
             diagonal,
-            PlanOptions::new().kernel(kernel),
+            PlanOptions::new().kernel(kernel).expected_width(width),
         );
         let plan = plan.unwrap();
         let mut workspace = plan.workspace(width).unwrap();

@@ -1,7 +1,7 @@
 //! What the planner chooses, and what it says.
 
 use insta::assert_snapshot;
-use sparse_dispatch::{Csr, DeviceInfo, Format, PlanOptions, Stats, Target, f16, select};
+use sparse_dispatch::{Bsr, Coo, Csr, DeviceInfo, Format, PlanOptions, Stats, Target, f16, select};
 
 fn stats(rows: usize, length: impl Fn(usize) -> u32) -> Stats {
     let (mut offsets, mut columns) = (vec![0], Vec::new());
@@ -57,7 +57,7 @@ fn a_request_is_met_or_refused() {
     let cpu = |options| says(&stats(1000, |_| 5), &Target::Cpu, options);
     assert_snapshot!(cpu(PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have chosen sell-8");
     assert_snapshot!(cpu(PlanOptions::new().kernel("WIDE")), @"csr (csr-wide): it was asked for; the planner would have chosen sell-8");
-    assert_snapshot!(cpu(PlanOptions::new().kernel("merge")), @r#"no cpu kernel is named like "merge"; the choices are csr-simd, csr-wide, sell-8"#);
+    assert_snapshot!(cpu(PlanOptions::new().kernel("merge")), @r#"no cpu kernel is named like "merge"; the choices are csr-simd, csr-wide, sell-8, 2:4-narrow, 2:4-wide, bsr-4, bsr-8, bsr-16, bsr-32, bsr-64, bsr-general"#);
     assert_snapshot!(cpu(PlanOptions::new().kernel("sell").format(Format::Csr)), @"none of the kernels asked for takes a csr matrix of f32");
 }
 
@@ -75,4 +75,27 @@ fn every_kernel_can_be_had_by_name() {
             assert_eq!(decision, serde_json::from_str(&json).unwrap());
         }
     }
+}
+
+#[test]
+fn a_two_four_matrix_is_recognised_and_routed_by_width() {
+    let a = Coo::from_triplets((512, 512), (0..1 << 17).map(|i| (i / 256, i % 256 * 2, f16::ONE)));
+    let stats = Stats::of(&a.unwrap().to_csr().unwrap().into());
+    let (h100, width) =
+        (Target::Cuda(DeviceInfo::h100()), |width| PlanOptions::new().expected_width(width));
+    assert_snapshot!(says(&stats, &Target::Cpu, width(1)), @"2:4 (2:4-narrow): X has at most 8 columns, too few to vectorise along, so the weights stream past it once");
+    assert_snapshot!(says(&stats, &Target::Cpu, width(256)), @"2:4 (2:4-wide): X has over 8 columns, so each weight scales whole vectors of a cached panel of it");
+    assert_snapshot!(says(&stats, &Target::Cpu, width(1).expected_runs(1)), @"csr (csr-simd): the matrix is 2:4, but 1 run would not repay a conversion");
+    assert_snapshot!(says(&stats, &h100, width(16)), @"2:4 (2:4-narrow): up to 16 columns, the time goes on reading the weights");
+    assert_snapshot!(says(&stats, &h100, width(8192)), @"2:4 (2:4-mma-128x64): sparse tensor cores suit a wide X, and larger tiles cannot fill 132 multiprocessors");
+}
+
+#[test]
+fn a_block_matrix_keeps_its_format_unless_another_is_asked_for() {
+    let a = Bsr::new((7, 7), 4, vec![0, 2, 3], vec![0, 1, 1], vec![1.0_f32; 48]).unwrap();
+    let stats = Stats::of(&a.into());
+    assert_eq!((stats.nnz(), stats.shortest_row(), stats.longest_row()), (37, 3, 7));
+    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new()), @"bsr:4 (bsr-4): it is unrolled for 4 x 4 blocks; X has at most 4 columns, so the blocks stream past it once");
+    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new().kernel("general")), @"bsr:4 (bsr-general): it was asked for; the planner would have chosen bsr-4");
+    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have kept bsr:4");
 }

@@ -36,13 +36,20 @@
 //! | `csr-warp` | 32 threads per row | many even rows of about 100 entries or more |
 //! | `csr-merge` | equal shares of entries and rows | skewed rows, empty rows, or a few long ones |
 //! | `sell-32` | a thread per row of sliced ELL | many even rows, and enough products to repay converting |
+//! | `2:4-narrow` | streams the weights once, splitting K | 2:4 against up to 16 columns |
+//! | `2:4-mma-*` | tiles on sparse tensor cores | 16-bit 2:4 against a wide X |
+//! | `2:4-fma` | tiles on CUDA cores | `f32` and `f64` 2:4 against a wide X |
+//! | `bsr-narrow-*` | streams the blocks once, on tensor cores | 16-bit blocks against a narrow X |
+//! | `bsr-grouped-*` | block rows that share tiles of X | blocks of 4 to 64 against a wide X |
+//! | `bsr-general` | CUDA cores | any block size, and `f64` |
 //!
 //! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their
 //! diagonals, as in a stencil, and a 16-bit one where their columns lie close together.
 //! Kernel names and device layouts may change between releases.
 //!
-//! Every kernel takes `f64`, `f32`, `f16` and `bf16`, and operands of any width, strides and
-//! alignment. Each column of a wide operand reads the matrix again.
+//! [`Kernel::supports`] says which formats and element types a kernel takes. Each takes operands of
+//! any width, strides and alignment, though the CSR and sliced-ELL kernels read the matrix again for
+//! each column. `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
 //!
 //! # Results
 //!
@@ -55,7 +62,8 @@
 //!
 //! Products are asynchronous. All safe work on one GPU goes to one stream, whichever handle or
 //! thread asks for it, so it runs in order. Uploads and downloads wait for that stream, and
-//! dropping device memory waits for the whole GPU.
+//! dropping device memory waits for the whole GPU. CUDA forbids that wait while a graph is being
+//! captured, so drop nothing then.
 //!
 //! To work on memory and streams of your own, view your pointers with `DenseRef::from_raw_parts`
 //! in `Cuda::space`, and call `DeviceMatrix::multiply_on` or `Cuda::with_stream`.

@@ -11,12 +11,13 @@ const EXAMPLES: &str = "\
 Examples:
   sparse multiply poisson3d:64 --repeat 1000 --check
   sparse multiply A.mtx.gz --x X.npy --out Y.npy
+  sparse multiply model.safetensors --tensor layers.0.mlp.up_proj.weight --width 16
   sparse multiply A.mtx --width 32 --dtype f32 --device cuda --json";
 
 #[derive(clap::Args)]
 #[command(after_help = format!("Generators: {}\n\n{EXAMPLES}", Generator::SYNTAX))]
 pub struct Arguments {
-    /// A .mtx, .mtx.gz or dense .npy file, or a generator such as poisson3d:64
+    /// A .mtx, .mtx.gz, .smtx, .safetensors or dense .npy file, or a generator such as poisson3d:64
     #[arg(value_name = "A")]
     pub matrix: OsString,
     /// The vector or matrix to multiply by [default: X[i, j] = 1 + ((i + j) mod 7) / 8]
@@ -28,6 +29,9 @@ pub struct Arguments {
     /// Write the result here
     #[arg(long, value_name = "Y.npy")]
     pub out: Option<PathBuf>,
+    /// Which tensor of a .safetensors file is A
+    #[arg(long, value_name = "NAME")]
+    pub tensor: Option<String>,
     /// Multiply by the transpose of A
     #[arg(long)]
     pub transpose: bool,

@@ -5,12 +5,13 @@ mod operand;
 mod report;
 
 use std::io::Write;
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
 use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{Backend, Cpu, Csr, DenseLayout, DenseMut, DenseRef, Element, Plan, Product};
+use sparse_dispatch::{
+    Backend, Cpu, DenseLayout, DenseMut, DenseRef, Element, Matrix, Plan, Product,
+};
 use sparse_io::Source;
 
 pub use self::arguments::Arguments;
@@ -37,6 +38,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 
 fn run_on(device: &impl Device, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let source = Source::new(&arguments.matrix)?;
+    let source = arguments.tensor.iter().fold(source, Source::with_tensor);
     let dtype = arguments.dtype.map_or_else(|| source.dtype(), Ok)?;
     with_element!(dtype, multiply(device, &source, arguments, out))
 }
@@ -48,7 +50,7 @@ fn multiply<T: Element, D: Device>(
     out: &mut dyn Write,
 ) -> Result<()> {
     let start = Instant::now();
-    let a = Arc::new(source.load::<T>()?);
+    let a = source.load_matrix::<T>()?;
     let read_seconds = start.elapsed().as_secs_f64();
     let shape = if arguments.transpose { a.shape().transposed() } else { a.shape() };
     let x = Operand::<T>::new(arguments, shape.cols())?;
@@ -57,7 +59,7 @@ fn multiply<T: Element, D: Device>(
         (device.upload(&x.values)?, device.zeros(element_count(y_layout)?)?);
 
     let start = Instant::now();
-    let plan = Plan::new(device, Arc::clone(&a), arguments.plan_options(width))?;
+    let plan = Plan::new(device, a.clone(), arguments.plan_options(width))?;
     device.synchronize()?;
     let plan_seconds = start.elapsed().as_secs_f64();
 
@@ -131,16 +133,16 @@ fn time(
 }
 
 fn check<T: Element>(
-    a: &Csr<T>,
+    a: &Matrix<T>,
     arguments: &Arguments,
     x: &Operand<T>,
     y: &[T],
     y_layout: DenseLayout,
 ) -> Result<Deviation> {
-    let transposed = arguments.transpose.then(|| a.transposed()).transpose()?;
+    let a = if arguments.transpose { a.transposed()?.to_csr()? } else { a.to_csr()? };
     let x = DenseRef::new(&x.values, x.layout)?;
     let mut unread = Cpu::new().zeros(y.len())?;
     let mut unread = DenseMut::new(&mut unread, y_layout)?;
-    let expected = Expected::new(transposed.as_ref().unwrap_or(a), &Product::new(&x, &mut unread))?;
+    let expected = Expected::new(&a, &Product::new(&x, &mut unread))?;
     Ok(expected.deviation(DenseRef::new(y, y_layout)?))
 }

@@ -97,17 +97,14 @@ impl<T: Stored> Packed<T> {
 /// The wide kernel is on a new 4 KiB page at every strip, which costs it about 5%.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages<E>(memory: &mut [E]) {
-    use std::ffi::{c_int, c_void};
-    unsafe extern "C" {
-        fn madvise(address: *mut c_void, len: usize, advice: c_int) -> c_int;
-    }
-    const MADV_HUGEPAGE: c_int = 14;
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
         // SAFETY: the range is within `memory`, and this advice leaves its contents alone.
-        unsafe { madvise(memory.as_mut_ptr().byte_add(skipped).cast(), len, MADV_HUGEPAGE) };
+        unsafe {
+            libc::madvise(memory.as_mut_ptr().byte_add(skipped).cast(), len, libc::MADV_HUGEPAGE)
+        };
     }
 }
 

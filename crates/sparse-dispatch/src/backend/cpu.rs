@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use sparse_cpu::{Cpu, CpuMatrix, Scratch};
-use sparse_format::{Csr, Element, Matrix, Product};
+use sparse_cpu::{Cpu, CpuMatrix, CpuSampler, Scratch};
+use sparse_format::{Csr, Element, Matrix, Product, Sample};
 use tile_layout::{AsDense, DenseRef, Host};
 
-use super::{Backend, Engine, Gather, Prepared};
+use super::{Backend, Engine, Gather, Prepared, PreparedSampler};
 use crate::target::Entry;
 use crate::{Error, Kernel, Result, Target};
 
@@ -48,6 +48,7 @@ fn own(kernel: Kernel) -> sparse_cpu::Kernel {
 impl Engine<Host> for Cpu {
     type Scratch = Scratch;
     type Prepared<T: Element> = CpuMatrix<T>;
+    type Sampler<T: Element> = CpuSampler<T>;
     type Gather<T: Element> = CpuGather<T>;
 
     fn prepare<T: Element>(
@@ -62,6 +63,10 @@ impl Engine<Host> for Cpu {
             Some(exact) => matrix.masked_by(exact)?,
             None => matrix,
         })
+    }
+
+    fn prepare_sampler<T: Element>(&self, matrix: &Matrix<T>) -> Result<CpuSampler<T>> {
+        Ok(CpuSampler::new(self, matrix)?)
     }
 
     fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<CpuGather<T>> {
@@ -112,5 +117,19 @@ impl<T: Element> Prepared<T, Host, Scratch> for CpuMatrix<T> {
 
     fn set_values(&mut self, values: DenseRef<'_, T, Host>) -> Result<bool> {
         Ok(self.set_values(&values)?)
+    }
+}
+
+impl<T: Element> PreparedSampler<T, Host, Scratch> for CpuSampler<T> {
+    fn scratch(&self, width: usize) -> Result<Scratch> {
+        Ok(self.scratch(width)?)
+    }
+
+    fn fits(&self, scratch: &Scratch, width: usize) -> bool {
+        self.fits(scratch, width)
+    }
+
+    fn sample(&self, sample: Sample<'_, T, Host>, scratch: &mut Scratch) -> Result<()> {
+        Ok(self.sample(sample, scratch)?)
     }
 }

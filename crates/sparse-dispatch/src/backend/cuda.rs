@@ -1,15 +1,14 @@
 //! A CUDA device as a back end.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Matrix, Product};
-use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceMatrix, Scratch};
+use sparse_format::{Csr, Element, Matrix, Product, Sample};
+use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceMatrix, DeviceSampler, Scratch};
 use tile_layout::{AsDense, DenseRef};
 
-use super::{Backend, Engine, Gather, Prepared};
+use super::{Backend, Engine, Gather, Prepared, PreparedSampler};
 use crate::target::Entry;
-use crate::{Kernel, Plan, Result, Target, Workspace};
+use crate::{Kernel, Result, Target};
 
 impl Backend for Cuda {
     type Space = Device;
@@ -36,7 +35,7 @@ impl Backend for Cuda {
     }
 }
 
-fn own(kernel: Kernel) -> sparse_kernels::Kernel {
+pub(crate) fn own(kernel: Kernel) -> sparse_kernels::Kernel {
     let Entry::Cuda(kernel) = kernel.0 else {
         unreachable!("selection used this back end's target")
     };
@@ -46,6 +45,7 @@ fn own(kernel: Kernel) -> sparse_kernels::Kernel {
 impl Engine<Device> for Cuda {
     type Scratch = Scratch;
     type Prepared<T: Element> = DeviceMatrix<T>;
+    type Sampler<T: Element> = DeviceSampler<T>;
     type Gather<T: Element> = CudaGather<T>;
 
     fn prepare<T: Element>(
@@ -60,6 +60,10 @@ impl Engine<Device> for Cuda {
             Some(exact) => matrix.masked_by(&exact)?,
             None => matrix,
         })
+    }
+
+    fn prepare_sampler<T: Element>(&self, matrix: &Matrix<T>) -> Result<DeviceSampler<T>> {
+        Ok(DeviceSampler::new(self, matrix)?)
     }
 
     fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<CudaGather<T>> {
@@ -115,27 +119,16 @@ impl<T: Element> Prepared<T, Device, Scratch> for DeviceMatrix<T> {
     }
 }
 
-#[allow(unsafe_code)]
-impl<T: Element> Plan<T, Cuda> {
-    /// [`multiply_with`](Self::multiply_with) on a `CUstream` that other code owns.
-    ///
-    /// For device pointers that other code owns, make the operands with
-    /// [`DenseRef::from_raw_parts`](crate::DenseRef::from_raw_parts) and [`Cuda::space`].
-    ///
-    /// # Safety
-    /// `stream` belongs to this device's primary context. The operands are ready on it, and they,
-    /// the workspace and the plan are left alone until it has finished the product.
-    ///
-    /// # Errors
-    /// As `multiply_with`.
-    pub unsafe fn multiply_on(
-        &self,
-        stream: *mut c_void,
-        product: Product<'_, T, Device>,
-        workspace: &mut Workspace<Cuda>,
-    ) -> Result<()> {
-        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
-        // SAFETY: our caller makes the same promises.
-        Ok(unsafe { matrix.multiply_on(stream, own(kernel), product, scratch) }?)
+impl<T: Element> PreparedSampler<T, Device, Scratch> for DeviceSampler<T> {
+    fn scratch(&self, width: usize) -> Result<Scratch> {
+        Ok(self.scratch(width)?)
+    }
+
+    fn fits(&self, scratch: &Scratch, width: usize) -> bool {
+        self.fits(scratch, width)
+    }
+
+    fn sample(&self, sample: Sample<'_, T, Device>, scratch: &mut Scratch) -> Result<()> {
+        Ok(self.sample(sample, scratch)?)
     }
 }

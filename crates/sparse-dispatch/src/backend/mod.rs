@@ -2,12 +2,12 @@
 
 mod cpu;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Matrix, Product};
+use sparse_format::{Csr, Element, Matrix, Product, Sample};
 use tile_layout::{AsDenseMut, DenseRef, Space};
 
 use crate::{Kernel, Result, Target};
@@ -73,6 +73,7 @@ pub trait Backend: Engine<Self::Space> + Clone + Debug + Send + Sync + 'static {
 pub trait Engine<S> {
     type Scratch: Send;
     type Prepared<T: Element>: Prepared<T, S, Self::Scratch>;
+    type Sampler<T: Element>: PreparedSampler<T, S, Self::Scratch>;
     type Gather<T: Element>: Gather<T, S>;
 
     /// `kernels` are the target's. `exact` is the matrix without its fill, if it has any.
@@ -82,6 +83,8 @@ pub trait Engine<S> {
         exact: Option<Arc<Csr<T>>>,
         kernels: &[Kernel],
     ) -> Result<Self::Prepared<T>>;
+
+    fn prepare_sampler<T: Element>(&self, matrix: &Matrix<T>) -> Result<Self::Sampler<T>>;
 
     fn prepare_gather<T: Element>(&self, order: Vec<u32>) -> Result<Self::Gather<T>>;
 
@@ -106,6 +109,15 @@ pub trait Prepared<T: Element, S, Scratch>: Send + Sync + 'static {
 
     /// Returns false if it must be prepared anew instead.
     fn set_values(&mut self, values: DenseRef<'_, T, S>) -> Result<bool>;
+}
+
+/// A pattern that is ready for sampled products.
+pub trait PreparedSampler<T: Element, S, Scratch>: Send + Sync + 'static {
+    fn scratch(&self, width: usize) -> Result<Scratch>;
+
+    fn fits(&self, scratch: &Scratch, width: usize) -> bool;
+
+    fn sample(&self, sample: Sample<'_, T, S>, scratch: &mut Scratch) -> Result<()>;
 }
 
 /// Takes `vector[order[i]]` for each `i`, or zero where that is past its end.

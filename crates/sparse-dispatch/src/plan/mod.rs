@@ -1,12 +1,14 @@
 //! A matrix that has been analysed and converted once, to be multiplied many times.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod routes;
 mod values;
 
-use sparse_format::{Element, Format, Matrix, Product, Shape};
+use sparse_format::{Element, Matrix, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
-pub(crate) use self::routes::Routes;
+use self::routes::Routes;
 use self::values::Origin;
 use crate::backend::Prepared;
 use crate::select::{Operand, is_structured};
@@ -39,8 +41,8 @@ impl<T: Element, B: Backend> Plan<T, B> {
         let given = matrix.into_matrix()?;
         let matrix = oriented(&given, &options)?;
         let routes = Routes::select(&Stats::of(&matrix), &backend.target(), &options)?;
-        let prepared = prepare(backend, &matrix, &routes)?;
-        let origin = Origin::new(given, &routes, &options);
+        let (prepared, has_fill) = prepare(backend, &matrix, &routes)?;
+        let origin = Origin::new(given, has_fill, &routes, &options);
         Self::assemble(backend, options, matrix.shape(), routes, prepared, origin)
     }
 
@@ -148,6 +150,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
 
     /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it.
     ///
+    /// Freeing device memory, on any thread, invalidates a capture in progress. So meanwhile drop no
+    /// buffer or plan, and make no plain call that outgrows its workspace.
+    ///
     /// # Errors
     /// Also if the workspace is too small.
     pub fn multiply_with(
@@ -159,7 +164,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
         matrix.multiply(kernel, product, scratch)
     }
 
-    pub(crate) fn route_with<'a>(
+    fn route_with<'a>(
         &self,
         product: &Product<'_, T, B::Space>,
         workspace: &'a mut Workspace<B>,
@@ -182,17 +187,21 @@ fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> Result<Matr
     Ok(if options.transpose { given.transposed()? } else { given.clone() })
 }
 
+/// The matrix in each of the routes' formats, and whether any of them had to add zeros.
 fn prepare<T: Element, B: Backend>(
     backend: &B,
     matrix: &Matrix<T>,
     routes: &Routes,
-) -> Result<Vec<B::Prepared<T>>> {
-    let prepare = |(format, kernels): &(Format, Vec<Kernel>)| {
+) -> Result<(Vec<B::Prepared<T>>, bool)> {
+    let (mut prepared, mut any_fill) = (Vec::new(), false);
+    for (format, kernels) in routes.formats() {
         let converted = matrix.convert(*format)?;
         let has_fill = is_structured(*format) && converted.nnz() > matrix.nnz();
-        backend.prepare(&converted, has_fill.then(|| matrix.to_csr()).transpose()?, kernels)
-    };
-    routes.formats().iter().map(prepare).collect()
+        let exact = has_fill.then(|| matrix.to_csr()).transpose()?;
+        prepared.push(backend.prepare(&converted, exact, kernels)?);
+        any_fill |= has_fill;
+    }
+    Ok((prepared, any_fill))
 }
 
 impl<T: Element, B: Backend> std::fmt::Debug for Plan<T, B> {

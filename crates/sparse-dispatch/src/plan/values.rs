@@ -12,23 +12,30 @@ use crate::{Backend, PlanOptions, Result};
 pub(super) enum Origin<T: Element, B: Backend> {
     /// The kernels take this many in the caller's order, so the host's copy need not be kept.
     Direct { count: usize },
-    /// They were converted from this matrix. The gather is made when it is first needed.
-    Converted { given: Matrix<T>, gather: Option<B::Gather<T>> },
+    /// They are this matrix's, moved into this format. The gather is made when it is first needed.
+    Reordered { given: Matrix<T>, format: Format, gather: Option<B::Gather<T>> },
+    /// The layout depends on them, so this matrix is converted again.
+    Converted { given: Matrix<T> },
 }
 
 impl<T: Element, B: Backend> Origin<T, B> {
-    pub fn new(given: Matrix<T>, routes: &Routes, options: &PlanOptions) -> Self {
-        if !options.transpose && structured_format(routes) == Some(given.format()) {
-            Self::Direct { count: given.values().len() }
-        } else {
-            Self::Converted { given, gather: None }
+    pub fn new(given: Matrix<T>, has_fill: bool, routes: &Routes, options: &PlanOptions) -> Self {
+        match *routes.formats() {
+            [(format, _)] if is_structured(format) && !has_fill => {
+                if format == given.format() && !options.transpose {
+                    Self::Direct { count: given.values().len() }
+                } else {
+                    Self::Reordered { given, format, gather: None }
+                }
+            }
+            _ => Self::Converted { given },
         }
     }
 
     fn count(&self) -> usize {
         match self {
             Self::Direct { count } => *count,
-            Self::Converted { given, .. } => given.values().len(),
+            Self::Reordered { given, .. } | Self::Converted { given } => given.values().len(),
         }
     }
 }
@@ -38,7 +45,8 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// `values` lie on the back end, in the order of [`Matrix::values`] for the matrix as it was
     /// given, before any transposition. A block or 2:4 plan without fill repacks them there. Any
-    /// other plan converts the matrix again, on the host.
+    /// other plan converts the matrix again on the host, into new memory, so a CUDA graph that
+    /// captured it must be captured again.
     ///
     /// # Errors
     /// If `values` is not a contiguous vector of the right length, or memory runs out. The plan is
@@ -46,35 +54,29 @@ impl<T: Element, B: Backend> Plan<T, B> {
     pub fn set_values(&mut self, values: &(impl AsDense<T, B::Space> + ?Sized)) -> Result<()> {
         let values = values.as_dense();
         OperandError::check_vector("values", self.origin.count(), values.layout())?;
-        let Origin::Converted { given, gather } = &mut self.origin else {
-            let replaced = self.prepared[0].set_values(values)?;
-            assert!(replaced, "the kernels of a structured format take new values");
-            return Ok(());
+        let values = match &mut self.origin {
+            Origin::Direct { .. } => values,
+            Origin::Reordered { gather: Some(gather), .. } => gather.apply(values)?,
+            Origin::Reordered { given, format, gather } => {
+                let order = order(given, *format, &self.options)?;
+                gather.insert(self.backend.prepare_gather(order)?).apply(values)?
+            }
+            Origin::Converted { given } => {
+                let changed = given.with_values(self.backend.to_host(values)?)?;
+                let matrix = oriented(&changed, &self.options)?;
+                (self.prepared, _) = prepare(&self.backend, &matrix, &self.routes)?;
+                *given = changed;
+                return Ok(());
+            }
         };
-        if let (None, Some(format)) = (&gather, structured_format(&self.routes)) {
-            *gather = Some(self.backend.prepare_gather(order(given, format, &self.options)?)?);
-        }
-        if let Some(gather) = gather
-            && self.prepared[0].set_values(gather.apply(values)?)?
-        {
-            return Ok(());
-        }
-        let changed = given.with_values(self.backend.to_host(values)?)?;
-        self.prepared = prepare(&self.backend, &oriented(&changed, &self.options)?, &self.routes)?;
-        *given = changed;
+        let replaced = self.prepared[0].set_values(values)?;
+        assert!(replaced, "the kernels of a structured format take new values");
         Ok(())
     }
 }
 
-fn structured_format(routes: &Routes) -> Option<Format> {
-    match routes.formats() {
-        [(format, _)] if is_structured(*format) => Some(*format),
-        _ => None,
-    }
-}
-
 /// Which given value each converted one is, found by converting a matrix that numbers its own.
-/// Fill, which converts as 0, comes out as an index past the end.
+/// The parts of edge blocks outside the matrix convert as 0, and so come out as past the end.
 fn order<T: Element>(given: &Matrix<T>, format: Format, options: &PlanOptions) -> Result<Vec<u32>> {
     let numbers = (1..=given.values().len() as u32).map(f32::from_bits).collect();
     let converted = oriented(&given.with_values(numbers)?, options)?.convert(format)?;

@@ -2,6 +2,7 @@
 //!
 //! These thresholds come from counting bytes and threads, not from timing a card.
 
+use sparse_format::MAX_EXTENT;
 use sparse_kernels::DeviceInfo;
 
 use super::{Preference, Workload, describe_runs};
@@ -26,11 +27,12 @@ pub(super) fn preferences(workload: &Workload<'_>, device: &DeviceInfo) -> Vec<P
         lanes *= 2;
     }
     let is_even = stats.variation() <= 0.5 && (longest <= WARP || stats.skew() <= 4.0);
+    let fits_sell = rows.next_multiple_of(WARP).saturating_mul(longest) <= MAX_EXTENT;
     let repays_sell = options.columns().is_none_or(|columns| columns >= RUNS_TO_REPAY_SELL);
 
     let mut best_first = Vec::new();
     let mut prefer = |kernel, reason| best_first.push(Preference { kernel, reason });
-    if is_even && repays_sell && rows >= threads_to_fill {
+    if is_even && fits_sell && repays_sell && rows >= threads_to_fill {
         let lengths = format!("rows are even (mean {mean:.1}, longest {longest})");
         prefer(
             "sell-32",

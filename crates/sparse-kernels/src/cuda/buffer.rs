@@ -4,10 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use cust::sys::{self, CUresult};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
 use super::context::Context;
+use super::driver::{self, Status};
 use super::error::check;
 use super::{Cuda, CudaError, Device, Result};
 
@@ -17,7 +17,7 @@ use super::{Cuda, CudaError, Device, Result};
 /// Dropping it waits for the GPU, so keep buffers between products.
 pub struct DeviceBuffer<T> {
     context: Arc<Context>,
-    address: sys::CUdeviceptr,
+    address: driver::CUdeviceptr,
     len: usize,
     element: PhantomData<T>,
 }
@@ -35,8 +35,8 @@ impl<T> DeviceBuffer<T> {
         let mut address = 0;
         if bytes > 0 {
             // SAFETY: the driver writes only `address`.
-            match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => return Err(out_of_memory),
+            match unsafe { driver::cuMemAlloc_v2(&mut address, bytes) } {
+                Status::OUT_OF_MEMORY => return Err(out_of_memory),
                 status => check(status, format_args!("allocate {bytes} bytes"))?,
             }
         }
@@ -57,7 +57,7 @@ impl<T> DeviceBuffer<T> {
         self.len * size_of::<T>()
     }
 
-    pub(crate) fn address(&self) -> sys::CUdeviceptr {
+    pub(crate) fn address(&self) -> driver::CUdeviceptr {
         self.address
     }
 
@@ -85,11 +85,10 @@ impl<T> AsDenseMut<T, Device> for DeviceBuffer<T> {
 
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
-        if self.address != 0 {
-            // A launch outlives its borrows, and the driver does not promise that freeing waits.
-            self.context.drain();
+        // A launch outlives its borrows, and the driver does not promise that freeing waits.
+        if self.address != 0 && self.context.drain() {
             // SAFETY: `allocate` made this allocation, and no work on it is left.
-            unsafe { sys::cuMemFree_v2(self.address) };
+            unsafe { driver::cuMemFree_v2(self.address) };
         }
     }
 }

@@ -6,8 +6,7 @@ use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use cust::sys::{self, CUdevice_attribute, CUresult};
-
+use super::driver::{self, CUdevice_attribute, Status};
 use super::error::{check, describe};
 use super::launch::Family;
 use super::{CudaError, Device, Result};
@@ -18,10 +17,10 @@ use crate::DeviceInfo;
 pub(crate) struct Context {
     pub device: Device,
     pub info: DeviceInfo,
-    pub stream: sys::CUstream,
-    raw_device: sys::CUdevice,
-    raw: sys::CUcontext,
-    modules: Mutex<BTreeMap<&'static str, sys::CUmodule>>,
+    pub stream: driver::CUstream,
+    raw_device: driver::CUdevice,
+    raw: driver::CUcontext,
+    modules: Mutex<BTreeMap<&'static str, driver::CUmodule>>,
 }
 
 // SAFETY: the driver lets any thread use its handles, and they do not change after `create`.
@@ -49,36 +48,36 @@ impl Context {
         }
         let (mut raw_device, mut raw) = (0, null_mut());
         // SAFETY: the driver writes only `raw_device`.
-        check(unsafe { sys::cuDeviceGet(&mut raw_device, ordinal as i32) }, "open the device")?;
+        check(unsafe { driver::cuDeviceGet(&mut raw_device, ordinal as i32) }, "open the device")?;
         let info = read_info(raw_device)?;
         // SAFETY: the driver writes only `raw`. `drop` releases the context.
-        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw, raw_device) }, "open the context")?;
+        let status = unsafe { driver::cuDevicePrimaryCtxRetain(&mut raw, raw_device) };
+        check(status, "open the context")?;
         let (device, modules) = (Device { ordinal }, Mutex::default());
         let mut context = Self { device, info, stream: null_mut(), raw_device, raw, modules };
         context.make_current()?;
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = driver::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the driver writes only the stream. `drop` destroys it.
-        check(unsafe { sys::cuStreamCreate(&mut context.stream, flags) }, "create a stream")?;
+        check(unsafe { driver::cuStreamCreate(&mut context.stream, flags) }, "create a stream")?;
         Ok(context)
     }
 
     /// Must precede each use of the driver, since the caller may be on a new thread.
     pub fn make_current(&self) -> Result<()> {
         // SAFETY: `create` retained the context, and only `drop` releases it.
-        check(unsafe { sys::cuCtxSetCurrent(self.raw) }, "make the context current")
+        check(unsafe { driver::cuCtxSetCurrent(self.raw) }, "make the context current")
     }
 
     /// Waits for every stream, the caller's own included, so that anything can then be freed.
-    /// A failure means that the context is lost and runs nothing, so freeing is still safe.
-    pub fn drain(&self) {
-        if self.make_current().is_ok() {
-            // SAFETY: takes no arguments.
-            unsafe { sys::cuCtxSynchronize() };
-        }
+    /// It fails if the context is lost or a graph is being captured, and nothing can be freed then.
+    #[must_use]
+    pub fn drain(&self) -> bool {
+        // SAFETY: takes no arguments.
+        self.make_current().is_ok() && unsafe { driver::cuCtxSynchronize() } == Status::SUCCESS
     }
 
     /// Finds an entry point, loading its family on first use. It lives as long as `self`.
-    pub fn function(&self, family: &Family, name: &str) -> Result<sys::CUfunction> {
+    pub fn function(&self, family: &Family, name: &str) -> Result<driver::CUfunction> {
         self.make_current()?;
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         let module = match modules.entry(family.name) {
@@ -88,16 +87,17 @@ impl Context {
         let c_name = CString::new(name).expect("the catalogue's names hold no NUL");
         let mut function = null_mut();
         // SAFETY: the module stays loaded until `drop`, and the driver writes only `function`.
-        let status = unsafe { sys::cuModuleGetFunction(&mut function, module, c_name.as_ptr()) };
+        let status = unsafe { driver::cuModuleGetFunction(&mut function, module, c_name.as_ptr()) };
         check(status, format_args!("find the kernel {name}"))?;
         Ok(function)
     }
 
-    fn load(&self, family: &Family) -> Result<sys::CUmodule> {
+    fn load(&self, family: &Family) -> Result<driver::CUmodule> {
         let mut module = null_mut();
         // SAFETY: the build script made the image with nvcc, and the driver writes only `module`.
-        let status = unsafe { sys::cuModuleLoadData(&mut module, family.image.0.as_ptr().cast()) };
-        if status == CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU {
+        let status =
+            unsafe { driver::cuModuleLoadData(&mut module, family.image.0.as_ptr().cast()) };
+        if status == Status::NO_BINARY_FOR_GPU {
             let (major, minor) = self.info.compute_capability;
             return Err(CudaError::UnsupportedDevice {
                 name: self.info.name.clone(),
@@ -112,45 +112,46 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        self.drain();
+        let is_idle = self.drain();
         let modules = self.modules.get_mut().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: every user of these handles held an `Arc` of `self`, and their work has drained.
+        // SAFETY: every user of these handles held an `Arc` of `self`. No module goes while work
+        // may be left, and the driver keeps a stream until its work has ended.
         unsafe {
-            for &module in modules.values() {
-                sys::cuModuleUnload(module);
+            for &module in modules.values().filter(|_| is_idle) {
+                driver::cuModuleUnload(module);
             }
             if !self.stream.is_null() {
-                sys::cuStreamDestroy_v2(self.stream);
+                driver::cuStreamDestroy_v2(self.stream);
             }
-            sys::cuDevicePrimaryCtxRelease_v2(self.raw_device);
+            driver::cuDevicePrimaryCtxRelease_v2(self.raw_device);
         }
     }
 }
 
 pub(crate) fn device_count() -> Result<usize> {
     // SAFETY: may be called any number of times, from any thread.
-    match unsafe { sys::cuInit(0) } {
-        CUresult::CUDA_SUCCESS => {}
-        CUresult::CUDA_ERROR_NO_DEVICE => return Ok(0),
+    match unsafe { driver::cuInit(0) } {
+        Status::SUCCESS => {}
+        Status::NO_DEVICE => return Ok(0),
         status => return Err(CudaError::NoDriver { reason: describe(status) }),
     }
     let mut count = 0;
     // SAFETY: the driver writes only `count`.
-    check(unsafe { sys::cuDeviceGetCount(&mut count) }, "count the devices")?;
+    check(unsafe { driver::cuDeviceGetCount(&mut count) }, "count the devices")?;
     Ok(count as usize)
 }
 
-fn read_info(device: sys::CUdevice) -> Result<DeviceInfo> {
+fn read_info(device: driver::CUdevice) -> Result<DeviceInfo> {
     use CUdevice_attribute::*;
 
     let mut name = [0u8; 256];
     // SAFETY: the driver writes at most the length it is given.
-    let status = unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
+    let status = unsafe { driver::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
     check(status, "read the device's name")?;
     let read = |attribute| {
         let mut value = 0;
         // SAFETY: the driver writes only `value`.
-        let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) };
+        let status = unsafe { driver::cuDeviceGetAttribute(&mut value, attribute, device) };
         check(status, format_args!("read {attribute:?}")).map(|()| value as u32)
     };
     Ok(DeviceInfo {

@@ -2,8 +2,9 @@
 
 use std::ffi::CStr;
 
-use cust::sys::{self, CUresult};
 use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
+
+use super::driver::{self, Status};
 
 /// Why CUDA work failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,18 +62,18 @@ pub enum CudaError {
 
 /// Turns a driver status into a result. `operation` completes "could not", and is only formatted
 /// on failure, so success allocates nothing.
-pub(crate) fn check(status: CUresult, operation: impl std::fmt::Display) -> super::Result<()> {
-    if status == CUresult::CUDA_SUCCESS {
+pub(crate) fn check(status: Status, operation: impl std::fmt::Display) -> super::Result<()> {
+    if status == Status::SUCCESS {
         return Ok(());
     }
     let (operation, reason) = (operation.to_string(), describe(status));
-    Err(CudaError::Driver { operation, code: status as u32, reason })
+    Err(CudaError::Driver { operation, code: status.0, reason })
 }
 
-pub(crate) fn describe(status: CUresult) -> String {
+pub(crate) fn describe(status: Status) -> String {
     let mut text = std::ptr::null();
     // SAFETY: the driver takes any status, and writes only `text`.
-    unsafe { sys::cuGetErrorString(status, &mut text) };
+    unsafe { driver::cuGetErrorString(status, &mut text) };
     if text.is_null() {
         return "unknown error".into();
     }

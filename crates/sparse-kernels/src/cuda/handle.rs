@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use cust::sys;
 use sparse_format::OperandError;
 use tile_layout::{AsDense, Space};
 
 use super::context::{self, Context};
+use super::driver;
 use super::error::check;
 use super::{CudaError, DeviceBuffer, Result};
 use crate::DeviceInfo;
@@ -37,7 +37,7 @@ impl Device {
 #[derive(Clone, Debug)]
 pub struct Cuda {
     pub(crate) context: Arc<Context>,
-    stream: sys::CUstream,
+    stream: driver::CUstream,
 }
 
 // SAFETY: the driver lets any thread use a stream.
@@ -108,8 +108,9 @@ impl Cuda {
         if bytes > 0 {
             self.clear_from(&buffer, bytes)?;
             // SAFETY: the buffer is at least as long as `data`, which outlives the wait below.
-            let status =
-                unsafe { sys::cuMemcpyHtoDAsync_v2(buffer.address(), source, bytes, self.stream) };
+            let status = unsafe {
+                driver::cuMemcpyHtoDAsync_v2(buffer.address(), source, bytes, self.stream)
+            };
             check(status, "copy to the device")?;
             self.synchronize()?;
         }
@@ -133,7 +134,7 @@ impl Cuda {
         }
         let (address, bytes) = (buffer.address() + first_byte as u64, buffer.bytes() - first_byte);
         // SAFETY: these bytes lie in the buffer, which waits for the GPU before it is freed.
-        check(unsafe { sys::cuMemsetD8Async(address, 0, bytes, self.stream) }, "zero a buffer")
+        check(unsafe { driver::cuMemsetD8Async(address, 0, bytes, self.stream) }, "zero a buffer")
     }
 
     /// Waits for earlier work, and copies a buffer to the host.
@@ -153,7 +154,7 @@ impl Cuda {
             // SAFETY: `data` is as long as the buffer, and is not touched before the wait below.
             let status = unsafe {
                 let target = data.as_mut_ptr().cast();
-                sys::cuMemcpyDtoHAsync_v2(target, buffer.as_ptr() as u64, bytes, self.stream)
+                driver::cuMemcpyDtoHAsync_v2(target, buffer.as_ptr() as u64, bytes, self.stream)
             };
             check(status, "copy to the host")?;
         }
@@ -168,6 +169,6 @@ impl Cuda {
     pub fn synchronize(&self) -> Result<()> {
         self.context.make_current()?;
         // SAFETY: the stream is the context's, or the caller of `with_stream` keeps it alive.
-        check(unsafe { sys::cuStreamSynchronize(self.stream) }, "finish the device's work")
+        check(unsafe { driver::cuStreamSynchronize(self.stream) }, "finish the device's work")
     }
 }

@@ -4,10 +4,10 @@ use std::ffi::c_void;
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
-use cust::sys;
 use sparse_format::Dtype;
 
 use super::context::Context;
+use super::driver;
 use super::error::check;
 use super::{Cuda, Result};
 
@@ -45,7 +45,7 @@ pub(crate) use family;
 #[derive(Debug)]
 pub(crate) struct EntryPoint {
     name: String,
-    function: sys::CUfunction,
+    function: driver::CUfunction,
     threads: u32,
     shared_bytes: u32,
     /// Keeps the function's module loaded.
@@ -73,10 +73,11 @@ impl EntryPoint {
 
     /// Gives each block this much dynamic shared memory, opting in to more than 48 KiB.
     pub fn with_shared_memory(self, shared_bytes: u32) -> Result<Self> {
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let limit = driver::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         self.context.make_current()?;
         // SAFETY: the function's module is loaded.
-        let status = unsafe { sys::cuFuncSetAttribute(self.function, limit, shared_bytes as i32) };
+        let status =
+            unsafe { driver::cuFuncSetAttribute(self.function, limit, shared_bytes as i32) };
         check(status, format_args!("give {} {shared_bytes} bytes of shared memory", self.name))?;
         Ok(Self { shared_bytes, ..self })
     }
@@ -86,7 +87,7 @@ impl EntryPoint {
     /// argument, and `args` and `grid` must meet the contract that opens the kernel's file.
     pub unsafe fn launch<Args>(
         &self,
-        stream: sys::CUstream,
+        stream: driver::CUstream,
         grid: [u32; 2],
         mut args: Args,
     ) -> Result<()> {
@@ -103,7 +104,7 @@ impl EntryPoint {
         let ([x, y], extra) = (grid, extra.as_mut_ptr());
         // SAFETY: the caller vouches for the launch, and the driver copies `args` before returning.
         let status = unsafe {
-            sys::cuLaunchKernel(
+            driver::cuLaunchKernel(
                 *function,
                 x,
                 y,

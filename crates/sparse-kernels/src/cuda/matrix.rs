@@ -145,7 +145,8 @@ impl<T: Element> DeviceMatrix<T> {
     ///
     /// # Safety
     /// `stream` must be a `CUstream` of this GPU's primary context. The caller must order the
-    /// product against all work in other streams on X, Y or `scratch`, which includes
+    /// product against all work in other streams on the matrix, the operands or `scratch`. That
+    /// includes the packing that making the matrix or [`set_values`](Self::set_values) leaves queued,
     /// [`Cuda::zeros`] and [`Cuda::download`]. A graph that captures the product must not run after
     /// the matrix, the operands or the scratch are dropped.
     ///

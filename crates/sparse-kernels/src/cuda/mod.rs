@@ -2,6 +2,7 @@
 
 mod buffer;
 mod context;
+mod driver;
 mod error;
 mod handle;
 pub(crate) mod launch;

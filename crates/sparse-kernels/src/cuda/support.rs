@@ -1,9 +1,9 @@
 //! The host side of `support.cu`.
 
-use cust::sys::{self, CUdeviceptr, CUstream};
 use sparse_format::{Element, OperandError};
 use tile_layout::{AsDense, DenseRef};
 
+use super::driver::{self, CUdeviceptr, CUstream};
 use super::error::check;
 use super::launch::{EntryPoint, Family, family};
 use super::{Cuda, Device, DeviceBuffer, Result};
@@ -64,7 +64,7 @@ impl NonFiniteFinder {
         let down = outer.clamp(1, MAX_BLOCKS / across);
         // SAFETY: the arguments name only elements of `x`, and the caller vouches for the rest.
         unsafe {
-            check(sys::cuMemsetD8Async(flag, 0, size_of::<u32>(), stream), "clear a flag")?;
+            check(driver::cuMemsetD8Async(flag, 0, size_of::<u32>(), stream), "clear a flag")?;
             self.0.launch(stream, [across as u32, down as u32], args)
         }
     }

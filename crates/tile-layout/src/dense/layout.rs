@@ -38,56 +38,67 @@ pub struct DenseLayout {
 
 impl DenseLayout {
     /// One contiguous column.
+    #[inline]
     pub fn vector(len: usize) -> Self {
         Self::row_major(len, 1)
     }
 
     /// Rows back to back, as in C and NumPy.
+    #[inline]
     pub fn row_major(rows: usize, cols: usize) -> Self {
         Self::strided(rows, cols, cols, 1)
     }
 
     /// Columns back to back, as in Fortran.
+    #[inline]
     pub fn col_major(rows: usize, cols: usize) -> Self {
         Self::strided(rows, cols, 1, rows)
     }
 
     /// Any strides. A zero stride repeats an element, which only a read-only view may do.
+    #[inline]
     pub fn strided(rows: usize, cols: usize, row_stride: usize, col_stride: usize) -> Self {
         Self { rows, cols, row_stride, col_stride }
     }
 
     /// The number of rows.
+    #[inline]
     pub fn rows(self) -> usize {
         self.rows
     }
 
     /// The number of columns.
+    #[inline]
     pub fn cols(self) -> usize {
         self.cols
     }
 
     /// The distance from one row to the next.
+    #[inline]
     pub fn row_stride(self) -> usize {
         self.row_stride
     }
 
     /// The distance from one column to the next.
+    #[inline]
     pub fn col_stride(self) -> usize {
         self.col_stride
     }
 
     /// Whether there are no elements.
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.rows == 0 || self.cols == 0
     }
 
     /// The same elements with rows and columns exchanged.
+    #[inline]
     pub fn transposed(self) -> Self {
         Self::strided(self.cols, self.rows, self.col_stride, self.row_stride)
     }
 
     /// Whether the elements of each column are adjacent.
+    #[inline]
     pub fn has_contiguous_columns(self) -> bool {
         self.rows <= 1 || self.row_stride == 1
     }

@@ -1,0 +1,63 @@
+//! What only a plan on a GPU can do.
+
+use std::ffi::c_void;
+
+use sparse_format::{Element, Format, Product};
+use sparse_kernels::{Cuda, Device, DeviceMatrix, DeviceTwoFour};
+
+use super::{Origin, Plan, Routes};
+use crate::backend::cuda::own;
+use crate::{Backend, Error, PlanOptions, Result, Stats, Workspace};
+
+impl<T: Element> Plan<T, Cuda> {
+    /// Plans weights that [`Cuda::prune_two_four`] left on the device, without a copy to the host.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new), and if `options` ask for another format or the transpose.
+    pub fn from_device(
+        cuda: &Cuda,
+        matrix: &DeviceTwoFour<T>,
+        options: PlanOptions,
+    ) -> Result<Self> {
+        let shape = matrix.shape();
+        let stats = Stats::of_two_four(T::DTYPE, shape);
+        let routes = Routes::select(&stats, &cuda.target(), &options)?;
+        let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
+            return Err(Error::NeedsHost);
+        };
+        let kernels: Vec<_> = kernels.iter().copied().map(own).collect();
+        let prepared = vec![DeviceMatrix::from_two_four(cuda, matrix, &kernels)?];
+        Self::assemble(
+            cuda,
+            options,
+            shape,
+            routes,
+            prepared,
+            Origin::Direct { count: stats.nnz() },
+        )
+    }
+
+    /// [`multiply_with`](Self::multiply_with) on a `CUstream` that other code owns.
+    ///
+    /// For device pointers that other code owns, make the operands with
+    /// [`DenseRef::from_raw_parts`](crate::DenseRef::from_raw_parts) and [`Cuda::space`].
+    ///
+    /// # Safety
+    /// `stream` belongs to this device's primary context. The plan's own queued work has finished
+    /// (see [`Backend::synchronize`]) and the operands are ready on `stream`. They, the workspace and
+    /// the plan are left alone until it has finished the product.
+    ///
+    /// # Errors
+    /// As `multiply_with`.
+    #[allow(unsafe_code)]
+    pub unsafe fn multiply_on(
+        &self,
+        stream: *mut c_void,
+        product: Product<'_, T, Device>,
+        workspace: &mut Workspace<Cuda>,
+    ) -> Result<()> {
+        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
+        // SAFETY: our caller makes the same promises.
+        Ok(unsafe { matrix.multiply_on(stream, own(kernel), product, scratch) }?)
+    }
+}
