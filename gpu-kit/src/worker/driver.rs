@@ -1,14 +1,65 @@
 //! The driver calls that timing needs: graphs, events, fills and copies.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use anyhow::{Result, ensure};
-use cust::sys::{self, CUresult};
 use sparse_dispatch::{AsDense, Cuda, DeviceBuffer};
 
-pub fn check(status: CUresult, action: &str) -> Result<()> {
-    ensure!(status == CUresult::CUDA_SUCCESS, "cannot {action}: {status:?}");
+/// cust's bindings return an enum that lacks the statuses of later drivers.
+pub mod sys {
+    use std::ffi::{c_char, c_void};
+
+    pub type Handle = *mut c_void;
+    pub const CAPTURE_MODE_RELAXED: u32 = 2;
+    pub const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+
+    unsafe extern "C" {
+        pub fn cuGetErrorName(status: u32, name: *mut *const c_char) -> u32;
+        pub fn cuDriverGetVersion(version: *mut i32) -> u32;
+        pub fn cuMemsetD8Async(start: u64, value: u8, bytes: usize, stream: Handle) -> u32;
+        pub fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Handle) -> u32;
+        pub fn cuEventCreate(event: *mut Handle, flags: u32) -> u32;
+        pub fn cuEventRecord(event: Handle, stream: Handle) -> u32;
+        pub fn cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle) -> u32;
+        pub fn cuEventDestroy_v2(event: Handle) -> u32;
+        pub fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> u32;
+        pub fn cuStreamEndCapture(stream: Handle, graph: *mut Handle) -> u32;
+        pub fn cuGraphInstantiateWithFlags(instance: *mut Handle, graph: Handle, flags: u64)
+        -> u32;
+        pub fn cuGraphLaunch(instance: Handle, stream: Handle) -> u32;
+        pub fn cuGraphDestroy(graph: Handle) -> u32;
+        pub fn cuGraphExecDestroy(instance: Handle) -> u32;
+        pub fn cuModuleLoadData(module: *mut Handle, image: *const c_void) -> u32;
+        pub fn cuModuleGetFunction(
+            function: *mut Handle,
+            module: Handle,
+            name: *const c_char,
+        ) -> u32;
+        pub fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -> u32;
+        pub fn cuLaunchKernel(
+            function: Handle,
+            grid_x: u32,
+            grid_y: u32,
+            grid_z: u32,
+            block_x: u32,
+            block_y: u32,
+            block_z: u32,
+            shared_bytes: u32,
+            stream: Handle,
+            parameters: *mut *mut c_void,
+            extra: *mut *mut c_void,
+        ) -> u32;
+    }
+}
+
+pub fn check(status: u32, action: &str) -> Result<()> {
+    let name = || {
+        let mut name = std::ptr::null();
+        // SAFETY: on success the driver gives a static C string.
+        unsafe { (sys::cuGetErrorName(status, &mut name) == 0).then(|| CStr::from_ptr(name)) }
+    };
+    ensure!(status == 0, "cannot {action}: {:?} (CUDA error {status})", name().unwrap_or_default());
     Ok(())
 }
 
@@ -28,7 +79,7 @@ pub fn version() -> Result<i32> {
 pub fn poison<T>(cuda: &Cuda, buffer: &DeviceBuffer<T>) -> Result<()> {
     let (start, bytes) = (address(buffer) as u64, buffer.len() * size_of::<T>());
     // SAFETY: these are the buffer's bytes, and all work on it is in this stream.
-    check(unsafe { sys::cuMemsetD8Async(start, 0xff, bytes, cuda.raw_stream().cast()) }, "fill Y")
+    check(unsafe { sys::cuMemsetD8Async(start, 0xff, bytes, cuda.raw_stream()) }, "fill Y")
 }
 
 /// Bytes read and written per second.
@@ -40,7 +91,7 @@ pub fn copy_bandwidth(cuda: &Cuda, bytes: usize) -> Result<f64> {
     let copy = |_| {
         let (to, from, stream) = (address(&to) as u64, address(&from) as u64, cuda.raw_stream());
         // SAFETY: both buffers hold `bytes`, and wait for the device before they are freed.
-        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream.cast()) }, "copy")
+        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) }, "copy")
     };
     let times = (0..7).map(|_| time(cuda, || (0..COPIES).try_for_each(copy)));
     Ok((2 * COPIES * bytes) as f64 / median(times.collect::<Result<_>>()?))
@@ -66,7 +117,7 @@ fn time(cuda: &Cuda, enqueue: impl Fn() -> Result<()>) -> Result<f64> {
     Ok(f64::from(milliseconds) / 1e3)
 }
 
-struct Event(sys::CUevent);
+struct Event(sys::Handle);
 
 impl Event {
     fn new() -> Result<Self> {
@@ -78,7 +129,7 @@ impl Event {
 
     fn record(&self, cuda: &Cuda) -> Result<()> {
         // SAFETY: the event and the stream are live.
-        check(unsafe { sys::cuEventRecord(self.0, cuda.raw_stream().cast()) }, "record an event")
+        check(unsafe { sys::cuEventRecord(self.0, cuda.raw_stream()) }, "record an event")
     }
 }
 
@@ -92,15 +143,15 @@ impl Drop for Event {
 /// Captured work, ready to replay.
 pub struct Graph {
     cuda: Cuda,
-    instance: sys::CUgraphExec,
+    instance: sys::Handle,
 }
 
 impl Graph {
     /// # Safety
     /// All memory that `enqueue` puts work on must outlive the graph's last replay.
     pub unsafe fn capture(cuda: &Cuda, enqueue: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (stream, mut graph, mut instance) = (cuda.raw_stream().cast(), null_mut(), null_mut());
-        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let (stream, mut graph, mut instance) = (cuda.raw_stream(), null_mut(), null_mut());
+        let mode = sys::CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is live, and the driver writes only the two handles. The capture ends
         // even after a failure, so that the stream can be used again.
         unsafe {
@@ -116,7 +167,7 @@ impl Graph {
     }
 
     pub fn seconds(&self) -> Result<f64> {
-        let stream = self.cuda.raw_stream().cast();
+        let stream = self.cuda.raw_stream();
         // SAFETY: the caller of `capture` keeps the memory alive, and `time` waits for the replays.
         time(&self.cuda, || check(unsafe { sys::cuGraphLaunch(self.instance, stream) }, "replay"))
     }

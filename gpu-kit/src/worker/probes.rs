@@ -6,12 +6,11 @@ use std::fs;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
-use cust::sys;
 use gpu_kit::{MODELS_FILE, Outcome, PROBES_FILE, Record, Side, kit_dir};
 use sparse_dispatch::Cuda;
 
 use crate::Worker;
-use crate::driver::{address, check};
+use crate::driver::{address, check, sys};
 
 const SOURCE: &str = include_str!("../../probes/probes.cu");
 /// These three mirror the source.
@@ -57,7 +56,7 @@ fn expect_same(name: &str, found: &[u32], model: &[u32]) -> Result<()> {
 }
 
 /// The module stays loaded for the rest of the process.
-fn load() -> Result<sys::CUmodule> {
+fn load() -> Result<sys::Handle> {
     let bytes = fs::read(kit_dir()?.join(PROBES_FILE)).context(PROBES_FILE)?;
     let image: &[u128] = bytemuck::pod_collect_to_vec(&bytes).leak();
     let mut module = null_mut();
@@ -66,15 +65,15 @@ fn load() -> Result<sys::CUmodule> {
     Ok(module)
 }
 
-fn run(cuda: &Cuda, module: sys::CUmodule, name: &str) -> Result<Vec<u32>> {
+fn run(cuda: &Cuda, module: sys::Handle, name: &str) -> Result<Vec<u32>> {
     let mut random = fastrand::Rng::with_seed(1);
     let input: Vec<_> = (0..WORDS).map(|_| random.u32(..)).collect();
     let (input, output) = (cuda.upload(&input)?, cuda.zeros::<u32>(WORDS)?);
     let (symbol, mut function) = (CString::new(format!("probe_{name}"))?, null_mut());
     let mut pointers = [address(&input), address(&output)];
     let mut parameters = pointers.each_mut().map(|pointer| std::ptr::from_mut(pointer).cast());
-    let (stream, parameters) = (cuda.raw_stream().cast(), parameters.as_mut_ptr());
-    let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    let (stream, parameters) = (cuda.raw_stream(), parameters.as_mut_ptr());
+    let limit = sys::MAX_DYNAMIC_SHARED_SIZE_BYTES;
     // SAFETY: the launch is the one that opens the source, and the download waits for it.
     unsafe {
         check(sys::cuModuleGetFunction(&mut function, module, symbol.as_ptr()), "find a probe")?;
