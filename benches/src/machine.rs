@@ -7,6 +7,8 @@ use std::{fs, thread};
 
 use sparse_dispatch::Cpu;
 
+use crate::race::{SETTLE, median};
+
 #[derive(Clone, serde::Serialize)]
 pub struct Machine {
     pub processor: String,
@@ -36,16 +38,24 @@ impl Machine {
         }
     }
 
-    /// Bytes a second that all threads read from a buffer of this size, at their best.
-    pub fn read_bandwidth(&self, bytes: usize) -> f64 {
+    /// Bytes a second that `product` moves, and that all threads read from a buffer of that size.
+    /// They are timed in turns, because a shared machine's bandwidth drifts.
+    pub fn bandwidths(&self, bytes: usize, rounds: u16, mut product: impl FnMut()) -> (f64, f64) {
         let buffer = vec![1_u64; bytes / size_of::<u64>()];
         // How many streams the prefetchers like best varies, so the limit is the best of these.
         let readers: [fn(&[u64]) -> u64; 3] = [read::<1>, read::<2>, read::<4>];
-        let median = |reader| {
-            let seconds = (0..7).map(|_| self.time_on_all_threads(&buffer, reader)).collect();
-            crate::race::median(seconds)
-        };
-        bytes as f64 / readers.into_iter().map(median).fold(f64::INFINITY, f64::min)
+        let (mut products, mut reads) = (Vec::new(), readers.map(|_| Vec::new()));
+        for _ in 0..rounds {
+            for (reader, reads) in readers.into_iter().zip(&mut reads) {
+                reads.push(self.time_on_all_threads(&buffer, reader));
+                let start = Instant::now();
+                product();
+                products.push(start.elapsed().as_secs_f64());
+                thread::sleep(SETTLE);
+            }
+        }
+        let fastest_read = reads.into_iter().map(median).fold(f64::INFINITY, f64::min);
+        (bytes as f64 / median(products), bytes as f64 / fastest_read)
     }
 
     fn time_on_all_threads(&self, buffer: &[u64], reader: fn(&[u64]) -> u64) -> f64 {

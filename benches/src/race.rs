@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 /// Long enough for the last contender's spinning threads to go to sleep.
-const SETTLE: Duration = Duration::from_millis(4);
+pub const SETTLE: Duration = Duration::from_millis(4);
 const WARM_UP: Duration = Duration::from_millis(2);
 const BATCH: Duration = Duration::from_millis(3);
 

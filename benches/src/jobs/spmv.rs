@@ -27,8 +27,11 @@ const LARGE: &str = "spmv/large";
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let large = bench.machine.last_level_cache_bytes.map_or(Vec::new(), larger_than_cache);
+    let (layers, matrices) =
+        files(bench)?.into_iter().partition(|(name, _)| name.ends_with(".smtx"));
     let groups = [
-        ("spmv/files", files(bench)?),
+        ("spmv/files", matrices),
+        ("spmv/pruned", layers),
         ("spmv/generated", generated(&FAMILIES)?),
         (LARGE, generated(&large)?),
     ];
@@ -59,7 +62,7 @@ fn measure(bench: &Bench, group: &'static str, name: String, a: Csr<f64>) -> Res
     let bytes = plan.bytes_for(&Product::new(&x, &mut y));
 
     let x = x.as_slice();
-    let ours = [plan, unconverted].map(|plan| {
+    let ours = [&plan, &unconverted].map(|plan| {
         Contender::new(plan.decision().kernel().to_owned(), move |y| plan.spmv(x, y).unwrap())
     });
     let our_count = ours.len();
@@ -68,10 +71,10 @@ fn measure(bench: &Bench, group: &'static str, name: String, a: Csr<f64>) -> Res
     let mut ours = race(contenders, bench.arguments.rounds, &y, |y| check(&expected, y, layout))?;
     let (peers, alternatives) = (ours.split_off(our_count), ours.split_off(1));
     let ours = ours.remove(0);
-    let limit = (group == LARGE).then(|| Limit {
-        unit: "GB/s",
-        achieved: bytes as f64 / ours.seconds / 1e9,
-        measured: bench.machine.read_bandwidth(bytes) / 1e9,
+    let limit = (group == LARGE).then(|| {
+        let product = || plan.spmv(x, &mut y).unwrap();
+        let (achieved, measured) = bench.machine.bandwidths(bytes, bench.arguments.rounds, product);
+        Limit { unit: "GB/s", achieved: achieved / 1e9, measured: measured / 1e9 }
     });
     Ok(Case {
         group,

@@ -22,6 +22,7 @@ mod error;
 mod kernel;
 mod matrix;
 mod output;
+mod pages;
 mod partition;
 mod pool;
 pub mod reference;

@@ -28,9 +28,10 @@ impl Target {
             Self::Cpu => {
                 sparse_cpu::Kernel::all().map(|kernel| Kernel(Entry::Cpu(kernel))).collect()
             }
-            Self::Cuda(_) => {
-                sparse_kernels::Kernel::all().map(|kernel| Kernel(Entry::Cuda(kernel))).collect()
-            }
+            Self::Cuda(device) => sparse_kernels::Kernel::all()
+                .filter(|kernel| kernel.runs_on(device))
+                .map(|kernel| Kernel(Entry::Cuda(kernel)))
+                .collect(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sparse_format::{Dtype, Format};
 
-use crate::{blocks, two_four};
+use crate::{DeviceInfo, blocks, two_four};
 
 /// A CUDA kernel. The [crate documentation](crate#kernels) says what each one suits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ pub struct Kernel {
     pub(crate) any_block: bool,
     pub(crate) dtypes: &'static [Dtype],
     pub(crate) method: Method,
+    /// What a block needs, where that is more than some supported cards have.
+    pub(crate) large_shared_bytes: usize,
 }
 
 /// Which host code lays the matrix out and launches the kernel. Kernels of one method share it.
@@ -43,7 +45,7 @@ impl Kernel {
 
     /// A kernel for one format and every element type.
     pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
-        Self { name, format, any_block: false, dtypes: Dtype::ALL, method }
+        Self { name, format, any_block: false, dtypes: Dtype::ALL, method, large_shared_bytes: 0 }
     }
 
     /// Every kernel.
@@ -59,6 +61,11 @@ impl Kernel {
     /// The format in which it keeps its matrix. One that takes any block size gives one of them.
     pub fn format(self) -> Format {
         self.format
+    }
+
+    /// Whether a device has the shared memory that it needs.
+    pub fn runs_on(self, device: &DeviceInfo) -> bool {
+        self.large_shared_bytes <= device.shared_memory_per_block()
     }
 
     /// Whether it runs on this format and element type. If so, it takes any operands.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use sparse_format::Csr;
 
 use super::{Gathers, Packed, Slice, Slot, Target};
+use crate::pages::prefer_huge_pages;
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
@@ -41,6 +42,7 @@ pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) 
         },
         scattered: Vec::new(),
     };
+    prefer_huge_pages(packer.packed.values.spare_capacity_mut());
     for first in task.rows.clone().step_by(SORT_WINDOW) {
         packer.window(first..task.rows.end.min(first + SORT_WINDOW));
     }

@@ -6,6 +6,9 @@ use super::{Gathers, Packed, Slice, Slot, Target};
 use crate::simd::{Index, LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
 use crate::spmv::VectorOutput;
 
+/// Far enough ahead in the columns to cover the latency of memory.
+const SLOTS_AHEAD: usize = 64;
+
 /// # Safety
 /// `x` has an element for each column of the matrix, and `packed`'s rows and pieces in `out` exist
 /// and belong to this thread.
@@ -60,6 +63,9 @@ impl<E> Stream<E> {
 
 /// The source of each slot's values.
 trait Values<T: Stored, S: Simd> {
+    /// Whether the matrix streams from memory, so that its columns are worth prefetching too.
+    const IS_IN_MEMORY: bool = false;
+
     /// # Safety
     /// A slot must be left.
     unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S>;
@@ -86,11 +92,19 @@ impl<T: Stored, S: Simd> Values<T, S> for Stream<Slot<T>> {
 struct Prefetched<T: Stored>(Stream<Slot<T>>);
 
 impl<T: Stored, S: Simd> Values<T, S> for Prefetched<T> {
+    const IS_IN_MEMORY: bool = true;
+
     #[inline(always)]
     unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
-        // The best of 1 KiB, 3 KiB and none, in `cargo xtask bench spmv/large`.
-        const DISTANCE: usize = 3072;
-        prefetch(self.0.0.wrapping_byte_add(DISTANCE));
+        // While it reads one stretch, it fetches the next from four pages in turn. A core draws more
+        // from four streams than from one: 6% to 13% more in `cargo xtask bench spmv/large`.
+        const PAGE: usize = 4096;
+        const STREAMS: usize = 4;
+        const LINE: usize = 64;
+        prefetch(self.0.0.map_addr(|address| {
+            let (stretch, line) = (address / (STREAMS * PAGE), address % (STREAMS * PAGE) / LINE);
+            (stretch + 1) * STREAMS * PAGE + line % STREAMS * PAGE + line / STREAMS * LINE
+        }));
         // SAFETY: the caller vouches for the slot.
         unsafe { self.0.next_slot(simd) }
     }
@@ -180,18 +194,21 @@ impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
 }
 
 #[inline(always)]
-unsafe fn gather_slots<T: Stored, S: Simd, I: Index>(
+unsafe fn gather_slots<T: Stored, S: Simd, I: Index, V: Values<T, S>>(
     simd: S,
     gathers: Gathers,
     columns: &mut Stream<[I; LANES]>,
     live_lanes: &mut Stream<u8>,
-    values: &mut impl Values<T, S>,
+    values: &mut V,
     x: *const T::Accumulator,
     mut sums: Vector<T, S>,
 ) -> Vector<T, S> {
     // SAFETY: see `Reader`.
     unsafe {
         for _ in 0..gathers.full {
+            if V::IS_IN_MEMORY {
+                prefetch(columns.0.wrapping_add(SLOTS_AHEAD));
+            }
             sums = values.next_slot(simd).mul_add(gather(simd, x, columns.next()), sums);
         }
         for _ in 0..gathers.ragged {

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use sparse_format::{Dtype, Shape, TwoFour};
 
+use crate::pages::prefer_huge_pages;
 use crate::pool;
 use crate::simd::{LANES, Stored};
 
@@ -47,7 +48,6 @@ impl<T: Stored> Packed<T> {
         let strip_len = indices.words_per_row();
         let len = shape.rows().div_ceil(STRIP_ROWS) * strip_len;
         let mut tiles = Vec::with_capacity(len);
-        #[cfg(target_os = "linux")]
         prefer_huge_pages(tiles.spare_capacity_mut());
         for_each_tile(&mut tiles.spare_capacity_mut()[..len], shape, threads, |tile, row, col| {
             let mut positions = [0; STRIP_ROWS];
@@ -91,20 +91,6 @@ impl<T: Stored> Packed<T> {
     /// The rows of a strip that are not padding.
     pub fn rows_in(&self, strip: usize) -> usize {
         (self.shape.rows() - strip * STRIP_ROWS).min(STRIP_ROWS)
-    }
-}
-
-/// The wide kernel is on a new 4 KiB page at every strip, which costs it about 5%.
-#[cfg(target_os = "linux")]
-fn prefer_huge_pages<E>(memory: &mut [E]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if len > 0 {
-        // SAFETY: the range is within `memory`, and this advice leaves its contents alone.
-        unsafe {
-            libc::madvise(memory.as_mut_ptr().byte_add(skipped).cast(), len, libc::MADV_HUGEPAGE)
-        };
     }
 }
 

@@ -2,14 +2,13 @@
 //!
 //! These thresholds come from counting bytes and blocks, not from timing a card.
 
-use sparse_kernels::DeviceInfo;
+use sparse_kernels::{DeviceInfo, Kernel};
 
 use super::{Preference, Workload};
 
 const NARROW_TENSOR_WIDTH: usize = 16;
 /// Up to this much of a row of Y, most of a `2:4-fma` tile would be wasted.
 const NARROW_ROW_BYTES: usize = 128;
-const LARGEST_TILE_SHARED_BYTES: usize = 138 << 10;
 /// The largest tile loads a third less for each product, which is taken to be worth this much time.
 const LARGEST_TILE_GAIN: f64 = 1.15;
 /// A tile's work is split no finer than this many columns of A.
@@ -52,7 +51,9 @@ fn tensor_core_tile(workload: &Workload<'_>, device: &DeviceInfo) -> Preference 
             "2:4-mma-128x128",
             format!("larger tiles would load {multiprocessors} multiprocessors unevenly"),
         )
-    } else if device.shared_memory_per_block() < LARGEST_TILE_SHARED_BYTES {
+    } else if !Kernel::all()
+        .any(|kernel| kernel.name() == "2:4-mma-256x128" && kernel.runs_on(device))
+    {
         ("2:4-mma-128x128", "larger tiles need more shared memory than the device has".to_owned())
     } else {
         ("2:4-mma-256x128", format!("the largest tiles fill {multiprocessors} multiprocessors"))

@@ -26,7 +26,7 @@ const NARROW: Kernel = Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFou
 const FMA: Kernel = Kernel { name: "2:4-fma", dtypes: &[Dtype::F64, Dtype::F32], ..NARROW };
 const MMA_128X64: Kernel = mma("2:4-mma-128x64");
 const MMA_128X128: Kernel = mma("2:4-mma-128x128");
-const MMA_256X128: Kernel = mma("2:4-mma-256x128");
+const MMA_256X128: Kernel = Kernel { large_shared_bytes: 138 << 10, ..mma("2:4-mma-256x128") };
 
 pub(crate) const KERNELS: &[Kernel] = &[NARROW, FMA, MMA_128X64, MMA_128X128, MMA_256X128];
 
