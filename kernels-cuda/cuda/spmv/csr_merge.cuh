@@ -85,17 +85,19 @@ __device__ __forceinline__ void stage(const Args<T>& args, Span span,
 
   const uint32_t* own_ends =
       held_in_registers(args.matrix.offsets + span.first_row + 1 + threadIdx.x);
+  // Comparing this with constants spares a register for each round's row, which f64 would spill.
+  const int rows_left = static_cast<int>(span.rows - threadIdx.x);
+  const auto has_row = [=](unsigned round) { return int(round * kThreads) < rows_left; };
   uint32_t ends[kStepsPerThread] = {};
 #pragma unroll
   for (unsigned round = 0; round < kStepsPerThread; ++round) {
-    const unsigned row = round * kThreads + threadIdx.x;
-    if (row < span.rows) ends[round] = load_streamed(own_ends + round * kThreads);
+    if (has_row(round)) ends[round] = load_streamed(own_ends + round * kThreads);
   }
   issue_earlier_loads();
 #pragma unroll
   for (unsigned round = 0; round < kStepsPerThread; ++round) {
     const unsigned row = round * kThreads + threadIdx.x;
-    if (row < span.rows) shared.row_ends[row] = static_cast<uint16_t>(ends[round] - span.base);
+    if (has_row(round)) shared.row_ends[row] = static_cast<uint16_t>(ends[round] - span.base);
   }
   if (threadIdx.x == 0) shared.row_ends[span.rows] = kNeverEnds;
 
