@@ -141,11 +141,13 @@ __device__ void run_dropped_nan(Lane lane) {
 
 template <typename T>
 __device__ void run_predicate(Lane lane) {
-  T sum = lane.take_integer() + 0.5f;
-  const T a = lane.take_integer(), b = lane.take_integer();
-  ptx::add_product_if<T>(lane.take() & 0x100, sum, a, b);
-  ptx::add_product_if<T>(0, sum, a, __uint_as_float(0x7fc00000));
-  lane.give(static_cast<float>(sum));
+  T sums[4], b[4];
+  for (T& sum : sums) sum = lane.take_integer() + 0.5f;
+  for (T& factor : b) factor = lane.take_integer();
+  const T a = lane.take_integer();
+  ptx::add_products_if<T>(lane.take() & 0x100, sums, a, b);
+  ptx::add_products_if<T>(0, sums, __uint_as_float(0x7fc00000), b);
+  for (const T sum : sums) lane.give(static_cast<float>(sum));
 }
 
 __device__ void run_held_pointer(Lane lane) {
@@ -179,7 +181,7 @@ PROBE(mma_sparse_bf16_selector_0, run_sparse<bf16, 0>)
 PROBE(mma_sparse_bf16_selector_1, run_sparse<bf16, 1>)
 PROBE(mma_sparse_f16_dropped_nan, run_dropped_nan<f16>)
 PROBE(mma_sparse_bf16_dropped_nan, run_dropped_nan<bf16>)
-PROBE(add_product_if_f32, run_predicate<f32>)
-PROBE(add_product_if_f64, run_predicate<f64>)
+PROBE(add_products_if_f32, run_predicate<f32>)
+PROBE(add_products_if_f64, run_predicate<f64>)
 PROBE(held_in_registers, run_held_pointer)
 PROBE(held_index, run_held_index)

@@ -5,11 +5,14 @@
 // sass two_four_narrow_*f16: HMMA\.SP\.16832\.F32
 // sass two_four_narrow_rows_*f16: LDSM\.16\.MT88\.4
 // sass two_four_narrow_cols_*f16: LDSM\.16\.M88\.4
-// sass two_four_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && @!?P\d +[FD]FMA && STG\.E\.128
+// sass two_four_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // sass two_four_sum_splits_*: LDG\.E\.EF
 // sass two_four_pack_values_*: STG\.E\.128
 // sass two_four_pack_metadata_*: STG
 // sass two_four_prune_*: LDG\.E\.(64|128)\.CONSTANT && SHFL\.BFLY
+//
+// The products must be predicated. The epilogue has such an FMA too, but reuses no operand in it:
+// sass two_four_fma_*: @!?P\d +[FD]FMA .*\.reuse
 //
 // dynamic-shared two_four_fma_*_f32: 75264
 // dynamic-shared two_four_fma_*_f64: 99840

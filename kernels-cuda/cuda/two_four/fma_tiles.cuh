@@ -87,11 +87,7 @@ struct FmaTiles {
         const T weights[] = {lower, mask & 1 ? upper : lower, mask & 8 ? lower : upper, upper};
 #pragma unroll
         for (unsigned position = 0; position < 4; ++position) {
-#pragma unroll
-          for (unsigned col = 0; col < kOwnCols; ++col) {
-            ptx::add_product_if(mask & 1 << position, sums[row][col], weights[position],
-                                x[position][col]);
-          }
+          ptx::add_products_if(mask & 1 << position, sums[row], weights[position], x[position]);
         }
         masks[row] >>= 4;
       }
