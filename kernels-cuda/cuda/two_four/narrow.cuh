@@ -91,7 +91,9 @@ template <typename T, bool kXByRows>
 struct CudaCoreWarp {
   static constexpr unsigned kCols = 8;
   static constexpr unsigned kWords = kStepDepth<T> / kMaskDepth;
-  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, false>;
+  // Unpadded rows of f64 are 64 bytes apart, so a group's first and third would share banks.
+  static constexpr unsigned kLinePadding = kXByRows && sizeof(T) == 8 ? kChunkBytes : 0;
+  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, false, kLinePadding>;
 
   T sums[kCols] = {};
   Pack<T, kPack<T>> values[kLoadsPerStep];

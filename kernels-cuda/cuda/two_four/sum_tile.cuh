@@ -124,6 +124,10 @@ class SumTile {
     const Walk own = walk<kItems>();
     if (own.item >= length()) return;
     char* first = y_at(own.item);
+    // With Y by columns, a thread has the same rows in every line.
+    const unsigned own_row = by_rows() ? 0 : own.item;
+    Sums scales = *reinterpret_cast<const Sums*>(memory_.scales + own_row);
+    Sums biases = *reinterpret_cast<const Sums*>(memory_.biases + own_row);
 #pragma unroll 1
     for (unsigned start = own.line; start < lines(); start += kBatch * own.step) {
       Elements results[kBatch] = {};
@@ -138,12 +142,14 @@ class SumTile {
       for (unsigned turn = 0; turn < kBatch; ++turn) {
         const unsigned line = start + turn * own.step;
         const Sums sums = *reinterpret_cast<const Sums*>(sum_at(line, own.item));
+        if (by_rows()) {
+          for (Sum& scale : scales.items) scale = memory_.scales[line];
+          for (Sum& bias : biases.items) bias = memory_.biases[line];
+        }
 #pragma unroll
         for (unsigned item = 0; item < kItems; ++item) {
-          const unsigned row = by_rows() ? line : own.item + item;
           T& result = results[turn].items[item];
-          result =
-              operands.finish(sums.items[item], memory_.scales[row], memory_.biases[row], &result);
+          result = operands.finish(sums.items[item], scales.items[item], biases.items[item], &result);
         }
         if (line < lines()) *targets[turn] = results[turn];
       }

@@ -15,10 +15,16 @@ constexpr unsigned kChunkBytes = 16;
 constexpr unsigned kChunksAcrossBanks = 8;
 
 template <typename T, bool kByRows, unsigned kDepth, unsigned kCols, unsigned kThreads,
-          bool kSwizzled>
+          bool kSwizzled, unsigned kLinePadding = 0>
 class XTile {
+  static constexpr unsigned kLines = kByRows ? kDepth : kCols;
+  static constexpr unsigned kLength = kByRows ? kCols : kDepth;
+  static constexpr unsigned kChunks = kLength / kPack<T>;
+  static constexpr unsigned kLineBytes = kChunks * kChunkBytes + kLinePadding;
+  static_assert(kLinePadding % kChunkBytes == 0, "cp.async needs aligned chunks");
+
  public:
-  static constexpr unsigned kBytes = kDepth * kCols * sizeof(T);
+  static constexpr unsigned kBytes = kLines * kLineBytes;
 
   // `thread` numbers the kThreads that fill a tile together.
   __device__ __forceinline__ XTile(const Args<T>& args, const Region& region, unsigned thread)
@@ -77,11 +83,6 @@ class XTile {
   }
 
  private:
-  static constexpr unsigned kLines = kByRows ? kDepth : kCols;
-  static constexpr unsigned kLength = kByRows ? kCols : kDepth;
-  static constexpr unsigned kChunks = kLength / kPack<T>;
-  static constexpr unsigned kLineBytes = kChunks * kChunkBytes;
-
   // The swizzle spreads the same chunk of any eight consecutive lines over all 32 banks.
   static __device__ __forceinline__ unsigned place(unsigned line, unsigned item) {
     constexpr unsigned kSpread = kChunks < kChunksAcrossBanks ? kChunks : kChunksAcrossBanks;
@@ -113,12 +114,23 @@ class XTile {
   template <unsigned kPieceBytes>
   __device__ __forceinline__ void copy_pieces(char* tile, const char* source, uint32_t rows) const {
     constexpr unsigned kItems = kPieceBytes / sizeof(T), kPieces = kLength / kItems;
-#pragma unroll 1
-    for (unsigned piece = thread_; piece < lines_to_fill() * kPieces; piece += kThreads) {
-      const unsigned line = piece / kPieces, item = piece % kPieces * kItems;
+    const auto copy = [&](unsigned line, unsigned item) {
       const unsigned count = min(left_in_line(line, item, rows), kItems);
       const char* from = count ? source + line * line_stride() + item * item_stride() : source;
       ptx::cp_async<kPieceBytes>(tile + place(line, item), from, count * sizeof(T));
+    };
+    if (kByRows && kLines % kThreads == 0 && cols_ <= kCols / 2) {
+      // Most of each line is unused, so a thread takes whole lines and stops at X's width.
+#pragma unroll 1
+      for (unsigned line = thread_; line < kLines; line += kThreads) {
+#pragma unroll 1
+        for (unsigned item = 0; item < cols_; item += kItems) copy(line, item);
+      }
+    } else {
+#pragma unroll 1
+      for (unsigned piece = thread_; piece < lines_to_fill() * kPieces; piece += kThreads) {
+        copy(piece / kPieces, piece % kPieces * kItems);
+      }
     }
   }
 
