@@ -80,7 +80,9 @@ fn exact_sums<T: Element, B: Backend>(
     if is_structured(subject.format()) {
         return Ok(());
     }
-    // Kernels may store a value that every entry shares only once.
+    // Kernels may store values that repeat, or one that every entry shares, only once.
+    let rare = pattern.with_values(|| if random.u8(..100) == 0 { 2.0 } else { 1.0 });
+    expect_exact(subject, &rare, &[1], random, small_integer)?;
     expect_exact(subject, &pattern.with_values(|| -3.0), &[1], random, small_integer)
 }
 

@@ -116,8 +116,8 @@ fn a_dense_two_four_matrix_is_recognised_and_any_format_can_be_forced() {
             assert_eq!([&report["format"], &report["dtype"]], [used, "f32"]);
         }
     }
-    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --format 2:4", 1), @"");
-    assert_snapshot!(failure(&folder, "multiply w.npy --tensor w", 1), @"");
+    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --format 2:4", 1), @"error: the matrix is not 2:4: row 1 has 3 entries in group 0 (columns 0 to 3)");
+    assert_snapshot!(failure(&folder, "multiply w.npy --tensor w", 1), @"error: w.npy: only a .safetensors file has named tensors");
 }
 
 #[test]

@@ -9,12 +9,14 @@
 
 mod pack;
 mod run;
+mod values;
 
 use std::sync::Arc;
 
 use fearless_simd::Simd;
 use sparse_format::Csr;
 
+use self::values::Values;
 use crate::partition::Partition;
 use crate::pool;
 use crate::simd::{LANES, Stored};
@@ -51,11 +53,6 @@ struct Gathers {
     narrow: bool,
 }
 
-/// A slot's values.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Slot<T: Stored>([T; LANES], [T::Alignment; 0]);
-
 /// One task's share of the matrix. Every column in it, padding included, is one of the matrix's.
 struct Packed<T: Stored> {
     slices: Vec<Slice>,
@@ -64,10 +61,7 @@ struct Packed<T: Stored> {
     narrow: Vec<[u16; LANES]>,
     wide: Vec<[u32; LANES]>,
     live_lanes: Vec<u8>,
-    /// Empty if there is a `common_value`.
-    values: Vec<Slot<T>>,
-    /// The finite value that every entry has, as in an unweighted graph.
-    common_value: Option<T>,
+    values: Values<T>,
 }
 
 impl<T: Stored> Packed<T> {
@@ -77,7 +71,7 @@ impl<T: Stored> Packed<T> {
             + size_of_val(&*self.narrow)
             + size_of_val(&*self.wide)
             + size_of_val(&*self.live_lanes)
-            + size_of_val(&*self.values)
+            + self.values.bytes()
     }
 }
 

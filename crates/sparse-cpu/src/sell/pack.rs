@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use sparse_format::Csr;
 
-use super::{Gathers, Packed, Slice, Slot, Target};
-use crate::pages::prefer_huge_pages;
+use super::values::{Values, ValuesBuilder};
+use super::{Gathers, Packed, Slice, Target};
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
@@ -24,7 +24,8 @@ pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) 
     let whole_rows = offsets[task.rows.start] as usize..offsets[task.rows.end] as usize;
     let stretches = pieces.iter().map(|piece| piece.entries.clone()).chain([whole_rows]);
     let entries: usize = stretches.clone().map(|entries| entries.len()).sum();
-    let common_value = common_value(stretches.flat_map(|entries| &csr.values()[entries]));
+    let slot_values =
+        ValuesBuilder::new(stretches.flat_map(|entries| &csr.values()[entries]), entries);
     // Capacity that stays unused is never touched, and so costs no memory.
     let slots = entries / LANES + entries / (4 * LANES) + 8;
     let mut packer = Packer {
@@ -37,32 +38,27 @@ pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) 
             narrow: Vec::with_capacity(slots + task.rows.len() / LANES),
             wide: Vec::new(),
             live_lanes: Vec::new(),
-            values: Vec::with_capacity(if common_value.is_some() { 0 } else { slots }),
-            common_value,
+            values: Values::Each(Vec::new()),
         },
+        slot_values,
         scattered: Vec::new(),
     };
-    prefer_huge_pages(packer.packed.values.spare_capacity_mut());
     for first in task.rows.clone().step_by(SORT_WINDOW) {
         packer.window(first..task.rows.end.min(first + SORT_WINDOW));
     }
     for (index, piece) in task.pieces.clone().zip(pieces) {
         packer.alone(Target::Piece(index as u32), piece.entries.clone());
     }
-    packer.packed
-}
-
-/// Only a finite value will do, because padded lanes multiply it by zero.
-fn common_value<'a, T: Stored>(mut values: impl Iterator<Item = &'a T>) -> Option<T> {
-    let first = values.next().filter(|first| first.to_f64().is_finite())?;
-    values.all(|value| bytemuck::bytes_of(value) == bytemuck::bytes_of(first)).then_some(*first)
+    Packed { values: packer.slot_values.finish(), ..packer.packed }
 }
 
 struct Packer<'a, T: Stored> {
     offsets: &'a [u32],
     columns: &'a [u32],
     values: &'a [T],
+    /// All but the values, which go to `slot_values`.
     packed: Packed<T>,
+    slot_values: ValuesBuilder<T>,
     /// Reused by `alone` for the entries that are in no run.
     scattered: Vec<usize>,
 }
@@ -209,10 +205,8 @@ impl<T: Stored> Packer<'_, T> {
 
     #[inline(always)]
     fn push_values(&mut self, live: usize, entry: impl Fn(usize) -> usize) {
-        if self.packed.common_value.is_none() {
-            let value = |lane| if lane < live { self.values[entry(lane)] } else { T::default() };
-            self.packed.values.push(Slot(from_fn(value), []));
-        }
+        self.slot_values
+            .push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() });
     }
 }
 
@@ -242,7 +236,8 @@ mod tests {
             let (csr, packed) = pack_rows(16, |row| [0, 5, 9].map(|col| col + row * step).into());
             let mut expected = [0.0; 48];
             repack(csr.values(), &place(&[]), &mut expected, &place(&[(m, LANES)]), 0.0).unwrap();
-            assert!(packed.values.iter().flat_map(|slot| slot.0).eq(expected));
+            let Values::Each(slots) = &packed.values else { panic!("no value repeats") };
+            assert!(slots.iter().flat_map(|slot| slot.0).eq(expected));
             assert_eq!(packed.bytes() - size_of_val(&expected) - 2 * size_of::<Slice>(), bytes);
         }
     }
@@ -252,6 +247,6 @@ mod tests {
         let (_, packed) = pack_rows(9, |row| if row == 4 { (0..803).collect() } else { vec![7] });
         let gathers = Gathers { full: 0, ragged: 1, narrow: true };
         assert_eq!(packed.slices[0], Slice::Alone { target: Target::Row(4), runs: 100, gathers });
-        assert_eq!(packed.values.len(), 102);
+        assert_eq!(packed.values.bytes(), 102 * LANES * size_of::<f32>());
     }
 }

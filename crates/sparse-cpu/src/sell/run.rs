@@ -2,7 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Gathers, Packed, Slice, Slot, Target};
+use super::values::{Slot, Values};
+use super::{Gathers, Packed, Slice, Target};
 use crate::simd::{Index, LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
 use crate::spmv::VectorOutput;
 
@@ -22,17 +23,21 @@ pub(super) unsafe fn run<T: Stored, S: Simd>(
 ) {
     // SAFETY: the caller's promise is passed on, and `pack` stored the values that each arm reads.
     unsafe {
-        match packed.common_value {
-            Some(value) => {
+        match &packed.values {
+            Values::Common(value) => {
                 let values = Common(Vector::<T, S>::splat(simd, value.widen()));
                 Reader::new(simd, packed, values, x).run(&packed.slices, out);
             }
-            None if is_in_memory => {
-                let values = Prefetched(Stream::new(&packed.values));
+            Values::Repeated { table, picks } => {
+                let values = Picked { table, picks: Stream::new(picks) };
                 Reader::new(simd, packed, values, x).run(&packed.slices, out);
             }
-            None => {
-                let values = Stream::new(&packed.values);
+            Values::Each(slots) if is_in_memory => {
+                let values = Prefetched(Stream::new(slots));
+                Reader::new(simd, packed, values, x).run(&packed.slices, out);
+            }
+            Values::Each(slots) => {
+                let values = Stream::new(slots);
                 Reader::new(simd, packed, values, x).run(&packed.slices, out);
             }
         }
@@ -62,7 +67,7 @@ impl<E> Stream<E> {
 }
 
 /// The source of each slot's values.
-trait Values<T: Stored, S: Simd> {
+trait SlotValues<T: Stored, S: Simd> {
     /// Whether the matrix streams from memory, so that its columns are worth prefetching too.
     const IS_IN_MEMORY: bool = false;
 
@@ -73,14 +78,14 @@ trait Values<T: Stored, S: Simd> {
 
 struct Common<V>(V);
 
-impl<T: Stored, S: Simd> Values<T, S> for Common<Vector<T, S>> {
+impl<T: Stored, S: Simd> SlotValues<T, S> for Common<Vector<T, S>> {
     #[inline(always)]
     unsafe fn next_slot(&mut self, _: S) -> Vector<T, S> {
         self.0
     }
 }
 
-impl<T: Stored, S: Simd> Values<T, S> for Stream<Slot<T>> {
+impl<T: Stored, S: Simd> SlotValues<T, S> for Stream<Slot<T>> {
     #[inline(always)]
     unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
         // SAFETY: the caller vouches for the slot.
@@ -88,10 +93,23 @@ impl<T: Stored, S: Simd> Values<T, S> for Stream<Slot<T>> {
     }
 }
 
+struct Picked<'a, T: Stored> {
+    table: &'a [Slot<T>],
+    picks: Stream<u16>,
+}
+
+impl<T: Stored, S: Simd> SlotValues<T, S> for Picked<'_, T> {
+    #[inline(always)]
+    unsafe fn next_slot(&mut self, simd: S) -> Vector<T, S> {
+        // SAFETY: the caller vouches for the slot, and `ValuesBuilder` picks only from its table.
+        T::load(simd, unsafe { &self.table.get_unchecked(usize::from(*self.picks.next())).0 })
+    }
+}
+
 /// Values that stream from memory. Within the caches, the prefetch costs more than it gains.
 struct Prefetched<T: Stored>(Stream<Slot<T>>);
 
-impl<T: Stored, S: Simd> Values<T, S> for Prefetched<T> {
+impl<T: Stored, S: Simd> SlotValues<T, S> for Prefetched<T> {
     const IS_IN_MEMORY: bool = true;
 
     #[inline(always)]
@@ -122,7 +140,7 @@ struct Reader<T: Stored, S, V> {
     values: V,
 }
 
-impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
+impl<T: Stored, S: Simd, V: SlotValues<T, S>> Reader<T, S, V> {
     #[inline(always)]
     fn new(simd: S, packed: &Packed<T>, values: V, x: &[T::Accumulator]) -> Self {
         Self {
@@ -194,7 +212,7 @@ impl<T: Stored, S: Simd, V: Values<T, S>> Reader<T, S, V> {
 }
 
 #[inline(always)]
-unsafe fn gather_slots<T: Stored, S: Simd, I: Index, V: Values<T, S>>(
+unsafe fn gather_slots<T: Stored, S: Simd, I: Index, V: SlotValues<T, S>>(
     simd: S,
     gathers: Gathers,
     columns: &mut Stream<[I; LANES]>,
