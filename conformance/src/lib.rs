@@ -46,3 +46,7 @@ fn check_as<T: Element, B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -
     (pitfalls::check(&subject).and_then(|()| properties::check(&subject)))
         .with_context(|| format!("{} in {} on {backend:?}", kernel.name(), T::DTYPE))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
