@@ -29,6 +29,11 @@ pub fn test() -> Result<()> {
     step("CPU tests");
     run_tests(shell::cargo().current_dir(shell::root()).args(["test", "--workspace"]))?;
 
+    // Some kernels are unrolled only without debug assertions, and this is the code that users run.
+    step("CPU conformance in a release build");
+    let suite = ["test", "--release", "--package=sparse-conformance", "--test=cpu"];
+    run_tests(shell::cargo().current_dir(shell::root()).args(suite))?;
+
     step("Machine code");
     let mut environment = Environment::set_up()?;
     machine_code::build_and_check(&environment.toolkit, &shell::target_dir().join("kernels"))?;

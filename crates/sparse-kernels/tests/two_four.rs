@@ -288,3 +288,17 @@ fn two_four_values_are_replaced_on_the_device_for_every_kernel() {
         );
     }
 }
+
+#[test]
+fn two_four_narrow_copies_rows_of_x_that_are_shorter_than_its_panel() {
+    let cuda = Cuda::new(0).unwrap();
+    let narrow = Kernel::all().find(|kernel| kernel.name() == "2:4-narrow").unwrap();
+    for width in [2, 3, 4, 6, 8, 9, 18] {
+        for (multiple, offset) in [(1, 0), (2, 2), (4, 1)] {
+            let case = case(33, 132, width, Lie { multiple, offset, ..ROWS });
+            check::<f16>(&cuda, narrow, case);
+            check::<f32>(&cuda, narrow, case);
+            check::<f64>(&cuda, narrow, case);
+        }
+    }
+}
