@@ -38,6 +38,9 @@ pub enum Error {
         "a matrix on the device can be planned only as it is; download it to convert or transpose it"
     )]
     NeedsHost,
+    #[error("a mean row length must be finite and not negative, but is {mean_row}")]
+    #[non_exhaustive]
+    MeanRow { mean_row: f64 },
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },

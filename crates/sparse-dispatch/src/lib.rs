@@ -18,6 +18,7 @@
 #![deny(unsafe_code)]
 
 mod backend;
+pub mod baseline;
 mod decision;
 mod error;
 mod matrix;

@@ -37,7 +37,7 @@ impl Stats {
     }
 
     /// `rows` gives counts of rows, and the length that they share.
-    fn of_rows(
+    pub(crate) fn of_rows(
         dtype: Dtype,
         format: Format,
         shape: Shape,
