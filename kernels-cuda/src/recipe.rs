@@ -165,11 +165,7 @@ impl Job<'_> {
     fn key(&self, source: &Path) -> Result<u64, BuildError> {
         let mut hasher = DefaultHasher::new();
         (&self.version, FLAGS, &self.architecture_flags).hash(&mut hasher);
-        sources::hash_file(source, &mut hasher)?;
-        sources::hash_headers(source_dir(), &mut hasher)?;
-        if self.recipe.families != source_dir() {
-            sources::hash_headers(&self.recipe.families, &mut hasher)?;
-        }
+        sources::hash_family(source, &mut hasher)?;
         Ok(hasher.finish())
     }
 

@@ -11,23 +11,27 @@ pub(crate) fn families(root: &Path) -> Result<Vec<PathBuf>, BuildError> {
     Ok(entries(root)?.into_iter().filter(|path| has_extension(path, "cu")).collect())
 }
 
-/// Hashes the name and content of a file, but not its location, so that checkouts share a cache.
-pub(crate) fn hash_file(path: &Path, hasher: &mut impl Hasher) -> Result<(), BuildError> {
-    (path.file_name(), fs::read(path).map_err(at(path))?).hash(hasher);
+/// Hashes the names and contents of `source` and the headers that it reaches, but not their
+/// location, so that checkouts share a cache. Quoted includes are looked for as nvcc does.
+pub(crate) fn hash_family(source: &Path, hasher: &mut impl Hasher) -> Result<(), BuildError> {
+    let mut files = vec![source.to_owned()];
+    let mut next = 0;
+    while let Some(file) = files.get(next).cloned() {
+        let text = fs::read_to_string(&file).map_err(at(&file))?;
+        (file.file_name(), &text).hash(hasher);
+        for name in text.lines().filter_map(quoted_include) {
+            let places = [file.with_file_name(name), crate::source_dir().join(name)];
+            let found = places.into_iter().find_map(|place| place.canonicalize().ok());
+            files.extend(found.filter(|header| !files.contains(header)));
+        }
+        next += 1;
+    }
     Ok(())
 }
 
-/// Hashes every `.cuh` file under `folder`.
-pub(crate) fn hash_headers(folder: &Path, hasher: &mut impl Hasher) -> Result<(), BuildError> {
-    for path in entries(folder)? {
-        if path.is_dir() {
-            path.file_name().hash(hasher);
-            hash_headers(&path, hasher)?;
-        } else if has_extension(&path, "cuh") {
-            hash_file(&path, hasher)?;
-        }
-    }
-    Ok(())
+fn quoted_include(line: &str) -> Option<&str> {
+    let directive = line.trim_start().strip_prefix('#')?.trim_start();
+    directive.strip_prefix("include")?.split('"').nth(1)
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -57,6 +61,25 @@ mod tests {
                 check_has_one_body(&path);
             }
         }
+    }
+
+    #[test]
+    fn a_family_changes_with_the_headers_it_reaches_and_no_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
+        let key = || {
+            let mut hasher = std::hash::DefaultHasher::new();
+            hash_family(&folder.path().join("family.cu"), &mut hasher).unwrap();
+            hasher.finish()
+        };
+        write("family.cu", "#include \"near.cuh\"\n");
+        write("near.cuh", "  # include \"far.cuh\"\n");
+        write("far.cuh", "#include \"near.cuh\"\n");
+        let first = key();
+        write("other.cuh", "");
+        assert_eq!(key(), first);
+        write("far.cuh", "");
+        assert_ne!(key(), first);
     }
 
     /// Otherwise the emulator would test other code than a card runs.
