@@ -1,12 +1,14 @@
 //! What can go wrong on the CPU.
 
-use sparse_format::{Dtype, Format, OperandError, Shape};
+use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
 
 /// Why a product was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum CpuError {
+    #[error(transparent)]
+    Format(#[from] FormatError),
     #[error(transparent)]
     Operand(#[from] OperandError),
     #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]

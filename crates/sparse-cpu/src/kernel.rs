@@ -2,13 +2,13 @@
 
 use std::any::Any;
 
-use sparse_format::{Dtype, Element, Format, Matrix, Product, bf16, f16};
+use sparse_format::{Dtype, E4m3, Element, Format, Matrix, Product, bf16, f16};
 
-use crate::csr::{CsrSpmm, CsrSpmv};
+use crate::csr::CsrSpmv;
 use crate::sell::SellSpmv;
 use crate::simd::Stored;
 use crate::spmv::ByColumn;
-use crate::{Cpu, Scratch, blocks, two_four};
+use crate::{Cpu, CpuError, Scratch, blocks, eight_bit, spmm, two_four};
 
 /// One way to multiply on the CPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,29 +25,31 @@ pub struct Kernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Method {
     CsrSpmv,
-    CsrSpmm,
+    /// The family tells its layouts apart by this number.
+    Spmm(u8),
     SellSpmv,
     TwoFour,
+    EightBit,
     Blocks,
 }
 
 const UNSTRUCTURED: &[Kernel] = &[
     Kernel::new("csr-simd", Format::Csr, Method::CsrSpmv),
-    Kernel::CSR_WIDE,
     Kernel::new("sell-8", Format::Sell, Method::SellSpmv),
 ];
 
 impl Kernel {
-    pub(crate) const CSR_WIDE: Self = Self::new("csr-wide", Format::Csr, Method::CsrSpmm);
-
-    /// A kernel for one format and every element type.
+    /// A kernel for one format and every float of 16 bits or more.
     pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
-        Self { name, format, any_block: false, dtypes: Dtype::ALL, method }
+        Self { name, format, any_block: false, dtypes: Dtype::FLOATS, method }
     }
 
     /// Every kernel.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [UNSTRUCTURED, two_four::KERNELS, blocks::KERNELS].into_iter().flatten().copied()
+        [UNSTRUCTURED, spmm::KERNELS, two_four::KERNELS, eight_bit::KERNELS, blocks::KERNELS]
+            .into_iter()
+            .flatten()
+            .copied()
     }
 
     /// The kernel's name, which may change between releases.
@@ -94,35 +96,42 @@ pub(crate) trait Prepared<T: Element>: Send + Sync {
     }
 }
 
+pub(crate) type Preparation<T> = Result<Box<dyn Prepared<T>>, CpuError>;
+
 /// Lays `matrix` out for `kernels`, which have one method and all take it.
 pub(crate) fn prepare<T: Element>(
     cpu: &Cpu,
     matrix: &Matrix<T>,
     kernels: &[Kernel],
-) -> Box<dyn Prepared<T>> {
+) -> Preparation<T> {
     *prepare_any(cpu, matrix, kernels).downcast().expect("the element type is the matrix's own")
 }
 
 /// Not generic, so that the kernels are compiled once, here, and not in each calling crate.
 fn prepare_any(cpu: &Cpu, matrix: &dyn Any, kernels: &[Kernel]) -> Box<dyn Any> {
-    (prepare_as::<f64>(cpu, matrix, kernels))
-        .or_else(|| prepare_as::<f32>(cpu, matrix, kernels))
-        .or_else(|| prepare_as::<f16>(cpu, matrix, kernels))
-        .or_else(|| prepare_as::<bf16>(cpu, matrix, kernels))
-        .expect("`Element` is sealed, and these are its types")
+    fn with<T: Element>(
+        prepare: fn(&Cpu, &Matrix<T>, &[Kernel]) -> Preparation<T>,
+        (cpu, matrix, kernels): (&Cpu, &dyn Any, &[Kernel]),
+    ) -> Option<Box<dyn Any>> {
+        Some(Box::new(prepare(cpu, matrix.downcast_ref()?, kernels)))
+    }
+    let arguments = (cpu, matrix, kernels);
+    (with(prepare_float::<f64>, arguments))
+        .or_else(|| with(prepare_float::<f32>, arguments))
+        .or_else(|| with(prepare_float::<f16>, arguments))
+        .or_else(|| with(prepare_float::<bf16>, arguments))
+        .or_else(|| with(eight_bit::prepare::<i8>, arguments))
+        .or_else(|| with(eight_bit::prepare::<E4m3>, arguments))
+        .expect("no kernel takes another type")
 }
 
-fn prepare_as<T: Stored>(cpu: &Cpu, matrix: &dyn Any, kernels: &[Kernel]) -> Option<Box<dyn Any>> {
-    let prepared: Box<dyn Prepared<T>> =
-        match (kernels[0].method, matrix.downcast_ref::<Matrix<T>>()?.clone()) {
-            (Method::CsrSpmv, Matrix::Csr(csr)) => Box::new(ByColumn::<CsrSpmv<T>>::new(cpu, csr)),
-            (Method::CsrSpmm, Matrix::Csr(csr)) => Box::new(CsrSpmm::new(cpu, csr)),
-            (Method::SellSpmv, Matrix::Csr(csr)) => {
-                Box::new(ByColumn::<SellSpmv<T>>::new(cpu, csr))
-            }
-            (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels),
-            (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels),
-            (method, matrix) => unreachable!("{method:?} does not take {}", matrix.format()),
-        };
-    Some(Box::new(prepared))
+fn prepare_float<T: Stored>(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Preparation<T> {
+    Ok(match (kernels[0].method, matrix.clone()) {
+        (Method::CsrSpmv, Matrix::Csr(csr)) => Box::new(ByColumn::<CsrSpmv<T>>::new(cpu, csr)),
+        (Method::SellSpmv, Matrix::Csr(csr)) => Box::new(ByColumn::<SellSpmv<T>>::new(cpu, csr)),
+        (Method::Spmm(_), Matrix::Csr(csr)) => spmm::prepare(cpu, csr, kernels)?,
+        (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels),
+        (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels),
+        (method, matrix) => unreachable!("{method:?} does not take {}", matrix.format()),
+    })
 }

@@ -18,6 +18,7 @@
 mod blocks;
 mod cpu;
 mod csr;
+mod eight_bit;
 mod error;
 mod kernel;
 mod matrix;
@@ -29,6 +30,7 @@ pub mod reference;
 mod scratch;
 mod sell;
 mod simd;
+mod spmm;
 mod spmv;
 mod two_four;
 

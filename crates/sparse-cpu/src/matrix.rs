@@ -7,6 +7,7 @@ use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
 use tile_layout::{AsDense, DenseRef};
 
 use crate::kernel::{Prepared, prepare};
+use crate::spmm::CSR_WIDE;
 use crate::{Cpu, CpuError, Kernel, Scratch};
 
 /// A matrix laid out for some kernels, with its work divided among threads.
@@ -23,22 +24,22 @@ pub struct CpuMatrix<T: Element> {
 type Layout<T> = (Vec<Kernel>, Box<dyn Prepared<T>>);
 
 impl<T: Element> CpuMatrix<T> {
-    /// Lays a matrix out for each of `kernels`. Sliced ELL is packed from CSR.
+    /// Lays a matrix out for each of `kernels`. Formats that are not structured are packed from CSR.
     ///
     /// # Errors
-    /// If a kernel does not take this matrix.
+    /// If a kernel does not take this matrix, or its layout would be mostly padding.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, CpuError> {
         let (format, dtype) = (matrix.format(), T::DTYPE);
         let takes = |kernel: &Kernel| {
-            kernel.supports(format, dtype)
-                || (format, kernel.format()) == (Format::Csr, Format::Sell)
+            let is_packed = format == Format::Csr && !kernel.format().is_structured();
+            kernel.supports(if is_packed { kernel.format() } else { format }, dtype)
         };
         if let Some(kernel) = kernels.iter().find(|kernel| !takes(kernel)) {
             return Err(CpuError::WrongKernel { kernel: kernel.name(), format, dtype });
         }
         let methods = kernels.chunk_by(|left, right| left.method == right.method);
-        let layouts =
-            methods.map(|kernels| (kernels.to_vec(), prepare(cpu, matrix, kernels))).collect();
+        let layouts = methods.map(|kernels| Ok((kernels.to_vec(), prepare(cpu, matrix, kernels)?)));
+        let layouts = layouts.collect::<Result<_, CpuError>>()?;
         let (shape, stored) = (matrix.shape(), matrix.values().len());
         Ok(Self { cpu: cpu.clone(), shape, stored, layouts, mask: None })
     }
@@ -52,7 +53,7 @@ impl<T: Element> CpuMatrix<T> {
         if exact.shape() != self.shape {
             return Err(CpuError::MaskShape { matrix: self.shape, mask: exact.shape() });
         }
-        Ok(Self { mask: Some(prepare(&self.cpu, &exact.into(), &[Kernel::CSR_WIDE])), ..self })
+        Ok(Self { mask: Some(prepare(&self.cpu, &exact.into(), &[CSR_WIDE])?), ..self })
     }
 
     /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
@@ -107,7 +108,7 @@ impl<T: Element> CpuMatrix<T> {
             return Ok(());
         }
         let (prepared, kernel) = match &self.mask {
-            Some(exact) if !is_finite(product.x()) => (&**exact, Kernel::CSR_WIDE),
+            Some(exact) if !is_finite(product.x()) => (&**exact, CSR_WIDE),
             _ => (prepared, kernel),
         };
         // SAFETY: the kernel, operands and scratch were checked just above.

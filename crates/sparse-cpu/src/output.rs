@@ -3,9 +3,16 @@
 use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::{Activation, Product};
-use tile_layout::{DenseLayout, DenseRef};
+use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use crate::simd::{LANES, Stored, Sum, Vector, transpose, zeros};
+
+const OWN_TYPE: &str = "only an 8-bit product has a Y of another type";
+
+/// Y, for a type that has no other output than itself.
+pub(crate) fn own_y<'a, T: Stored>(product: &'a mut Product<'_, T>) -> DenseMut<'a, T> {
+    product.y_mut().expect(OWN_TYPE)
+}
 
 /// A product's Y, shared by its tasks.
 ///
@@ -18,6 +25,7 @@ pub(crate) struct Output<'a, T: Stored> {
     alpha: T::Accumulator,
     beta: T::Accumulator,
     row_scales: Option<&'a [T::Accumulator]>,
+    column_scales: Option<&'a [T::Accumulator]>,
     bias: Option<&'a [T]>,
     activation: Activation,
 }
@@ -32,12 +40,13 @@ impl<'a, T: Stored> Output<'a, T> {
             vector.column_slice(0).expect("the product was checked")
         }
         Self {
-            y: product.y_mut().as_mut_ptr(),
+            y: own_y(product).as_mut_ptr(),
             layout: product.y().layout(),
             alpha: product.alpha(),
             beta: product.beta(),
             row_scales: product.row_scales().map(slice),
-            bias: product.bias().map(slice),
+            column_scales: product.column_scales().map(slice),
+            bias: product.bias().map(|bias| slice(bias.typed().expect(OWN_TYPE))),
             activation: product.activation(),
         }
     }
@@ -56,6 +65,9 @@ impl<'a, T: Stored> Output<'a, T> {
         sums: Vector<T, S>,
     ) {
         let mut y = sums * self.row_scales.map_or(self.alpha, |scales| self.alpha * scales[row]);
+        if let Some(scales) = self.column_scales {
+            y *= Vector::<T, S>::load_array(simd, first_lanes(&scales[col..]));
+        }
         if let Some(bias) = self.bias {
             y += bias[row].widen();
         }
@@ -77,6 +89,9 @@ impl<'a, T: Stored> Output<'a, T> {
             scale *= Vector::<T, S>::load_array(simd, first_lanes(&scales[row..]));
         }
         let mut y = sums * scale;
+        if let Some(scales) = self.column_scales {
+            y *= scales[col];
+        }
         if let Some(bias) = self.bias {
             y += T::load(simd, &first_lanes(&bias[row..]));
         }

@@ -3,6 +3,8 @@
 use sparse_format::{Activation, Csr, Dtype, Element, OperandError, Product};
 use tile_layout::{DenseLayout, DenseRef};
 
+const CHECKED: &str = "the operand's shape was checked";
+
 /// What a product should give, and how far rounding may take a right result from it.
 #[derive(Clone, Debug)]
 pub struct Expected {
@@ -45,9 +47,12 @@ impl Expected {
                 let term = value.to_f64() * element(product.x(), k as usize, col);
                 (sum, magnitude) = (sum + term, magnitude + term.abs());
             }
-            let old = if beta == 0.0 { 0.0 } else { beta * element(product.y(), row, col) };
-            let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
-            let bias = product.bias().map_or(0.0, |bias| element(bias, row, 0));
+            let old =
+                if beta == 0.0 { 0.0 } else { beta * product.y().get(row, col).expect(CHECKED) };
+            let scale = alpha
+                * product.row_scales().map_or(1.0, |scales| element(scales, row, 0))
+                * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
+            let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED));
             let magnitude = scale.abs() * magnitude + old.abs() + bias.abs();
             Exact {
                 value: activate(activation, scale * sum + old + bias),
@@ -168,5 +173,5 @@ fn positions(layout: DenseLayout) -> impl Iterator<Item = (usize, usize)> {
 }
 
 fn element<T: Element>(view: DenseRef<'_, T>, row: usize, col: usize) -> f64 {
-    view.get(row, col).expect("the operand's shape was checked").to_f64()
+    view.get(row, col).expect(CHECKED).to_f64()
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
-use sparse_format::{Activation, Csr, Element, Product, Shape};
+use sparse_format::{Csr, Element, Product, Shape};
 use tile_layout::DenseRef;
 
 use crate::kernel::Prepared;
-use crate::output::Output;
+use crate::output::{Output, own_y};
 use crate::partition::Partition;
 use crate::simd::{LANES, Level, Stored, Sum, gather, on_simd};
 use crate::{Cpu, Kernel, Scratch, pool};
@@ -168,9 +168,7 @@ impl<K: Spmv> Prepared<K::Value> for ByColumn<K> {
         let (staged_x, sums) = rest.split_at_mut(self.shape.cols());
         let scales = [product.alpha(), product.beta()];
         let is_own_accumulator = K::Value::DTYPE == Accumulator::<K>::DTYPE;
-        let only_scales = product.row_scales().is_none()
-            && product.bias().is_none()
-            && product.activation() == Activation::Identity;
+        let only_scales = !product.has_epilogue();
         for col in 0..product.width() {
             let x = match product.x().column_slice(col) {
                 Some(x) if is_own_accumulator => bytemuck::cast_slice(x),
@@ -178,7 +176,7 @@ impl<K: Spmv> Prepared<K::Value> for ByColumn<K> {
             };
             if is_own_accumulator
                 && only_scales
-                && let Some(y) = product.y_mut().column_slice_mut(col)
+                && let Some(y) = own_y(&mut product).column_slice_mut(col)
             {
                 self.multiply_vector(scales, x, bytemuck::cast_slice_mut(y), piece_sums);
                 continue;

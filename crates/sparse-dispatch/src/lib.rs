@@ -40,8 +40,8 @@ pub use sampler::Sampler;
 pub use select::select;
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
-    Activation, Bsr, Coo, Csr, CsrPattern, Dtype, Element, Format, FormatError, Matrix,
-    OperandError, Product, Real, Sample, Sell, Shape, TwoFour, bf16, f16,
+    Activation, AnyDense, Bsr, Coo, Csr, CsrPattern, Dtype, E4m3, Element, Format, FormatError,
+    Gives, Matrix, OperandError, Product, Real, Sample, Sell, Shape, TwoFour, bf16, f16,
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use half::{bf16, f16};
 
-use crate::FormatError;
+use crate::any_dense::Erase;
+use crate::{E4m3, FormatError};
 
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -20,28 +21,41 @@ pub enum Dtype {
     F16,
     /// The upper half of an `f32`.
     Bf16,
+    /// A signed byte, for 2:4.
+    I8,
+    /// An 8-bit float, for 2:4: see [`E4m3`].
+    E4m3,
+    /// The exact sums of an `i8` product. No kernel takes a matrix of them.
+    I32,
 }
 
 impl Dtype {
-    /// Every element type.
-    pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16];
+    /// Every type that a matrix can be multiplied in.
+    pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16, Self::I8, Self::E4m3];
+
+    /// The types that every format takes.
+    pub const FLOATS: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16];
 
     /// The size of one element in bytes.
     pub fn size(self) -> usize {
         match self {
             Self::F64 => 8,
-            Self::F32 => 4,
+            Self::F32 | Self::I32 => 4,
             Self::F16 | Self::Bf16 => 2,
+            Self::I8 | Self::E4m3 => 1,
         }
     }
 
-    /// The name of the Rust type.
+    /// The name, as on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::F64 => "f64",
             Self::F32 => "f32",
             Self::F16 => "f16",
             Self::Bf16 => "bf16",
+            Self::I8 => "i8",
+            Self::E4m3 => "e4m3",
+            Self::I32 => "i32",
         }
     }
 }
@@ -61,8 +75,10 @@ impl FromStr for Dtype {
     }
 }
 
-mod private {
-    pub trait Sealed {
+pub(crate) mod private {
+    pub trait Gives<Y> {}
+
+    pub trait Sealed: super::Erase {
         type OrderKey: Copy + Ord + num_traits::Signed;
 
         /// An integer that sorts like the value, and whose magnitude sorts like the value's. Both
@@ -89,11 +105,13 @@ macro_rules! float_order {
 
 float_order!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
-/// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`].
+/// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and for 2:4 also `i8`
+/// or [`E4m3`]. An `i32` serves only as Y.
 pub trait Element:
     private::Sealed + bytemuck::Pod + Default + PartialOrd + Debug + Display + Send + Sync
 {
-    /// What sums are kept in, and the type of `alpha` and `beta`: `f32` for the 16-bit types.
+    /// The type of `alpha`, `beta` and scales, and what floating-point sums are kept in: `f32` for
+    /// the narrower types.
     type Accumulator: Real;
 
     /// This type as a value.
@@ -102,15 +120,31 @@ pub trait Element:
     /// Converts exactly.
     fn widen(self) -> Self::Accumulator;
 
-    /// Rounds to the nearest value, ties to even.
+    /// Rounds to the nearest value, ties to even. Types without infinities saturate.
     fn narrow(sum: Self::Accumulator) -> Self;
 
     /// Converts exactly.
     fn to_f64(self) -> f64;
 
-    /// Rounds to the nearest value, ties to even.
+    /// Rounds to the nearest value, ties to even. Types without infinities saturate.
     fn from_f64(value: f64) -> Self;
 }
+
+/// Says that a product whose A and X are of this type can have a Y of type `Y`.
+///
+/// Every type gives itself. The 8-bit types also give `f32`, `f16` and `bf16`, and `i8` gives `i32`.
+pub trait Gives<Y>: Element + private::Gives<Y> {}
+
+impl<T: Element + private::Gives<Y>, Y> Gives<Y> for T {}
+
+impl<T: Element> private::Gives<T> for T {}
+
+macro_rules! outputs {
+    ($input:ty => $($output:ty),*) => {$(impl private::Gives<$output> for $input {})*};
+}
+
+outputs!(i8 => i32, f32, f16, bf16);
+outputs!(E4m3 => f32, f16, bf16);
 
 /// An element type that is its own accumulator: `f64` or `f32`.
 pub trait Real: Element<Accumulator = Self> + num_traits::Num + num_traits::NumAssignOps {}
@@ -175,6 +209,46 @@ macro_rules! sixteen_bit {
     };
 }
 
+macro_rules! integer {
+    ($type:ty, $dtype:ident, $accumulator:ty, $key:ty) => {
+        impl private::Sealed for $type {
+            type OrderKey = $key;
+
+            #[inline(always)]
+            fn order_key(self) -> $key {
+                self.into()
+            }
+        }
+
+        impl Element for $type {
+            type Accumulator = $accumulator;
+            const DTYPE: Dtype = Dtype::$dtype;
+
+            #[inline(always)]
+            fn widen(self) -> $accumulator {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn narrow(sum: $accumulator) -> Self {
+                sum.round_ties_even() as Self
+            }
+
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value.round_ties_even() as Self
+            }
+        }
+    };
+}
+
+integer!(i8, I8, f32, i16);
+integer!(i32, I32, f64, i64);
 real!(f64, F64);
 real!(f32, F32);
 sixteen_bit!(f16, F16);

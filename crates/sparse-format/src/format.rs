@@ -12,21 +12,45 @@ use crate::FormatError;
 pub enum Format {
     /// Compressed sparse rows.
     Csr,
+    /// Every row padded to the length of the longest.
+    Ell,
     /// Sliced ELL: rows of similar length stored side by side, one to a SIMD lane or GPU thread.
     Sell,
+    /// ELL for the start of each row, and a list of coordinates for the rest.
+    Hyb,
+    /// Tiles of equally many entries, whatever the rows, added up by segmented sums.
+    Csr5,
     /// Block sparse rows, with square blocks of this size.
     Bsr(usize),
     /// At most two entries in each aligned group of four columns.
     TwoFour,
+    /// Every position, zeros included.
+    Dense,
+}
+
+const NAMED: [(Format, &str); 7] = [
+    (Format::Csr, "csr"),
+    (Format::Ell, "ell"),
+    (Format::Sell, "sell"),
+    (Format::Hyb, "hyb"),
+    (Format::Csr5, "csr5"),
+    (Format::TwoFour, "2:4"),
+    (Format::Dense, "dense"),
+];
+
+impl Format {
+    /// Whether a [`Matrix`](crate::Matrix) holds it in a type of its own, whose stored zeros are
+    /// entries. Kernels pack every other format from CSR.
+    pub fn is_structured(self) -> bool {
+        matches!(self, Self::TwoFour | Self::Bsr(_))
+    }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Csr => f.pad("csr"),
-            Self::Sell => f.pad("sell"),
-            Self::Bsr(block) => f.pad(&format!("bsr:{block}")),
-            Self::TwoFour => f.pad("2:4"),
+        match (self, NAMED.iter().find(|(format, _)| format == self)) {
+            (Self::Bsr(block), _) => f.pad(&format!("bsr:{block}")),
+            (_, named) => f.pad(named.expect("every other format is listed").1),
         }
     }
 }
@@ -37,10 +61,10 @@ impl FromStr for Format {
     fn from_str(name: &str) -> Result<Self, FormatError> {
         let lower = name.to_ascii_lowercase();
         let block = lower.strip_prefix("bsr:").and_then(|block| block.parse().ok());
-        let mut formats = [Self::Csr, Self::Sell, Self::TwoFour].into_iter();
-        (formats.find(|format| format.to_string() == lower))
+        let choices = || [&NAMED.map(|(_, name)| name)[..], &["bsr:B"]].concat();
+        (NAMED.iter().find(|(_, known)| *known == lower).map(|&(format, _)| format))
             .or(block.filter(|&block| block > 0).map(Self::Bsr))
-            .ok_or_else(|| FormatError::unknown("format", name, &["csr", "sell", "bsr:B", "2:4"]))
+            .ok_or_else(|| FormatError::unknown("format", name, &choices()))
     }
 }
 

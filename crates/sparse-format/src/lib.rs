@@ -13,10 +13,12 @@
 
 #![forbid(unsafe_code)]
 
+mod any_dense;
 mod bsr;
 mod coo;
 mod csr;
 mod dense;
+mod e4m3;
 mod element;
 mod error;
 mod format;
@@ -29,10 +31,12 @@ mod sell;
 mod shape;
 mod two_four;
 
+pub use any_dense::AnyDense;
 pub use bsr::{BlockStream, Bsr, StreamRow, StreamWords, WorkItem};
 pub use coo::Coo;
 pub use csr::Csr;
-pub use element::{Dtype, Element, Real};
+pub use e4m3::E4m3;
+pub use element::{Dtype, Element, Gives, Real};
 pub use error::FormatError;
 pub use format::Format;
 pub use half::{bf16, f16};

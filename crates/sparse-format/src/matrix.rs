@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::check_length;
+use crate::memory::check_padding;
 use crate::{Bsr, Csr, Element, Format, FormatError, Shape, TwoFour};
 
 /// A shared matrix in one of the formats that a caller can hand over. Cloning it copies nothing.
@@ -67,18 +68,23 @@ impl<T: Element> Matrix<T> {
         }
     }
 
-    /// The matrix in `format`, shared if it is in that already. [`Format::Sell`] gives the CSR that
-    /// its kernels pack from.
+    /// The matrix in `format`, shared if it is in that already. A format that is not
+    /// [structured](Format::is_structured) gives the CSR that its kernels pack from.
     ///
     /// # Errors
-    /// As for [`TwoFour::from_csr`] and [`Bsr::from_csr`].
+    /// If it does not fit the format, or would be both mostly padding and large.
     pub fn convert(&self, format: Format) -> Result<Self, FormatError> {
         if format == self.format() {
             return Ok(self.clone());
         }
         let csr = self.to_csr()?;
         Ok(match format {
-            Format::Csr | Format::Sell => csr.into(),
+            Format::Csr | Format::Ell | Format::Sell | Format::Hyb | Format::Csr5 => csr.into(),
+            Format::Dense => {
+                let positions = csr.shape().rows().saturating_mul(csr.shape().cols());
+                check_padding(format, csr.nnz(), positions, size_of::<T>())?;
+                csr.into()
+            }
             Format::TwoFour => TwoFour::from_csr(&csr)?.into(),
             Format::Bsr(block_size) => Bsr::from_csr(&csr, block_size)?.into(),
         })

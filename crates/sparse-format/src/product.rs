@@ -3,7 +3,8 @@
 use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
 
-use crate::{Element, Shape};
+use crate::any_dense::Mut;
+use crate::{AnyDense, Dtype, Element, Gives, Shape};
 
 /// Why operands do not fit a matrix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +23,14 @@ pub enum OperandError {
     #[error("A is {a}, so sampling needs {} and {} rows of one width, not {left} and {right}", a.rows(), a.cols())]
     #[non_exhaustive]
     SampleShape { a: Shape, left: Shape, right: Shape },
+    #[error("Y is of {y}, so the bias must be too, but it is of {bias}")]
+    #[non_exhaustive]
+    BiasType { y: Dtype, bias: Dtype },
+    #[error(
+        "an i32 Y gets the exact sums: alpha must be 1 and beta 0 or 1, with no scales, bias or \
+         activation; for those, give a floating-point Y"
+    )]
+    InexactSums,
 }
 
 impl OperandError {
@@ -58,31 +67,42 @@ pub enum Activation {
 /// The operands of `Y = alpha * A * X + beta * Y`, for a sparse A.
 ///
 /// `alpha` starts at 1 and `beta` at 0. While `beta` is 0, Y is never read. With every option,
-/// `Y[i, j] = activation(alpha * row_scales[i] * (A X)[i, j] + beta * Y[i, j] + bias[i])`,
-/// computed in the accumulator type and rounded once.
+///
+/// ```text
+/// Y[i, j] = activation(alpha * row_scales[i] * column_scales[j] * (A X)[i, j]
+///                      + beta * Y[i, j] + bias[i])
+/// ```
+///
+/// computed in the accumulator type and rounded once. Y has A's type, or for an 8-bit A
+/// [a wider one](Gives).
 #[derive(Debug)]
-pub struct Product<'a, T: Element, S = Host> {
+pub struct Product<'a, T: Element, S: Space = Host> {
     x: DenseRef<'a, T, S>,
-    y: DenseMut<'a, T, S>,
+    y: Mut<'a, S>,
     alpha: T::Accumulator,
     beta: T::Accumulator,
     row_scales: Option<DenseRef<'a, T::Accumulator, S>>,
-    bias: Option<DenseRef<'a, T, S>>,
+    column_scales: Option<DenseRef<'a, T::Accumulator, S>>,
+    bias: Option<AnyDense<'a, S>>,
     activation: Activation,
 }
 
 impl<'a, T: Element, S: Space> Product<'a, T, S> {
     /// `Y = A X`. A slice or buffer stands for one column.
-    pub fn new(
+    pub fn new<Y: Element>(
         x: &'a (impl AsDense<T, S> + ?Sized),
-        y: &'a mut (impl AsDenseMut<T, S> + ?Sized),
-    ) -> Self {
+        y: &'a mut (impl AsDenseMut<Y, S> + ?Sized),
+    ) -> Self
+    where
+        T: Gives<Y>,
+    {
         Self {
             x: x.as_dense(),
-            y: y.as_dense_mut(),
+            y: Y::erase_mut(y.as_dense_mut()),
             alpha: One::one(),
             beta: Zero::zero(),
             row_scales: None,
+            column_scales: None,
             bias: None,
             activation: Activation::Identity,
         }
@@ -90,10 +110,13 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
 
     /// `Y = X Aᵀ`, as in a linear layer: each row of X is one input, and each row of Y one output.
     /// It is held, and named in errors, as `Yᵀ = A Xᵀ`.
-    pub fn linear(
+    pub fn linear<Y: Element>(
         x: &'a (impl AsDense<T, S> + ?Sized),
-        y: &'a mut (impl AsDenseMut<T, S> + ?Sized),
-    ) -> Self {
+        y: &'a mut (impl AsDenseMut<Y, S> + ?Sized),
+    ) -> Self
+    where
+        T: Gives<Y>,
+    {
         let product = Self::new(x, y);
         Self { x: product.x.transposed(), y: product.y.transposed(), ..product }
     }
@@ -116,10 +139,22 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         Self { row_scales: Some(scales.as_dense()), ..self }
     }
 
-    /// Adds a value for each row of A: one for each output feature of a linear layer.
+    /// Scales each column of X by its own factor: one for each input of a linear layer.
     #[must_use]
-    pub fn with_bias(self, bias: &'a (impl AsDense<T, S> + ?Sized)) -> Self {
-        Self { bias: Some(bias.as_dense()), ..self }
+    pub fn with_column_scales(
+        self,
+        scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized),
+    ) -> Self {
+        Self { column_scales: Some(scales.as_dense()), ..self }
+    }
+
+    /// Adds a value of Y's type for each row of A: one for each output feature of a linear layer.
+    #[must_use]
+    pub fn with_bias<Y: Element>(self, bias: &'a (impl AsDense<Y, S> + ?Sized)) -> Self
+    where
+        T: Gives<Y>,
+    {
+        Self { bias: Some(AnyDense::new(bias.as_dense())), ..self }
     }
 
     /// Applies a function to each result.
@@ -133,8 +168,21 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         self.row_scales
     }
 
+    /// The factor of each column of X, if any.
+    pub fn column_scales(&self) -> Option<DenseRef<'a, T::Accumulator, S>> {
+        self.column_scales
+    }
+
+    /// Whether it has scales, a bias or an activation, and not just `alpha` and `beta`.
+    pub fn has_epilogue(&self) -> bool {
+        self.row_scales.is_some()
+            || self.column_scales.is_some()
+            || self.bias.is_some()
+            || self.activation != Activation::Identity
+    }
+
     /// The term added for each row of A, if any.
-    pub fn bias(&self) -> Option<DenseRef<'a, T, S>> {
+    pub fn bias(&self) -> Option<AnyDense<'a, S>> {
         self.bias
     }
 
@@ -149,13 +197,13 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     }
 
     /// The output, to read.
-    pub fn y(&self) -> DenseRef<'_, T, S> {
-        self.y.as_dense()
+    pub fn y(&self) -> AnyDense<'_, S> {
+        self.y.as_any()
     }
 
-    /// The output, to write.
-    pub fn y_mut(&mut self) -> DenseMut<'_, T, S> {
-        self.y.as_dense_mut()
+    /// The output, to write, if it is of type `Y`.
+    pub fn y_mut<Y: Element>(&mut self) -> Option<DenseMut<'_, Y, S>> {
+        Y::recover_mut(&mut self.y)
     }
 
     /// The factor of `A X`.
@@ -176,18 +224,31 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     /// Checks the operands against A's shape.
     ///
     /// # Errors
-    /// Gives the shapes that disagree.
+    /// Gives the shapes or types that disagree.
     pub fn check(&self, a: Shape) -> Result<(), OperandError> {
-        let [x, y] = [self.x.layout(), self.y.layout()].map(|l| Shape::new(l.rows(), l.cols()));
+        let [x, y] = [self.x.layout(), self.y().layout()].map(|l| Shape::new(l.rows(), l.cols()));
         if x.rows() != a.cols() {
             return Err(OperandError::InputShape { a, x });
         }
         if y != Shape::new(a.rows(), x.cols()) {
             return Err(OperandError::OutputShape { a, x, y });
         }
-        let row_scales = self.row_scales.map(|scales| ("row scales", scales.layout()));
-        let bias = self.bias.map(|bias| ("bias", bias.layout()));
-        let check = |(what, layout)| OperandError::check_vector(what, a.rows(), layout);
-        row_scales.into_iter().chain(bias).try_for_each(check)
+        let vectors = [
+            ("row scales", a.rows(), self.row_scales.map(|scales| scales.layout())),
+            ("column scales", x.cols(), self.column_scales.map(|scales| scales.layout())),
+            ("bias", a.rows(), self.bias.map(AnyDense::layout)),
+        ];
+        for (what, len, layout) in vectors {
+            layout.map_or(Ok(()), |layout| OperandError::check_vector(what, len, layout))?;
+        }
+        let y = self.y().dtype();
+        if let Some(bias) = self.bias.map(AnyDense::dtype).filter(|&bias| bias != y) {
+            return Err(OperandError::BiasType { y, bias });
+        }
+        let only_adds = self.alpha.is_one() && (self.beta.is_zero() || self.beta.is_one());
+        if y == Dtype::I32 && (self.has_epilogue() || !only_adds) {
+            return Err(OperandError::InexactSums);
+        }
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sparse_format::{Dtype, Format};
 
-use crate::{DeviceInfo, blocks, two_four};
+use crate::{DeviceInfo, blocks, two_four, unstructured};
 
 /// A CUDA kernel. The [crate documentation](crate#kernels) says what each one suits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,35 +22,27 @@ pub struct Kernel {
 /// Which host code lays the matrix out and launches the kernel. Kernels of one method share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Method {
-    CsrLanes { lanes: u32 },
-    CsrMerge,
-    Sell,
+    Unstructured(unstructured::Packing),
     TwoFour,
     Blocks,
 }
 
-const SPMV: &[Kernel] = &[
-    Kernel::new("csr-thread", Format::Csr, Method::CsrLanes { lanes: 1 }),
-    Kernel::new("csr-lanes-2", Format::Csr, Method::CsrLanes { lanes: 2 }),
-    Kernel::new("csr-lanes-4", Format::Csr, Method::CsrLanes { lanes: 4 }),
-    Kernel::new("csr-lanes-8", Format::Csr, Method::CsrLanes { lanes: 8 }),
-    Kernel::new("csr-lanes-16", Format::Csr, Method::CsrLanes { lanes: 16 }),
-    Kernel::new("csr-warp", Format::Csr, Method::CsrLanes { lanes: 32 }),
-    Kernel::CSR_MERGE,
-    Kernel::new("sell-32", Format::Sell, Method::Sell),
-];
-
 impl Kernel {
-    pub(crate) const CSR_MERGE: Self = Self::new("csr-merge", Format::Csr, Method::CsrMerge);
-
-    /// A kernel for one format and every element type.
+    /// A kernel for one format and every float of 16 bits or more.
     pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
-        Self { name, format, any_block: false, dtypes: Dtype::ALL, method, large_shared_bytes: 0 }
+        Self {
+            name,
+            format,
+            any_block: false,
+            dtypes: Dtype::FLOATS,
+            method,
+            large_shared_bytes: 0,
+        }
     }
 
     /// Every kernel.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [SPMV, two_four::KERNELS, blocks::KERNELS].into_iter().flatten().copied()
+        [unstructured::KERNELS, two_four::KERNELS, blocks::KERNELS].into_iter().flatten().copied()
     }
 
     /// The kernel's name, which may change between releases.

@@ -77,6 +77,7 @@ mod info;
 #[forbid(unsafe_code)]
 mod packing;
 mod two_four;
+mod unstructured;
 
 #[cfg(feature = "cuda")]
 pub use blocks::DeviceSampler;

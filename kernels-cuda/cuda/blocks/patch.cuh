@@ -63,8 +63,10 @@ __device__ __forceinline__ void deliver_patch(const Job<T>& job, const Item& ite
 #pragma unroll
     for (unsigned step = 0; step < kStoreRun; ++step) {
       const uint32_t own_row = y_row + step * down;
-      run.items[step] = operands.finish(sums.items[step], operands.scale_of(own_row),
-                                        operands.bias_of(own_row), &run.items[step]);
+      const float scale = operands.scale_of(own_row) *
+                          operands.column_scale_of(first_col + col + step * (1 - down));
+      run.items[step] =
+          operands.finish(sums.items[step], scale, operands.bias_of(own_row), &run.items[step]);
     }
     *target = run;
   }

@@ -7,7 +7,10 @@
 
 namespace sparse {
 
-enum class Activation : uint32_t { kIdentity, kRelu, kGelu };
+enum class Activation : uint16_t { kIdentity, kRelu, kGelu };
+
+// The type of Y and the bias. Only an 8-bit product has another than its own.
+enum class OutputType : uint16_t { kOwn, kF32, kF16, kBf16, kI32 };
 
 template <typename Sum>
 __device__ __forceinline__ Sum activate(Activation activation, Sum y) {
@@ -37,12 +40,14 @@ struct Operands {
   uint64_t x_col_stride;
   uint64_t y_row_stride;
   uint64_t y_col_stride;
-  const Sum* row_scales;  // Or null.
-  const T* bias;          // Or null.
-  const uint32_t* gate;   // Or null.
+  const Sum* row_scales;     // Or null.
+  const Sum* column_scales;  // Or null.
+  const T* bias;             // Or null.
+  const uint32_t* gate;      // Or null.
   uint32_t open_gate;
   Activation activation;
-  Sum alpha;
+  OutputType y_type;
+Sum alpha;
   Sum beta;
 
   // A matrix with fill launches two kernels, and an earlier one sets the gate to say which is to
@@ -51,6 +56,10 @@ struct Operands {
 
   __device__ __forceinline__ Sum scale_of(uint32_t row) const {
     return row_scales ? alpha * row_scales[row] : alpha;
+  }
+
+  __device__ __forceinline__ Sum column_scale_of(uint64_t col) const {
+    return column_scales ? column_scales[col] : Sum(1);
   }
 
   __device__ __forceinline__ Sum bias_of(uint32_t row) const {
@@ -66,7 +75,7 @@ struct Operands {
 
   __device__ __forceinline__ void store(uint32_t row, uint64_t col, Sum sum) const {
     T* target = reinterpret_cast<T*>(y + col * y_col_stride + row * y_row_stride);
-    *target = finish(sum, scale_of(row), bias_of(row), target);
+    *target = finish(sum, scale_of(row) * column_scale_of(col), bias_of(row), target);
   }
 };
 

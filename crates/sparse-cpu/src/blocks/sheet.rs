@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
-use sparse_format::{Activation, Product};
+use sparse_format::Product;
 
 use super::Shared;
-use crate::output::Output;
+use crate::output::{Output, own_y};
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, transpose, zeros};
 
 pub(super) const ROWS: usize = 64;
@@ -34,12 +34,9 @@ pub(super) struct Target<'a, T: Stored> {
 impl<'a, T: Stored> Target<'a, T> {
     /// `product` must have passed its check.
     pub fn new(product: &'a mut Product<'_, T>) -> Self {
-        let is_plain = product.alpha().is_one()
-            && product.beta().is_zero()
-            && product.row_scales().is_none()
-            && product.bias().is_none()
-            && product.activation() == Activation::Identity;
-        let y = Shared(product.y_mut().as_mut_ptr());
+        let is_plain =
+            product.alpha().is_one() && product.beta().is_zero() && !product.has_epilogue();
+        let y = Shared(own_y(product).as_mut_ptr());
         Self { out: Output::new(product), y, is_plain }
     }
 

@@ -70,7 +70,7 @@ pub trait Backend: Engine<Self::Space> + Clone + Debug + Send + Sync + 'static {
 }
 
 /// The half of [`Backend`] that only plans use. It cannot be named outside, which seals both.
-pub trait Engine<S> {
+pub trait Engine<S: Space> {
     type Scratch: Send;
     type Prepared<T: Element>: Prepared<T, S, Self::Scratch>;
     type Sampler<T: Element>: PreparedSampler<T, S, Self::Scratch>;
@@ -93,7 +93,7 @@ pub trait Engine<S> {
 }
 
 /// A matrix that is ready for some kernels.
-pub trait Prepared<T: Element, S, Scratch>: Send + Sync + 'static {
+pub trait Prepared<T: Element, S: Space, Scratch>: Send + Sync + 'static {
     fn bytes(&self, kernel: Kernel) -> usize;
 
     fn scratch(&self, width: usize) -> Result<Scratch>;

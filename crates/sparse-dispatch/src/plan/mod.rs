@@ -5,13 +5,13 @@ mod cuda;
 mod routes;
 mod values;
 
-use sparse_format::{Element, Matrix, Product, Shape};
+use sparse_format::{Element, Format, Gives, Matrix, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
 use self::routes::Routes;
 use self::values::Origin;
 use crate::backend::Prepared;
-use crate::select::{Operand, is_structured};
+use crate::select::Operand;
 use crate::workspace::Spares;
 use crate::{
     Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Stats, Workspace,
@@ -89,11 +89,14 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// # Errors
     /// As [`multiply`](Self::multiply).
-    pub fn spmv(
+    pub fn spmv<Y: Element>(
         &self,
         x: &(impl AsDense<T, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<T, B::Space> + ?Sized),
-    ) -> Result<()> {
+        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
+    ) -> Result<()>
+    where
+        T: Gives<Y>,
+    {
         self.multiply(Product::new(x, y))
     }
 
@@ -101,11 +104,14 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// # Errors
     /// As [`multiply`](Self::multiply).
-    pub fn spmm(
+    pub fn spmm<Y: Element>(
         &self,
         x: &(impl AsDense<T, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<T, B::Space> + ?Sized),
-    ) -> Result<()> {
+        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
+    ) -> Result<()>
+    where
+        T: Gives<Y>,
+    {
         self.multiply(Product::new(x, y))
     }
 
@@ -113,11 +119,14 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// # Errors
     /// As [`multiply`](Self::multiply).
-    pub fn linear(
+    pub fn linear<Y: Element>(
         &self,
         x: &(impl AsDense<T, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<T, B::Space> + ?Sized),
-    ) -> Result<()> {
+        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
+    ) -> Result<()>
+    where
+        T: Gives<Y>,
+    {
         self.multiply(Product::linear(x, y))
     }
 
@@ -196,7 +205,9 @@ fn prepare<T: Element, B: Backend>(
     let (mut prepared, mut any_fill) = (Vec::new(), false);
     for (format, kernels) in routes.formats() {
         let converted = matrix.convert(*format)?;
-        let has_fill = is_structured(*format) && converted.nnz() > matrix.nnz();
+        let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
+        let stored = if *format == Format::Dense { positions } else { converted.nnz() };
+        let has_fill = stored > matrix.nnz();
         let exact = has_fill.then(|| matrix.to_csr()).transpose()?;
         prepared.push(backend.prepare(&converted, exact, kernels)?);
         any_fill |= has_fill;

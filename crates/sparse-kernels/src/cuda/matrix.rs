@@ -7,6 +7,7 @@ use tile_layout::AsDense;
 
 use super::support::NonFiniteFinder;
 use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
+use crate::unstructured::CSR_MERGE;
 use crate::{Kernel, blocks, two_four};
 
 /// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
@@ -49,11 +50,7 @@ impl<T: Element> DeviceMatrix<T> {
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self> {
         check_kernels::<T>(matrix.format(), kernels)?;
         let prepare = |kernels: &[Kernel]| {
-            let prepared = match matrix {
-                Matrix::TwoFour(matrix) => two_four::prepare(cuda, matrix, kernels)?,
-                Matrix::Bsr(matrix) => blocks::prepare(cuda, matrix, kernels)?,
-                other => spmv::prepare(cuda, &*other.to_csr()?, kernels[0])?,
-            };
+            let prepared = prepare(cuda, matrix, kernels)?;
             Ok((kernels.to_vec(), prepared))
         };
         let layouts = kernels.chunk_by(|left, right| left.method == right.method).map(prepare);
@@ -81,7 +78,7 @@ impl<T: Element> DeviceMatrix<T> {
             return Err(CudaError::MaskShape { matrix: self.shape, mask: exact.shape() });
         }
         let finder = NonFiniteFinder::load::<T>(&self.cuda)?;
-        let exact = spmv::prepare(&self.cuda, exact, Kernel::CSR_MERGE)?;
+        let exact = spmv::prepare(&self.cuda, exact, &[CSR_MERGE])?;
         Ok(Self { mask: Some(Mask { finder, exact }), ..self })
     }
 
@@ -156,7 +153,7 @@ impl<T: Element> DeviceMatrix<T> {
         &self,
         stream: *mut c_void,
         kernel: Kernel,
-        mut product: Product<'_, T, Device>,
+        product: Product<'_, T, Device>,
         scratch: &mut Scratch,
     ) -> Result<()> {
         let prepared = self.layout_for(kernel)?;
@@ -166,6 +163,7 @@ impl<T: Element> DeviceMatrix<T> {
             ("Y", Some(product.y().space())),
             ("the bias", product.bias().map(|bias| bias.space())),
             ("the row scales", product.row_scales().map(|scales| scales.space())),
+            ("the column scales", product.column_scales().map(|scales| scales.space())),
         ];
         for (what, space) in spaces {
             space.map_or(Ok(()), |space| self.cuda.space().check_holds(what, space))?;
@@ -175,7 +173,7 @@ impl<T: Element> DeviceMatrix<T> {
             return Ok(());
         }
         self.cuda.context.make_current()?;
-        let (stream, operands) = (stream.cast(), Operands::new(&mut product));
+        let (stream, operands) = (stream.cast(), Operands::new(&product));
         let (x, y, scratch) = (product.x(), product.y(), scratch.memory.address());
         // SAFETY: shapes, devices and scratch were checked above, the views vouch for their
         // elements, and the caller for the stream.
@@ -188,7 +186,7 @@ impl<T: Element> DeviceMatrix<T> {
                 |open| Launch { stream, x, y, operands: operands.behind(flag, open), scratch };
             finder.launch(stream, x, flag)?;
             prepared.launch(kernel, &when(0))?;
-            exact.launch(Kernel::CSR_MERGE, &when(1))
+            exact.launch(CSR_MERGE, &when(1))
         }
     }
 
@@ -215,11 +213,25 @@ impl<T: Element> DeviceMatrix<T> {
     }
 }
 
-/// Checks that each kernel takes a matrix given in `format`. Sliced ELL is packed from CSR.
+/// Lays `matrix` out for `kernels`, which have one method and all take it.
+fn prepare<T: Element>(
+    cuda: &Cuda,
+    matrix: &Matrix<T>,
+    kernels: &[Kernel],
+) -> Result<Box<dyn Prepared<T>>> {
+    match matrix {
+        Matrix::TwoFour(matrix) => two_four::prepare(cuda, matrix, kernels),
+        Matrix::Bsr(matrix) => blocks::prepare(cuda, matrix, kernels),
+        other => spmv::prepare(cuda, &*other.to_csr()?, kernels),
+    }
+}
+
+/// Checks that each kernel takes a matrix given in `format`. Unstructured formats are packed
+/// from CSR.
 pub(crate) fn check_kernels<T: Element>(format: Format, kernels: &[Kernel]) -> Result<()> {
     let takes = |kernel: &Kernel| {
-        kernel.supports(format, T::DTYPE)
-            || (format, kernel.format()) == (Format::Csr, Format::Sell)
+        let is_packed = format == Format::Csr && !kernel.format().is_structured();
+        kernel.supports(if is_packed { kernel.format() } else { format }, T::DTYPE)
     };
     match kernels.iter().find(|kernel| !takes(kernel)) {
         Some(kernel) => {

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::{Activation, Element, Product};
+use sparse_format::{Activation, AnyDense, Dtype, Element, Product};
 use tile_layout::DenseRef;
 
 use super::{Device, Result};
@@ -36,10 +36,17 @@ pub(crate) struct Launch<'a, T: Element> {
     pub stream: CUstream,
     /// For their layouts and alignment. Kernels take `operands`.
     pub x: DenseRef<'a, T, Device>,
-    pub y: DenseRef<'a, T, Device>,
+    pub y: AnyDense<'a, Device>,
     pub operands: Operands<T>,
     /// Aligned to 256 bytes, and holding whatever the last product left there.
     pub scratch: CUdeviceptr,
+}
+
+impl<'a, T: Element> Launch<'a, T> {
+    /// Y, for a type that has no other output than itself.
+    pub fn own_y(&self) -> DenseRef<'a, T, Device> {
+        self.y.typed().expect("only an 8-bit product has a Y of another type")
+    }
 }
 
 /// Mirrors the type in `common/operands.cuh`.
@@ -53,27 +60,33 @@ pub(crate) struct Operands<T: Element> {
     y_row_stride: u64,
     y_col_stride: u64,
     row_scales: CUdeviceptr,
+    column_scales: CUdeviceptr,
     bias: CUdeviceptr,
     gate: CUdeviceptr,
     open_gate: u32,
-    activation: u32,
+    activation: u16,
+    y_type: u16,
     alpha: T::Accumulator,
     beta: T::Accumulator,
 }
 
 impl<T: Element> Operands<T> {
-    pub(super) fn new(product: &mut Product<'_, T, Device>) -> Self {
+    pub(super) fn new(product: &Product<'_, T, Device>) -> Self {
         // A stride that no element follows may be any number, so this arithmetic may wrap.
         let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
+        let y_bytes = |stride: usize| stride.wrapping_mul(product.y().dtype().size()) as u64;
         let (x, y) = (product.x().layout(), product.y().layout());
         Self {
             x: product.x().as_ptr() as CUdeviceptr,
-            y: product.y_mut().as_mut_ptr() as CUdeviceptr,
+            y: product.y().as_ptr() as CUdeviceptr,
             x_row_stride: bytes(x.row_stride()),
             x_col_stride: bytes(x.col_stride()),
-            y_row_stride: bytes(y.row_stride()),
-            y_col_stride: bytes(y.col_stride()),
+            y_row_stride: y_bytes(y.row_stride()),
+            y_col_stride: y_bytes(y.col_stride()),
             row_scales: product.row_scales().map_or(0, |scales| scales.as_ptr() as CUdeviceptr),
+            column_scales: product
+                .column_scales()
+                .map_or(0, |scales| scales.as_ptr() as CUdeviceptr),
             bias: product.bias().map_or(0, |bias| bias.as_ptr() as CUdeviceptr),
             gate: 0,
             open_gate: 0,
@@ -82,6 +95,14 @@ impl<T: Element> Operands<T> {
                 Activation::Relu => 1,
                 Activation::Gelu => 2,
                 other => unreachable!("the kernels have no {other:?}"),
+            },
+            y_type: match product.y().dtype() {
+                same if same == T::DTYPE => 0,
+                Dtype::F32 => 1,
+                Dtype::F16 => 2,
+                Dtype::Bf16 => 3,
+                Dtype::I32 => 4,
+                other => unreachable!("{other} is no output of {}", T::DTYPE),
             },
             alpha: product.alpha(),
             beta: product.beta(),
@@ -97,6 +118,13 @@ impl<T: Element> Operands<T> {
     pub fn skip_columns(self, columns: usize) -> Self {
         let skip =
             |first: u64, stride: u64| first.wrapping_add(stride.wrapping_mul(columns as u64));
-        Self { x: skip(self.x, self.x_col_stride), y: skip(self.y, self.y_col_stride), ..self }
+        let scale_bytes =
+            if self.column_scales == 0 { 0 } else { size_of::<T::Accumulator>() as u64 };
+        Self {
+            x: skip(self.x, self.x_col_stride),
+            y: skip(self.y, self.y_col_stride),
+            column_scales: skip(self.column_scales, scale_bytes),
+            ..self
+        }
     }
 }

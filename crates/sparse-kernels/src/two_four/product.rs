@@ -92,7 +92,7 @@ impl<T: Element> Prepared<T> for Products<T> {
         let (rows, width) = (self.matrix.shape.rows(), launch.y.layout().cols());
         let Grid { tiles, splits, split_depth } =
             loaded.tiling.grid(self.matrix.shape, width, self.multiprocessors);
-        let (x, y) = (Access::of(launch.x), Access::of(launch.y));
+        let (x, y) = (Access::of(launch.x), Access::of(launch.own_y()));
         // Element by element, a few long columns keep more lanes busy than many short rows.
         let is_gathered = kernel == NARROW && x.piece_bytes == size_of::<T>();
         let entry = if x.by_rows && !is_gathered { &loaded.x_by_rows } else { &loaded.x_by_cols };

@@ -1,6 +1,6 @@
 //! Small-integer problems. They sum exactly in any order, so no tolerance hides a lost entry.
 
-use sparse_format::{Coo, Csr, Element, Format, Product};
+use sparse_format::{Coo, Csr, Element, Product};
 use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
 
 pub fn kernel(name: &str) -> Kernel {
@@ -8,7 +8,7 @@ pub fn kernel(name: &str) -> Kernel {
 }
 
 pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
-    Kernel::all().filter(|kernel| matches!(kernel.format(), Format::Csr | Format::Sell))
+    Kernel::all().filter(|kernel| !kernel.format().is_structured())
 }
 
 pub fn upload<T: Element>(

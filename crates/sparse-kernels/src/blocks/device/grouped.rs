@@ -84,7 +84,7 @@ impl<T: Element> Walker<T> for Grouped {
         let layout = nearest_layout(launch.x);
         let kernel = if layout == MatrixLayout::RowMajor { &self.by_rows } else { &self.by_cols };
         let x = Access::new(launch.x, layout, self.tiling.run(layout));
-        let y = Access::new(launch.y, nearest_layout(launch.y), STORE_RUN);
+        let y = Access::new(launch.own_y(), nearest_layout(launch.own_y()), STORE_RUN);
         let args = |job| Args {
             job,
             pieces,

@@ -19,6 +19,7 @@ use super::launch::{Family, family};
 use super::{Cuda, Launch, Operands, Prepared, Result};
 use crate::Kernel;
 use crate::catalogue::Method;
+use crate::unstructured::Packing;
 
 static FAMILY: Family = family!("spmv");
 
@@ -78,12 +79,17 @@ impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
 pub(super) fn prepare<T: Element>(
     cuda: &Cuda,
     csr: &Csr<T>,
-    kernel: Kernel,
+    kernels: &[Kernel],
 ) -> Result<Box<dyn Prepared<T>>> {
-    Ok(match kernel.method {
-        Method::CsrLanes { lanes } => Box::new(InBatches(CsrLanes::new(cuda, csr, kernel, lanes)?)),
-        Method::CsrMerge => Box::new(InBatches(CsrMerge::new(cuda, csr, kernel)?)),
-        Method::Sell => Box::new(InBatches(Sell::new(cuda, csr, kernel)?)),
-        other => unreachable!("{other:?} is of another family"),
+    let kernel = kernels[0];
+    let Method::Unstructured(packing) = kernel.method else {
+        unreachable!("{kernel:?} is of another family")
+    };
+    Ok(match packing {
+        Packing::CsrLanes { lanes } => {
+            Box::new(InBatches(CsrLanes::new(cuda, csr, kernel, lanes)?))
+        }
+        Packing::CsrMerge => Box::new(InBatches(CsrMerge::new(cuda, csr, kernel)?)),
+        Packing::Sell => Box::new(InBatches(Sell::new(cuda, csr, kernel)?)),
     })
 }

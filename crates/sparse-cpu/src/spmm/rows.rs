@@ -35,7 +35,7 @@ impl<T: Stored> CsrSpmm<T> {
 
 impl<T: Stored> Prepared<T> for CsrSpmm<T> {
     fn bytes(&self, _: Kernel) -> usize {
-        super::bytes(&self.csr)
+        crate::csr::bytes(&self.csr)
     }
 
     fn scratch_bytes(&self, _width: usize) -> usize {

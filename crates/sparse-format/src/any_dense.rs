@@ -1,0 +1,102 @@
+//! Dense views whose element type is known only at run time.
+
+use half::{bf16, f16};
+use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
+
+use crate::{Dtype, E4m3, Element};
+
+/// A [`Product`](crate::Product)'s Y or bias, whose type can differ from A's.
+#[derive(Clone, Copy, Debug)]
+pub struct AnyDense<'a, S: Space = Host>(Ref<'a, S>);
+
+impl<'a, S: Space> AnyDense<'a, S> {
+    pub(crate) fn new<Y: Element>(view: DenseRef<'a, Y, S>) -> Self {
+        Self(Y::erase(view))
+    }
+
+    /// The view, if its elements are of type `Y`.
+    pub fn typed<Y: Element>(self) -> Option<DenseRef<'a, Y, S>> {
+        Y::recover(self.0)
+    }
+}
+
+/// Puts a view into its variant and takes it out again. It cannot be named outside the crate.
+pub trait Erase: Sized {
+    fn erase<S: Space>(view: DenseRef<'_, Self, S>) -> Ref<'_, S>;
+    fn erase_mut<S: Space>(view: DenseMut<'_, Self, S>) -> Mut<'_, S>;
+    fn recover<S: Space>(any: Ref<'_, S>) -> Option<DenseRef<'_, Self, S>>;
+    fn recover_mut<'a, S: Space>(any: &'a mut Mut<'_, S>) -> Option<DenseMut<'a, Self, S>>;
+}
+
+macro_rules! variants {
+    ($($dtype:ident: $type:ty),*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub enum Ref<'a, S: Space> {
+            $($dtype(DenseRef<'a, $type, S>)),*
+        }
+
+        #[derive(Debug)]
+        pub enum Mut<'a, S> {
+            $($dtype(DenseMut<'a, $type, S>)),*
+        }
+
+        impl<S: Space> AnyDense<'_, S> {
+            /// The type of its elements.
+            pub fn dtype(self) -> Dtype {
+                match self.0 { $(Ref::$dtype(_) => Dtype::$dtype),* }
+            }
+
+            /// Its shape and strides.
+            pub fn layout(self) -> DenseLayout {
+                match self.0 { $(Ref::$dtype(view) => view.layout()),* }
+            }
+
+            /// Where it lives.
+            pub fn space(self) -> S {
+                match self.0 { $(Ref::$dtype(view) => view.space()),* }
+            }
+
+            /// The address of its first element.
+            pub fn as_ptr(self) -> *const u8 {
+                match self.0 { $(Ref::$dtype(view) => view.as_ptr().cast()),* }
+            }
+        }
+
+        impl AnyDense<'_> {
+            /// The element at this position, converted exactly, if there is one.
+            pub fn get(self, row: usize, col: usize) -> Option<f64> {
+                match self.0 { $(Ref::$dtype(view) => view.get(row, col).map(|&y| Element::to_f64(y))),* }
+            }
+        }
+
+        impl<S: Space> Mut<'_, S> {
+            pub(crate) fn as_any(&self) -> AnyDense<'_, S> {
+                match self { $(Self::$dtype(view) => AnyDense::new::<$type>(view.as_dense())),* }
+            }
+
+            pub(crate) fn transposed(self) -> Self {
+                match self { $(Self::$dtype(view) => Self::$dtype(view.transposed())),* }
+            }
+        }
+
+        $(impl Erase for $type {
+            fn erase<S: Space>(view: DenseRef<'_, Self, S>) -> Ref<'_, S> {
+                Ref::$dtype(view)
+            }
+
+            fn erase_mut<S: Space>(view: DenseMut<'_, Self, S>) -> Mut<'_, S> {
+                Mut::$dtype(view)
+            }
+
+            fn recover<S: Space>(any: Ref<'_, S>) -> Option<DenseRef<'_, Self, S>> {
+                if let Ref::$dtype(view) = any { Some(view) } else { None }
+            }
+
+            fn recover_mut<'a, S: Space>(any: &'a mut Mut<'_, S>) -> Option<DenseMut<'a, Self, S>> {
+                if let Mut::$dtype(view) = any { Some(view.as_dense_mut()) } else { None }
+            }
+        })*
+    };
+}
+
+variants!(F64: f64, F32: f32, F16: f16, Bf16: bf16, I8: i8, E4m3: E4m3, I32: i32);
