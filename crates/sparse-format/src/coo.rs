@@ -70,6 +70,21 @@ impl<T: Element> Coo<T> {
         self.values.len()
     }
 
+    /// Each entry's row.
+    pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
+    /// Each entry's column.
+    pub fn columns(&self) -> &[u32] {
+        &self.columns
+    }
+
+    /// Each entry's value.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
     /// Every `(row, column, value)`, in the order given.
     pub fn triplets(&self) -> impl ExactSizeIterator<Item = (usize, usize, T)> + Clone {
         (0..self.nnz()).map(|i| (self.rows[i] as usize, self.columns[i] as usize, self.values[i]))

@@ -21,6 +21,15 @@ pub enum FormatError {
     #[error("row {row} starts at offset {start}, after its end at {end}")]
     #[non_exhaustive]
     OffsetsDecrease { row: usize, start: u32, end: u32 },
+    #[error("column offsets must run from 0 to the {nnz} entries, but run from {first} to {last}")]
+    #[non_exhaustive]
+    ColumnOffsetEnds { first: u32, last: u32, nnz: usize },
+    #[error("column {col} starts at offset {start}, after its end at {end}")]
+    #[non_exhaustive]
+    ColumnOffsetsDecrease { col: usize, start: u32, end: u32 },
+    #[error("a CSR5 tile must be 1 to 64 wide and 1 to 32 deep, not {width} x {depth}")]
+    #[non_exhaustive]
+    TileSize { width: usize, depth: usize },
     #[error("there is an entry at ({row}, {col}), outside the {shape} matrix")]
     #[non_exhaustive]
     EntryOutOfRange { row: usize, col: usize, shape: Shape },

@@ -52,6 +52,26 @@ impl CsrPattern {
         self.offsets.windows(2).map(|span| (span[1] - span[0]) as usize)
     }
 
+    /// The middle one of the sorted row lengths, or the lower of two. Without rows, 0.
+    pub fn median_row_length(&self) -> usize {
+        // Half the rows are at least as long as the median, so it is at most twice the mean.
+        // Selecting among few rows, and otherwise counting, needs little memory for any shape.
+        let rows = self.shape.rows();
+        let bound = 2 * self.nnz() / rows.max(1);
+        if rows <= bound {
+            let mut lengths: Vec<_> = self.row_lengths().collect();
+            return if rows == 0 { 0 } else { *lengths.select_nth_unstable((rows - 1) / 2).1 };
+        }
+        let mut counts = vec![0; bound + 1];
+        self.row_lengths().for_each(|length| counts[length.min(bound)] += 1);
+        let mut seen = 0;
+        let reaches_half = |count: &usize| {
+            seen += count;
+            2 * seen >= rows
+        };
+        counts.iter().position(reaches_half).unwrap_or(bound)
+    }
+
     /// The first row whose columns do not strictly increase, in a pattern still being built.
     pub(crate) fn first_unordered_row(&self) -> Option<usize> {
         let rises =
