@@ -3,8 +3,9 @@
 use std::fmt;
 
 use sparse_format::{Dtype, Format};
+use tile_layout::DenseLayout;
 
-use crate::{DeviceInfo, blocks, two_four, unstructured};
+use crate::{DeviceInfo, blocks, hopper, two_four, unstructured};
 
 /// A CUDA kernel. The [crate documentation](crate#kernels) says what each one suits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +26,7 @@ pub(crate) enum Method {
     Unstructured(unstructured::Packing),
     TwoFour,
     Blocks,
+    Hopper,
 }
 
 impl Kernel {
@@ -42,7 +44,10 @@ impl Kernel {
 
     /// Every kernel.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [unstructured::KERNELS, two_four::KERNELS, blocks::KERNELS].into_iter().flatten().copied()
+        [unstructured::KERNELS, two_four::KERNELS, blocks::KERNELS, hopper::KERNELS]
+            .into_iter()
+            .flatten()
+            .copied()
     }
 
     /// The kernel's name, which may change between releases.
@@ -55,12 +60,31 @@ impl Kernel {
         self.format
     }
 
-    /// Whether a device has the shared memory that it needs.
+    /// Whether a device has the instructions and the shared memory that it needs.
     pub fn runs_on(self, device: &DeviceInfo) -> bool {
-        self.large_shared_bytes <= device.shared_memory_per_block()
+        match self.method {
+            // Their models are not there yet.
+            Method::Hopper if device.is_emulated() => false,
+            Method::Hopper => device.compute_capability() == hopper::COMPUTE_CAPABILITY,
+            _ => self.large_shared_bytes <= device.shared_memory_per_block(),
+        }
     }
 
-    /// Whether it runs on this format and element type. If so, it takes any operands.
+    /// Whether it may be chosen unasked. The `wgmma` kernels may not until they have passed their
+    /// tests on a card.
+    pub fn is_proven(self) -> bool {
+        self.method != Method::Hopper || hopper::ARE_PROVEN
+    }
+
+    /// Whether it can address an X of this type and layout whose first element is at `address`.
+    ///
+    /// Only the `wgmma` kernels have limits. X's columns, or for 16-bit types its rows, must be
+    /// contiguous, must not overlap, and must each start at a multiple of 16 bytes.
+    pub fn takes(self, dtype: Dtype, x: DenseLayout, address: usize) -> bool {
+        self.method != Method::Hopper || hopper::can_address(dtype, x, address)
+    }
+
+    /// Whether it runs on this format and element type.
     pub fn supports(self, format: Format, dtype: Dtype) -> bool {
         let takes_format =
             format == self.format || (self.any_block && matches!(format, Format::Bsr(_)));

@@ -72,6 +72,7 @@ mod blocks;
 mod catalogue;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod hopper;
 mod info;
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 #[forbid(unsafe_code)]

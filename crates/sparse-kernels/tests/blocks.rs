@@ -148,7 +148,8 @@ fn cast<T: Element>(a: &Bsr<f64>) -> Matrix<T> {
 }
 
 fn kernels<T: Element>(size: usize) -> Vec<Kernel> {
-    Kernel::all().filter(|kernel| kernel.supports(Format::Bsr(size), T::DTYPE)).collect()
+    let unlimited = Kernel::all().filter(|kernel| !kernel.name().contains("wgmma"));
+    unlimited.filter(|kernel| kernel.supports(Format::Bsr(size), T::DTYPE)).collect()
 }
 
 /// Checks each kernel that takes `a`, and that nothing around Y is written.

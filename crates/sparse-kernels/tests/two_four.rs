@@ -160,7 +160,8 @@ struct Tile {
 
 fn check_type<T: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
     let (cuda, size) = (Cuda::new(0).unwrap(), size_of::<T>());
-    for kernel in Kernel::all().filter(|kernel| kernel.supports(Format::TwoFour, T::DTYPE)) {
+    let unlimited = Kernel::all().filter(|kernel| !kernel.name().contains("wgmma"));
+    for kernel in unlimited.filter(|kernel| kernel.supports(Format::TwoFour, T::DTYPE)) {
         let (rows, cols, depth, split_from) = match kernel.name() {
             "2:4-narrow" => (32, (32 / size).max(8), 256 / size, 16384 / size),
             "2:4-fma" => (128, 512 / size, 32, 256),
