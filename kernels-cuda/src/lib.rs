@@ -1,6 +1,7 @@
 //! CUDA sources of the sparse kernels, and the nvcc recipe that builds them.
 //!
 //! Each `.cu` file at the top of the `cuda` folder is one kernel family and gives one fatbin.
+//! A line `// architecture: sm_90a` in it confines the family to that architecture.
 //! The build never probes for a GPU.
 //!
 //! | Variable | Meaning | Default |

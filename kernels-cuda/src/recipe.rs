@@ -18,6 +18,9 @@ const FLAGS: &[&str] = &[
     "--no-compress",
 ];
 
+/// ptxas reports these as mere information. The first costs most of a kernel's speed.
+const FATAL_REMARKS: &[&str] = &["instructions are serialized", "'setmaxnreg' ignored"];
+
 /// One compiled kernel family.
 #[derive(Clone, Debug)]
 pub struct Fatbin {
@@ -25,6 +28,7 @@ pub struct Fatbin {
     source: PathBuf,
     path: PathBuf,
     cache_entry: PathBuf,
+    only_architecture: Option<String>,
 }
 
 impl Fatbin {
@@ -41,6 +45,11 @@ impl Fatbin {
     /// The family's `.cu` file.
     pub fn source(&self) -> &Path {
         &self.source
+    }
+
+    /// False if the family confines itself to another architecture than this one, such as `sm_80`.
+    pub fn has_code_for(&self, architecture: &str) -> bool {
+        self.only_architecture.as_ref().is_none_or(|only| only == architecture)
     }
 
     /// A folder unique to this fatbin's content, with a copy of it and each architecture's PTX.
@@ -97,6 +106,9 @@ impl Recipe {
 
     /// Writes `out_dir/<family>.fatbin` for every family, and lists them in name order.
     ///
+    /// A family that confines itself to an architecture outside the list gets an empty file, and
+    /// is not listed.
+    ///
     /// # Errors
     /// If nvcc is missing, an architecture is unknown, nvcc prints an error or a warning, or a
     /// file cannot be read or written.
@@ -118,6 +130,7 @@ impl Recipe {
             builds
                 .into_iter()
                 .map(|build| build.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+                .filter_map(Result::transpose)
                 .collect()
         })
     }
@@ -137,19 +150,28 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn build_family(&self, source: &Path) -> Result<Fatbin, BuildError> {
+    fn build_family(&self, source: &Path) -> Result<Option<Fatbin>, BuildError> {
         let family = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let file_name = format!("{family}.fatbin");
+        let path = self.out_dir.join(&file_name);
+        let text = fs::read_to_string(source).map_err(at(source))?;
+        let only = architectures::only_one_of(&text);
+        let flags =
+            match only.map(|only| architectures::confined_flag(&self.recipe.architectures, only)) {
+                None => self.architecture_flags.clone(),
+                Some(Some(flag)) => vec![flag],
+                Some(None) => return fs::write(&path, []).map(|()| None).map_err(at(&path)),
+            };
         let cache_entry = loop {
-            let key = self.key(source)?;
+            let key = self.key(source, &flags)?;
             let entry = self.cache.join(format!("{family}-{key:016x}"));
             if entry.is_dir() {
                 break entry;
             }
             let scratch = tempfile::tempdir_in(&self.cache).map_err(at(&self.cache))?;
-            self.compile(source, scratch.path(), &file_name)?;
+            self.compile(source, &flags, scratch.path(), &file_name)?;
             // A source saved during the compile must not be filed under its old content.
-            if self.key(source)? == key {
+            if self.key(source, &flags)? == key {
                 // An entry appears whole. Losing a race for it leaves an equal one in place.
                 let renamed = fs::rename(scratch.path(), &entry);
                 if !entry.is_dir() {
@@ -157,26 +179,32 @@ impl Job<'_> {
                 }
             }
         };
-        let path = self.out_dir.join(&file_name);
         copy_whole(&cache_entry.join(&file_name), self.out_dir, &path).map_err(at(&path))?;
-        Ok(Fatbin { family, source: source.into(), path, cache_entry })
+        let only_architecture = only.map(String::from);
+        Ok(Some(Fatbin { family, source: source.into(), path, cache_entry, only_architecture }))
     }
 
-    fn key(&self, source: &Path) -> Result<u64, BuildError> {
+    fn key(&self, source: &Path, flags: &[String]) -> Result<u64, BuildError> {
         let mut hasher = DefaultHasher::new();
-        (&self.version, FLAGS, &self.architecture_flags).hash(&mut hasher);
+        (&self.version, FLAGS, flags).hash(&mut hasher);
         sources::hash_family(source, &mut hasher)?;
         Ok(hasher.finish())
     }
 
-    fn compile(&self, source: &Path, folder: &Path, file_name: &str) -> Result<(), BuildError> {
+    fn compile(
+        &self,
+        source: &Path,
+        flags: &[String],
+        folder: &Path,
+        file_name: &str,
+    ) -> Result<(), BuildError> {
         let mut nvcc = Command::new(&self.recipe.nvcc);
-        nvcc.args(FLAGS).args(&self.architecture_flags).arg("-I").arg(source_dir());
+        nvcc.args(FLAGS).args(flags).arg("-I").arg(source_dir());
         nvcc.args(["--keep", "--keep-dir"]).arg(folder);
         nvcc.arg("-o").arg(folder.join(file_name)).arg(source);
         let output = self.recipe.run(&mut nvcc)?;
-        if !output.status.success() {
-            let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+        let log: String = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+        if !output.status.success() || FATAL_REMARKS.iter().any(|remark| log.contains(remark)) {
             return Err(BuildError::Compile { file: source.into(), log });
         }
         remove_intermediates(folder).map_err(at(folder))
