@@ -1,0 +1,55 @@
+// Clusters: blocks that run at the same time and can reach each other's shared memory. sm_90.
+//
+// A kernel asks for them with `__cluster_dims__`. Otherwise each block is a cluster of one. A block
+// may reach a peer only once the peer is known to have started, and must not exit while a peer may
+// still reach it. A `cluster_sync` at each end of the kernel settles both.
+#pragma once
+
+#include "ptx/shared_address.cuh"
+
+namespace sparse::ptx {
+
+#ifdef SPARSE_EMULATOR
+#define SPARSE_COORDINATE(name, special, field) \
+  inline uint32_t name() { return emulator::hopper.cluster_place().field; }
+#else
+#define SPARSE_COORDINATE(name, special, field)       \
+  __device__ __forceinline__ uint32_t name() {        \
+    uint32_t value;                                   \
+    asm("mov.u32 %0, %%" special ";" : "=r"(value));  \
+    return value;                                     \
+  }
+#endif
+
+// This block's place in its cluster, and how many blocks that has.
+SPARSE_COORDINATE(cluster_rank, "cluster_ctarank", rank)
+SPARSE_COORDINATE(cluster_size, "cluster_nctarank", size)
+// This cluster's place along x of the grid, and how many clusters lie along x.
+SPARSE_COORDINATE(cluster_id, "clusterid.x", id)
+SPARSE_COORDINATE(cluster_count, "nclusterid.x", count)
+#undef SPARSE_COORDINATE
+
+// Each thread alternates this and `cluster_wait`. Its earlier accesses are released.
+__device__ __forceinline__ void cluster_arrive() {
+#ifdef SPARSE_EMULATOR
+  emulator::hopper.cluster_arrive();
+#else
+  asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+}
+
+// Waits until every thread of the cluster has arrived or exited.
+__device__ __forceinline__ void cluster_wait() {
+#ifdef SPARSE_EMULATOR
+  emulator::hopper.cluster_wait();
+#else
+  asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void cluster_sync() {
+  cluster_arrive();
+  cluster_wait();
+}
+
+}  // namespace sparse::ptx
