@@ -5,6 +5,7 @@
 mod device;
 mod doctor;
 mod multiply;
+mod progress;
 mod prune;
 mod units;
 

@@ -63,7 +63,7 @@ pub(crate) fn to_sparse<T: Element>(
         }
     }
     check_memory(csr_bytes::<T>(rows, 0))?;
-    let csr: Csr<T> = NonZeros { values, layout }.to_csr()?;
+    let csr: Csr<T> = NonZeros { values, layout }.to_csr(T::from_f64)?;
     Ok(csr.into())
 }
 

@@ -67,6 +67,9 @@ pub enum Fault {
     #[error("{value} is too large for {dtype}")]
     #[non_exhaustive]
     Overflow { value: String, dtype: Dtype },
+    #[error("{dtype} cannot hold {value} exactly")]
+    #[non_exhaustive]
+    Inexact { value: String, dtype: Dtype },
     #[error("the file {found}; {remedy}")]
     #[non_exhaustive]
     Encoding { found: &'static str, remedy: &'static str },

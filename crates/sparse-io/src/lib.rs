@@ -15,6 +15,7 @@
 mod checkpoint;
 mod dense;
 mod error;
+mod fit;
 mod generator;
 mod limits;
 mod matrix_market;

@@ -1,6 +1,6 @@
 //! Checks on sizes and values, and allocations that fail with an error instead of an abort.
 
-use sparse_format::{Element, MAX_EXTENT};
+use sparse_format::MAX_EXTENT;
 use sysinfo::System;
 
 use crate::Fault;
@@ -50,14 +50,4 @@ pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<(), Fault> 
 
 fn allocation_failed<T>(len: usize) -> Fault {
     Fault::AllocationFailed { bytes: len.saturating_mul(size_of::<T>()) }
-}
-
-/// Rounds to `T`, unless that would make a finite value infinite.
-#[inline]
-pub(crate) fn narrow<T: Element>(value: f64) -> Result<T, Fault> {
-    let rounded = T::from_f64(value);
-    if rounded.to_f64().is_infinite() && value.is_finite() {
-        return Err(Fault::Overflow { value: format!("{value:e}"), dtype: T::DTYPE });
-    }
-    Ok(rounded)
 }

@@ -34,8 +34,8 @@ impl<T> Band<'_, T> {
 pub(crate) fn build_in_bands<T: Element>(
     shape: Shape,
     bands: usize,
-    count: impl Fn(usize, &mut [u32]) + Sync,
-    fill: impl Fn(&mut Band<'_, T>) + Sync,
+    count: &(dyn Fn(usize, &mut [u32]) + Sync),
+    fill: &(dyn Fn(&mut Band<'_, T>) + Sync),
 ) -> Result<Csr<T>, Fault> {
     // Slot `row + 1` holds the row's length, then its start, and once it is filled its end.
     let mut offsets = zeroed::<u32>(shape.rows() + 1)?;
@@ -67,7 +67,7 @@ pub(crate) fn build_in_bands<T: Element>(
         rest = after;
     }
     balanced.push(rest);
-    balanced.par_iter_mut().for_each(&fill);
+    balanced.par_iter_mut().for_each(fill);
     Ok(Csr::new(shape, offsets, columns, values)?)
 }
 
@@ -98,7 +98,7 @@ pub(crate) trait RowSource: Sync {
     /// Emits `row_length(row)` columns, each with its value.
     fn row(&self, row: usize, emit: impl FnMut(usize, f64));
 
-    fn to_csr<T: Element>(&self) -> Result<Csr<T>, Fault> {
+    fn to_csr<T: Element>(&self, convert: impl Fn(f64) -> T + Sync) -> Result<Csr<T>, Fault> {
         let count = |first_row, lengths: &mut [u32]| {
             for (row, length) in (first_row..).zip(lengths) {
                 *length = self.row_length(row) as u32;
@@ -106,9 +106,9 @@ pub(crate) trait RowSource: Sync {
         };
         let fill = |band: &mut Band<'_, T>| {
             for row in band.first_row..band.first_row + band.cursors.len() {
-                self.row(row, |col, value| band.offer(row, col as u32, T::from_f64(value)));
+                self.row(row, |col, value| band.offer(row, col as u32, convert(value)));
             }
         };
-        build_in_bands(self.shape(), 4 * rayon::current_num_threads(), count, fill)
+        build_in_bands(self.shape(), 4 * rayon::current_num_threads(), &count, &fill)
     }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use sparse_format::{Csr, Dtype, Element, Matrix};
 
 use crate::dense::Packing;
-use crate::{Checkpoint, Error, Fault, Generator, npy, read_matrix_market, read_smtx};
+use crate::fit::Fit;
+use crate::{Checkpoint, Error, Fault, Generator, matrix_market, npy, read_smtx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FileType {
@@ -72,7 +73,8 @@ impl Source {
         Self { tensor: Some(name.into()), ..self }
     }
 
-    /// The element type of the file or tensor: `f64` for text, integers and generators.
+    /// The element type of the file or tensor: `f64` for text, generators, booleans, and integers
+    /// other than `i8`.
     ///
     /// # Errors
     /// If a binary file's header cannot be read, or the tensor is not in it.
@@ -92,10 +94,14 @@ impl Source {
     /// Reads or generates the matrix as CSR. A dense one loses its zeros and keeps its NaNs.
     ///
     /// # Errors
-    /// If the file is unreadable or malformed, the tensor is not in it, or the matrix does not fit
-    /// in memory.
+    /// If the file is unreadable or malformed, the tensor is not in it, the matrix does not fit in
+    /// memory, or a value does not fit `T`: a float must not overflow or saturate, and an integer
+    /// type must hold it exactly.
     pub fn load<T: Element>(&self) -> Result<Csr<T>, Error> {
-        let csr = self.read(Packing::Csr)?.to_csr().map_err(|error| self.blame(error.into()))?;
+        let csr = self
+            .read(Packing::Csr, Fit::of::<T>())?
+            .to_csr()
+            .map_err(|error| self.blame(error.into()))?;
         Ok(Arc::unwrap_or_clone(csr))
     }
 
@@ -105,17 +111,19 @@ impl Source {
     /// # Errors
     /// As for [`load`](Self::load).
     pub fn load_matrix<T: Element>(&self) -> Result<Matrix<T>, Error> {
-        self.read(Packing::Recognised)
+        self.read(Packing::Recognised, Fit::of::<T>())
     }
 
-    fn read<T: Element>(&self, packing: Packing) -> Result<Matrix<T>, Error> {
+    fn read<T: Element>(&self, packing: Packing, fit: Fit) -> Result<Matrix<T>, Error> {
         match self.checked_origin()? {
-            Origin::File(path, FileType::MatrixMarket) => read_matrix_market(path).map(Into::into),
+            Origin::File(path, FileType::MatrixMarket) => {
+                matrix_market::read(path, fit).map(Into::into)
+            }
             Origin::File(path, FileType::Smtx) => read_smtx(path).map(Into::into),
-            Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing),
+            Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing, fit),
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path)?;
-                checkpoint.read_sparse(&name, packing)
+                checkpoint.read_sparse(&name, packing, fit)
             }
             Origin::Generator(generator) => generator.generate().map(Into::into),
         }

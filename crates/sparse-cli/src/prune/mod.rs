@@ -5,10 +5,10 @@ mod arguments;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sparse_io::{Checkpoint, PrunedTensor, Pruning};
 
 pub use self::arguments::Arguments;
+use crate::progress::Progress;
 use crate::units::count;
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
@@ -18,12 +18,8 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let left_alone: Vec<_> =
         job.left_alone().map(|(name, reason)| format!("{}: {reason}", printable(name))).collect();
 
-    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    let pruned = job.write(&arguments.out, move |done, total| {
-        bar.set_length(total);
-        bar.set_position(done);
-    })?;
+    let bar = Progress::bar("pruning");
+    let pruned = job.write(&arguments.out, move |done, total| bar.set(done, total))?;
 
     write_table(&pruned, out)?;
     for line in &left_alone {

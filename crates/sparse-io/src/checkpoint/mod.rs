@@ -17,6 +17,8 @@ use tile_layout::DenseLayout;
 pub use self::prune::{Pattern, PrunedTensor, Pruning, Unprunable};
 use self::tensor::{Stored, Tensor};
 use crate::dense::{Packing, to_sparse};
+use crate::fit::Fit;
+use crate::scalars::Scalar;
 use crate::{DenseArray, Error, Fault};
 
 /// An open `.safetensors` file.
@@ -50,22 +52,26 @@ impl Checkpoint {
         open().map_err(|fault: Fault| fault.in_file(path))
     }
 
-    /// A tensor's element type: `f64` for integers and booleans.
+    /// A tensor's element type: `f64` for booleans, and for integers other than `I8`.
     ///
     /// # Errors
     /// If there is no such tensor, or it has a type that cannot be read.
     pub fn dtype(&self, name: &str) -> Result<Dtype, Error> {
+        self.scalar(name).map(Scalar::dtype)
+    }
+
+    pub(crate) fn scalar(&self, name: &str) -> Result<Scalar, Error> {
         self.with_stored(name, |(Stored::Dense(values) | Stored::Bitmask { values, .. })| {
-            values.decoder::<f64>()?;
-            Ok(values.float_type().unwrap_or(Dtype::F64))
+            values.scalar()
         })
     }
 
     /// Reads a 1-D or 2-D tensor, rounded to `T`. The bitmask form is expanded.
     ///
     /// # Errors
-    /// If there is no such tensor, it is malformed, or it has a finite value too large for `T`.
+    /// If there is no such tensor, it is malformed, or it has a value that does not fit `T`.
     pub fn read_dense<T: Element>(&self, name: &str) -> Result<DenseArray<T>, Error> {
+        let fit = Fit::of::<T>();
         self.with_stored(name, |stored| match stored {
             Stored::Dense(tensor) => {
                 let (layout, is_vector) = match *tensor.shape() {
@@ -73,10 +79,10 @@ impl Checkpoint {
                     [rows, cols] => (DenseLayout::row_major(rows, cols), false),
                     _ => return Err(tensor.wrong_rank("a 1-D or 2-D")),
                 };
-                Ok(DenseArray { values: tensor.to_vec()?, layout, is_vector })
+                Ok(DenseArray { values: tensor.to_vec(fit)?, layout, is_vector })
             }
             Stored::Bitmask { values, bitmask, shape } => {
-                let matrix = tensor::read_bitmask_form(values, bitmask, shape)?;
+                let matrix = tensor::read_bitmask_form(values, bitmask, shape, fit)?;
                 let layout = DenseLayout::row_major(matrix.shape().rows(), matrix.shape().cols());
                 Ok(DenseArray { values: matrix.to_dense()?, layout, is_vector: false })
             }
@@ -89,21 +95,22 @@ impl Checkpoint {
     /// # Errors
     /// As for [`read_dense`](Self::read_dense).
     pub fn read_matrix<T: Element>(&self, name: &str) -> Result<Matrix<T>, Error> {
-        self.read_sparse(name, Packing::Recognised)
+        self.read_sparse(name, Packing::Recognised, Fit::of::<T>())
     }
 
     pub(crate) fn read_sparse<T: Element>(
         &self,
         name: &str,
         packing: Packing,
+        fit: Fit,
     ) -> Result<Matrix<T>, Error> {
         self.with_stored(name, |stored| match stored {
             Stored::Dense(tensor) => {
                 let [rows, cols] = *tensor.shape() else { return Err(tensor.wrong_rank("a 2-D")) };
-                to_sparse(&tensor.values()?, DenseLayout::row_major(rows, cols), packing)
+                to_sparse(&tensor.values(fit)?, DenseLayout::row_major(rows, cols), packing)
             }
             Stored::Bitmask { values, bitmask, shape } => {
-                Ok(tensor::read_bitmask_form(values, bitmask, shape)?.into())
+                Ok(tensor::read_bitmask_form(values, bitmask, shape, fit)?.into())
             }
         })
     }

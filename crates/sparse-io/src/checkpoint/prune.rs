@@ -40,7 +40,7 @@ pub enum Unprunable {
     #[error("it has {rank} dimensions, not 2")]
     #[non_exhaustive]
     Rank { rank: usize },
-    #[error("its type is {stored}, not F64, F32, F16 or BF16")]
+    #[error("its type is {stored}, not F64, F32, F16, BF16, F8_E4M3 or I8")]
     #[non_exhaustive]
     Type { stored: String },
     #[error("it has no elements")]
@@ -219,7 +219,7 @@ fn check_prunable(tensor: Tensor<'_>, pattern: Pattern) -> Result<(), Unprunable
     let &[_, cols] = tensor.shape() else {
         return Err(Unprunable::Rank { rank: tensor.shape().len() });
     };
-    if tensor.float_type().is_none() {
+    if tensor.element().is_none() {
         Err(Unprunable::Type { stored: tensor.info.dtype.to_string() })
     } else if tensor.bytes.is_empty() {
         Err(Unprunable::Empty)

@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use rayon::prelude::*;
-use sparse_format::{Bsr, Dtype, Element, Shape, TwoFour, bf16, f16};
+use sparse_format::{Bsr, Dtype, E4m3, Element, Shape, TwoFour, bf16, f16};
 use tile_layout::{DenseLayout, DenseRef};
 
 use super::tensor::Tensor;
 use super::{Pattern, PrunedTensor};
 use crate::Fault;
+use crate::fit::Fit;
 use crate::limits::zeroed;
 
 /// A band of rows is pruned, expanded and measured while it is in the L2 cache.
@@ -17,7 +18,7 @@ const BAND_BYTES: usize = 64 << 10;
 /// It is fixed, so that the heap does not grow with the number of threads.
 const BANDS_AT_ONCE: usize = 64;
 
-/// Writes the values of a non-empty 2-D float tensor, pruned. Also gives the bitmask, if the pattern
+/// Writes the values of a non-empty 2-D tensor, pruned. Also gives the bitmask, if the pattern
 /// has one.
 pub(super) fn prune(
     name: String,
@@ -26,13 +27,16 @@ pub(super) fn prune(
     out: &mut dyn Write,
 ) -> Result<(PrunedTensor, Vec<u8>), Fault> {
     let shape = Shape::new(tensor.shape()[0], tensor.shape()[1]);
-    let dtype = tensor.float_type().expect("only floats are chosen");
+    let dtype = tensor.element().expect("only element types are chosen");
+    let fit = Fit::Type(dtype);
     let (loss, bitmask) = match dtype {
-        Dtype::F64 => prune_as::<f64>(&tensor.values()?, shape, pattern, out),
-        Dtype::F32 => prune_as::<f32>(&tensor.values()?, shape, pattern, out),
-        Dtype::F16 => prune_as::<f16>(&tensor.values()?, shape, pattern, out),
-        Dtype::Bf16 => prune_as::<bf16>(&tensor.values()?, shape, pattern, out),
-        other => unreachable!("{other} is not among the types that `float_type` gives"),
+        Dtype::F64 => prune_as::<f64>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::F32 => prune_as::<f32>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::F16 => prune_as::<f16>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::Bf16 => prune_as::<bf16>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::E4m3 => prune_as::<E4m3>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::I8 => prune_as::<i8>(&tensor.values(fit)?, shape, pattern, out),
+        other => unreachable!("{other} is not among the types that `element` gives"),
     }?;
     Ok((PrunedTensor { name, shape, dtype, relative_error: loss.relative() }, bitmask))
 }

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 
 use safetensors::Dtype as StoredType;
 use safetensors::tensor::TensorInfo;
-use sparse_format::{Dtype, Element, TwoFour, bf16, f16};
+use sparse_format::{Dtype, Element, TwoFour};
 
 use crate::Fault;
-use crate::limits::{check_memory, extent, reserve, zeroed};
-use crate::scalars::{Decoder, decode, primitive};
-
-const _: () = assert!(cfg!(target_endian = "little"), "tensors are read and written in place");
+use crate::fit::Fit;
+use crate::limits::{check_memory, extent, reserve};
+use crate::scalars::Scalar;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tensor<'a> {
@@ -33,60 +32,48 @@ impl<'a> Tensor<'a> {
         Fault::Rank { expected, shape: self.shape().iter().map(|&extent| extent as u64).collect() }
     }
 
-    pub(super) fn float_type(self) -> Option<Dtype> {
-        match self.info.dtype {
-            StoredType::F64 => Some(Dtype::F64),
-            StoredType::F32 => Some(Dtype::F32),
-            StoredType::F16 => Some(Dtype::F16),
-            StoredType::BF16 => Some(Dtype::Bf16),
-            _ => None,
-        }
+    /// Its own type, if a matrix can be multiplied in that.
+    pub(super) fn element(self) -> Option<Dtype> {
+        self.scalar().ok()?.element()
     }
 
     /// The elements, in place if they are of type `T` and aligned.
-    pub(super) fn values<T: Element>(self) -> Result<Cow<'a, [T]>, Fault> {
+    pub(super) fn values<T: Element>(self, fit: Fit) -> Result<Cow<'a, [T]>, Fault> {
         match bytemuck::try_cast_slice(self.bytes) {
-            Ok(values) if self.float_type() == Some(T::DTYPE) => Ok(Cow::Borrowed(values)),
-            _ => self.to_vec().map(Cow::Owned),
+            Ok(values) if self.element() == Some(T::DTYPE) => Ok(Cow::Borrowed(values)),
+            _ => self.to_vec(fit).map(Cow::Owned),
         }
     }
 
-    pub(super) fn to_vec<T: Element>(self) -> Result<Vec<T>, Fault> {
-        let decode = self.decoder()?;
-        let len = self.bytes.len() / (self.info.dtype.bitsize() / 8);
+    pub(super) fn to_vec<T: Element>(self, fit: Fit) -> Result<Vec<T>, Fault> {
+        let scalar = self.scalar()?;
+        let len = self.bytes.len() / scalar.size();
         check_memory((len * size_of::<T>()) as u64)?;
-        if self.float_type() == Some(T::DTYPE) {
-            let mut values = zeroed(len)?;
-            bytemuck::cast_slice_mut(&mut values).copy_from_slice(self.bytes);
-            return Ok(values);
-        }
         let mut values = Vec::new();
         reserve(&mut values, len)?;
-        decode(self.bytes, &mut values)?;
+        scalar.decode(self.bytes, fit, &mut values)?;
         Ok(values)
     }
 
-    pub(super) fn decoder<T: Element>(self) -> Result<Decoder<T>, Fault> {
+    pub(super) fn scalar(self) -> Result<Scalar, Fault> {
         Ok(match self.info.dtype {
-            StoredType::F64 => |bytes, values| decode(bytes, values, f64::from_le_bytes),
-            StoredType::F32 => primitive!(f32),
-            StoredType::F16 => {
-                |bytes, values| decode(bytes, values, |raw| f16::from_le_bytes(raw).to_f64())
-            }
-            StoredType::BF16 => {
-                |bytes, values| decode(bytes, values, |raw| bf16::from_le_bytes(raw).to_f64())
-            }
-            StoredType::I64 => primitive!(i64),
-            StoredType::I32 => primitive!(i32),
-            StoredType::I16 => primitive!(i16),
-            StoredType::I8 => primitive!(i8),
-            StoredType::U64 => primitive!(u64),
-            StoredType::U32 => primitive!(u32),
-            StoredType::U16 => primitive!(u16),
-            StoredType::U8 | StoredType::BOOL => primitive!(u8),
+            StoredType::F64 => Scalar::F64,
+            StoredType::F32 => Scalar::F32,
+            StoredType::F16 => Scalar::F16,
+            StoredType::BF16 => Scalar::Bf16,
+            StoredType::F8_E4M3 => Scalar::E4m3,
+            StoredType::I64 => Scalar::I64,
+            StoredType::I32 => Scalar::I32,
+            StoredType::I16 => Scalar::I16,
+            StoredType::I8 => Scalar::I8,
+            StoredType::U64 => Scalar::U64,
+            StoredType::U32 => Scalar::U32,
+            StoredType::U16 => Scalar::U16,
+            StoredType::U8 => Scalar::U8,
+            StoredType::BOOL => Scalar::Bool,
             StoredType::C64 => return Err(Fault::Complex),
             other => {
-                let expected = "F64, F32, F16, BF16, integers or booleans";
+                let expected = "F64, F32, F16, BF16, F8_E4M3, integers or booleans";
                 return Err(Fault::Unexpected { expected, found: other.to_string() });
             }
         })
@@ -97,8 +84,9 @@ pub(super) fn read_bitmask_form<T: Element>(
     values: Tensor<'_>,
     bitmask: Tensor<'_>,
     shape: Tensor<'_>,
+    fit: Fit,
 ) -> Result<TwoFour<T>, Fault> {
-    let (rows, cols) = match shape.values::<f64>()?[..] {
+    let (rows, cols) = match shape.values::<f64>(Fit::of::<f64>())?[..] {
         [rows, cols] if [rows, cols].iter().all(|size| *size >= 0.0 && size.fract() == 0.0) => {
             (extent("rows", rows as u128)?, extent("columns", cols as u128)?)
         }
@@ -115,5 +103,5 @@ pub(super) fn read_bitmask_form<T: Element>(
             found: format!("{values:?} and {kind} {bitmask:?} for M = {rows} and K = {cols}"),
         });
     }
-    Ok(TwoFour::from_bitmask((rows, cols), values.to_vec()?, bitmask.bytes)?)
+    Ok(TwoFour::from_bitmask((rows, cols), values.to_vec(fit)?, bitmask.bytes)?)
 }

@@ -59,7 +59,8 @@ impl Generator {
     pub const SYNTAX: &str = "poisson2d:N, poisson3d:N, stencil27:N, fem:N[:B], \
                               powerlaw:ROWS[:MEAN], longrows:ROWS[:MEAN], random:ROWS[:PER_ROW]";
 
-    /// Makes the matrix.
+    /// Makes the matrix. Random values lie between -1 and 1, or for an integer type are whole
+    /// numbers from -127 to 127 other than 0.
     ///
     /// # Errors
     /// If it does not fit in memory.
@@ -72,10 +73,14 @@ impl Generator {
         check_memory(csr_bytes::<T>(rows, nnz))?;
         let (size, detail) = (self.size, self.detail());
         match self.family {
-            Family::Poisson2d => Laplacian::<2> { side: size }.to_csr(),
-            Family::Poisson3d => Laplacian::<3> { side: size }.to_csr(),
-            Family::Stencil27 | Family::Fem => Mesh { side: size, block: detail }.to_csr(),
-            Family::Scattered(spread) => Scattered { spread, rows, mean: detail }.to_csr(),
+            Family::Poisson2d => Laplacian::<2> { side: size }.to_csr(T::from_f64),
+            Family::Poisson3d => Laplacian::<3> { side: size }.to_csr(T::from_f64),
+            Family::Stencil27 | Family::Fem => {
+                Mesh { side: size, block: detail }.to_csr(random::element)
+            }
+            Family::Scattered(spread) => {
+                Scattered { spread, rows, mean: detail }.to_csr(random::element)
+            }
         }
     }
 

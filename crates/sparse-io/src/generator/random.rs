@@ -1,5 +1,15 @@
 //! Random numbers that no dependency's update can change.
 
+use sparse_format::{Dtype, Element};
+
+/// A [`Random::value`] as an element. Integers spread over the range of `i8`, and are never zero.
+pub(super) fn element<T: Element>(value: f64) -> T {
+    T::from_f64(match T::DTYPE {
+        Dtype::I8 | Dtype::I32 => (127.0 * value.abs()).ceil().copysign(value),
+        _ => value,
+    })
+}
+
 /// A SplitMix64 stream.
 pub(super) struct Random(u64);
 

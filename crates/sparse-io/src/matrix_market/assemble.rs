@@ -1,7 +1,5 @@
 //! Sorts listed entries and their mirror images into rows.
 
-use std::collections::HashSet;
-
 use rayon::prelude::*;
 use sparse_format::{Csr, Element};
 
@@ -17,7 +15,9 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
     const MAX_BANDS: usize = 8;
     let mirror = header.symmetry != Symmetry::General;
     let negate = header.symmetry == Symmetry::Skew;
-    let images = if mirror { count_images(blocks)? } else { 0 };
+    let image = |value: T| if negate { T::from_f64(-value.to_f64()) } else { value };
+    let cells: Vec<_> = blocks.iter().map(|block| &block.cells[..]).collect();
+    let images = if mirror { count_images(&cells)? } else { 0 };
     let count = |first_row: usize, lengths: &mut [u32]| {
         let mut tally = |row: u32| {
             if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
@@ -38,52 +38,36 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
             for (&[row, col], &value) in block.cells.iter().zip(&block.values) {
                 band.offer(row as usize, col, value);
                 if mirror && row != col {
-                    let image = if negate { T::from_f64(-value.to_f64()) } else { value };
-                    band.offer(col as usize, row, image);
+                    band.offer(col as usize, row, image(value));
                 }
             }
         }
     };
     let bands = rayon::current_num_threads().min(MAX_BANDS);
-    let matrix = build_in_bands(header.shape, bands, count, fill)?;
+    let matrix = build_in_bands(header.shape, bands, &count, &fill)?;
     if matrix.nnz() < header.entries + images {
-        check_sums(&matrix, blocks, mirror)?;
+        let listed = blocks.iter().flat_map(|block| block.cells.iter().zip(&block.values));
+        let mut listed = listed.flat_map(|(&[row, col], &value)| {
+            let (row, col) = (row as usize, col as usize);
+            let both = [(row, col, value), (col, row, image(value))];
+            both.into_iter().take(if mirror && row != col { 2 } else { 1 })
+        });
+        header.fit.check_sums(&matrix, &mut listed, 1)?;
     }
     Ok(matrix)
 }
 
-/// Refuses finite duplicates that add up to an infinity.
-fn check_sums<T: Element>(
-    matrix: &Csr<T>,
-    blocks: &[Entries<T>],
-    mirror: bool,
-) -> Result<(), Fault> {
-    let key = |row: usize, col: usize| if mirror && row < col { (col, row) } else { (row, col) };
-    let listed_infinite: HashSet<_> = blocks
-        .iter()
-        .flat_map(|block| block.cells.iter().zip(&block.values))
-        .filter(|(_, value)| value.to_f64().is_infinite())
-        .map(|(&[row, col], _)| key(row as usize, col as usize))
-        .collect();
-    let overflow = matrix.triplets().find(|&(row, col, value)| {
-        value.to_f64().is_infinite() && !listed_infinite.contains(&key(row, col))
-    });
-    let Some((row, col, _)) = overflow else { return Ok(()) };
-    let value = format!("the sum of the entries at ({}, {})", row + 1, col + 1);
-    Err(Fault::Overflow { value, dtype: T::DTYPE })
-}
-
 /// Counts the entries off the diagonal. One that is listed along with its mirror image is refused,
 /// because mirroring would silently double it.
-fn count_images<T: Element>(blocks: &[Entries<T>]) -> Result<usize, Fault> {
+fn count_images(blocks: &[&[[u32; 2]]]) -> Result<usize, Fault> {
     let count = |keep: fn(&&[u32; 2]) -> bool| -> usize {
-        blocks.par_iter().map(|block| block.cells.iter().filter(keep).count()).sum()
+        blocks.par_iter().map(|block| block.iter().filter(keep).count()).sum()
     };
     let (above, below) = (count(|[row, col]| row < col), count(|[row, col]| row > col));
     if above == 0 || below == 0 {
         return Ok(above + below);
     }
-    let cells = || blocks.iter().flat_map(|block| &block.cells);
+    let cells = || blocks.iter().copied().flatten();
     let mut upper = Vec::new();
     reserve(&mut upper, above)?;
     upper.extend(cells().copied().filter(|[row, col]| row < col));

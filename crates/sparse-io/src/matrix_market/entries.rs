@@ -5,10 +5,11 @@ use sparse_format::Element;
 use super::header::{Field, Header, Storage, Symmetry};
 use super::words::{self, Words};
 use crate::Fault;
+use crate::fit::GAPS_FROM;
 use crate::limits::reserve;
 
 /// A zero-based row and column, and the value there.
-type Entry<T> = ([u32; 2], T);
+type Entry = ([u32; 2], f64);
 
 /// A chunk's entries, as listed.
 pub(super) struct Entries<T> {
@@ -17,7 +18,7 @@ pub(super) struct Entries<T> {
     pub(super) values: Vec<T>,
 }
 
-impl<T: Element> Entries<T> {
+impl Entries<f64> {
     /// Parses lines that may hold up to `room` entries. Also counts them, up to the one at fault.
     pub(super) fn parse(header: &Header, text: &[u8], room: usize) -> (u64, Result<Self, Fault>) {
         let mut lines = 0;
@@ -59,6 +60,20 @@ impl<T: Element> Entries<T> {
         Ok(Self { cells, values })
     }
 
+    pub(super) fn narrow<T: Element>(self) -> Result<Entries<T>, Fault> {
+        // Only `f64` has the size and alignment that the cast asks for.
+        let values = match bytemuck::allocation::try_cast_vec(self.values) {
+            Ok(values) => values,
+            Err((_, wide)) => {
+                let mut values = Vec::new();
+                reserve(&mut values, wide.len())?;
+                values.extend(wide.into_iter().map(T::from_f64));
+                values
+            }
+        };
+        Ok(Entries { cells: self.cells, values })
+    }
+
     /// Gives an array file's values their positions, which only the file's order implies.
     pub(super) fn place(&mut self, positions: impl Iterator<Item = [u32; 2]>) {
         self.cells.iter_mut().zip(positions).for_each(|(cell, position)| *cell = position);
@@ -68,7 +83,7 @@ impl<T: Element> Entries<T> {
 /// The fast path: a valid, finite entry in C notation, and the text after its line.
 /// Everything else is left to `any_line`.
 #[inline(always)]
-fn plain_line<'a, T: Element>(header: &Header, mut text: &'a [u8]) -> Option<(Entry<T>, &'a [u8])> {
+fn plain_line<'a>(header: &Header, mut text: &'a [u8]) -> Option<(Entry, &'a [u8])> {
     let mut cell = [0; 2];
     if header.storage == Storage::Coordinate {
         (cell[0], text) = plain_index(text, header.shape.rows())?;
@@ -83,13 +98,15 @@ fn plain_line<'a, T: Element>(header: &Header, mut text: &'a [u8]) -> Option<(En
         let length;
         (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
         text = &text[length..];
-        if header.field == Field::Integer && value as i64 as f64 != value {
+        if header.field == Field::Integer
+            && (value as i64 as f64 != value || value.abs() >= GAPS_FROM)
+        {
             return None;
         }
     }
-    let value = T::from_f64(value);
+    let fits = value.is_finite() && header.fit.admits(value.abs());
     match skip_blanks(text) {
-        [b'\n', rest @ ..] if value.to_f64().is_finite() => Some(((cell, value), rest)),
+        [b'\n', rest @ ..] if fits => Some(((cell, value), rest)),
         _ => None,
     }
 }
@@ -136,7 +153,7 @@ fn skip_blanks(mut text: &[u8]) -> &[u8] {
 
 /// A line's entry, or `None` for a blank line or a comment.
 #[inline(never)]
-fn any_line<T: Element>(header: &Header, line: &[u8]) -> Result<Option<Entry<T>>, Fault> {
+fn any_line(header: &Header, line: &[u8]) -> Result<Option<Entry>, Fault> {
     if Words::new(line).next().is_none() {
         return Ok(None);
     }
@@ -155,16 +172,20 @@ fn any_line<T: Element>(header: &Header, line: &[u8]) -> Result<Option<Entry<T>>
         ],
         Storage::Array => [0; 2],
     };
-    let (value, end): (T, _) = match header.field {
-        Field::Pattern => (T::from_f64(1.0), "no value in a pattern file"),
-        field => {
-            (words::value(word(), field == Field::Integer)?, "the line to end after its value")
-        }
+    let (value, end) = match header.field {
+        Field::Pattern => (1.0, "no value in a pattern file"),
+        field => (
+            words::value(word(), field == Field::Integer, header.fit)?,
+            "the line to end after its value",
+        ),
     };
     words.finish(end)?;
     let on_diagonal = header.storage == Storage::Coordinate && cell[0] == cell[1];
-    if on_diagonal && header.symmetry == Symmetry::Skew && value.to_f64() != 0.0 {
-        return Err(Fault::SkewDiagonal { row: cell[0] as usize + 1, value: value.to_f64() });
+    if on_diagonal && header.symmetry == Symmetry::Skew && value != 0.0 {
+        return Err(Fault::SkewDiagonal { row: cell[0] as usize + 1, value });
+    }
+    if header.symmetry == Symmetry::Skew && !header.fit.admits(-value) {
+        return Err(header.fit.refuse(format!("{}, the mirror image of {value},", -value)));
     }
     Ok(Some((cell, value)))
 }

@@ -7,6 +7,7 @@ use sparse_format::Shape;
 use super::CHUNK_BYTES;
 use super::words::{self, Words};
 use crate::Fault;
+use crate::fit::Fit;
 use crate::limits::extent;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,11 +56,13 @@ pub(super) struct Header {
     pub(super) shape: Shape,
     /// How many entries the file claims to list.
     pub(super) entries: usize,
+    /// What its values are held to.
+    pub(super) fit: Fit,
 }
 
 impl Header {
     /// Reads through the size line. `line` counts the lines read, up to the one at fault.
-    pub(super) fn read(text: &mut dyn BufRead, line: &mut u64) -> Result<Self, Fault> {
+    pub(super) fn read(text: &mut dyn BufRead, line: &mut u64, fit: Fit) -> Result<Self, Fault> {
         let banner = next_line(text, line, |content| content.is_empty())?;
         let (storage, field, symmetry) = parse_banner(&banner)?;
         let sizes = next_line(text, line, |content| Words::new(content).next().is_none())?;
@@ -86,7 +89,9 @@ impl Header {
             }
         };
         words.finish("the end of the size line")?;
-        Ok(Self { storage, field, symmetry, shape, entries })
+        // Only integers can be exact: a decimal fraction is rounded whatever it is read as.
+        let fit = if field == Field::Real { Fit::Type(fit.dtype()) } else { fit };
+        Ok(Self { storage, field, symmetry, shape, entries, fit })
     }
 
     /// The rows and columns of the cells that an array file lists, in order.

@@ -17,7 +17,8 @@ use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
 use sparse_format::{Csr, Element};
 
-use crate::limits::{check_memory, csr_bytes};
+use crate::fit::Fit;
+use crate::limits::check_memory;
 use crate::source::has_ending;
 use crate::{Error, Fault};
 use chunks::{Batch, Chunks};
@@ -33,56 +34,71 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// Symmetric storage is expanded, duplicates are summed, and listed zeros are kept.
 ///
 /// # Errors
-/// Names the line and cause of the file's first fault. Complex matrices, finite values too large
-/// for `T`, and sizes past the limits or the available memory are all refused.
+/// Names the line and cause of the file's first fault. Complex matrices, values that do not fit
+/// `T`, and sizes past the limits or the available memory are all refused.
 pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
-    let path = path.as_ref();
-    let file = File::open(path).map_err(|error| Fault::Io(error).in_file(path))?;
-    let mut file = BufReader::with_capacity(1 << 16, file);
-    if has_ending(path, ".gz") {
-        read(path, &mut BufReader::new(MultiGzDecoder::new(file)))
-    } else {
-        read(path, &mut file)
-    }
+    read(path.as_ref(), Fit::of::<T>())
 }
 
-fn read<T: Element>(path: &Path, text: &mut (dyn BufRead + Send)) -> Result<Csr<T>, Error> {
+pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<Csr<T>, Error> {
+    let mut blocks = Vec::new();
+    let header = parse(path, fit, &mut |entries| {
+        blocks.push(entries.narrow()?);
+        Ok(())
+    })?;
+    assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))
+}
+
+/// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.
+type Sink<'a> = &'a mut dyn FnMut(Entries<f64>) -> Result<(), Fault>;
+
+fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<Header, Error> {
     let mut line = 0;
-    let body = Header::read(text, &mut line).and_then(|header| {
-        check_memory(least_peak_bytes::<T>(&header))?;
-        Ok((read_entries(&header, text, &mut line)?, header))
-    });
-    let (blocks, header) = body.map_err(|fault| match fault {
+    let mut parse = || {
+        let mut text = open(path)?;
+        let header = Header::read(&mut text, &mut line, fit)?;
+        check_memory(least_peak_bytes(&header))?;
+        read_entries(&header, &mut text, &mut line, sink)?;
+        Ok(header)
+    };
+    parse().map_err(|fault| match fault {
         // The system's errors have a code, so this one is the decoder's.
         Fault::Io(error) if error.raw_os_error().is_none() && has_ending(path, ".gz") => {
             Fault::Gzip { error }.in_file(path)
         }
         Fault::Io(_) => fault.in_file(path),
         _ => fault.at_line(path, line),
-    })?;
-    assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))
+    })
+}
+
+fn open(path: &Path) -> Result<Box<dyn BufRead + Send>, Fault> {
+    let file = BufReader::with_capacity(1 << 16, File::open(path)?);
+    Ok(match has_ending(path, ".gz") {
+        true => Box::new(BufReader::new(MultiGzDecoder::new(file))),
+        false => Box::new(file),
+    })
 }
 
 /// The listed entries and the finished matrix. Mirror images are only known later.
-fn least_peak_bytes<T>(header: &Header) -> u64 {
-    let listed = header.entries as u64 * (8 + size_of::<T>() as u64);
-    listed + csr_bytes::<T>(header.shape.rows(), header.entries)
+fn least_peak_bytes(header: &Header) -> u64 {
+    let entry = 8 + 4 + 2 * header.fit.dtype().size() as u64;
+    4 * (header.shape.rows() as u64 + 1) + entry * header.entries as u64
 }
 
 /// Reads all that follows the header. `line` counts the lines read, up to the one at fault.
-fn read_entries<T: Element>(
+fn read_entries(
     header: &Header,
     text: &mut (dyn BufRead + Send),
     line: &mut u64,
-) -> Result<Vec<Entries<T>>, Fault> {
+    sink: Sink<'_>,
+) -> Result<(), Fault> {
     let mut chunks = Chunks::new(text);
     let (mut batch, mut next) = (Batch::default(), Batch::default());
     let mut cells = header.array_cells();
-    let mut blocks = Vec::new();
     let mut room = header.entries;
     chunks.refill(&mut batch);
     loop {
-        let parse = |text: &Vec<u8>| Entries::<T>::parse(header, text, room);
+        let parse = |text: &Vec<u8>| Entries::parse(header, text, room);
         let ((), parsed): (_, Vec<_>) = rayon::join(
             || chunks.refill(&mut next),
             || batch.texts.par_iter().map(parse).collect(),
@@ -99,12 +115,12 @@ fn read_entries<T: Element>(
             }
             room -= entries.values.len();
             if !entries.values.is_empty() {
-                blocks.push(entries);
+                sink(entries)?;
             }
         }
         match batch.end.take() {
             None => std::mem::swap(&mut batch, &mut next),
-            Some(Ok(())) if room == 0 => return Ok(blocks),
+            Some(Ok(())) if room == 0 => return Ok(()),
             Some(Ok(())) => {
                 let declared = header.entries;
                 return Err(Fault::TooFewEntries { declared, found: declared - room });

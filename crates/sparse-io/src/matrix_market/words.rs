@@ -1,9 +1,9 @@
 //! The words of one line, and the numbers they spell.
 
-use sparse_format::Element;
-
 use crate::Fault;
 use crate::error::quote;
+use crate::fit::{Fit, GAPS_FROM};
+use crate::scalars::nan;
 
 /// The words before any comment.
 pub(super) struct Words<'a>(&'a [u8]);
@@ -36,19 +36,32 @@ pub(super) fn whole_number(word: &[u8], expected: &'static str) -> Result<u128, 
     number.ok_or_else(|| not_a_number(word, expected))
 }
 
-/// Parses a C or Fortran number and rounds it to `T`.
-pub(super) fn value<T: Element>(word: &[u8], must_be_whole: bool) -> Result<T, Fault> {
+/// Parses a C or Fortran number.
+pub(super) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, Fault> {
     let value: f64 = fast_float2::parse(word)
         .or_else(|_| fast_float2::parse(with_c_exponent(word)))
-        .map_err(|_| not_a_number(word, "a value"))?;
-    let rounded = T::from_f64(value);
-    if rounded.to_f64().is_infinite() && word.iter().any(u8::is_ascii_digit) {
-        return Err(Fault::Overflow { value: quote(word), dtype: T::DTYPE });
+        .or_else(|_| nan_with_payload(word).ok_or_else(|| not_a_number(word, "a value")))?;
+    let overflows = value.is_infinite() && word.iter().any(u8::is_ascii_digit);
+    let is_rounded = fit == Fit::Exact && value.abs() >= GAPS_FROM && {
+        let digits = word.strip_prefix(b"+").unwrap_or(word);
+        format!("{value:.0}").as_bytes() != digits
+    };
+    if overflows || is_rounded || !fit.admits(value) {
+        return Err(fit.refuse(quote(word)));
     }
     if must_be_whole && value.fract() != 0.0 {
         return Err(Fault::unexpected("an integer, as the banner says", word));
     }
-    Ok(rounded)
+    Ok(value)
+}
+
+/// C's `nan(...)`. A hexadecimal number between the brackets is the mantissa.
+fn nan_with_payload(word: &[u8]) -> Option<f64> {
+    let (name, payload) = str::from_utf8(word).ok()?.strip_suffix(')')?.split_once('(')?;
+    let plain = name.parse::<f64>().ok().filter(|value| value.is_nan())?;
+    let mantissa = payload.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    let mantissa = mantissa.filter(|mantissa| (1..1 << 52).contains(mantissa));
+    Some(mantissa.map_or(plain, |mantissa| nan(name.starts_with('-'), mantissa)))
 }
 
 /// Fortran marks an exponent with D or Q, and leaves the letter out before three digits.

@@ -2,17 +2,67 @@
 
 use std::io::{self, Read};
 
-use npyz::{DType, NpyHeader, TypeStr};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
 use crate::Fault;
+use crate::scalars::Scalar;
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
 
-pub(super) const NUMBERS: &str = "floats, integers or booleans of up to 64 bits";
+const NUMBERS: &str = "floats, integers or booleans of up to 64 bits";
+
+const SCALARS: [(TypeChar, Scalar); 12] = [
+    (TypeChar::Float, Scalar::F64),
+    (TypeChar::Float, Scalar::F32),
+    (TypeChar::Float, Scalar::F16),
+    (TypeChar::Int, Scalar::I64),
+    (TypeChar::Int, Scalar::I32),
+    (TypeChar::Int, Scalar::I16),
+    (TypeChar::Int, Scalar::I8),
+    (TypeChar::Uint, Scalar::U64),
+    (TypeChar::Uint, Scalar::U32),
+    (TypeChar::Uint, Scalar::U16),
+    (TypeChar::Uint, Scalar::U8),
+    (TypeChar::Bool, Scalar::Bool),
+];
+
+pub(crate) struct Header {
+    pub(crate) shape: Vec<u64>,
+    pub(crate) order: Order,
+    pub(crate) stored: TypeStr,
+}
+
+impl Header {
+    pub(crate) fn len(&self) -> usize {
+        self.shape.iter().product::<u64>() as usize
+    }
+
+    pub(crate) fn is_big_endian(&self) -> bool {
+        self.stored.endianness() == Endianness::Big
+    }
+
+    pub(crate) fn scalar(&self) -> Result<Scalar, Fault> {
+        let (kind, size) = (self.stored.type_char(), self.stored.size_field());
+        let known = SCALARS.iter().find(|known| (known.0, known.1.size() as u64) == (kind, size));
+        let refuse = |found| Fault::Unexpected { expected: NUMBERS, found };
+        known.map(|known| known.1).ok_or_else(|| match kind {
+            TypeChar::Complex => Fault::Complex,
+            TypeChar::Object => refuse("pickled Python objects".into()),
+            _ => refuse(format!("the type {}", self.stored)),
+        })
+    }
+}
+
+/// NumPy's name for a type that it has.
+pub(crate) fn type_name(scalar: Scalar) -> String {
+    let known = SCALARS.iter().find(|known| known.1 == scalar).expect("NumPy has this type");
+    let order = if scalar.size() == 1 { '|' } else { '<' };
+    format!("{order}{}{}", known.0.to_str(), scalar.size())
+}
 
 /// Reads up to the first element.
-pub(super) fn read_header(reader: &mut impl Read) -> Result<(NpyHeader, TypeStr), Fault> {
+pub(crate) fn read_header(reader: &mut dyn Read) -> Result<Header, Fault> {
     let mut bytes = Vec::new();
     reader.take(8).read_to_end(&mut bytes)?;
     let [b'\x93', b'N', b'U', b'M', b'P', b'Y', major_version, _] = bytes[..] else {
@@ -33,12 +83,14 @@ pub(super) fn read_header(reader: &mut impl Read) -> Result<(NpyHeader, TypeStr)
     let header = NpyHeader::from_reader(bytes.chain(&text[..]))
         .map_err(|_| Fault::unexpected("a valid .npy header", text.trim_ascii()))?;
     match header.dtype() {
-        DType::Plain(scalar) => Ok((header, scalar)),
+        DType::Plain(stored) => {
+            Ok(Header { shape: header.shape().into(), order: header.order(), stored })
+        }
         _ => Err(structured()),
     }
 }
 
-fn read_exact(reader: &mut impl Read, buffer: &mut [u8]) -> Result<(), Fault> {
+fn read_exact(reader: &mut dyn Read, buffer: &mut [u8]) -> Result<(), Fault> {
     reader.read_exact(buffer).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => {
             Fault::Unexpected { expected: "a whole header", found: "the end of the file".into() }

@@ -9,13 +9,18 @@ use std::path::Path;
 use sparse_format::{Element, Matrix};
 
 use crate::dense::{Packing, to_sparse};
+use crate::fit::Fit;
 use crate::{Error, Fault};
 pub use read::{npy_dtype, read_npy};
 pub use write::{write_npy_matrix, write_npy_vector};
 
 /// Reads a 2-D file and drops its zeros.
-pub(crate) fn read_sparse<T: Element>(path: &Path, packing: Packing) -> Result<Matrix<T>, Error> {
-    let array = read_npy::<T>(path)?;
+pub(crate) fn read_sparse<T: Element>(
+    path: &Path,
+    packing: Packing,
+    fit: Fit,
+) -> Result<Matrix<T>, Error> {
+    let array = read::read::<T>(path, fit)?;
     if array.is_vector {
         let shape = vec![array.layout.rows() as u64];
         return Err(Fault::Rank { expected: "a 2-D", shape }.in_file(path));

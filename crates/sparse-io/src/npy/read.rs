@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
-use npyz::{Endianness, Order, TypeChar, TypeStr};
-use sparse_format::{Dtype, Element, f16};
+use npyz::Order;
+use sparse_format::{Dtype, Element};
 use tile_layout::DenseLayout;
 
-use super::header::{NUMBERS, read_header};
+use super::header::{Header, read_header};
+use crate::fit::Fit;
 use crate::limits::{check_memory, reserve};
-use crate::scalars::{Decoder, decode, primitive};
+use crate::scalars::Scalar;
 use crate::{DenseArray, Error, Fault};
 
 /// Reads a 1-D or 2-D array of floats, integers or booleans, in either order and either byte
@@ -18,108 +19,93 @@ use crate::{DenseArray, Error, Fault};
 ///
 /// # Errors
 /// If the file holds anything else, is not as long as its header says, does not fit in memory, or
-/// has a finite value too large for `T`.
+/// has a value that would overflow or saturate `T`, or that an integer `T` cannot hold exactly.
 pub fn read_npy<T: Element>(path: impl AsRef<Path>) -> Result<DenseArray<T>, Error> {
-    let path = path.as_ref();
-    Array::open(path).and_then(Array::read).map_err(|fault| fault.in_file(path))
+    read(path.as_ref(), Fit::of::<T>())
 }
 
-/// The element type of a `.npy` file: `f64` for integers and booleans.
+/// The element type of a `.npy` file: `f64` for booleans, and for integers other than `int8`.
 ///
 /// # Errors
 /// If the header is not one that [`read_npy`] accepts.
 pub fn npy_dtype(path: impl AsRef<Path>) -> Result<Dtype, Error> {
-    let path = path.as_ref();
-    let array = Array::open(path).map_err(|fault| fault.in_file(path))?;
-    Ok(match (array.scalar.type_char(), array.scalar.size_field()) {
-        (TypeChar::Float, 2) => Dtype::F16,
-        (TypeChar::Float, 4) => Dtype::F32,
-        _ => Dtype::F64,
-    })
+    scalar(path.as_ref()).map(Scalar::dtype)
+}
+
+pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {
+    Array::open(path).map(|array| array.scalar).map_err(|fault| fault.in_file(path))
+}
+
+pub(super) fn read<T: Element>(path: &Path, fit: Fit) -> Result<DenseArray<T>, Error> {
+    Array::open(path).and_then(|array| array.read(fit)).map_err(|fault| fault.in_file(path))
 }
 
 /// A file positioned at its first element.
 struct Array {
     file: File,
-    scalar: TypeStr,
+    header: Header,
+    scalar: Scalar,
     layout: DenseLayout,
-    is_vector: bool,
 }
 
 impl Array {
     fn open(path: &Path) -> Result<Self, Fault> {
         let mut file = File::open(path)?;
-        let (header, scalar) = read_header(&mut file)?;
-        decoder::<f64>(&scalar)?;
-        let layout = match (header.shape(), header.order()) {
+        let header = read_header(&mut file)?;
+        let scalar = header.scalar()?;
+        let layout = match (&header.shape[..], header.order) {
             (&[len], _) => DenseLayout::vector(len as usize),
             (&[rows, cols], Order::C) => DenseLayout::row_major(rows as usize, cols as usize),
             (&[rows, cols], Order::Fortran) => DenseLayout::col_major(rows as usize, cols as usize),
-            (shape, _) => {
-                return Err(Fault::Rank { expected: "a 1-D or 2-D", shape: shape.into() });
-            }
+            _ => return Err(Fault::Rank { expected: "a 1-D or 2-D", shape: header.shape }),
         };
-        Ok(Self { file, scalar, layout, is_vector: header.shape().len() == 1 })
+        Ok(Self { file, header, scalar, layout })
     }
 
-    fn read<T: Element>(self) -> Result<DenseArray<T>, Fault> {
-        const PIECE_BYTES: u64 = 1 << 16;
-        let Self { mut file, scalar, layout, is_vector } = self;
-        let decode = decoder(&scalar)?;
-        let (declared, size) = (layout.rows() * layout.cols(), scalar.size_field() as usize);
-        let too_few = |found| Fault::TooFewEntries { declared, found };
+    fn read<T: Element>(self, fit: Fit) -> Result<DenseArray<T>, Fault> {
+        let Self { mut file, header, scalar, layout } = self;
+        let declared = header.len();
 
         // Only a file's length can vouch for its header. A pipe's values grow as they arrive.
         let metadata = file.metadata()?;
-        let mut vouched = 0;
+        let mut found = 0;
         if metadata.is_file() {
-            vouched = metadata.len().saturating_sub(file.stream_position()?) as usize / size;
-            if vouched < declared {
-                return Err(too_few(vouched));
+            found = metadata.len().saturating_sub(file.stream_position()?) as usize / scalar.size();
+            if found < declared {
+                return Err(Fault::TooFewEntries { declared, found });
             }
         }
         check_memory((declared * size_of::<T>()) as u64)?;
         let mut values = Vec::new();
-        reserve(&mut values, vouched.min(declared))?;
-
-        let mut piece = Vec::new();
-        while (&file).take(PIECE_BYTES).read_to_end(&mut piece)? > 0 {
-            if values.len() * size + piece.len() > declared * size {
-                return Err(Fault::TooManyEntries { declared });
-            }
-            if scalar.endianness() == Endianness::Big {
-                piece.chunks_exact_mut(size).for_each(<[u8]>::reverse);
-            }
-            reserve(&mut values, piece.len() / size)?;
-            decode(&piece, &mut values)?;
-            piece.clear();
-        }
-        if values.len() < declared {
-            return Err(too_few(values.len()));
-        }
-        Ok(DenseArray { values, layout, is_vector })
+        reserve(&mut values, found.min(declared))?;
+        read_pieces(&header, &mut file, &mut |piece| {
+            reserve(&mut values, piece.len() / scalar.size())?;
+            scalar.decode(piece, fit, &mut values)
+        })?;
+        Ok(DenseArray { values, layout, is_vector: header.shape.len() == 1 })
     }
 }
 
-fn decoder<T: Element>(scalar: &TypeStr) -> Result<Decoder<T>, Fault> {
-    let refuse = |found| Err(Fault::Unexpected { expected: NUMBERS, found });
-    Ok(match (scalar.type_char(), scalar.size_field()) {
-        (TypeChar::Float, 8) => |bytes, values| decode(bytes, values, f64::from_le_bytes),
-        (TypeChar::Float, 4) => primitive!(f32),
-        (TypeChar::Float, 2) => {
-            |bytes, values| decode(bytes, values, |raw| f16::from_le_bytes(raw).to_f64())
+/// Hands over the numbers after a header as little-endian bytes, and checks how many there are.
+pub(crate) fn read_pieces(
+    header: &Header,
+    reader: &mut dyn Read,
+    sink: &mut dyn FnMut(&[u8]) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    const PIECE_BYTES: u64 = 1 << 16;
+    let (declared, size) = (header.len(), header.scalar()?.size());
+    let (mut piece, mut bytes) = (Vec::new(), 0);
+    while reader.take(PIECE_BYTES).read_to_end(&mut piece)? > 0 {
+        bytes += piece.len();
+        if bytes > declared * size {
+            return Err(Fault::TooManyEntries { declared });
         }
-        (TypeChar::Int, 8) => primitive!(i64),
-        (TypeChar::Int, 4) => primitive!(i32),
-        (TypeChar::Int, 2) => primitive!(i16),
-        (TypeChar::Int, 1) => primitive!(i8),
-        (TypeChar::Uint, 8) => primitive!(u64),
-        (TypeChar::Uint, 4) => primitive!(u32),
-        (TypeChar::Uint, 2) => primitive!(u16),
-        (TypeChar::Uint, 1) => primitive!(u8),
-        (TypeChar::Bool, 1) => |bytes, values| decode(bytes, values, |[raw]| f64::from(raw != 0)),
-        (TypeChar::Complex, _) => return Err(Fault::Complex),
-        (TypeChar::Object, _) => return refuse("pickled Python objects".into()),
-        _ => return refuse(format!("the type {scalar}")),
-    })
+        if header.is_big_endian() {
+            piece.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
+        sink(&piece)?;
+        piece.clear();
+    }
+    let found = bytes / size;
+    if found < declared { Err(Fault::TooFewEntries { declared, found }) } else { Ok(()) }
 }

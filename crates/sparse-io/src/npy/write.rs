@@ -1,16 +1,18 @@
 //! Writes vectors and matrices as `.npy` files.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
-use npyz::{DType, Endianness, Order, WriteOptions, WriterBuilder};
+use npyz::{DType, Order, WriteOptions, WriterBuilder};
 use sparse_format::{Dtype, Element};
 use tile_layout::AsDense;
 
+use super::header::type_name;
 use crate::Error;
 use crate::output::write_whole;
+use crate::scalars::Scalar;
 
-/// Writes a 1-D array. NumPy has no `bf16`, so that is written as `f32`.
+/// Writes a 1-D array. NumPy has no `bf16` or `E4m3`, so those are written as `f32`.
 ///
 /// # Errors
 /// If the file cannot be written. An old file at `path` is then left as it was.
@@ -19,7 +21,7 @@ pub fn write_npy_vector<T: Element>(path: impl AsRef<Path>, values: &[T]) -> Res
 }
 
 /// Writes a 2-D array, in Fortran order if the view is column-major and in C order otherwise.
-/// NumPy has no `bf16`, so that is written as `f32`.
+/// NumPy has no `bf16` or `E4m3`, so those are written as `f32`.
 ///
 /// # Errors
 /// If the file cannot be written. An old file at `path` is then left as it was.
@@ -44,13 +46,16 @@ fn write<'a, T: Element>(
     order: Order,
     mut elements: impl Iterator<Item = &'a T>,
 ) -> Result<(), Error> {
-    let widen = T::DTYPE == Dtype::Bf16;
-    let size = if widen { size_of::<f32>() } else { size_of::<T>() };
-    let scalar = format!("{}f{size}", Endianness::of_machine().to_str());
-    let dtype = DType::Plain(scalar.parse().expect("NumPy has floats of 2, 4 and 8 bytes"));
+    let (scalar, widen) = match T::DTYPE {
+        Dtype::F64 => (Scalar::F64, false),
+        Dtype::F32 => (Scalar::F32, false),
+        Dtype::F16 => (Scalar::F16, false),
+        Dtype::I32 => (Scalar::I32, false),
+        Dtype::I8 => (Scalar::I8, false),
+        _ => (Scalar::F32, true),
+    };
     write_whole(path, |writer| {
-        let options = WriteOptions::new_header_only().dtype(dtype).shape(shape).order(order);
-        options.writer(&mut *writer).write_header_only()?;
+        write_header(writer, &type_name(scalar), shape, order)?;
         elements.try_for_each(|element| {
             if widen {
                 writer.write_all(bytemuck::bytes_of(&element.widen()))
@@ -59,4 +64,15 @@ fn write<'a, T: Element>(
             }
         })
     })
+}
+
+pub(crate) fn write_header(
+    out: &mut dyn Write,
+    type_name: &str,
+    shape: &[u64],
+    order: Order,
+) -> io::Result<()> {
+    let dtype = DType::Plain(type_name.parse().expect("we name only types that NumPy has"));
+    let options = WriteOptions::new_header_only().dtype(dtype).shape(shape).order(order);
+    options.writer(out).write_header_only().map(drop)
 }

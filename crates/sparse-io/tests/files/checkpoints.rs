@@ -66,7 +66,8 @@ fn every_real_type_is_read_at_any_alignment() {
         (tensor("w", Stored::F32, &[1, 2], &[0.0_f32, -3.0]), Dtype::F32),
         (tensor("w", Stored::F16, &[1, 2], &[0.0, -3.0].map(f16::from_f32)), Dtype::F16),
         (tensor("w", Stored::BF16, &[1, 2], &[0.0, -3.0].map(bf16::from_f32)), Dtype::Bf16),
-        (tensor("w", Stored::I8, &[1, 2], &[0_i8, -3]), Dtype::F64),
+        (tensor("w", Stored::I8, &[1, 2], &[0_i8, -3]), Dtype::I8),
+        (tensor("w", Stored::F8_E4M3, &[1, 2], &[0_u8, 0xC4]), Dtype::E4m3),
         (tensor("w", Stored::I32, &[1, 2], &[0_i32, -3]), Dtype::F64),
     ];
     for (tensor, dtype) in cases {

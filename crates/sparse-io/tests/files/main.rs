@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod collection;
+mod eight_bit;
 mod generators;
 mod large_files;
 mod matrix_market;
@@ -38,7 +39,7 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Csr<f64>, String> {
 }
 
 fn dense(a: &Csr<f64>) -> Vec<Vec<f64>> {
-    let mut rows = vec![vec![0.0; a.shape().cols()]; a.shape().rows()];
+    let mut rows: Vec<_> = (0..a.shape().rows()).map(|_| vec![0.0; a.shape().cols()]).collect();
     a.triplets().for_each(|(row, col, value)| rows[row][col] = value);
     rows
 }

@@ -24,7 +24,7 @@ fn every_real_type_converts_from_either_byte_order() {
         ("i8", &(-3_i64).to_le_bytes(), -3.0, Dtype::F64),
         ("i4", &(-3_i32).to_le_bytes(), -3.0, Dtype::F64),
         ("i2", &(-3_i16).to_le_bytes(), -3.0, Dtype::F64),
-        ("i1", &[253], -3.0, Dtype::F64),
+        ("i1", &[253], -3.0, Dtype::I8),
         ("u8", &(1_u64 << 63).to_le_bytes(), 2_f64.powi(63), Dtype::F64),
         ("u4", &(1_u32 << 31).to_le_bytes(), 2_f64.powi(31), Dtype::F64),
         ("u2", &[0, 128], 32768.0, Dtype::F64),

@@ -72,7 +72,7 @@ fn all_else_is_copied_and_every_tensor_is_aligned() {
         [
             "conv: it has 3 dimensions, not 2",
             "empty: it has no elements",
-            "ids: its type is I64, not F64, F32, F16 or BF16",
+            "ids: its type is I64, not F64, F32, F16, BF16, F8_E4M3 or I8",
             "odd: its 6 columns are not a multiple of 4",
             "taken.weight: its compressed form needs the name \"taken.shape\", which is taken",
         ]
