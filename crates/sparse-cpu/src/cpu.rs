@@ -1,12 +1,13 @@
 //! The processor: its instruction set, and how many of its threads to use.
 
-use std::sync::LazyLock;
-
 use crate::CpuError;
-use crate::pool::MAX_THREADS;
+use crate::pool::{CORES, MAX_THREADS};
 use crate::simd::Level;
 
 /// The CPU back end. It is cheap to make and to clone: all of them share one set of threads.
+///
+/// Those threads take only the cores that other calls leave. A call from inside a rayon pool uses
+/// that pool's idle threads instead, and may allocate a few words to invite each.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     pub(crate) level: Level,
@@ -16,9 +17,7 @@ pub struct Cpu {
 impl Cpu {
     /// Uses the best instruction set this processor has, and every core the process may run on.
     pub fn new() -> Self {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Self { level: Level::best(), threads: CORES.min(MAX_THREADS) }
+        Self { level: Level::best(), threads: *CORES }
     }
 
     /// Uses at most this many threads, counting the caller's.

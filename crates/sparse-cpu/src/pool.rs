@@ -3,18 +3,23 @@
 //! A product often takes 20 µs, about what it costs to wake a sleeping thread. So workers spin
 //! briefly after a job before they sleep, and the caller works too. Tasks are claimed rather than
 //! assigned, so a worker that is asleep, busy or missing delays nothing.
+//!
+//! A call from inside a rayon pool is helped by that pool's idle threads instead. Either way the
+//! caller waits only for tasks that are running, and runs nothing but its own.
 
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, TryLockError};
+use std::sync::{Arc, LazyLock, Mutex, TryLockError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
-
 pub(crate) const MAX_THREADS: usize = 1024;
+
+/// The cores that the process may run on.
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
 
 /// Long enough to bridge the vector updates between a solver's products.
 const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(300);
@@ -25,17 +30,22 @@ pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     if threads <= 1 {
         return (0..tasks).for_each(task);
     }
+    let caller = Caller::arrive();
     if rayon::current_thread_index().is_some() {
-        return run_in_callers_pool(threads, tasks, task);
+        let threads = threads.min(rayon::current_num_threads());
+        return HOST.with(|host| host.lead(Job { threads, tasks, task }));
     }
-    match POOL.workers.try_lock() {
-        Ok(mut workers) => POOL.lead(&mut workers, Job { threads, tasks, task }),
+    // Workers get only the cores that other callers leave.
+    let threads = threads.min(CORES.max(threads).saturating_sub(caller.others));
+    let workers = (threads > 1).then(|| match POOL.workers.try_lock() {
+        Ok(workers) => Some(workers),
         // The list is valid at every step, so a task's panic leaves nothing to repair.
-        Err(TryLockError::Poisoned(lock)) => {
-            POOL.lead(&mut lock.into_inner(), Job { threads, tasks, task });
-        }
-        // Another call has the cores, and more threads would only compete with it.
-        Err(TryLockError::WouldBlock) => (0..tasks).for_each(task),
+        Err(TryLockError::Poisoned(lock)) => Some(lock.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    });
+    match workers.flatten() {
+        Some(mut workers) => POOL.lead(&mut workers, Job { threads, tasks, task }),
+        None => (0..tasks).for_each(task),
     }
 }
 
@@ -53,12 +63,23 @@ pub(crate) fn map<R: Send>(
     results.into_iter().map(|result| take(result).expect("every task ran")).collect()
 }
 
-fn run_in_callers_pool(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let next = AtomicUsize::new(0);
-    (0..threads).into_par_iter().for_each(|_| {
-        let claims = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        claims.take_while(|&index| index < tasks).for_each(task);
-    });
+/// A thread in a call that is large enough to share.
+struct Caller {
+    others: usize,
+}
+
+static CALLERS: AtomicUsize = AtomicUsize::new(0);
+
+impl Caller {
+    fn arrive() -> Self {
+        Self { others: CALLERS.fetch_add(1, Relaxed) }
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        CALLERS.fetch_sub(1, Relaxed);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -94,9 +115,102 @@ const OPEN: u64 = 1 << 16;
 const INSIDE: u64 = OPEN - 1;
 const ONE_JOB: u64 = OPEN << 1;
 
-// SAFETY: `job` is written only by the holder of `Pool::workers` while the gate is closed and
-// empty, and read only by workers who entered while it was open.
+// SAFETY: `job` is written only by the one leader that `lead` allows, before it opens the gate, and
+// read only by those who entered while it was open.
 unsafe impl Sync for Door {}
+
+impl Door {
+    const fn new() -> Self {
+        Self {
+            gate: AtomicU64::new(0),
+            job: UnsafeCell::new(None),
+            panicked: AtomicBool::new(false),
+        }
+    }
+
+    /// Keeps `job` open to visitors while `work` runs, and then waits for those inside.
+    ///
+    /// # Safety
+    /// No other call of this function on this door is in progress.
+    unsafe fn lead(&self, job: Job<'_>, work: impl FnOnce()) {
+        self.panicked.store(false, Relaxed);
+        // SAFETY: we are the only leader, and the last `Closer` emptied the gate. The next one does
+        // so again before this function ends, so no visitor uses the job past its real lifetime.
+        unsafe { *self.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
+        self.gate.fetch_add(ONE_JOB | OPEN, SeqCst);
+        let closer = Closer(self);
+        work();
+        drop(closer);
+        assert!(!self.panicked.load(Relaxed), "a kernel panicked on a worker thread");
+    }
+
+    /// Gives `work` the open job, if any, and the number of others inside. Returns the job's number.
+    fn visit(&self, work: impl FnOnce(Job<'_>, usize)) -> u64 {
+        let gate = self.gate.fetch_add(1, SeqCst);
+        // SAFETY: we entered while the gate was open, so the leader's `Closer` waits for us.
+        let job = if gate & OPEN != 0 { unsafe { *self.job.get() } } else { None };
+        if let Some(job) = job
+            && catch_unwind(AssertUnwindSafe(|| work(job, (gate & INSIDE) as usize))).is_err()
+        {
+            self.panicked.store(true, Relaxed);
+        }
+        self.gate.fetch_sub(1, Release);
+        gate / ONE_JOB
+    }
+}
+
+/// A rayon thread's own door, to which it invites the others of its pool.
+///
+/// rayon's `join` would run the caller's other jobs while it waits, and one of those may need a lock
+/// that the caller holds around the product.
+struct Host {
+    door: Door,
+    next_task: AtomicUsize,
+    /// Invitations not yet taken up. They hold for later jobs, so a busy pool gathers no more.
+    invited: AtomicUsize,
+}
+
+thread_local! {
+    static HOST: Arc<Host> = Arc::new(Host {
+        door: Door::new(),
+        next_task: AtomicUsize::new(0),
+        invited: AtomicUsize::new(0),
+    });
+}
+
+impl Host {
+    fn lead(self: &Arc<Self>, job: Job<'_>) {
+        let is_nested = self.door.gate.load(Relaxed) & OPEN != 0;
+        if job.threads == 1 || is_nested {
+            return (0..job.tasks).for_each(job.task);
+        }
+        self.next_task.store(0, Relaxed);
+        let work = || {
+            for _ in self.invited.load(SeqCst)..job.threads - 1 {
+                self.invited.fetch_add(1, SeqCst);
+                let host = Arc::clone(self);
+                rayon::spawn(move || host.help());
+            }
+            self.work(job);
+        };
+        // SAFETY: only this thread leads at this door, and it found the door closed.
+        unsafe { self.door.lead(job, work) };
+    }
+
+    fn help(&self) {
+        self.invited.fetch_sub(1, SeqCst);
+        self.door.visit(|job, others| {
+            if others < job.threads - 1 {
+                self.work(job);
+            }
+        });
+    }
+
+    fn work(&self, job: Job<'_>) {
+        let claims = std::iter::repeat_with(|| self.next_task.fetch_add(1, Relaxed));
+        claims.take_while(|&index| index < job.tasks).for_each(job.task);
+    }
+}
 
 struct Pool {
     door: Door,
@@ -106,11 +220,7 @@ struct Pool {
 }
 
 static POOL: Pool = Pool {
-    door: Door {
-        gate: AtomicU64::new(0),
-        job: UnsafeCell::new(None),
-        panicked: AtomicBool::new(false),
-    },
+    door: Door::new(),
     seats: [const { Seat { next_task: AtomicUsize::new(0), asleep: AtomicBool::new(false) } };
         MAX_THREADS],
     workers: Mutex::new(Vec::new()),
@@ -135,20 +245,16 @@ impl Pool {
         for seat in 0..job.threads {
             self.seats[seat].next_task.store(job.first_task(seat), Relaxed);
         }
-        self.door.panicked.store(false, Relaxed);
-        // SAFETY: we hold `workers`, and the last `Closer` emptied the gate. The next one does so
-        // again before this function ends, so no worker uses the job past its real lifetime.
-        unsafe { *self.door.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
-        self.door.gate.fetch_add(ONE_JOB | OPEN, SeqCst);
-        let closer = Closer(&self.door);
-        for (worker, seat) in workers.iter().zip(&self.seats[1..job.threads]) {
-            if seat.asleep.load(SeqCst) {
-                worker.unpark();
+        let work = || {
+            for (worker, seat) in workers.iter().zip(&self.seats[1..job.threads]) {
+                if seat.asleep.load(SeqCst) {
+                    worker.unpark();
+                }
             }
-        }
-        self.work(0, job);
-        drop(closer);
-        assert!(!self.door.panicked.load(Relaxed), "a kernel panicked on a worker thread");
+            self.work(0, job);
+        };
+        // SAFETY: our caller holds the lock on `workers`.
+        unsafe { self.door.lead(job, work) };
     }
 
     fn hire(&'static self, workers: &mut Vec<Thread>, wanted: usize) {
@@ -179,18 +285,14 @@ impl Pool {
         let mut idle_since = Instant::now();
         loop {
             self.await_job(seat, last_job, idle_since);
-            let gate = self.door.gate.fetch_add(1, Acquire);
-            last_job = gate / ONE_JOB;
-            // SAFETY: we entered while the gate was open, so the leader's `Closer` waits for us.
-            let job = if gate & OPEN != 0 { unsafe { *self.door.job.get() } } else { None };
-            let needed = job.filter(|job| seat < job.threads);
-            if let Some(job) = needed
-                && catch_unwind(AssertUnwindSafe(|| self.work(seat, job))).is_err()
-            {
-                self.door.panicked.store(true, Relaxed);
-            }
-            self.door.gate.fetch_sub(1, Release);
-            if needed.is_some() {
+            let mut was_needed = false;
+            last_job = self.door.visit(|job, _| {
+                was_needed = seat < job.threads;
+                if was_needed {
+                    self.work(seat, job);
+                }
+            });
+            if was_needed {
                 idle_since = Instant::now();
             }
         }
@@ -230,38 +332,4 @@ impl Backoff {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn assert_each_task_runs_once(threads: usize, tasks: usize) {
-        let counts: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
-        run(threads, tasks, &|index| _ = counts[index].fetch_add(1, Relaxed));
-        assert!(counts.iter().all(|count| count.load(Relaxed) == 1), "{threads} threads");
-    }
-
-    #[test]
-    fn every_task_runs_once_from_any_number_of_callers() {
-        thread::scope(|scope| {
-            for caller in 0..3 {
-                scope.spawn(move || {
-                    (0..2000).for_each(|n| assert_each_task_runs_once(1 + n % 4, caller + n % 23));
-                });
-            }
-        });
-    }
-
-    #[test]
-    fn a_call_from_inside_rayon_stays_in_that_pool() {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-        let inside = pool.install(|| map(4, 64, |_| pool.current_thread_index().is_some()));
-        assert_eq!(inside, [true; 64]);
-    }
-
-    #[test]
-    fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
-        for failing in 0..8 {
-            assert!(catch_unwind(|| run(2, 8, &|index| assert_ne!(index, failing))).is_err());
-            assert_each_task_runs_once(2, 8);
-        }
-    }
-}
+mod tests;

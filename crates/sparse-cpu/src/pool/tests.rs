@@ -1,0 +1,124 @@
+//! Calls from many threads and from rayon are right, do not deadlock and do not oversubscribe.
+
+use std::cell::Cell;
+use std::sync::{Barrier, mpsc};
+
+use rayon::prelude::*;
+
+use super::*;
+
+fn rayon_pool(threads: usize) -> rayon::ThreadPool {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
+}
+
+/// Gives any thread that wants to interfere the chance.
+fn dawdle() {
+    (0..20).for_each(|_| thread::yield_now());
+}
+
+fn assert_each_task_runs_once(threads: usize, tasks: usize) {
+    let counts: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
+    run(threads, tasks, &|index| _ = counts[index].fetch_add(1, Relaxed));
+    assert!(counts.iter().all(|count| count.load(Relaxed) == 1), "{threads} threads");
+}
+
+#[test]
+fn every_task_runs_once_from_any_number_of_callers() {
+    let call = |n: usize| assert_each_task_runs_once(1 + n % 4, n % 23);
+    let pool = rayon_pool(3);
+    thread::scope(|scope| {
+        (0..3).for_each(|caller| _ = scope.spawn(move || (caller..2000).for_each(call)));
+        pool.install(|| (0..2000).for_each(call));
+        pool.install(|| (0..2000).into_par_iter().for_each(call));
+    });
+}
+
+#[test]
+fn a_task_may_itself_make_a_call() {
+    let nest = || run(3, 8, &|_| assert_each_task_runs_once(3, 8));
+    nest();
+    rayon_pool(3).install(nest);
+}
+
+#[test]
+fn a_call_from_inside_rayon_stays_in_that_pool() {
+    let pool = rayon_pool(3);
+    let is_inside = |_| {
+        dawdle();
+        pool.current_thread_index().is_some()
+    };
+    assert_eq!(pool.install(|| map(4, 16, is_inside)), [true; 16]);
+}
+
+#[test]
+fn a_rayon_caller_is_helped_and_runs_no_other_job_while_it_waits() {
+    thread_local!(static HOLDS_A_LOCK: Cell<bool> = const { Cell::new(false) });
+    let (both, (report, reports)) = (Barrier::new(2), mpsc::channel());
+    rayon_pool(2).install(|| {
+        HOLDS_A_LOCK.set(true);
+        run(2, 2, &|_| {
+            both.wait();
+            if HOLDS_A_LOCK.get() {
+                let report = report.clone();
+                rayon::spawn(move || report.send(HOLDS_A_LOCK.get()).unwrap());
+            }
+            both.wait();
+            if !HOLDS_A_LOCK.get() {
+                dawdle();
+            }
+        });
+        HOLDS_A_LOCK.set(false);
+    });
+    assert!(!reports.recv().unwrap(), "the job would have waited for its own thread's lock");
+}
+
+#[test]
+fn a_busy_rayon_pool_delays_nothing_and_gathers_no_invitations() {
+    let all = Barrier::new(3);
+    let waiting = rayon_pool(3).broadcast(|_| {
+        all.wait();
+        (0..100).for_each(|_| assert_each_task_runs_once(8, 8));
+        let waiting = HOST.with(|host| host.invited.load(SeqCst));
+        all.wait();
+        waiting
+    });
+    assert_eq!(waiting, [2; 3]);
+}
+
+#[test]
+fn no_more_threads_work_at_once_than_were_asked_for() {
+    let check = || {
+        for threads in [4, 2, 3, 2] {
+            let working = AtomicUsize::new(0);
+            run(threads, 8, &|_| {
+                assert!(working.fetch_add(1, SeqCst) < threads);
+                dawdle();
+                working.fetch_sub(1, SeqCst);
+            });
+        }
+    };
+    check();
+    rayon_pool(4).install(check);
+}
+
+#[test]
+fn workers_stay_away_while_callers_fill_the_cores() {
+    let _callers: Vec<_> = (0..*CORES).map(|_| Caller::arrive()).collect();
+    let thread = |_| {
+        dawdle();
+        thread::current().id()
+    };
+    assert_eq!(map(2, 16, thread), [thread::current().id(); 16]);
+}
+
+#[test]
+fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
+    let check = || {
+        for failing in 0..8 {
+            assert!(catch_unwind(|| run(4, 8, &|index| assert_ne!(index, failing))).is_err());
+            assert_each_task_runs_once(4, 8);
+        }
+    };
+    check();
+    rayon_pool(2).install(check);
+}
