@@ -21,6 +21,7 @@ mod backend;
 pub mod baseline;
 mod decision;
 mod error;
+mod interop;
 mod matrix;
 mod options;
 mod plan;
@@ -43,6 +44,7 @@ pub use sparse_format::{
     Activation, AnyDense, Bsr, Coo, Csr, CsrPattern, Dtype, E4m3, Element, Format, FormatError,
     Gives, Matrix, OperandError, Product, Real, Sample, Sell, Shape, TwoFour, bf16, f16,
 };
+pub use sparse_format::{Csc, Csr5, Ell, Hyb};
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
 pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer, DeviceTwoFour};

@@ -2,18 +2,24 @@
 
 use std::sync::Arc;
 
-use sparse_format::{Bsr, Coo, Csr, Element, FormatError, Matrix, Sell, TwoFour};
+use sparse_format::{
+    Bsr, Coo, Csc, Csr, Csr5, Element, Ell, FormatError, Hyb, Matrix, Sell, TwoFour,
+};
 
 /// A matrix in any storage type. An `Arc` lets several plans, and the caller, share one copy.
+///
+/// With the features `sprs`, `faer` and `nalgebra`, a reference to one of those crates' sparse
+/// matrices will do too. It is copied to CSR, whose order [`set_values`](crate::Plan::set_values)
+/// then takes.
 pub trait IntoMatrix<T>: private::Sealed {
     /// Converts, where the type is not one of [`Matrix`]'s own.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If there is not enough memory, or another crate's matrix is past the limits.
     fn into_matrix(self) -> Result<Matrix<T>, FormatError>;
 }
 
-mod private {
+pub(crate) mod private {
     pub trait Sealed {}
 }
 
@@ -33,4 +39,4 @@ macro_rules! into_matrix {
 into_matrix!(Matrix<T> => |matrix| Ok(matrix));
 into_matrix!(Csr<T>, TwoFour<T>, Bsr<T> => |matrix| Ok(matrix.into()));
 into_matrix!(Arc<Csr<T>>, Arc<TwoFour<T>>, Arc<Bsr<T>> => |matrix| Ok(matrix.into()));
-into_matrix!(Coo<T>, Sell<T> => |matrix| matrix.to_csr().map(Matrix::from));
+into_matrix!(Coo<T>, Csc<T>, Ell<T>, Sell<T>, Hyb<T>, Csr5<T> => |matrix| matrix.to_csr().map(Matrix::from));

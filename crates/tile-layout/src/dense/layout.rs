@@ -18,6 +18,12 @@ pub enum ViewError {
     #[error("{layout} cannot be written to, because its rows or columns overlap or interleave")]
     #[non_exhaustive]
     Overlapping { layout: DenseLayout },
+    #[error(
+        "a {rows} x {cols} view with strides ({row_stride}, {col_stride}) runs backwards; copy it, \
+         or undo the reversal"
+    )]
+    #[non_exhaustive]
+    NegativeStride { rows: usize, cols: usize, row_stride: isize, col_stride: isize },
     #[error("only a contiguous vector can be given a new layout, not {layout}")]
     #[non_exhaustive]
     NotAVector { layout: DenseLayout },

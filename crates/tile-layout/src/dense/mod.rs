@@ -1,5 +1,6 @@
 //! Borrowed, strided views of dense matrices, in host or device memory.
 
+mod foreign;
 mod layout;
 mod sources;
 mod view;

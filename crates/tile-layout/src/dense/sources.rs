@@ -3,6 +3,10 @@
 use super::{DenseLayout, DenseMut, DenseRef, Host, Space};
 
 /// Anything that can be read as a dense matrix. A slice, array or `Vec` is one column.
+///
+/// With the features of their names, so are nalgebra's matrices and views, and faer's `Mat` and
+/// `Col`. ndarray's arrays and faer's views can run backwards, so they go through
+/// `DenseRef::try_from` and `DenseMut::try_from`.
 pub trait AsDense<T, S = Host> {
     /// Borrows the elements.
     fn as_dense(&self) -> DenseRef<'_, T, S>;

@@ -1,0 +1,89 @@
+//! faer's sparse matrices, and a plan as the operator of its solvers.
+
+use faer::dyn_stack::{MemStack, StackReq};
+use faer::matrix_free::{LinOp, Precond};
+use faer::prelude::ReborrowMut;
+use faer::sparse::{SparseColMat, SparseColMatRef, SparseRowMat, SparseRowMatRef};
+use faer::traits::RealField;
+use faer::{Index, Mat, MatMut, MatRef, Par};
+use sparse_format::{Element, FormatError, Matrix, Real};
+use tile_layout::{DenseMut, DenseRef};
+
+use super::compressed::{Lanes, gather};
+use crate::matrix::private::Sealed;
+use crate::{IntoMatrix, Plan};
+
+/// Only `col_range` knows where a column ends, since unused room may follow it.
+fn columns<'a, I: Index, T>(
+    matrix: SparseColMatRef<'a, I, T>,
+) -> impl Iterator<Item = (&'a [I], &'a [T])> {
+    let (pattern, values) = matrix.parts();
+    let lanes = (0..matrix.ncols()).map(move |col| pattern.col_range(col));
+    lanes.map(move |lane| (&pattern.row_idx()[lane.clone()], &values[lane]))
+}
+
+macro_rules! compressed {
+    ($owned:ident, $view:ident, $kind:expr, |$matrix:ident| $by_columns:expr) => {
+        impl<I, T> Sealed for $view<'_, I, T> {}
+
+        impl<I: Index, T: Element> IntoMatrix<T> for $view<'_, I, T> {
+            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
+                let $matrix = self;
+                let nnz = columns($by_columns).map(|(_, values)| values.len()).sum();
+                gather(self.shape().into(), nnz, $kind, columns($by_columns), I::zx)
+            }
+        }
+
+        compressed!(&$owned<I, T>, &$view<'_, I, T>);
+    };
+    ($($borrowed:ty),*) => {$(
+        impl<I, T> Sealed for $borrowed {}
+
+        impl<I: Index, T: Element> IntoMatrix<T> for $borrowed {
+            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
+                (*self).as_ref().into_matrix()
+            }
+        }
+    )*};
+}
+
+compressed!(SparseColMat, SparseColMatRef, Lanes::Columns, |matrix| matrix);
+compressed!(SparseRowMat, SparseRowMatRef, Lanes::Rows, |matrix| matrix.transpose());
+
+/// Products use the threads of the plan's [`Cpu`](crate::Cpu), whatever `Par` says.
+///
+/// The trait cannot return an error. So, like faer's own operators, this one panics if the shapes
+/// disagree, and takes any view: a reversed one goes through a copy.
+impl<T: Real + RealField> LinOp<T> for Plan<T> {
+    fn apply_scratch(&self, _width: usize, _: Par) -> StackReq {
+        StackReq::EMPTY
+    }
+
+    fn nrows(&self) -> usize {
+        self.shape().rows()
+    }
+
+    fn ncols(&self) -> usize {
+        self.shape().cols()
+    }
+
+    fn apply(&self, mut out: MatMut<'_, T>, rhs: MatRef<'_, T>, par: Par, stack: &mut MemStack) {
+        let Ok(x) = DenseRef::try_from(rhs) else {
+            let forwards = Mat::from_fn(rhs.nrows(), rhs.ncols(), |row, col| rhs[(row, col)]);
+            return self.apply(out, forwards.as_ref(), par, stack);
+        };
+        let Ok(mut y) = DenseMut::try_from(out.rb_mut()) else {
+            let mut forwards = Mat::zeros(out.nrows(), out.ncols());
+            self.apply(forwards.as_mut(), rhs, par, stack);
+            return out.copy_from(forwards);
+        };
+        self.spmm::<T>(&x, &mut y).unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    fn conj_apply(&self, out: MatMut<'_, T>, rhs: MatRef<'_, T>, par: Par, stack: &mut MemStack) {
+        self.apply(out, rhs, par, stack);
+    }
+}
+
+/// For an approximate inverse that is itself a sparse matrix.
+impl<T: Real + RealField> Precond<T> for Plan<T> {}
