@@ -6,38 +6,21 @@ use sparse_format::{CsrPattern, Dtype, Format};
 
 use crate::{Error, Result, Stats};
 
-/// A format that the rules name. Not all of them have kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Recommendation {
-    /// Compressed sparse rows.
-    Csr,
-    /// Block sparse rows, with square blocks of this size.
-    Bsr(usize),
-    /// Every row padded to the longest.
-    Ell,
-    /// ELL of the median row length, with the overflow in COO.
-    Hyb,
-    /// CSR cut into tiles of equal numbers of entries.
-    Csr5,
-}
-
 /// The first that applies: BSR if [`block_size`] finds blocks; ELL for even rows whose longest is at
 /// most twice the mean; CSR5 if it is over ten times the mean; HYB for other even rows; else CSR.
 ///
 /// Rows are even if their mean is over 1 and their coefficient of variation under 0.3.
-pub fn recommend(pattern: &CsrPattern) -> Recommendation {
+pub fn recommend(pattern: &CsrPattern) -> Format {
     if let Some(size) = block_size(pattern) {
-        return Recommendation::Bsr(size);
+        return Format::Bsr(size);
     }
-    let rows = pattern.row_lengths().map(|length| (1, length));
-    let stats = Stats::of_rows(Dtype::F64, Format::Csr, pattern.shape(), rows);
+    let stats = Stats::of_pattern(Dtype::F64, pattern);
     let is_even = stats.variation() < 0.3 && stats.mean_row() > 1.0;
     match stats.skew() {
-        ..=2.0 if is_even => Recommendation::Ell,
-        skew if skew > 10.0 => Recommendation::Csr5,
-        _ if is_even => Recommendation::Hyb,
-        _ => Recommendation::Csr,
+        ..=2.0 if is_even => Format::Ell,
+        skew if skew > 10.0 => Format::Csr5,
+        _ if is_even => Format::Hyb,
+        _ => Format::Csr,
     }
 }
 
@@ -45,15 +28,15 @@ pub fn recommend(pattern: &CsrPattern) -> Recommendation {
 ///
 /// # Errors
 /// If `mean_row` is negative or not finite.
-pub fn estimate(mean_row: f64, rows: usize) -> Result<Recommendation> {
+pub fn estimate(mean_row: f64, rows: usize) -> Result<Format> {
     if !(0.0..f64::INFINITY).contains(&mean_row) {
         return Err(Error::MeanRow { mean_row });
     }
     Ok(match mean_row {
-        ..=2.0 => Recommendation::Csr,
-        ..=32.0 => Recommendation::Ell,
-        _ if mean_row > 128.0 && rows >= 1024 => Recommendation::Csr5,
-        _ => Recommendation::Hyb,
+        ..=2.0 => Format::Csr,
+        ..=32.0 => Format::Ell,
+        _ if mean_row > 128.0 && rows >= 1024 => Format::Csr5,
+        _ => Format::Hyb,
     })
 }
 

@@ -19,6 +19,7 @@
 
 mod backend;
 pub mod baseline;
+mod cost;
 mod decision;
 mod error;
 mod interop;
@@ -38,7 +39,7 @@ pub use matrix::IntoMatrix;
 pub use options::PlanOptions;
 pub use plan::Plan;
 pub use sampler::Sampler;
-pub use select::select;
+pub use select::{Candidate, candidates, select};
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
     Activation, AnyDense, Bsr, Coo, Csr, CsrPattern, Dtype, E4m3, Element, Format, FormatError,
@@ -51,6 +52,6 @@ pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer, DeviceTwoFour};
 pub use stats::Stats;
 pub use target::{Kernel, Target};
 pub use tile_layout::{
-    AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space, ViewError,
+    AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, MatrixLayout, Space, ViewError,
 };
 pub use workspace::Workspace;

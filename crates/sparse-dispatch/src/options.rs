@@ -1,6 +1,9 @@
 //! What the caller can tell the planner.
 
 use sparse_format::Format;
+use tile_layout::MatrixLayout;
+
+use crate::Decision;
 
 /// How a plan will be used, and any choices the caller makes for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,18 +11,32 @@ use sparse_format::Format;
 pub struct PlanOptions {
     pub(crate) runs: Option<usize>,
     pub(crate) width: usize,
+    pub(crate) layout: MatrixLayout,
     pub(crate) transpose: bool,
     pub(crate) format: Option<Format>,
     pub(crate) kernel: Option<String>,
+    pub(crate) unproven_kernels: bool,
+    pub(crate) tune: bool,
+    pub(crate) saved: Option<Decision>,
 }
 
 impl PlanOptions {
     /// Plans for vectors, and for enough runs to repay any conversion.
     pub fn new() -> Self {
-        Self { runs: None, width: 1, transpose: false, format: None, kernel: None }
+        Self {
+            runs: None,
+            width: 1,
+            layout: MatrixLayout::RowMajor,
+            transpose: false,
+            format: None,
+            kernel: None,
+            unproven_kernels: false,
+            tune: false,
+            saved: None,
+        }
     }
 
-    /// How many products the plan will run. A few do not repay a conversion.
+    /// How many products the plan will run. A few do not repay a conversion, and one never does.
     pub fn expected_runs(self, runs: usize) -> Self {
         Self { runs: Some(runs), ..self }
     }
@@ -27,6 +44,13 @@ impl PlanOptions {
     /// How many columns X will usually have. The plan still takes any width.
     pub fn expected_width(self, width: usize) -> Self {
         Self { width, ..self }
+    }
+
+    /// Which way X will usually lie: row-major unless this says otherwise. The plan still takes any.
+    ///
+    /// The row-major inputs of [`Plan::linear`](crate::Plan::linear) count as column-major.
+    pub fn expected_layout(self, layout: MatrixLayout) -> Self {
+        Self { layout, ..self }
     }
 
     /// Whether to multiply by the transpose of the matrix.
@@ -46,9 +70,31 @@ impl PlanOptions {
         Self { kernel: Some(name.into()), ..self }
     }
 
-    /// How many columns of X the plan will multiply in all, if that is known.
-    pub(crate) fn columns(&self) -> Option<usize> {
-        self.runs.map(|runs| runs.saturating_mul(self.width))
+    /// Whether to consider kernels that have never passed their tests on real hardware, and so might
+    /// hang it. At present those are the `wgmma` kernels. Naming a kernel also allows it.
+    pub fn unproven_kernels(self, unproven_kernels: bool) -> Self {
+        Self { unproven_kernels, ..self }
+    }
+
+    /// Whether to time the few best candidates on the device, and keep the fastest.
+    ///
+    /// It converts the matrix for each, whatever the expected runs. Close rivals may win in turns, and
+    /// they round differently: to get the same bits again, pass the winner to [`decision`](Self::decision).
+    pub fn tune(self, tune: bool) -> Self {
+        Self { tune, ..self }
+    }
+
+    /// Repeats an earlier plan's decision, without searching or tuning.
+    ///
+    /// One that was made by another version, or for another device, size of matrix or kind of X, is
+    /// stale. The plan is then made afresh, and its reason says so.
+    pub fn decision(self, saved: Decision) -> Self {
+        Self { saved: Some(saved), ..self }
+    }
+
+    /// Whether the plan is for one product, which repays neither a conversion nor a close look.
+    pub(crate) fn is_single_run(&self) -> bool {
+        !self.tune && self.runs.is_some_and(|runs| runs <= 1)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use sparse_format::{Dtype, Format};
 use sparse_kernels::DeviceInfo;
+use tile_layout::DenseLayout;
 
 /// What the planner knows of a device. It need not be present, so routing can be seen without it.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,7 +64,30 @@ impl Kernel {
         }
     }
 
-    /// Whether it runs on this format and element type. If so, it takes any operands.
+    /// Whether it has passed its tests on real hardware, or else cannot hang it. Other kernels are
+    /// used only [on request](crate::PlanOptions::unproven_kernels).
+    pub fn is_proven(self) -> bool {
+        match self.0 {
+            Entry::Cpu(_) => true,
+            Entry::Cuda(kernel) => kernel.is_proven(),
+        }
+    }
+
+    /// Whether it can read an X of this type and layout that starts at `address`. Where it cannot, a
+    /// plan runs another kernel and [names it](crate::Plan::decision_for).
+    pub fn takes(self, dtype: Dtype, x: DenseLayout, address: usize) -> bool {
+        match self.0 {
+            Entry::Cpu(_) => true,
+            Entry::Cuda(kernel) => kernel.takes(dtype, x, address),
+        }
+    }
+
+    /// A kernel with any limit refuses a misaligned X that is contiguous neither way.
+    pub(crate) fn takes_any_operand(self) -> bool {
+        self.takes(Dtype::F16, DenseLayout::strided(2, 2, 3, 7), 2)
+    }
+
+    /// Whether it runs on this format and element type.
     pub fn supports(self, format: Format, dtype: Dtype) -> bool {
         match self.0 {
             Entry::Cpu(kernel) => kernel.supports(format, dtype),

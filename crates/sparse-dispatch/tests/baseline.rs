@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use insta::assert_snapshot;
-use sparse_dispatch::baseline::{Recommendation, estimate, recommend};
-use sparse_dispatch::{Coo, Stats};
+use sparse_dispatch::baseline::{estimate, recommend};
+use sparse_dispatch::{Coo, Format, Stats};
 
 /// The mean, variation and skew, and the recommendation.
 fn verdict<C: IntoIterator<Item = usize>>(
@@ -50,7 +50,7 @@ fn other_patterns_go_by_their_row_lengths() {
 
 #[test]
 fn an_estimate_needs_only_the_mean_and_the_rows() {
-    use Recommendation::{Csr, Csr5, Ell, Hyb};
+    use Format::{Csr, Csr5, Ell, Hyb};
     let cases = [
         (2.0, 1000, Csr),
         (8.0, 1000, Ell),

@@ -21,7 +21,12 @@ impl<T: Element> Plan<T, Cuda> {
     ) -> Result<Self> {
         let shape = matrix.shape();
         let stats = Stats::of_two_four(T::DTYPE, shape);
-        let routes = Routes::select(&stats, &cuda.target(), &options)?;
+        let target = cuda.target();
+        let (saved, note) = super::make::recall(&stats, &target, &options);
+        let mut choice =
+            saved.map_or_else(|| crate::select::choose(&stats, &target, &options), Ok)?;
+        choice.decision.explain(note.as_deref());
+        let routes = Routes::new(choice, &stats, &target, &options);
         let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
             return Err(Error::NeedsHost);
         };

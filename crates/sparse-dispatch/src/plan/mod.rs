@@ -2,20 +2,19 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+mod make;
 mod routes;
+mod tune;
 mod values;
 
-use sparse_format::{Element, Format, Gives, Matrix, Product, Shape};
+use sparse_format::{Element, Gives, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
 use self::routes::Routes;
 use self::values::Origin;
 use crate::backend::Prepared;
-use crate::select::Operand;
 use crate::workspace::Spares;
-use crate::{
-    Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Stats, Workspace,
-};
+use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Workspace};
 
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
@@ -38,12 +37,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// # Errors
     /// If the format or kernel asked for cannot be had, or memory runs out.
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
-        let given = matrix.into_matrix()?;
-        let matrix = oriented(&given, &options)?;
-        let routes = Routes::select(&Stats::of(&matrix), &backend.target(), &options)?;
-        let (prepared, has_fill) = prepare(backend, &matrix, &routes)?;
-        let origin = Origin::new(given, has_fill, &routes, &options);
-        Self::assemble(backend, options, matrix.shape(), routes, prepared, origin)
+        Self::make(backend, matrix.into_matrix()?, options)
     }
 
     fn assemble(
@@ -65,20 +59,21 @@ impl<T: Element, B: Backend> Plan<T, B> {
         self.shape
     }
 
-    /// What was chosen for a row-major X of the expected width, and why.
+    /// What was chosen for an X of the expected width and layout, and why.
     pub fn decision(&self) -> &Decision {
-        &self.routes.get(Operand::expected(&self.options)).decision
+        &self.routes.expected().decision
     }
 
-    /// What would run this product, and why. Width and strides can change the kernel.
+    /// What would run this product, and why. Width, strides and alignment can change the kernel.
     pub fn decision_for(&self, product: &Product<'_, T, B::Space>) -> &Decision {
-        &self.routes.get(Operand::of(product.x().layout())).decision
+        &self.routes.get(product.x()).decision
     }
 
     /// The bytes that this product must move at the least: the converted matrix, X and Y.
     pub fn bytes_for(&self, product: &Product<'_, T, B::Space>) -> usize {
         let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
-        let per_column = (self.shape.cols() + y_passes * self.shape.rows()) * size_of::<T>();
+        let y_bytes = y_passes * self.shape.rows() * product.y().dtype().size();
+        let per_column = self.shape.cols() * size_of::<T>() + y_bytes;
         let (index, kernel) = self.route(product);
         self.prepared[index]
             .bytes(kernel)
@@ -186,33 +181,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
     }
 
     fn route(&self, product: &Product<'_, T, B::Space>) -> (usize, Kernel) {
-        let route = self.routes.get(Operand::of(product.x().layout()));
+        let route = self.routes.get(product.x());
         (route.format_index, route.kernel)
     }
-}
-
-/// The matrix as it multiplies.
-fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> Result<Matrix<T>> {
-    Ok(if options.transpose { given.transposed()? } else { given.clone() })
-}
-
-/// The matrix in each of the routes' formats, and whether any of them had to add zeros.
-fn prepare<T: Element, B: Backend>(
-    backend: &B,
-    matrix: &Matrix<T>,
-    routes: &Routes,
-) -> Result<(Vec<B::Prepared<T>>, bool)> {
-    let (mut prepared, mut any_fill) = (Vec::new(), false);
-    for (format, kernels) in routes.formats() {
-        let converted = matrix.convert(*format)?;
-        let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
-        let stored = if *format == Format::Dense { positions } else { converted.nnz() };
-        let has_fill = stored > matrix.nnz();
-        let exact = has_fill.then(|| matrix.to_csr()).transpose()?;
-        prepared.push(backend.prepare(&converted, exact, kernels)?);
-        any_fill |= has_fill;
-    }
-    Ok((prepared, any_fill))
 }
 
 impl<T: Element, B: Backend> std::fmt::Debug for Plan<T, B> {

@@ -1,57 +1,162 @@
 //! Which kernel serves each kind of operand.
 
-use sparse_format::Format;
+use sparse_format::{Element, Format};
+use tile_layout::{DenseRef, Space};
 
-use crate::select::{Operand, is_structured, select_for};
-use crate::{Decision, Kernel, PlanOptions, Result, Stats, Target};
+use crate::cost::{self, Workload};
+use crate::select::{Candidate, Choice, Offer, Operand, allowed_kernels, offers_in};
+use crate::{Decision, Kernel, PlanOptions, Stats, Target};
+
+/// A kernel that the plan would hold only for unexpected operands must be this much faster than
+/// those it holds anyway, since it may need a copy of the matrix.
+const GAIN_TO_ADD: f64 = 1.25;
 
 pub(crate) struct Route {
-    operand: Operand,
     pub decision: Decision,
     pub kernel: Kernel,
     /// Into `Routes::formats`.
     pub format_index: usize,
+    /// The kernel that would have run, had it been able to address X.
+    stands_in_for: Option<Kernel>,
+}
+
+/// Indices into `Routes::routes`.
+#[derive(Clone, Copy)]
+struct Turn {
+    first: usize,
+    /// For an X that the first one's kernel cannot address.
+    otherwise: usize,
 }
 
 pub(crate) struct Routes {
-    is_structured: bool,
     routes: Vec<Route>,
+    by_kind: Vec<Turn>,
+    expected: usize,
     formats: Vec<(Format, Vec<Kernel>)>,
 }
 
 impl Routes {
-    pub fn select(stats: &Stats, target: &Target, options: &PlanOptions) -> Result<Self> {
-        let expected = crate::select(stats, target, options)?;
-        let is_structured = is_structured(expected.format);
-        let mut all = Self { is_structured, routes: Vec::new(), formats: Vec::new() };
-        for operand in Operand::kinds(is_structured) {
-            let (kernel, decision) = select_for(operand, stats, target, options)?;
-            let format_index = all.add(decision.format, kernel);
-            all.routes.push(Route { operand, decision, kernel, format_index });
+    /// Sends the expected kind of X to `main`, and each other kind to the best kernel that needs no
+    /// further conversion.
+    pub fn new(main: Choice, stats: &Stats, target: &Target, options: &PlanOptions) -> Self {
+        let (offer, expected) = (main.offer(), Operand::expected(options));
+        let mut all = Self { routes: vec![], by_kind: vec![], expected: 0, formats: vec![] };
+        all.add(main, None);
+        let sidelines = sidelines(offer, stats, target, options);
+        let is_asked = options.format.is_some() || options.kernel.is_some();
+        for operand in Operand::kinds() {
+            let workload = Workload { stats, target, operand };
+            let first = match operand.kind() == expected.kind() {
+                true => 0,
+                false => all.route_among(&sidelines, None, &workload, is_asked),
+            };
+            let (kernel, mut otherwise) = (all.routes[first].kernel, first);
+            if !kernel.takes_any_operand() {
+                let mut others = offers_in(&[offer.format], stats, &target.kernels());
+                others.retain(|other| other.kernel.takes_any_operand());
+                otherwise = all.route_among(&others, Some(kernel), &workload, false);
+            }
+            all.by_kind.push(Turn { first, otherwise });
         }
-        Ok(all)
+        if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
+            all.expected = all.by_kind[expected.kind()].otherwise;
+        }
+        // Kernels that share a layout are adjacent in the catalogue.
+        let catalogue = target.kernels();
+        for (_, kernels) in &mut all.formats {
+            kernels.sort_by_key(|kernel| catalogue.iter().position(|listed| listed == kernel));
+        }
+        all
     }
 
-    fn add(&mut self, format: Format, kernel: Kernel) -> usize {
-        let index =
-            self.formats.iter().position(|(known, _)| *known == format).unwrap_or_else(|| {
-                self.formats.push((format, Vec::new()));
-                self.formats.len() - 1
-            });
-        let kernels = &mut self.formats[index].1;
+    fn route_among(
+        &mut self,
+        offers: &[Offer],
+        stands_in_for: Option<Kernel>,
+        workload: &Workload<'_>,
+        is_asked: bool,
+    ) -> usize {
+        let rank = |&offer: &Offer| {
+            let is_held = self.routes.iter().any(|route| route.kernel == offer.kernel);
+            let candidate = Candidate::new(offer, workload);
+            let seconds = candidate.run_seconds() * if is_held { 1.0 } else { GAIN_TO_ADD };
+            (offer, (!candidate.takes_operand, seconds))
+        };
+        let ranks = offers.iter().map(rank);
+        let best = ranks.min_by(|(_, a), (_, b)| a.partial_cmp(b).expect("no cost is NaN"));
+        let (offer, _) = best.expect("each format and type has a kernel that takes any operand");
+        let key = (offer.kernel, stands_in_for);
+        let known = self.routes.iter().position(|route| (route.kernel, route.stands_in_for) == key);
+        known.unwrap_or_else(|| {
+            let note = match stands_in_for {
+                Some(kernel) => {
+                    format!("{} cannot address an X of this layout and alignment", kernel.name())
+                }
+                None if is_asked => "it was asked for".to_owned(),
+                None => "this X differs from the expected one".to_owned(),
+            };
+            let reason = format!("{note}; {}", cost::merit(offer, workload));
+            self.add(Choice::new(offer, reason, workload), stands_in_for)
+        })
+    }
+
+    fn add(&mut self, Choice { kernel, decision }: Choice, stands_in_for: Option<Kernel>) -> usize {
+        let known = self.formats.iter().position(|(format, _)| *format == decision.format());
+        let format_index = known.unwrap_or_else(|| {
+            self.formats.push((decision.format(), Vec::new()));
+            self.formats.len() - 1
+        });
+        let kernels = &mut self.formats[format_index].1;
         if !kernels.contains(&kernel) {
             kernels.push(kernel);
         }
-        index
+        self.routes.push(Route { decision, kernel, format_index, stands_in_for });
+        self.routes.len() - 1
     }
 
-    /// Each format in use, with its kernels.
+    /// Each format in use, with its kernels. That of the expected operand is first.
     pub fn formats(&self) -> &[(Format, Vec<Kernel>)] {
         &self.formats
     }
 
-    pub fn get(&self, operand: Operand) -> &Route {
-        let kind = operand.kind(self.is_structured);
-        self.routes.iter().find(|route| route.operand == kind).expect("every kind has a route")
+    pub fn expected(&self) -> &Route {
+        &self.routes[self.expected]
     }
+
+    /// Puts a note in front of each reason.
+    pub fn explain(&mut self, note: Option<String>) {
+        self.routes.iter_mut().for_each(|route| route.decision.explain(note.as_deref()));
+    }
+
+    /// The decision that the routes were made from.
+    pub fn main_decision(&mut self) -> &mut Decision {
+        &mut self.routes[0].decision
+    }
+
+    pub fn get<T: Element, S: Space>(&self, x: DenseRef<'_, T, S>) -> &Route {
+        let Turn { first, otherwise } = self.by_kind[Operand::of(x.layout()).kind()];
+        let is_taken = first == otherwise
+            || self.routes[first].kernel.takes(T::DTYPE, x.layout(), x.as_ptr() as usize);
+        &self.routes[if is_taken { first } else { otherwise }]
+    }
+}
+
+/// What may serve the operands that were not expected.
+fn sidelines(main: Offer, stats: &Stats, target: &Target, options: &PlanOptions) -> Vec<Offer> {
+    let kernels = allowed_kernels(target, options).expect("the main kernel was one of them");
+    let keeps_format = options.format.is_some()
+        || options.kernel.is_some()
+        || stats.format().is_structured()
+        || main.format == Format::TwoFour
+        // A GPU would need a second copy of the matrix.
+        || matches!(target, Target::Cuda(_));
+    let format = if keeps_format { main.format } else { Format::Csr };
+    let mut offers = offers_in(&[format], stats, &kernels);
+    if format == Format::Csr {
+        let workload = Workload { stats, target, operand: Operand::expected(options) };
+        offers.retain(|&offer| !cost::estimate(offer, &workload).converts);
+    }
+    offers.retain(|&offer| offer != main);
+    offers.insert(0, main);
+    offers
 }

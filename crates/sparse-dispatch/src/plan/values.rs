@@ -3,9 +3,9 @@
 use sparse_format::{Element, Format, Matrix, OperandError};
 use tile_layout::AsDense;
 
-use super::{Plan, Routes, oriented, prepare};
+use super::make::{oriented, prepare};
+use super::{Plan, Routes};
 use crate::backend::{Gather, Prepared};
-use crate::select::is_structured;
 use crate::{Backend, PlanOptions, Result};
 
 /// How the caller's values relate to the prepared matrix's.
@@ -21,7 +21,7 @@ pub(super) enum Origin<T: Element, B: Backend> {
 impl<T: Element, B: Backend> Origin<T, B> {
     pub fn new(given: Matrix<T>, has_fill: bool, routes: &Routes, options: &PlanOptions) -> Self {
         match *routes.formats() {
-            [(format, _)] if is_structured(format) && !has_fill => {
+            [(format, _)] if format.is_structured() && !has_fill => {
                 if format == given.format() && !options.transpose {
                     Self::Direct { count: given.values().len() }
                 } else {
@@ -64,7 +64,8 @@ impl<T: Element, B: Backend> Plan<T, B> {
             Origin::Converted { given } => {
                 let changed = given.with_values(self.backend.to_host(values)?)?;
                 let matrix = oriented(&changed, &self.options)?;
-                (self.prepared, _) = prepare(&self.backend, &matrix, &self.routes)?;
+                let main = matrix.convert(self.routes.formats()[0].0)?;
+                (self.prepared, _) = prepare(&self.backend, &matrix, main, &self.routes)?;
                 *given = changed;
                 return Ok(());
             }

@@ -1,8 +1,16 @@
 //! What the planner knows of a matrix.
 
+mod structure;
+
 use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, MAX_EXTENT, Matrix, Shape};
 
-/// A matrix's type, format and row lengths. With no rows or no entries, the statistics are all 0.
+use self::structure::BlockFill;
+pub(crate) use self::structure::Structure;
+
+/// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
+/// are all 0.
+///
+/// Its serialised form is for reading. The part named `structure` may change between versions.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Stats {
     dtype: Dtype,
@@ -13,22 +21,73 @@ pub struct Stats {
     longest_row: usize,
     row_deviation: f64,
     is_two_four: bool,
+    /// How many rows differ in length from the one above.
+    #[serde(skip)]
+    pub(crate) length_changes: usize,
+    pub(crate) structure: Structure,
 }
 
 impl Stats {
-    /// Measures a matrix in one pass over its rows.
+    /// Measures a matrix, from one pass over its rows and a sample of its entries.
     pub fn of<T: Element>(matrix: &Matrix<T>) -> Self {
+        let mut stats = Self::of_lengths(matrix);
+        stats.add_sample(matrix);
+        stats
+    }
+
+    pub(crate) fn add_sample<T: Element>(&mut self, matrix: &Matrix<T>) {
+        if let Matrix::Csr(csr) = matrix {
+            (self.is_two_four, self.structure) =
+                (is_two_four(csr.pattern()), Structure::sample(csr));
+        }
+    }
+
+    /// As much as can be had without reading the entries, which is all that a single run repays.
+    pub(crate) fn of_lengths<T: Element>(matrix: &Matrix<T>) -> Self {
         let (dtype, format, shape) = (T::DTYPE, matrix.format(), matrix.shape());
         match matrix {
-            Matrix::Csr(csr) => {
-                let rows = csr.pattern().row_lengths().map(|length| (1, length));
-                let stats = Self::of_rows(dtype, format, shape, rows);
-                Self { is_two_four: is_two_four(csr.pattern()), ..stats }
+            Matrix::Csr(csr) => Self::of_pattern(dtype, csr.pattern()),
+            Matrix::Bsr(bsr) => {
+                let mut stats = Self::of_rows(dtype, format, shape, block_rows(bsr));
+                stats.set_stored(bsr.block_size(), bsr.values().len());
+                stats
             }
-            Matrix::Bsr(bsr) => Self::of_rows(dtype, format, shape, block_rows(bsr)),
             Matrix::TwoFour(_) => Self::of_two_four(dtype, shape),
             _ => unreachable!("there are no statistics for {format}"),
         }
+    }
+
+    /// What [`of_lengths`](Self::of_lengths) would have given for the same matrix.
+    pub(crate) fn without_sample(&self) -> Self {
+        match self.format {
+            Format::Csr => Self { is_two_four: false, structure: Structure::default(), ..*self },
+            _ => self.clone(),
+        }
+    }
+
+    /// Each fold is a loop of its own, which vectorises.
+    pub(crate) fn of_pattern(dtype: Dtype, pattern: &CsrPattern) -> Self {
+        const CHUNK: usize = 2048;
+        let (offsets, mut lengths) = (pattern.offsets(), [0; CHUNK]);
+        let (mut shortest, mut longest, mut squares, mut changes) = (u32::MAX, 0, 0, 0);
+        for (starts, ends) in offsets.chunks(CHUNK).zip(offsets[1..].chunks(CHUNK)) {
+            let lengths = &mut lengths[..ends.len()];
+            for (length, (start, end)) in lengths.iter_mut().zip(starts.iter().zip(ends)) {
+                *length = end - start;
+            }
+            // Signed, because SSE2 compares nothing else.
+            shortest = lengths
+                .iter()
+                .fold(shortest.min(i32::MAX as u32) as i32, |least, &n| least.min(n as i32))
+                as u32;
+            longest = lengths.iter().fold(longest as i32, |most, &n| most.max(n as i32)) as u32;
+            squares += lengths.iter().map(|&n| u64::from(n) * u64::from(n)).sum::<u64>();
+            changes +=
+                lengths.iter().zip(&lengths[1..]).map(|(a, b)| u32::from(a != b)).sum::<u32>();
+        }
+        let lengths = (shortest as usize, longest as usize);
+        let stats = Self::new(dtype, Format::Csr, pattern.shape(), pattern.nnz(), lengths, squares);
+        Self { length_changes: changes as usize, ..stats }
     }
 
     pub(crate) fn of_two_four(dtype: Dtype, shape: Shape) -> Self {
@@ -43,13 +102,23 @@ impl Stats {
         shape: Shape,
         rows: impl Iterator<Item = (usize, usize)>,
     ) -> Self {
-        let (mut shortest, mut longest, mut nnz, mut squares) = (u32::MAX, 0, 0, 0);
+        let (mut shortest, mut longest, mut nnz, mut squares) = (usize::MAX, 0, 0, 0);
         for (count, length) in rows {
-            shortest = shortest.min(length as u32);
-            longest = longest.max(length as u32);
+            (shortest, longest) = (shortest.min(length), longest.max(length));
             nnz += count * length;
             squares += (count * length) as u64 * length as u64;
         }
+        Self::new(dtype, format, shape, nnz, (shortest, longest), squares)
+    }
+
+    fn new(
+        dtype: Dtype,
+        format: Format,
+        shape: Shape,
+        nnz: usize,
+        (shortest, longest): (usize, usize),
+        squares: u64,
+    ) -> Self {
         // Integers, because the difference of two nearly equal floats would be mostly noise.
         let scaled_variance = shape.rows() as u128 * u128::from(squares) - (nnz as u128).pow(2);
         Self {
@@ -57,11 +126,20 @@ impl Stats {
             format,
             shape,
             nnz,
-            shortest_row: shortest.min(longest) as usize,
-            longest_row: longest as usize,
+            shortest_row: shortest.min(longest),
+            longest_row: longest,
             row_deviation: ratio((scaled_variance as f64).sqrt(), shape.rows() as f64),
             is_two_four: false,
+            length_changes: 0,
+            structure: Structure::default(),
         }
+    }
+
+    /// Replaces the sampled fill of one block size with the true one.
+    pub(crate) fn set_stored(&mut self, size: usize, stored: usize) {
+        let fill = if stored == 0 { 1.0 } else { self.nnz as f64 / stored as f64 };
+        self.structure.blocks.retain(|blocks| blocks.size != size);
+        self.structure.blocks.push(BlockFill { size, fill });
     }
 
     /// The element type.
@@ -146,20 +224,4 @@ fn is_two_four(pattern: &CsrPattern) -> bool {
         && (nnz..=MAX_EXTENT as u64).contains(&slots)
         && 4 * nnz > 3 * slots
         && (0..shape.rows()).all(has_room)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{DeviceInfo, PlanOptions, Target, select};
-
-    #[test]
-    fn a_format_whose_padding_would_pass_the_limit_is_not_chosen() {
-        let format_for = |half: usize| {
-            let rows = [(half, 30), (half, 31)].into_iter();
-            let stats = Stats::of_rows(Dtype::F64, Format::Csr, Shape::new(2 * half, 64), rows);
-            select(&stats, &Target::Cuda(DeviceInfo::h100()), &PlanOptions::new()).unwrap().format()
-        };
-        assert_eq!([30_000_000, 35_000_000].map(format_for), [Format::Sell, Format::Csr]);
-    }
 }

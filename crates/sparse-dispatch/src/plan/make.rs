@@ -1,0 +1,128 @@
+//! From a matrix and options to a plan.
+
+use sparse_format::{Element, Format, Matrix};
+
+use super::{Origin, Plan, Routes};
+use crate::decision::made_for;
+use crate::select::{Choice, Operand, allowed_kernels, choose};
+use crate::{Backend, PlanOptions, Result, Stats, Target};
+
+/// A matrix whose blocks take this many times the room that its sample promised is judged again.
+const MISJUDGED_GROWTH: f64 = 1.25;
+
+/// What is known before any choice.
+pub(super) struct Problem<'a, T, B> {
+    pub backend: &'a B,
+    pub target: Target,
+    pub given: Matrix<T>,
+    /// The matrix as it multiplies.
+    pub matrix: Matrix<T>,
+    pub stats: Stats,
+    pub options: PlanOptions,
+}
+
+impl<T: Element, B: Backend> Plan<T, B> {
+    pub(super) fn make(backend: &B, given: Matrix<T>, options: PlanOptions) -> Result<Self> {
+        let matrix = oriented(&given, &options)?;
+        let (target, stats) = (backend.target(), Stats::of_lengths(&matrix));
+        let mut problem = Problem { backend, target, given, matrix, stats, options };
+        let (saved, mut note) = recall(&problem.stats, &problem.target, &problem.options);
+        if let Some(saved) = saved {
+            match problem.matrix.convert(saved.decision.format()) {
+                Ok(converted) => return problem.plan(saved, converted),
+                Err(error) => note = Some(stale(&error.to_string())),
+            }
+        }
+        if !problem.options.is_single_run() {
+            problem.stats.add_sample(&problem.matrix);
+        }
+        let mut plan = if problem.options.tune { problem.tune()? } else { problem.search()? };
+        plan.routes.explain(note);
+        Ok(plan)
+    }
+}
+
+impl<T: Element, B: Backend> Problem<'_, T, B> {
+    /// Follows the cost model. Its block fills are only sampled, so it is corrected if they mislead.
+    pub fn search(&mut self) -> Result<Plan<T, B>> {
+        loop {
+            let choice = choose(&self.stats, &self.target, &self.options)?;
+            let format = choice.decision.format();
+            let converted = self.matrix.convert(format);
+            let is_free = self.options.format.is_none() && self.options.kernel.is_none();
+            if let (Format::Bsr(size), true) = (format, is_free && format != self.stats.format()) {
+                let stored = converted.as_ref().map_or(usize::MAX, |bsr| bsr.values().len());
+                if stored as f64 > MISJUDGED_GROWTH * crate::cost::stored(format, &self.stats) {
+                    self.stats.set_stored(size, stored);
+                    continue;
+                }
+            }
+            return self.plan(choice, converted?);
+        }
+    }
+
+    /// `converted` is the matrix in the choice's format.
+    pub fn plan(&self, choice: Choice, converted: Matrix<T>) -> Result<Plan<T, B>> {
+        let Self { backend, target, given, matrix, stats, options } = self;
+        let routes = Routes::new(choice, stats, target, options);
+        let (prepared, has_fill) = prepare(*backend, matrix, converted, &routes)?;
+        let origin = Origin::new(given.clone(), has_fill, &routes, options);
+        Plan::assemble(backend, options.clone(), matrix.shape(), routes, prepared, origin)
+    }
+}
+
+/// The saved decision if there is one and it holds, or else a note if it is stale.
+pub(super) fn recall(
+    stats: &Stats,
+    target: &Target,
+    options: &PlanOptions,
+) -> (Option<Choice>, Option<String>) {
+    let Some(saved) = &options.saved else { return (None, None) };
+    // Giving a decision back asks for its kernel, proven or not.
+    let allowed =
+        allowed_kernels(target, &options.clone().unproven_kernels(true)).unwrap_or_default();
+    let kernel = allowed.into_iter().find(|kernel| {
+        kernel.name() == saved.kernel()
+            && kernel.supports(saved.format(), stats.dtype())
+            && options.format.is_none_or(|format| format == saved.format())
+    });
+    match (saved.staleness(&made_for(stats, target, Operand::expected(options))), kernel) {
+        (None, Some(kernel)) => (Some(Choice { kernel, decision: saved.clone() }), None),
+        (Some(why), _) => (None, Some(stale(&why))),
+        (None, None) => {
+            let why = format!("{} on {} is not on offer", saved.kernel(), saved.format());
+            (None, Some(stale(&why)))
+        }
+    }
+}
+
+fn stale(why: &str) -> String {
+    format!("the saved decision is stale ({why}), so this was planned afresh")
+}
+
+/// The matrix as it multiplies.
+pub(super) fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> Result<Matrix<T>> {
+    Ok(if options.transpose { given.transposed()? } else { given.clone() })
+}
+
+/// The matrix in each of the routes' formats, and whether any of them had to add zeros. `main` is
+/// the matrix in the first.
+pub(super) fn prepare<T: Element, B: Backend>(
+    backend: &B,
+    matrix: &Matrix<T>,
+    main: Matrix<T>,
+    routes: &Routes,
+) -> Result<(Vec<B::Prepared<T>>, bool)> {
+    let (mut prepared, mut any_fill, mut main) = (Vec::new(), false, Some(main));
+    for (format, kernels) in routes.formats() {
+        let converted = main.take().map_or_else(|| matrix.convert(*format), Ok)?;
+        let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
+        let stored = if *format == Format::Dense { positions } else { converted.nnz() };
+        let has_fill = stored > matrix.nnz();
+        let needs_mask = has_fill && T::DTYPE.size() > 1;
+        let exact = needs_mask.then(|| matrix.to_csr()).transpose()?;
+        prepared.push(backend.prepare(&converted, exact, kernels)?);
+        any_fill |= has_fill;
+    }
+    Ok((prepared, any_fill))
+}

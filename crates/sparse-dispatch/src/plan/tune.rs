@@ -1,0 +1,114 @@
+//! Times the best few candidates on the device, and keeps the fastest.
+
+use std::time::{Duration, Instant};
+
+use sparse_format::Element;
+use tile_layout::{DenseLayout, DenseMut, DenseRef};
+
+use super::Plan;
+use super::make::Problem;
+use crate::cost::{self, Workload};
+use crate::select::{Candidate, Choice, Operand, candidates};
+use crate::{Backend, Error, Result, Target};
+
+const MOST_CANDIDATES: usize = 5;
+/// The model is not so wrong that a candidate predicted to be this much slower would win.
+const HOPELESS: f64 = 3.0;
+const ROUNDS: usize = 5;
+/// Long next to the clock's tick and a device's synchronisation.
+const BATCH: Duration = Duration::from_micros(500);
+const MOST_CALLS: f64 = 1000.0;
+
+impl<T: Element, B: Backend> Problem<'_, T, B> {
+    /// Holds two plans at a time: the best so far, and its challenger.
+    pub fn tune(&mut self) -> Result<Plan<T, B>> {
+        let mut best = self.search()?;
+        let workload = Workload {
+            stats: &self.stats,
+            target: &self.target,
+            operand: Operand::expected(&self.options),
+        };
+        let ranked = candidates(&self.stats, &self.target, &self.options)?;
+        let limit = HOPELESS * ranked[0].run_seconds();
+        let is_hopeful =
+            |other: &&Candidate| other.is_eligible(&self.options) && other.run_seconds() <= limit;
+        let challengers: Vec<_> =
+            ranked[1..].iter().filter(is_hopeful).take(MOST_CANDIDATES - 1).collect();
+        let is_emulated = matches!(&self.target, Target::Cuda(device) if device.is_emulated());
+        if is_emulated || challengers.is_empty() {
+            let why = if is_emulated { "the device is emulated" } else { "it has no close rival" };
+            best.routes.explain(Some(format!("tuning timed nothing, because {why}")));
+            return Ok(best);
+        }
+
+        let mut track = Track::new(self.backend, &workload)?;
+        let (mut winner, mut timed) = (ranked[0].offer, vec![ranked[0].offer.kernel.name()]);
+        for challenger in challengers {
+            let choice = Choice::new(challenger.offer, String::new(), &workload);
+            let converted = self.matrix.convert(challenger.format()).map_err(Error::from);
+            // One that does not fit in memory beside the best has lost.
+            let Ok(plan) = converted.and_then(|converted| self.plan(choice, converted)) else {
+                continue;
+            };
+            timed.push(challenger.kernel().name());
+            let [best_seconds, seconds] = track.race([&best, &plan])?;
+            if seconds < best_seconds {
+                (best, winner) = (plan, challenger.offer);
+            }
+        }
+        let reason = format!(
+            "tuning timed {}, and it was the fastest; {}",
+            timed.join(", "),
+            cost::merit(winner, &workload)
+        );
+        *best.routes.main_decision() = Choice::new(winner, reason, &workload).decision;
+        Ok(best)
+    }
+}
+
+/// Operands of the expected kind.
+struct Track<'a, T: Element, B: Backend> {
+    backend: &'a B,
+    x: (B::Buffer<T>, DenseLayout),
+    y: (B::Buffer<T>, DenseLayout),
+}
+
+impl<'a, T: Element, B: Backend> Track<'a, T, B> {
+    fn new(backend: &'a B, Workload { stats, operand, .. }: &Workload<'_>) -> Result<Self> {
+        let (rows, cols) = (stats.shape().rows(), stats.shape().cols());
+        // Untouched zeros would all be one page, and a card multiplies zeros at a higher clock.
+        let mut x: Vec<T> = crate::Cpu::new().zeros(cols.saturating_mul(operand.width))?;
+        let cycle: Vec<_> = (0..61).map(|step| T::from_f64(f64::from(step).sin() * 2.0)).collect();
+        x.iter_mut().zip(cycle.iter().cycle()).for_each(|(value, &next)| *value = next);
+        let y = backend.zeros(rows.saturating_mul(operand.width))?;
+        Ok(Self {
+            backend,
+            x: (backend.upload(&x)?, operand.layout(cols)),
+            y: (y, operand.layout(rows)),
+        })
+    }
+
+    /// Each plan's best time for one product. They take turns, so that both meet the same noise.
+    fn race(&mut self, plans: [&Plan<T, B>; 2]) -> Result<[f64; 2]> {
+        let mut least = [f64::INFINITY; 2];
+        for _ in 0..ROUNDS {
+            for (plan, least) in plans.iter().zip(&mut least) {
+                // This call also brings the plan back into the caches.
+                let once = self.time(plan, 1)?;
+                let calls = (BATCH.as_secs_f64() / once).min(MOST_CALLS) as u32;
+                *least = least.min(if calls == 0 { once } else { self.time(plan, calls)? });
+            }
+        }
+        Ok(least)
+    }
+
+    fn time(&mut self, plan: &Plan<T, B>, calls: u32) -> Result<f64> {
+        let x = DenseRef::new(&self.x.0, self.x.1)?;
+        let mut y = DenseMut::new(&mut self.y.0, self.y.1)?;
+        self.backend.synchronize()?;
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| plan.spmm::<T>(&x, &mut y))?;
+        self.backend.synchronize()?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(calls))
+    }
+}

@@ -1,0 +1,76 @@
+//! One way to run a product, and what it is predicted to cost.
+
+use sparse_format::Format;
+
+use super::Offer;
+use crate::cost::{self, Estimate, Workload};
+use crate::{Kernel, PlanOptions};
+
+/// What "many runs" counts as: enough to repay any conversion that gains anything.
+const MANY_RUNS: f64 = 1e9;
+
+/// A format and a kernel, with the cost model's predictions for them. Nothing here is measured.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub(crate) offer: Offer,
+    pub(crate) estimate: Estimate,
+    /// Whether the kernel can read an X of the expected kind.
+    pub(crate) takes_operand: bool,
+}
+
+impl Candidate {
+    pub(crate) fn new(offer: Offer, workload: &Workload<'_>) -> Self {
+        let Workload { stats, operand, .. } = workload;
+        let x = operand.aligned_layout(stats.shape().cols());
+        let takes_operand = offer.kernel.takes(stats.dtype(), x, 0);
+        Self { offer, estimate: cost::estimate(offer, workload), takes_operand }
+    }
+
+    /// The format.
+    pub fn format(&self) -> Format {
+        self.offer.format
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> Kernel {
+        self.offer.kernel
+    }
+
+    /// The size of the matrix in this format.
+    pub fn bytes(&self) -> u64 {
+        self.estimate.bytes as u64
+    }
+
+    /// The time to convert the matrix, and to upload it.
+    pub fn plan_seconds(&self) -> f64 {
+        self.estimate.plan_seconds
+    }
+
+    /// The time of one product.
+    pub fn run_seconds(&self) -> f64 {
+        self.estimate.run_seconds
+    }
+
+    /// The CPU model's name for the kernel, and the amounts that its rates multiply for planning
+    /// and for a run. Only for fitting those rates; no part of the supported interface.
+    #[doc(hidden)]
+    pub fn terms(&self) -> (&'static str, &[f64], &[f64]) {
+        let (name, plan, run) = &self.estimate.terms;
+        (name, plan, run)
+    }
+
+    /// Whether the planner would take it unasked.
+    pub(crate) fn is_eligible(&self, options: &PlanOptions) -> bool {
+        self.takes_operand
+            && self.estimate.fits
+            && !(self.estimate.converts && options.is_single_run())
+    }
+
+    /// The least is the best.
+    pub(crate) fn rank(&self, options: &PlanOptions) -> (bool, bool, f64) {
+        let runs =
+            options.runs.filter(|_| !options.tune).map_or(MANY_RUNS, |runs| runs.max(1) as f64);
+        let seconds = self.plan_seconds() + runs * self.run_seconds();
+        (!self.takes_operand, !self.is_eligible(options), seconds)
+    }
+}

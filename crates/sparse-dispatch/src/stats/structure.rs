@@ -1,0 +1,227 @@
+//! What a sample of the entries shows of a matrix's structure.
+//!
+//! Each figure is a mean over entries drawn evenly from the whole matrix, so it costs little next
+//! to one product, and the same matrix always gives the same figures.
+
+use sparse_format::{Csr, CsrPattern, Element};
+
+const ENTRIES_PER_SAMPLE: usize = 768;
+const FEWEST_SAMPLES: usize = 24;
+const MOST_SAMPLES: usize = 512;
+
+/// Each block size worth trying, after a divisor of it: a block is never fuller than its parts.
+const BLOCK_SIZES: [(usize, usize); 8] =
+    [(2, 1), (3, 1), (4, 2), (6, 3), (8, 4), (16, 8), (32, 16), (64, 32)];
+/// Emptier blocks than this lose to every unstructured format.
+const SPARSEST_BLOCKS: f64 = 0.4;
+
+/// A SIMD vector's lanes, and about a cache line of x.
+const STRETCH: usize = 8;
+/// A longer row fills SIMD lanes by itself.
+pub(crate) const LONG_ROW: usize = 56;
+
+/// All shares are of the entries. The default stands for a matrix that was not sampled.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub(crate) struct Structure {
+    pub median_row: usize,
+    /// The share that lie past the median row's length.
+    pub overflow_share: f64,
+    /// The share in rows of over `LONG_ROW` entries.
+    pub long_row_share: f64,
+    /// The share in eight adjacent rows of which each is the last shifted by one, as in a stencil.
+    pub diagonal_share: f64,
+    /// The share in long rows' runs of adjacent columns.
+    pub run_share: f64,
+    /// The share with no neighbour just left or above, which would have brought x into the cache.
+    pub scattered_share: f64,
+    /// How many columns the scattered entries of neighbouring rows spread over.
+    pub reach: f64,
+    /// Whether the values seem to be all the same, as in an unweighted graph.
+    pub has_one_value: bool,
+    pub blocks: Vec<BlockFill>,
+}
+
+/// The share of the touched blocks' positions that hold an entry.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub(crate) struct BlockFill {
+    pub size: usize,
+    pub fill: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    row: usize,
+    col: usize,
+    index: usize,
+}
+
+impl Structure {
+    pub fn sample<T: Element>(csr: &Csr<T>) -> Self {
+        let pattern = csr.pattern();
+        if pattern.nnz() == 0 {
+            return Self::default();
+        }
+        let count = (pattern.nnz() / ENTRIES_PER_SAMPLE).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
+        let entries = draw_entries(pattern, count);
+        let length = |row| pattern.row_range(row).len();
+        let share = |of: &dyn Fn(Entry) -> bool| mean(&entries, |entry| f64::from(of(entry)));
+        let median_row = median(draw(pattern.shape().rows(), count).map(length).collect());
+        let slope = pattern.shape().cols() as f64 / pattern.shape().rows() as f64;
+        let distances: Vec<_> = (entries.iter().filter(|&&entry| is_scattered(pattern, entry)))
+            .map(|entry| entry.col.abs_diff((entry.row as f64 * slope) as usize))
+            .collect();
+        let value = |entry: Entry| csr.values()[entry.index];
+        Self {
+            median_row,
+            overflow_share: mean(&entries, |entry| {
+                length(entry.row).saturating_sub(median_row) as f64 / length(entry.row) as f64
+            }),
+            long_row_share: share(&|entry| length(entry.row) > LONG_ROW),
+            diagonal_share: share(&|entry| is_on_diagonals(pattern, entry)),
+            run_share: share(&|entry| length(entry.row) > LONG_ROW && is_in_run(pattern, entry)),
+            scattered_share: distances.len() as f64 / entries.len() as f64,
+            // Half of an even spread lies within a quarter of its width of its middle.
+            reach: (4 * median(distances)).min(pattern.shape().cols()) as f64,
+            has_one_value: entries.iter().all(|&entry| value(entry) == value(entries[0])),
+            blocks: block_fills(pattern, &entries),
+        }
+    }
+
+    /// The fill of blocks of this size, if it was worth measuring.
+    pub fn block_fill(&self, size: usize) -> Option<f64> {
+        self.blocks.iter().find(|blocks| blocks.size == size).map(|blocks| blocks.fill)
+    }
+}
+
+/// One index from each of `count` equal parts of `0..len`, placed so that no period is in step.
+fn draw(len: usize, count: usize) -> impl Iterator<Item = usize> {
+    const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+    let count = count.min(len);
+    (0..count).map(move |part| {
+        let place = part as f64 + ((part * part) as f64 * GOLDEN_RATIO).fract();
+        ((place * len as f64 / count as f64) as usize).min(len - 1)
+    })
+}
+
+fn draw_entries(pattern: &CsrPattern, count: usize) -> Vec<Entry> {
+    let entry = |index: usize| Entry {
+        row: pattern.offsets().partition_point(|&offset| offset as usize <= index) - 1,
+        col: pattern.columns()[index] as usize,
+        index,
+    };
+    draw(pattern.nnz(), count).map(entry).collect()
+}
+
+fn mean(entries: &[Entry], of: impl Fn(Entry) -> f64) -> f64 {
+    entries.iter().copied().map(of).sum::<f64>() / entries.len() as f64
+}
+
+fn median(mut values: Vec<usize>) -> usize {
+    values.sort_unstable();
+    values.get(values.len() / 2).copied().unwrap_or(0)
+}
+
+/// How many entries a row has in `count` columns from `first`.
+fn count_within(pattern: &CsrPattern, row: usize, first: usize, count: usize) -> usize {
+    let columns = &pattern.columns()[pattern.row_range(row)];
+    let rest = &columns[columns.partition_point(|&col| (col as usize) < first)..];
+    rest[..count.min(rest.len())].partition_point(|&col| (col as usize) < first + count)
+}
+
+fn is_scattered(pattern: &CsrPattern, Entry { row, col, .. }: Entry) -> bool {
+    let first = col / STRETCH * STRETCH;
+    count_within(pattern, row, first, col - first) == 0
+        && (row.saturating_sub(2)..row).all(|row| count_within(pattern, row, first, STRETCH) == 0)
+}
+
+fn is_on_diagonals(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bool {
+    let (first, length) = (row / STRETCH * STRETCH, pattern.row_range(row).len());
+    let column = |other, slot| pattern.columns()[pattern.row_range(other).start + slot] as usize;
+    let slot = index - pattern.row_range(row).start;
+    // Three of the slots stand for all.
+    let is_shifted = |other| {
+        pattern.row_range(other).len() == length
+            && column(other, slot) + row == col + other
+            && [0, length - 1]
+                .iter()
+                .all(|&end| column(other, end) + row == column(row, end) + other)
+    };
+    first + STRETCH <= pattern.shape().rows() && (first..first + STRETCH).all(is_shifted)
+}
+
+fn is_in_run(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bool {
+    let row = pattern.row_range(row);
+    let adjacent = |other: &usize| pattern.columns()[*other] as usize + index == col + other;
+    let around = index.saturating_sub(STRETCH).max(row.start)..(index + STRETCH).min(row.end);
+    around.filter(adjacent).count() >= STRETCH
+}
+
+/// An entry that shares its block with `n - 1` others stands for `1 / n` of a block.
+fn block_fills(pattern: &CsrPattern, entries: &[Entry]) -> Vec<BlockFill> {
+    let mut fills = Vec::<BlockFill>::new();
+    for (size, part) in BLOCK_SIZES {
+        let is_promising = |known: &BlockFill| known.size == part && known.fill >= SPARSEST_BLOCKS;
+        if part > 1 && !fills.iter().any(is_promising) {
+            continue;
+        }
+        // A larger block takes longer to count, and says more.
+        let step = size.div_ceil(4).min(entries.len().div_ceil(FEWEST_SAMPLES));
+        let entries: Vec<_> = entries.iter().copied().step_by(step).collect();
+        let blocks_per_entry = mean(&entries, |Entry { row, col, .. }| {
+            let first = row / size * size;
+            let rows = first..(first + size).min(pattern.shape().rows());
+            let counts = rows.map(|row| count_within(pattern, row, col / size * size, size));
+            1.0 / counts.sum::<usize>() as f64
+        });
+        fills.push(BlockFill { size, fill: 1.0 / (blocks_per_entry * (size * size) as f64) });
+    }
+    fills
+}
+
+#[cfg(test)]
+mod tests {
+    use sparse_format::Coo;
+
+    use super::*;
+
+    fn sample(size: usize, columns: impl Fn(usize) -> Vec<usize>) -> Structure {
+        let row = |row| columns(row).into_iter().map(move |col| (row, col % size, 1.0_f32));
+        let a = Coo::from_triplets((size, size), (0..size).flat_map(row)).unwrap();
+        Structure::sample(&a.to_csr().unwrap())
+    }
+
+    #[test]
+    fn blocks_are_found_at_their_size_and_its_divisors() {
+        let found = sample(6000, |row| {
+            let first = row / 6 * 6;
+            (first..first + 6).chain(7 * first + 12..7 * first + 18).collect()
+        });
+        for size in [2, 3, 6] {
+            assert!((found.block_fill(size).unwrap() - 1.0).abs() < 1e-9, "{size}");
+        }
+        assert!(found.block_fill(4).unwrap() < 0.75 && found.block_fill(32).is_none());
+    }
+
+    #[test]
+    fn a_stencil_is_diagonal_and_local() {
+        let found = sample(40_000, |row| vec![row, row + 1, row + 200]);
+        assert!(found.diagonal_share > 0.99 && found.scattered_share < 0.2, "{found:?}");
+        assert_eq!((found.median_row, found.overflow_share, found.has_one_value), (3, 0.0, true));
+    }
+
+    #[test]
+    fn scattered_entries_reach_across_the_matrix() {
+        let found =
+            sample(40_000, |row| (1..9).map(|k| row * k * 7919 + k * k * 104_729).collect());
+        assert!(found.diagonal_share == 0.0 && found.scattered_share > 0.95, "{found:?}");
+        assert!(found.reach > 30_000.0 && found.block_fill(2).unwrap() < 0.3, "{found:?}");
+    }
+
+    #[test]
+    fn a_few_full_rows_are_long_runs_and_overflow() {
+        let found = sample(10_000, |row| if row == 5 { (0..10_000).collect() } else { vec![row] });
+        for share in [found.long_row_share, found.run_share, found.overflow_share] {
+            assert!((share - 0.5).abs() < 0.05, "{found:?}");
+        }
+    }
+}
