@@ -1,6 +1,6 @@
 //! Opening and naming the back ends.
 
-use sparse_dispatch::{Backend, Cpu};
+use sparse_dispatch::{Backend, Cpu, E4m3, Element, Gives, bf16, f16};
 
 #[cfg(not(feature = "cuda"))]
 pub const NO_CUDA: &str = "this build has no CUDA support. With the CUDA toolkit and an NVIDIA \
@@ -39,18 +39,51 @@ impl Device for sparse_dispatch::Cuda {
     }
 }
 
+/// Evaluates `$body` with `$device` bound to the back end that `$subject` names.
+macro_rules! with_device {
+    ($subject:expr, $device:ident => $body:expr) => {{
+        let cpu = $subject.start_cpu()?;
+        match $subject.device {
+            crate::subject::DeviceKind::Cpu => {
+                let $device = &cpu;
+                $body
+            }
+            #[cfg(feature = "cuda")]
+            crate::subject::DeviceKind::Cuda => {
+                let $device = &sparse_dispatch::Cuda::new(0)?;
+                $body
+            }
+            #[cfg(not(feature = "cuda"))]
+            crate::subject::DeviceKind::Cuda => anyhow::bail!(crate::device::NO_CUDA),
+        }
+    }};
+}
+
+/// An element type, with the type that the commands give its results in.
+pub trait Input: Gives<<Self as Input>::Output> {
+    type Output: Element;
+}
+
+macro_rules! inputs {
+    ($($input:ty => $output:ty),*) => {$(impl Input for $input { type Output = $output; })*};
+}
+
+inputs!(f64 => f64, f32 => f32, f16 => f16, bf16 => bf16, i8 => i32, E4m3 => f32);
+
 /// Calls `$function::<T, _>` with the element type that `$dtype` names.
 macro_rules! with_element {
     ($dtype:expr, $function:ident $arguments:tt) => {{
-        use sparse_dispatch::{Dtype, bf16, f16};
+        use sparse_dispatch::{Dtype, E4m3, bf16, f16};
         match $dtype {
             Dtype::F64 => $function::<f64, _> $arguments,
             Dtype::F32 => $function::<f32, _> $arguments,
             Dtype::F16 => $function::<f16, _> $arguments,
             Dtype::Bf16 => $function::<bf16, _> $arguments,
+            Dtype::I8 => $function::<i8, _> $arguments,
+            Dtype::E4m3 => $function::<E4m3, _> $arguments,
             other => Err(anyhow::anyhow!("this command does not take {other} elements")),
         }
     }};
 }
 
-pub(crate) use with_element;
+pub(crate) use {with_device, with_element};

@@ -10,35 +10,43 @@ use sparse_dispatch::{
 };
 use sparse_io::Generator;
 
-use crate::device::{Device, with_element};
+use crate::device::{Device, Input, with_element};
 
-/// Regular rows against a vector, and skewed ones against an awkward width.
-const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:300", 13)];
+/// Regular rows against a vector, and skewed ones against an awkward width. Both have a multiple of
+/// 16 columns, so that every kernel can address a column-major X.
+const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:304", 13)];
 
-pub fn run(out: &mut impl Write) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also check the kernels that have never run on real hardware, and so might hang a GPU
+    #[arg(long)]
+    unproven: bool,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let cpu = Cpu::new();
     let sets: Vec<_> = cpu.each_instruction_set().iter().map(Cpu::instruction_set).collect();
     writeln!(out, "instruction sets: {}\n", sets.join(", "))?;
-    let failures = examine(&cpu, out)? + examine_gpus(out)?;
+    let failures = examine(&cpu, arguments, out)? + examine_gpus(arguments, out)?;
     ensure!(failures == 0, "{} failed", crate::units::count(failures, "kernel", "kernels"));
     Ok(())
 }
 
 #[cfg(not(feature = "cuda"))]
-fn examine_gpus(out: &mut impl Write) -> Result<usize> {
+fn examine_gpus(_: &Arguments, out: &mut impl Write) -> Result<usize> {
     writeln!(out, "\ncuda: {}", crate::device::NO_CUDA)?;
     Ok(0)
 }
 
 #[cfg(feature = "cuda")]
-fn examine_gpus(out: &mut impl Write) -> Result<usize> {
+fn examine_gpus(arguments: &Arguments, out: &mut impl Write) -> Result<usize> {
     use sparse_dispatch::Cuda;
     let mut failures = 0;
     // Without a device, opening the first one gives the error that says what is missing.
     for ordinal in 0..Cuda::device_count().unwrap_or(0).max(1) {
         writeln!(out)?;
         match Cuda::new(ordinal) {
-            Ok(cuda) => failures += examine(&cuda, out)?,
+            Ok(cuda) => failures += examine(&cuda, arguments, out)?,
             Err(error) => writeln!(out, "cuda: {error}")?,
         }
     }
@@ -46,10 +54,15 @@ fn examine_gpus(out: &mut impl Write) -> Result<usize> {
 }
 
 /// Prints each kernel's verdict, and returns how many failed.
-fn examine(device: &impl Device, out: &mut impl Write) -> Result<usize> {
+fn examine(device: &impl Device, arguments: &Arguments, out: &mut impl Write) -> Result<usize> {
     writeln!(out, "{}", device.description())?;
     let mut failures = 0;
     for kernel in device.target().kernels() {
+        let label = format!("  {:<36} {:<7}", kernel.name(), kernel.format());
+        if !(kernel.is_proven() || arguments.unproven || device.is_emulated()) {
+            writeln!(out, "{label} checked only with --unproven")?;
+            continue;
+        }
         let check_as = |&dtype: &Dtype| with_element!(dtype, check(device, kernel));
         let verdict = Dtype::ALL
             .iter()
@@ -57,23 +70,25 @@ fn examine(device: &impl Device, out: &mut impl Write) -> Result<usize> {
             .try_for_each(check_as);
         failures += usize::from(verdict.is_err());
         let verdict = verdict.map_or_else(|error| format!("FAILED: {error}"), |()| "ok".to_owned());
-        writeln!(out, "  {:<22} {:<7} {verdict}", kernel.name(), kernel.format())?;
+        writeln!(out, "{label} {verdict}")?;
     }
     Ok(failures)
 }
 
-fn check<T: Element, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
+fn check<T: Input, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
     for (spec, width) in PROBLEMS {
         let mut a = spec.parse::<Generator>()?.generate::<T>()?;
         if kernel.format() == Format::TwoFour {
             let even_columns = a.triplets().filter(|(_, col, _)| col % 2 == 0);
             a = Coo::from_triplets(a.shape(), even_columns)?.to_csr()?;
         }
+        let takes_rows = kernel.takes(T::DTYPE, DenseLayout::row_major(a.shape().cols(), width), 0);
+        let layout = if takes_rows { DenseLayout::row_major } else { DenseLayout::col_major };
         let [x_layout, y_layout] =
-            [a.shape().cols(), a.shape().rows()].map(|rows| DenseLayout::row_major(rows, width));
+            [a.shape().cols(), a.shape().rows()].map(|rows| layout(rows, width));
         let x: Vec<_> =
-            (0..x_layout.rows() * width).map(|i| T::from_f64((i as f64).sin())).collect();
-        let mut y = vec![T::from_f64(f64::NAN); y_layout.rows() * width];
+            (0..x_layout.rows() * width).map(|i| T::from_f64(4.0 * (i as f64).sin())).collect();
+        let mut y = vec![T::Output::from_f64(f64::NAN); y_layout.rows() * width];
         let (x_buffer, mut y_buffer) = (device.upload(&x)?, device.upload(&y)?);
         let (x, mut y) = (DenseRef::new(&x, x_layout)?, DenseMut::new(&mut y, y_layout)?);
         let expected = Expected::new(&a, &Product::new(&x, &mut y))?;

@@ -4,9 +4,11 @@
 
 mod device;
 mod doctor;
+mod inspect;
 mod multiply;
 mod progress;
 mod prune;
+mod subject;
 mod units;
 
 use std::io::{self, Write};
@@ -20,10 +22,12 @@ use clap::Parser;
 enum Command {
     /// Multiply a matrix by a vector or a dense matrix
     Multiply(Box<multiply::Arguments>),
+    /// Describe a matrix, and say which format and kernel suit it
+    Inspect(inspect::Arguments),
     /// Prune a checkpoint's weights to 2:4 or to blocks
     Prune(prune::Arguments),
     /// List this machine's devices, and check every kernel on them
-    Doctor,
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -31,7 +35,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Multiply(arguments) => multiply::run(&arguments, out),
         Command::Prune(arguments) => prune::run(&arguments, out),
-        Command::Doctor => doctor::run(out),
+        Command::Inspect(arguments) => inspect::run(&arguments, out),
+        Command::Doctor(arguments) => doctor::run(&arguments, out),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

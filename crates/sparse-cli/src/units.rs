@@ -19,3 +19,13 @@ pub fn duration(seconds: f64) -> String {
         _ => format!("{:.1} µs", seconds * 1e6),
     }
 }
+
+pub fn size(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"];
+    match (bytes.max(1).ilog2() as usize / 10).min(units.len()) {
+        0 => format!("{bytes} B"),
+        power => {
+            format!("{:.1} {}", bytes as f64 / (1_u64 << (10 * power)) as f64, units[power - 1])
+        }
+    }
+}

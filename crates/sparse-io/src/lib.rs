@@ -32,5 +32,6 @@ pub use error::{Error, Fault};
 pub use generator::Generator;
 pub use matrix_market::read_matrix_market;
 pub use npy::{npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+pub use output::write_whole;
 pub use smtx::read_smtx;
 pub use source::Source;

@@ -7,7 +7,10 @@ use std::path::Path;
 use crate::{Error, Fault};
 
 /// Runs `write` on a file beside `path`, which takes the place of `path` once it is complete.
-pub(crate) fn write_whole<E: Into<Fault>>(
+///
+/// # Errors
+/// If `write` fails or the file cannot be written. Whatever was at `path` is then intact.
+pub fn write_whole<E: Into<Fault>>(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
 ) -> Result<(), Error> {

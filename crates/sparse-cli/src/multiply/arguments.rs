@@ -1,26 +1,28 @@
 //! The options of `sparse multiply`.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use sparse_dispatch::{Dtype, Format, FormatError, PlanOptions};
+use sparse_dispatch::{DenseLayout, Format, FormatError, PlanOptions};
 use sparse_io::Generator;
+
+use crate::subject::Subject;
 
 const EXAMPLES: &str = "\
 Examples:
   sparse multiply poisson3d:64 --repeat 1000 --check
   sparse multiply A.mtx.gz --x X.npy --out Y.npy
+  sparse multiply graph.npz --width 32 --dtype f32 --repeat 100 --tune
   sparse multiply model.safetensors --tensor layers.0.mlp.up_proj.weight --width 16
   sparse multiply A.mtx --width 32 --dtype f32 --device cuda --json";
 
 #[derive(clap::Args)]
 #[command(after_help = format!("Generators: {}\n\n{EXAMPLES}", Generator::SYNTAX))]
 pub struct Arguments {
-    /// A .mtx, .mtx.gz, .smtx, .safetensors or dense .npy file, or a generator such as poisson3d:64
-    #[arg(value_name = "A")]
-    pub matrix: OsString,
-    /// The vector or matrix to multiply by [default: X[i, j] = 1 + ((i + j) mod 7) / 8]
+    #[command(flatten)]
+    pub subject: Subject,
+    /// The vector or matrix to multiply by [default: X[i, j] = 1 + ((i + j) mod 7) / 8, and 8
+    /// times that for i8]
     #[arg(long, value_name = "X.npy")]
     pub x: Option<PathBuf>,
     /// Give the default X this many columns, rather than making it a vector
@@ -29,22 +31,10 @@ pub struct Arguments {
     /// Write the result here
     #[arg(long, value_name = "Y.npy")]
     pub out: Option<PathBuf>,
-    /// Which tensor of a .safetensors file is A
-    #[arg(long, value_name = "NAME")]
-    pub tensor: Option<String>,
     /// Multiply by the transpose of A
     #[arg(long)]
     pub transpose: bool,
-    /// f64, f32, f16 or bf16 [default: the file's type, f64 for text]
-    #[arg(long)]
-    pub dtype: Option<Dtype>,
-    /// Where to multiply
-    #[arg(long, default_value = "cpu", ignore_case = true)]
-    pub device: DeviceKind,
-    /// The most CPU threads to use [default: one for each core]
-    #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
-    /// auto, csr, sell, bsr:B or 2:4
+    /// auto, csr, ell, sell, hyb, csr5, bsr:B, 2:4 or dense
     #[arg(long, default_value = "auto", value_parser = parse_format)]
     format: FormatChoice,
     /// Use the kernel with this name, or part of a name; `sparse doctor` lists them
@@ -53,18 +43,15 @@ pub struct Arguments {
     /// Plan for this many products, and time them
     #[arg(long, value_name = "R", default_value = "1")]
     pub repeat: NonZeroUsize,
+    /// Time the few best candidates on the device, and keep the fastest
+    #[arg(long)]
+    tune: bool,
     /// Compare with a plain f64 product, and fail past the type's error bound
     #[arg(long)]
     pub check: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum DeviceKind {
-    Cpu,
-    Cuda,
 }
 
 #[derive(Clone, Copy)]
@@ -76,9 +63,11 @@ fn parse_format(name: &str) -> Result<FormatChoice, FormatError> {
 }
 
 impl Arguments {
-    pub fn plan_options(&self, width: usize) -> PlanOptions {
+    pub fn plan_options(&self, x: DenseLayout) -> PlanOptions {
         let mut options = PlanOptions::new().expected_runs(self.repeat.get());
-        options = options.expected_width(width).transpose(self.transpose);
+        options =
+            options.expected_width(x.cols()).expected_layout(x.matrix_layout().unwrap_or_default());
+        options = options.transpose(self.transpose).tune(self.tune);
         if let Some(format) = self.format.0 {
             options = options.format(format);
         }

@@ -9,57 +9,41 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{
-    Backend, Cpu, DenseLayout, DenseMut, DenseRef, Element, Matrix, Plan, Product,
-};
+use sparse_dispatch::{Backend, Cpu, DenseLayout, DenseMut, DenseRef, Matrix, Plan, Product};
 use sparse_io::Source;
 
 pub use self::arguments::Arguments;
-use self::arguments::DeviceKind;
 use self::operand::{Operand, element_count};
 use self::report::{Check, Report};
-use crate::device::{Device, with_element};
+use crate::device::{Device, Input, with_device, with_element};
+use crate::progress::{self, Progress};
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    let mut cpu = Cpu::new();
-    if let Some(threads) = arguments.threads {
-        cpu = cpu.with_threads(threads.get())?;
-        // The readers run on rayon's pool.
-        rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global()?;
-    }
-    match arguments.device {
-        DeviceKind::Cpu => run_on(&cpu, arguments, out),
-        #[cfg(feature = "cuda")]
-        DeviceKind::Cuda => run_on(&sparse_dispatch::Cuda::new(0)?, arguments, out),
-        #[cfg(not(feature = "cuda"))]
-        DeviceKind::Cuda => bail!(crate::device::NO_CUDA),
-    }
-}
-
-fn run_on(device: &impl Device, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    let source = Source::new(&arguments.matrix)?;
-    let source = arguments.tensor.iter().fold(source, Source::with_tensor);
-    let dtype = arguments.dtype.map_or_else(|| source.dtype(), Ok)?;
+    with_device!(arguments.subject, device => {
+    let (source, dtype) = arguments.subject.source()?;
     with_element!(dtype, multiply(device, &source, arguments, out))
+    })
 }
 
-fn multiply<T: Element, D: Device>(
+fn multiply<T: Input, D: Device>(
     device: &D,
     source: &Source,
     arguments: &Arguments,
     out: &mut dyn Write,
 ) -> Result<()> {
     let start = Instant::now();
-    let a = source.load_matrix::<T>()?;
+    let a = progress::during("reading", || source.load_matrix::<T>())?;
     let read_seconds = start.elapsed().as_secs_f64();
     let shape = if arguments.transpose { a.shape().transposed() } else { a.shape() };
     let x = Operand::<T>::new(arguments, shape.cols())?;
     let (width, y_layout) = (x.layout.cols(), x.result_layout(shape.rows()));
     let (x_buffer, mut y_buffer) =
-        (device.upload(&x.values)?, device.zeros(element_count(y_layout)?)?);
+        (device.upload(&x.values)?, device.zeros::<T::Output>(element_count(y_layout)?)?);
 
     let start = Instant::now();
-    let plan = Plan::new(device, a.clone(), arguments.plan_options(width))?;
+    let plan = progress::during("planning", || {
+        Plan::new(device, a.clone(), arguments.plan_options(x.layout))
+    })?;
     device.synchronize()?;
     let plan_seconds = start.elapsed().as_secs_f64();
 
@@ -69,7 +53,10 @@ fn multiply<T: Element, D: Device>(
     let product = Product::new(&x_view, &mut y_view);
     let (decision, bytes) = (plan.decision_for(&product), plan.bytes_for(&product));
     let y = device.download(&y_buffer)?;
-    let deviation = arguments.check.then(|| check(&a, arguments, &x, &y, y_layout)).transpose()?;
+    let deviation = arguments
+        .check
+        .then(|| progress::during("checking", || check(&a, arguments, &x, &y, y_layout)))
+        .transpose()?;
     let failure = deviation.filter(|deviation| !deviation.is_within_bound());
 
     match &arguments.out {
@@ -88,7 +75,7 @@ fn multiply<T: Element, D: Device>(
         dtype: T::DTYPE,
         device: device.target().name(),
         device_description: device.description(),
-        threads: arguments.threads.map_or(Cpu::new().threads(), usize::from),
+        threads: arguments.subject.threads(),
         format: decision.format(),
         kernel: decision.kernel().to_owned(),
         reason: decision.reason().to_owned(),
@@ -128,20 +115,22 @@ fn time(
     if device.is_emulated() {
         return timed().map(|_| None);
     }
-    let mut seconds = (0..repeat).map(|_| timed()).collect::<Result<Vec<_>>>()?;
+    let bar = Progress::bar("running");
+    let runs = (0..repeat).inspect(|&done| bar.set(done as u64, repeat as u64));
+    let mut seconds = runs.map(|_| timed()).collect::<Result<Vec<_>>>()?;
     Ok(Some(*seconds.select_nth_unstable_by(repeat / 2, f64::total_cmp).1))
 }
 
-fn check<T: Element>(
+fn check<T: Input>(
     a: &Matrix<T>,
     arguments: &Arguments,
     x: &Operand<T>,
-    y: &[T],
+    y: &[T::Output],
     y_layout: DenseLayout,
 ) -> Result<Deviation> {
     let a = if arguments.transpose { a.transposed()?.to_csr()? } else { a.to_csr()? };
     let x = DenseRef::new(&x.values, x.layout)?;
-    let mut unread = Cpu::new().zeros(y.len())?;
+    let mut unread = Cpu::new().zeros::<T::Output>(y.len())?;
     let mut unread = DenseMut::new(&mut unread, y_layout)?;
     let expected = Expected::new(&a, &Product::new(&x, &mut unread))?;
     Ok(expected.deviation(DenseRef::new(y, y_layout)?))

@@ -1,7 +1,7 @@
 //! The dense operand: read from a file, or made up.
 
 use anyhow::{Result, anyhow};
-use sparse_dispatch::{Backend, Cpu, DenseLayout, Element};
+use sparse_dispatch::{Backend, Cpu, DenseLayout, Dtype, Element};
 
 use super::Arguments;
 
@@ -20,10 +20,22 @@ impl<T: Element> Operand<T> {
             return Ok(Self { values: Cpu::new().upload(array.values())?, layout, is_vector });
         }
         let width = arguments.width.unwrap_or(1);
-        let layout = DenseLayout::row_major(rows, width);
+        // Tensor cores read an 8-bit X fastest as a linear layer's inputs lie.
+        let is_by_columns = T::DTYPE.size() == 1;
+        let layout = if is_by_columns {
+            DenseLayout::col_major(rows, width)
+        } else {
+            DenseLayout::row_major(rows, width)
+        };
+        let scale = if T::DTYPE == Dtype::I8 { 1.0 } else { 0.125 };
+        let cycle: [T; 7] = std::array::from_fn(|step| T::from_f64((8 + step) as f64 * scale));
         let mut values = Cpu::new().zeros(element_count(layout)?)?;
-        for (index, value) in values.iter_mut().enumerate() {
-            *value = T::from_f64(1.0 + ((index / width + index % width) % 7) as f64 / 8.0);
+        for (index, line) in
+            values.chunks_mut(if is_by_columns { rows } else { width }.max(1)).enumerate()
+        {
+            line.iter_mut()
+                .zip(cycle.iter().cycle().skip(index % 7))
+                .for_each(|(value, &next)| *value = next);
         }
         Ok(Self { values, layout, is_vector: arguments.width.is_none() })
     }

@@ -1,0 +1,110 @@
+//! `sparse inspect`: what the planner sees in a matrix, and what it would choose.
+
+mod report;
+mod spy;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use sparse_dispatch::{CsrPattern, Element, PlanOptions, Stats, baseline, candidates, select};
+use sparse_io::Source;
+
+use self::report::{Bucket, Report, Row};
+use crate::device::{Device, with_device, with_element};
+use crate::progress;
+use crate::subject::Subject;
+
+const EXAMPLES: &str = "\
+Examples:
+  sparse inspect A.mtx.gz --spy A.png
+  sparse inspect graph.npz --width 32 --dtype f32
+  sparse inspect model.safetensors --tensor layers.0.mlp.up_proj.weight --json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: Subject,
+    /// Predict for an X of this many columns
+    #[arg(long, value_name = "N", default_value = "1")]
+    width: NonZeroUsize,
+    /// Predict for this many products [default: enough to repay any conversion]
+    #[arg(long, value_name = "R")]
+    repeat: Option<NonZeroUsize>,
+    /// Draw where the entries are
+    #[arg(long, value_name = "OUT.png")]
+    spy: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+    let report = with_device!(arguments.subject, device => {
+        let (source, dtype) = arguments.subject.source()?;
+        with_element!(dtype, inspect(device, &source, arguments))?
+    });
+    match arguments.json {
+        true => writeln!(out, "{}", serde_json::to_string(&report)?)?,
+        false => write!(out, "{report}")?,
+    }
+    Ok(())
+}
+
+fn inspect<T: Element, D: Device>(
+    device: &D,
+    source: &Source,
+    arguments: &Arguments,
+) -> Result<Report> {
+    let a = progress::during("reading", || source.load_matrix::<T>())?;
+    let (stats, csr) = (Stats::of(&a), a.to_csr()?);
+    let mut options = PlanOptions::new().expected_width(arguments.width.get());
+    if let Some(runs) = arguments.repeat {
+        options = options.expected_runs(runs.get());
+    }
+    let target = device.target();
+    let decision = select(&stats, &target, &options)?;
+    if let Some(path) = &arguments.spy {
+        spy::write(path, csr.pattern())?;
+    }
+    Ok(Report {
+        matrix: source.to_string(),
+        rows: stats.shape().rows(),
+        cols: stats.shape().cols(),
+        nnz: stats.nnz(),
+        dtype: T::DTYPE,
+        shortest_row: stats.shortest_row(),
+        longest_row: stats.longest_row(),
+        mean_row: stats.mean_row(),
+        row_deviation: stats.row_deviation(),
+        variation: stats.variation(),
+        skew: stats.skew(),
+        is_two_four: stats.is_two_four(),
+        block_size: baseline::block_size(csr.pattern()),
+        baseline_format: baseline::recommend(csr.pattern()),
+        histogram: histogram(csr.pattern()),
+        device: target.name(),
+        device_description: device.description(),
+        width: arguments.width.get(),
+        repeat: arguments.repeat.map(usize::from),
+        candidates: candidates(&stats, &target, &options)?.iter().map(Row::from).collect(),
+        format: decision.format(),
+        kernel: decision.kernel().to_owned(),
+        reason: decision.reason().to_owned(),
+    })
+}
+
+/// Rows of length 0, 1, 2 to 3, 4 to 7 and so on, from the shortest to the longest.
+fn histogram(pattern: &CsrPattern) -> Vec<Bucket> {
+    let mut counts = [0; 33];
+    for length in pattern.row_lengths() {
+        counts[(usize::BITS - length.leading_zeros()) as usize] += 1;
+    }
+    let first = counts.iter().position(|&rows| rows > 0).unwrap_or(0);
+    let end = counts.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
+    let bucket =
+        |bits: usize| Bucket { from: (1 << bits) / 2, to: (1 << bits) - 1, rows: counts[bits] };
+    (first..end).map(bucket).collect()
+}
