@@ -20,7 +20,8 @@ enum Processor {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run only the cases whose names contain this
+    /// Run only the cases whose names contain this. `regret` judges the planner instead, and `fit`
+    /// prints its rates
     #[arg(default_value = "")]
     filter: String,
     /// Where to multiply
@@ -55,13 +56,31 @@ pub fn run(arguments: Arguments) -> Result<()> {
         return result
             .and(fs::copy(folder.join("report.json"), json).map(drop).map_err(Into::into));
     }
-    let mut compare = build_comparison()?;
+    let is_of_planner = filter == "fit" || filter.starts_with("regret");
+    let mut compare = if is_of_planner { planner_bench() } else { build_comparison()? };
+    if !is_of_planner {
+        compare.arg("--json").arg(json);
+    }
     if let Some(matrices) =
         matrices.or_else(|| Some(shell::path_variable(DATA_VARIABLE)?.join("matrices")))
     {
         compare.arg("--matrices").arg(matrices);
     }
-    shell::run(compare.args(rounds).arg("--json").arg(json).args(["--", &filter]))
+    shell::run(compare.args(rounds).args(["--", &filter]))
+}
+
+/// It needs no peers.
+fn planner_bench() -> Command {
+    let mut cargo = shell::cargo();
+    cargo.args([
+        "run",
+        "--release",
+        "--package=sparse-benches",
+        "--bin=planner",
+        "--manifest-path",
+    ]);
+    cargo.arg(shell::root().join("Cargo.toml")).arg("--");
+    cargo
 }
 
 fn build_comparison() -> Result<Command> {
