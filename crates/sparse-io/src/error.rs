@@ -19,6 +19,9 @@ pub enum Error {
     #[error("{}, tensor {name:?}: {fault}", path.display())]
     #[non_exhaustive]
     Tensor { path: Box<Path>, name: Box<str>, fault: Fault },
+    #[error("{}, array {name:?}: {fault}", path.display())]
+    #[non_exhaustive]
+    Array { path: Box<Path>, name: &'static str, fault: Fault },
     #[error("generator {spec:?}: {fault}")]
     #[non_exhaustive]
     Generator { spec: String, fault: Fault },
@@ -33,6 +36,7 @@ impl Error {
         let (Self::File { fault, .. }
         | Self::Line { fault, .. }
         | Self::Tensor { fault, .. }
+        | Self::Array { fault, .. }
         | Self::Generator { fault, .. }) = self;
         fault
     }
@@ -124,6 +128,20 @@ pub enum Fault {
     #[error("this is not a valid safetensors file: {cause}")]
     #[non_exhaustive]
     Safetensors { cause: String },
+    #[error(
+        "the zip archive is damaged, cut short or of a kind that NumPy does not write: {cause}"
+    )]
+    #[non_exhaustive]
+    Zip { cause: String },
+    #[error(
+        "this is not a matrix from scipy.sparse.save_npz: it has no array {missing:?}, and its \
+         arrays are {arrays}"
+    )]
+    #[non_exhaustive]
+    NoSparseMatrix { missing: &'static str, arrays: Box<str> },
+    #[error("expected the shape {expected:?}, but found {found:?}")]
+    #[non_exhaustive]
+    WrongShape { expected: Vec<u64>, found: Vec<u64> },
     #[error("there is no tensor {name:?}; the nearest names are {nearest}")]
     #[non_exhaustive]
     NoSuchTensor { name: Box<str>, nearest: Box<str> },
@@ -154,6 +172,10 @@ impl Fault {
         Error::Tensor { path: path.into(), name: name.into(), fault: self }
     }
 
+    pub(crate) fn in_array(self, path: &Path, name: &'static str) -> Error {
+        Error::Array { path: path.into(), name, fault: self }
+    }
+
     pub(crate) fn at_line(self, path: &Path, line: u64) -> Error {
         Error::Line { path: path.to_owned(), line, fault: self }
     }
@@ -168,4 +190,15 @@ pub(crate) fn quote(text: &[u8]) -> String {
     let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN_BYTES)]);
     let ellipsis = if text.len() > SHOWN_BYTES { "..." } else { "" };
     format!("\"{}{ellipsis}\"", shown.escape_default())
+}
+
+/// The first few names, quoted.
+pub(crate) fn list(names: &[String]) -> Box<str> {
+    const SHOWN: usize = 8;
+    let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=SHOWN => quoted.join(", ").into(),
+        all => format!("{} and {} more", quoted.join(", "), all - SHOWN).into(),
+    }
 }

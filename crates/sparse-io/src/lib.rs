@@ -13,13 +13,16 @@
 #![deny(unsafe_code)]
 
 mod checkpoint;
+mod conversion;
 mod dense;
 mod error;
+mod export;
 mod fit;
 mod generator;
 mod limits;
 mod matrix_market;
 mod npy;
+mod npz;
 mod output;
 mod rows;
 mod scalars;
@@ -27,11 +30,13 @@ mod smtx;
 mod source;
 
 pub use checkpoint::{Checkpoint, Pattern, PrunedTensor, Pruning, Unprunable};
+pub use conversion::Conversion;
 pub use dense::DenseArray;
 pub use error::{Error, Fault};
 pub use generator::Generator;
-pub use matrix_market::read_matrix_market;
+pub use matrix_market::{read_matrix_market, write_matrix_market};
 pub use npy::{npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+pub use npz::{read_npz, write_npz};
 pub use output::write_whole;
 pub use smtx::read_smtx;
 pub use source::Source;

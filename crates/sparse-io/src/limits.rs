@@ -24,8 +24,14 @@ pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
     if needed <= NOT_WORTH_ASKING {
         return Ok(());
     }
-    let Some(available) = available_memory() else { return Ok(()) };
-    if needed > available { Err(Fault::NotEnoughMemory { needed, available }) } else { Ok(()) }
+    if let Some(available) = available_memory().filter(|&available| needed > available) {
+        return Err(Fault::NotEnoughMemory { needed, available });
+    }
+    // Only the allocator knows how much of a cap on addresses is used. The margin is for buffers.
+    let mut untouched = Vec::<u8>::new();
+    reserve(&mut untouched, (needed + NOT_WORTH_ASKING) as usize)?;
+    std::hint::black_box(&untouched);
+    Ok(())
 }
 
 fn available_memory() -> Option<u64> {

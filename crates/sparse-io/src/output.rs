@@ -31,17 +31,47 @@ fn replace(path: &Path, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result
         Some(_) => fs::canonicalize(path)?,
         None => std::path::absolute(path)?,
     };
-    // Opening it ourselves gives it ordinary permissions; a temporary file's are private.
-    let draft = tempfile::Builder::new()
-        .suffix(".part")
-        .make_in(target.parent().unwrap_or(&target), |draft| File::create_new(draft))?;
-    if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
+    let folder = target.parent().unwrap_or(&target);
+    let complete = |file: &File| -> Result<(), Fault> {
+        if let Some(old) = old {
+            file.set_permissions(old.permissions())?;
+        }
+        fill(file)?;
+        Ok(file.sync_all()?)
+    };
+    let mut names = tempfile::Builder::new();
+    names.suffix(".part");
+
+    #[cfg(target_os = "linux")]
+    if let Some((file, handle)) = unnamed_file(folder) {
+        use rustix::fs::{AtFlags, CWD, linkat};
+        complete(&file)?;
+        // A link cannot replace a file, so the draft has a name for a moment.
+        let link = |draft: &Path| Ok(linkat(CWD, &handle, CWD, draft, AtFlags::SYMLINK_FOLLOW)?);
+        return Ok(names
+            .make_in(folder, link)?
+            .persist(&target)
+            .map_err(|failure| failure.error)?);
     }
-    fill(draft.as_file())?;
-    draft.as_file().sync_all()?;
+    // Opening it ourselves gives it ordinary permissions; a temporary file's are private.
+    let draft = names.make_in(folder, |draft| File::create_new(draft))?;
+    complete(draft.as_file())?;
     draft.persist(&target).map_err(io::Error::from)?;
     Ok(())
+}
+
+/// A file that vanishes however the process ends, and a path to link it by. Not every file system
+/// has these.
+#[cfg(target_os = "linux")]
+fn unnamed_file(folder: &Path) -> Option<(File, String)> {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{OFlags, open};
+
+    let file =
+        open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, 0o666.into()).ok()?;
+    let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Path::new(&handle).exists().then(|| (file.into(), handle))
 }
 
 #[cfg(test)]
@@ -55,6 +85,11 @@ mod tests {
         for name in ["old", "new"] {
             let result = write_whole(&folder.path().join(name), |writer| {
                 writer.write_all(&[0; 100_000])?;
+                // A process that was killed now would leave nothing behind either.
+                #[cfg(target_os = "linux")]
+                if unnamed_file(folder.path()).is_some() {
+                    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+                }
                 Err(io::Error::from(io::ErrorKind::StorageFull))
             });
             assert!(matches!(result.unwrap_err().fault(), Fault::Io(_)));

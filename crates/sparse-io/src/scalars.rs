@@ -27,6 +27,23 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
+    pub(crate) fn of(dtype: Dtype) -> Self {
+        match dtype {
+            Dtype::F64 => Self::F64,
+            Dtype::F32 => Self::F32,
+            Dtype::F16 => Self::F16,
+            Dtype::Bf16 => Self::Bf16,
+            Dtype::E4m3 => Self::E4m3,
+            Dtype::I32 => Self::I32,
+            Dtype::I8 => Self::I8,
+            other => unreachable!("no file type was chosen for {other}"),
+        }
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::Bf16 | Self::E4m3)
+    }
+
     pub(crate) fn size(self) -> usize {
         match self {
             Self::F64 | Self::I64 | Self::U64 => 8,
@@ -52,6 +69,31 @@ impl Scalar {
     /// The element type to read it as, unless the user names another.
     pub(crate) fn dtype(self) -> Dtype {
         self.element().unwrap_or(Dtype::F64)
+    }
+
+    /// Whether `f32` or an integer type has this value.
+    pub(crate) fn holds(self, value: f64) -> bool {
+        let count = (1_u128 << (8 * self.size())) as f64;
+        let range = match self {
+            Self::F32 => return widen_f32(narrow_f32(value)).to_bits() == value.to_bits(),
+            Self::Bool => 0.0..2.0,
+            Self::U64 | Self::U32 | Self::U16 | Self::U8 => 0.0..count,
+            _ => -count / 2.0..count / 2.0,
+        };
+        range.contains(&value) && value.fract() == 0.0
+    }
+
+    /// The bytes of values that this type holds. It is `f64`, `f32` or an integer type.
+    pub(crate) fn encode(self, values: &[f64]) -> Vec<u8> {
+        match self {
+            Self::F64 => bytemuck::cast_slice(values).to_vec(),
+            Self::F32 => values.iter().flat_map(|&value| narrow_f32(value).to_le_bytes()).collect(),
+            _ => {
+                let low_bytes =
+                    |&value| (value as i128).to_le_bytes().into_iter().take(self.size());
+                values.iter().flat_map(low_bytes).collect()
+            }
+        }
     }
 
     /// Appends the numbers in `bytes` to `values`, which has room for them.
@@ -126,6 +168,13 @@ pub(crate) fn nan(is_negative: bool, mantissa: u64) -> f64 {
 fn widen_f32(bits: u32) -> f64 {
     let value = f32::from_bits(bits);
     if value.is_nan() { nan(bits >> 31 == 1, u64::from(bits << 9) << 20) } else { value.into() }
+}
+
+/// The inverse of [`widen_f32`].
+fn narrow_f32(value: f64) -> u32 {
+    let bits = value.to_bits();
+    let nan = (bits >> 63 << 31 | bits << 12 >> 41) as u32 | f32::INFINITY.to_bits();
+    if value.is_nan() { nan } else { (value as f32).to_bits() }
 }
 
 #[inline]

@@ -9,21 +9,30 @@ use sparse_format::{Csr, Dtype, Element, Matrix};
 
 use crate::dense::Packing;
 use crate::fit::Fit;
-use crate::{Checkpoint, Error, Fault, Generator, matrix_market, npy, read_smtx};
+use crate::scalars::Scalar;
+use crate::{Checkpoint, Error, Fault, Generator, matrix_market, npy, npz, read_smtx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum FileType {
+pub(crate) enum FileType {
     MatrixMarket,
+    Npz,
     Smtx,
     Npy,
     Safetensors,
 }
 
-const FILE_TYPES: [(&str, FileType); 7] = [
+impl FileType {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        FILE_TYPES.iter().find(|(ending, _)| has_ending(path, ending)).map(|known| known.1)
+    }
+}
+
+pub(crate) const FILE_TYPES: [(&str, FileType); 8] = [
     (".mtx", FileType::MatrixMarket),
     (".mtx.gz", FileType::MatrixMarket),
     (".mm", FileType::MatrixMarket),
     (".mm.gz", FileType::MatrixMarket),
+    (".npz", FileType::Npz),
     (".smtx", FileType::Smtx),
     (".npy", FileType::Npy),
     (".safetensors", FileType::Safetensors),
@@ -49,7 +58,7 @@ impl Source {
     /// If the file's extension is unknown, or the generator is misspelt or too large.
     pub fn new(argument: &OsStr) -> Result<Self, Error> {
         let path = Path::new(argument);
-        if let Some(&(_, file_type)) = FILE_TYPES.iter().find(|(end, _)| has_ending(path, end)) {
+        if let Some(file_type) = FileType::of(path) {
             return Ok(Self { origin: Origin::File(path.to_owned(), file_type), tensor: None });
         }
         match argument.to_str() {
@@ -57,9 +66,7 @@ impl Source {
                 Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
             }
             _ => {
-                let found = path.extension().map_or("(none)".into(), |extension| {
-                    format!("{:?}", format!(".{}", extension.display()))
-                });
+                let found = extension(path);
                 let choices = FILE_TYPES.map(|(ending, _)| ending).join(", ");
                 let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX).into();
                 Err(Fault::Unknown { what: "file extension", found, choices }.in_file(path))
@@ -79,14 +86,26 @@ impl Source {
     /// # Errors
     /// If a binary file's header cannot be read, or the tensor is not in it.
     pub fn dtype(&self) -> Result<Dtype, Error> {
+        self.scalar().map(Scalar::dtype)
+    }
+
+    pub(crate) fn file(&self) -> Option<(&Path, FileType)> {
+        match &self.origin {
+            Origin::File(path, file_type) => Some((path, *file_type)),
+            Origin::Generator(_) => None,
+        }
+    }
+
+    pub(crate) fn scalar(&self) -> Result<Scalar, Error> {
         match self.checked_origin()? {
-            Origin::File(path, FileType::Npy) => npy::npy_dtype(path),
+            Origin::File(path, FileType::Npy) => npy::scalar(path),
+            Origin::File(path, FileType::Npz) => npz::scalar(path),
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path)?;
-                checkpoint.dtype(&name)
+                checkpoint.scalar(&name)
             }
             Origin::File(_, FileType::MatrixMarket | FileType::Smtx) | Origin::Generator(_) => {
-                Ok(Dtype::F64)
+                Ok(Scalar::F64)
             }
         }
     }
@@ -98,10 +117,12 @@ impl Source {
     /// memory, or a value does not fit `T`: a float must not overflow or saturate, and an integer
     /// type must hold it exactly.
     pub fn load<T: Element>(&self) -> Result<Csr<T>, Error> {
-        let csr = self
-            .read(Packing::Csr, Fit::of::<T>())?
-            .to_csr()
-            .map_err(|error| self.blame(error.into()))?;
+        self.read_csr(Fit::of::<T>())
+    }
+
+    pub(crate) fn read_csr<T: Element>(&self, fit: Fit) -> Result<Csr<T>, Error> {
+        let csr =
+            self.read(Packing::Csr, fit)?.to_csr().map_err(|error| self.blame(error.into()))?;
         Ok(Arc::unwrap_or_clone(csr))
     }
 
@@ -117,8 +138,9 @@ impl Source {
     fn read<T: Element>(&self, packing: Packing, fit: Fit) -> Result<Matrix<T>, Error> {
         match self.checked_origin()? {
             Origin::File(path, FileType::MatrixMarket) => {
-                matrix_market::read(path, fit).map(Into::into)
+                matrix_market::read(path, fit).map(|(matrix, _)| matrix.into())
             }
+            Origin::File(path, FileType::Npz) => npz::read(path, fit).map(Into::into),
             Origin::File(path, FileType::Smtx) => read_smtx(path).map(Into::into),
             Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing, fit),
             Origin::File(path, FileType::Safetensors) => {
@@ -158,6 +180,12 @@ impl fmt::Display for Source {
             (Origin::Generator(generator), _) => generator.fmt(f),
         }
     }
+}
+
+/// A path's extension, for a message.
+pub(crate) fn extension(path: &Path) -> String {
+    let quoted = |extension: &OsStr| format!("{:?}", format!(".{}", extension.display()));
+    path.extension().map_or("(none)".into(), quoted)
 }
 
 /// Whether this is a bare word, perhaps followed by a colon and sizes.

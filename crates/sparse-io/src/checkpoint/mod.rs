@@ -18,6 +18,7 @@ pub use self::prune::{Pattern, PrunedTensor, Pruning, Unprunable};
 use self::tensor::{Stored, Tensor};
 use crate::dense::{Packing, to_sparse};
 use crate::fit::Fit;
+use crate::limits::check_memory;
 use crate::scalars::Scalar;
 use crate::{DenseArray, Error, Fault};
 
@@ -45,8 +46,7 @@ impl Checkpoint {
         let path = path.as_ref();
         let open = || {
             let map = map(path)?;
-            let (header_len, header) =
-                SafeTensors::read_metadata(&map).map_err(|error| diagnose(&error, &map))?;
+            let (header_len, header) = read_header(&map)?;
             Ok(Self { path: path.to_owned(), map, data_start: 8 + header_len, header })
         };
         open().map_err(|fault: Fault| fault.in_file(path))
@@ -141,6 +141,22 @@ fn map(path: &Path) -> Result<Mmap, Fault> {
     // SAFETY: this is sound while nothing writes to or shortens the file, which `Checkpoint` states
     // as its condition. Our own writers never do: they rename a new file over the old one.
     Ok(unsafe { Mmap::map(&file) }?)
+}
+
+fn read_header(bytes: &[u8]) -> Result<(usize, Metadata), Fault> {
+    // The parser aborts if it runs out of memory, and takes 32 bytes for each digit in a list.
+    const BYTES_PER_BYTE: u64 = 48;
+    const MAX_BYTES: u64 = 100_000_000;
+    let length = bytes.first_chunk().map_or(0, |&raw| u64::from_le_bytes(raw));
+    if length <= MAX_BYTES.min(bytes.len() as u64) {
+        check_memory(length * BYTES_PER_BYTE)?;
+    }
+    let parsed = SafeTensors::read_metadata(bytes).and_then(|(length, header)| {
+        // Its own check of the file's length can wrap around.
+        let fits = header.data_len() <= bytes.len();
+        fits.then_some((length, header)).ok_or(SafeTensorError::MetadataIncompleteBuffer)
+    });
+    parsed.map_err(|error| diagnose(&error, bytes))
 }
 
 fn diagnose(error: &SafeTensorError, bytes: &[u8]) -> Fault {

@@ -2,6 +2,7 @@
 
 use super::Checkpoint;
 use super::tensor::Stored;
+use crate::error::list;
 use crate::{Error, Fault};
 
 /// What replaces `weight` in the names of the bitmask form's three tensors.
@@ -46,7 +47,9 @@ impl Checkpoint {
         found.or_else(|| self.bitmask_form(name)).ok_or_else(|| {
             let mut names = self.names();
             names.sort_by_cached_key(|other| {
-                (!other.contains(name), strsim::damerau_levenshtein(name, other))
+                // The distance takes memory in proportion to the lengths.
+                let start = &other[..other.floor_char_boundary(256)];
+                (!other.contains(name), strsim::damerau_levenshtein(name, start))
             });
             Fault::NoSuchTensor { name: name.into(), nearest: list(&names) }
         })
@@ -63,16 +66,5 @@ impl Checkpoint {
                 Err(fault.in_file(&self.path))
             }
         }
-    }
-}
-
-/// The first few names, quoted.
-pub(super) fn list(names: &[String]) -> Box<str> {
-    const SHOWN: usize = 8;
-    let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
-    match names.len() {
-        0 => "none".into(),
-        1..=SHOWN => quoted.join(", ").into(),
-        all => format!("{} and {} more", quoted.join(", "), all - SHOWN).into(),
     }
 }

@@ -9,9 +9,10 @@ use safetensors::tensor::TensorInfo;
 use serde_json::json;
 use sparse_format::{Bsr, Dtype, Shape};
 
-use super::names::{list, part_names};
+use super::names::part_names;
 use super::tensor::Tensor;
 use super::{Checkpoint, rewrite};
+use crate::error::list;
 use crate::output::write_whole;
 use crate::{Error, Fault};
 

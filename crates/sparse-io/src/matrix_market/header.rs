@@ -17,7 +17,7 @@ pub(super) enum Storage {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Field {
+pub(crate) enum Field {
     Real,
     Integer,
     Pattern,

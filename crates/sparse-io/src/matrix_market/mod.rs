@@ -8,6 +8,7 @@ mod chunks;
 mod entries;
 mod header;
 mod words;
+mod write;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -17,13 +18,16 @@ use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
 use sparse_format::{Csr, Element};
 
+use crate::export::Export;
 use crate::fit::Fit;
 use crate::limits::check_memory;
 use crate::source::has_ending;
 use crate::{Error, Fault};
 use chunks::{Batch, Chunks};
 use entries::Entries;
+pub(crate) use header::Field;
 use header::{Header, Storage};
+pub(crate) use write::write;
 
 /// Small enough to be parsed from the L2 cache. It is also the limit on a line's length.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -37,16 +41,29 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// Names the line and cause of the file's first fault. Complex matrices, values that do not fit
 /// `T`, and sizes past the limits or the available memory are all refused.
 pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
-    read(path.as_ref(), Fit::of::<T>())
+    read(path.as_ref(), Fit::of::<T>()).map(|(matrix, _)| matrix)
 }
 
-pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<Csr<T>, Error> {
+/// Writes a general coordinate file, on the current rayon pool. A name that ends in `.gz` is
+/// compressed on the way. Each value reads back as an `f64` that is exactly equal to it.
+///
+/// # Errors
+/// If the file cannot be written. An old file at `path` is then left as it was.
+pub fn write_matrix_market<T: Element>(
+    path: impl AsRef<Path>,
+    matrix: &Csr<T>,
+) -> Result<(), Error> {
+    write(path.as_ref(), &Export::new(matrix), &mut |_, _| {})
+}
+
+pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field), Error> {
     let mut blocks = Vec::new();
     let header = parse(path, fit, &mut |entries| {
         blocks.push(entries.narrow()?);
         Ok(())
     })?;
-    assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))
+    let matrix = assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))?;
+    Ok((matrix, header.field))
 }
 
 /// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.

@@ -42,6 +42,12 @@ impl Header {
         self.stored.endianness() == Endianness::Big
     }
 
+    pub(crate) fn integers(&self) -> Result<Scalar, Fault> {
+        let found = format!("the type {}", self.stored);
+        let scalar = self.scalar().ok().filter(|scalar| !scalar.is_float());
+        scalar.ok_or(Fault::Unexpected { expected: "integers", found })
+    }
+
     pub(crate) fn scalar(&self) -> Result<Scalar, Fault> {
         let (kind, size) = (self.stored.type_char(), self.stored.size_field());
         let known = SCALARS.iter().find(|known| (known.0, known.1.size() as u64) == (kind, size));

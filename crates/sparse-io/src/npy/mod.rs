@@ -11,7 +11,10 @@ use sparse_format::{Element, Matrix};
 use crate::dense::{Packing, to_sparse};
 use crate::fit::Fit;
 use crate::{Error, Fault};
+pub(crate) use header::{Header, read_header, type_name};
 pub use read::{npy_dtype, read_npy};
+pub(crate) use read::{read_pieces, scalar};
+pub(crate) use write::write_header;
 pub use write::{write_npy_matrix, write_npy_vector};
 
 /// Reads a 2-D file and drops its zeros.

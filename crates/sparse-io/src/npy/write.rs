@@ -46,14 +46,8 @@ fn write<'a, T: Element>(
     order: Order,
     mut elements: impl Iterator<Item = &'a T>,
 ) -> Result<(), Error> {
-    let (scalar, widen) = match T::DTYPE {
-        Dtype::F64 => (Scalar::F64, false),
-        Dtype::F32 => (Scalar::F32, false),
-        Dtype::F16 => (Scalar::F16, false),
-        Dtype::I32 => (Scalar::I32, false),
-        Dtype::I8 => (Scalar::I8, false),
-        _ => (Scalar::F32, true),
-    };
+    let widen = matches!(T::DTYPE, Dtype::Bf16 | Dtype::E4m3);
+    let scalar = if widen { Scalar::F32 } else { Scalar::of(T::DTYPE) };
     write_whole(path, |writer| {
         write_header(writer, &type_name(scalar), shape, order)?;
         elements.try_for_each(|element| {

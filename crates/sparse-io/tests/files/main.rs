@@ -2,11 +2,14 @@
 
 mod checkpoints;
 mod collection;
+mod conversion;
 mod eight_bit;
+mod fuzz;
 mod generators;
 mod large_files;
 mod matrix_market;
 mod npy;
+mod npz;
 mod pruning;
 mod smtx;
 mod source;

@@ -1,0 +1,117 @@
+//! Rewrites a matrix in another file format, without changing a value.
+
+use std::path::{Path, PathBuf};
+
+use sparse_format::{Csr, Shape};
+
+use crate::export::Export;
+use crate::fit::Fit;
+use crate::matrix_market::Field;
+use crate::scalars::Scalar;
+use crate::source::{FILE_TYPES, FileType, extension};
+use crate::{Error, Fault, Source, matrix_market, npz};
+
+/// A matrix on its way from a [`Source`] to a `.mtx`, `.mtx.gz` or `.npz` file.
+///
+/// Every bit of every value is kept, and so is the element type where the output has it.
+///
+/// ```no_run
+/// use sparse_io::{Conversion, Source};
+///
+/// Conversion::read(&Source::new("a.mtx.gz".as_ref())?, "a.npz")?.write(|_done, _total| {})?;
+/// # Ok::<(), sparse_io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Conversion {
+    matrix: Loaded,
+    output: PathBuf,
+    is_npz: bool,
+}
+
+#[derive(Debug)]
+enum Loaded {
+    /// Duplicates of `f32` add up as they do in SciPy only if they are read as that.
+    Single(Csr<f32>),
+    /// Values that the file stored as this type.
+    Widened(Csr<f64>, Scalar),
+    Pattern(Csr<f64>),
+}
+
+impl Conversion {
+    /// Checks the output's extension, and then reads the whole input.
+    ///
+    /// # Errors
+    /// If the extension is not one that is written, the input cannot be [loaded](Source::load), or
+    /// it has an integer that `f64` cannot hold exactly.
+    pub fn read(input: &Source, output: impl AsRef<Path>) -> Result<Self, Error> {
+        let output = output.as_ref().to_owned();
+        let is_written = |kind| matches!(kind, FileType::MatrixMarket | FileType::Npz);
+        let Some(kind) = FileType::of(&output).filter(|&kind| is_written(kind)) else {
+            let written = FILE_TYPES.iter().filter(|known| is_written(known.1));
+            let choices = written.map(|known| known.0).collect::<Vec<_>>().join(", ").into();
+            let (what, found) = ("extension for a converted matrix,", extension(&output));
+            return Err(Fault::Unknown { what, found, choices }.in_file(&output));
+        };
+        let matrix = match (input.file(), input.scalar()?) {
+            (Some((path, FileType::MatrixMarket)), _) => {
+                match matrix_market::read(path, Fit::Exact)? {
+                    (matrix, Field::Real) => Loaded::Widened(matrix, Scalar::F64),
+                    (matrix, Field::Integer) => Loaded::Widened(matrix, Scalar::I64),
+                    (matrix, Field::Pattern) => Loaded::Pattern(matrix),
+                }
+            }
+            (Some((_, FileType::Smtx)), _) => Loaded::Pattern(input.load()?),
+            (Some((path, FileType::Npz)), Scalar::F32) => Loaded::Single(npz::read_npz(path)?),
+            (_, scalar) => Loaded::Widened(input.read_csr(Fit::Exact)?, scalar),
+        };
+        Ok(Self { matrix, output, is_npz: kind == FileType::Npz })
+    }
+
+    /// The matrix's dimensions.
+    pub fn shape(&self) -> Shape {
+        self.as_read().pattern.shape()
+    }
+
+    /// The number of entries to write.
+    pub fn nnz(&self) -> usize {
+        self.as_read().pattern.nnz()
+    }
+
+    /// Writes the output whole or not at all, on the current rayon pool. It may be the input's path.
+    /// `progress` gets the work done and the work in all, now and then.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    pub fn write(self, mut progress: impl FnMut(u64, u64)) -> Result<(), Error> {
+        let write = if self.is_npz { npz::write } else { matrix_market::write };
+        write(&self.output, &self.as_stored(), &mut progress)
+    }
+
+    fn as_read(&self) -> Export<'_> {
+        match &self.matrix {
+            Loaded::Single(matrix) => Export::new(matrix),
+            Loaded::Widened(matrix, _) | Loaded::Pattern(matrix) => Export::new(matrix),
+        }
+    }
+
+    /// In the input's type, unless a sum of duplicates has outgrown that.
+    fn as_stored(&self) -> Export<'_> {
+        let mut export = self.as_read();
+        match &self.matrix {
+            Loaded::Single(_) => {}
+            Loaded::Pattern(matrix) => {
+                export.is_pattern = matrix.values().iter().all(|&v| v == 1.0)
+            }
+            Loaded::Widened(matrix, stored) => {
+                let choices = match stored {
+                    Scalar::F64 => &[][..],
+                    float if float.is_float() => &[Scalar::F32],
+                    &integer => &[integer, Scalar::I64, Scalar::U64],
+                };
+                let holds_all = |scalar: &Scalar| matrix.values().iter().all(|&v| scalar.holds(v));
+                export.scalar = choices.iter().copied().find(holds_all).unwrap_or(Scalar::F64);
+            }
+        }
+        export
+    }
+}
