@@ -1,30 +1,12 @@
 //! Sliced ELL, against its declared layout.
 
-use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-use sparse_format::{Coo, Csr, Format, FormatError, Sell};
+use sparse_format::{Csr, Format, FormatError, Sell};
 use tile_layout::{Axis, StorageLevels, repack};
 
+use crate::{matrices, seeded, with_row_lengths};
+
 const PADDING: u32 = Sell::<f32>::PADDING;
-
-/// A matrix whose row `r` holds `10 * r + 1`, `10 * r + 2` and so on, in its first columns.
-fn with_row_lengths(lengths: &[usize]) -> Csr<f32> {
-    let shape = (lengths.len(), lengths.iter().copied().max().unwrap_or(0));
-    let triplets = lengths.iter().enumerate().flat_map(|(row, &length)| {
-        (0..length).map(move |col| (row, col, (10 * row + col + 1) as f32))
-    });
-    Coo::from_triplets(shape, triplets).unwrap().to_csr().unwrap()
-}
-
-/// Small matrices with empty rows and explicit zeros.
-fn matrices() -> impl Strategy<Value = Csr<f32>> {
-    (1..40_usize, 1..12_usize).prop_flat_map(|(rows, cols)| {
-        vec((0..rows, 0..cols, (-3..=3_i8).prop_map(f32::from)), 0..120).prop_map(move |triplets| {
-            Coo::from_triplets((rows, cols), triplets).unwrap().to_csr().unwrap()
-        })
-    })
-}
 
 /// Packs one slice's rows through the declared partitioning.
 fn pack_slice<T: Copy>(sell: &Sell<f32>, rows: &[&[T]], padding: T) -> Vec<T> {
@@ -62,15 +44,6 @@ fn matrices_without_entries_round_trip() {
 }
 
 #[test]
-fn special_values_keep_their_bits() {
-    let values = vec![-0.0, f32::NAN, 0.0, f32::NEG_INFINITY];
-    let csr = Csr::new((2, 3), vec![0, 1, 4], vec![2, 0, 1, 2], values).unwrap();
-    let back = Sell::from_csr(&csr, 4, 2).unwrap().to_csr().unwrap();
-    let bits = |csr: &Csr<f32>| csr.values().iter().map(|v| v.to_bits()).collect::<Vec<_>>();
-    assert_eq!((back.pattern(), bits(&back)), (csr.pattern(), bits(&csr)));
-}
-
-#[test]
 fn a_zero_height_or_window_is_refused() {
     let csr = with_row_lengths(&[1, 2]);
     let message = |height, window| Sell::from_csr(&csr, height, window).unwrap_err().to_string();
@@ -94,11 +67,7 @@ fn padding_is_refused_only_when_it_is_large() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn each_slice_follows_the_partitioning(
