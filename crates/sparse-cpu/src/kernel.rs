@@ -4,11 +4,10 @@ use std::any::Any;
 
 use sparse_format::{Dtype, E4m3, Element, Format, Matrix, Product, bf16, f16};
 
-use crate::csr::CsrSpmv;
-use crate::sell::SellSpmv;
 use crate::simd::Stored;
-use crate::spmv::ByColumn;
-use crate::{Cpu, CpuError, Scratch, blocks, eight_bit, spmm, two_four};
+use crate::{
+    Cpu, CpuError, Scratch, blocks, csr, csr5, dense, eight_bit, ell, sell, spmm, two_four,
+};
 
 /// One way to multiply on the CPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,14 +27,23 @@ pub(crate) enum Method {
     /// The family tells its layouts apart by this number.
     Spmm(u8),
     SellSpmv,
+    EllSpmv,
+    HybSpmv,
+    Csr5Spmv,
+    Dense,
     TwoFour,
     EightBit,
     Blocks,
+    BlockSpmv,
 }
 
 const UNSTRUCTURED: &[Kernel] = &[
     Kernel::new("csr-simd", Format::Csr, Method::CsrSpmv),
     Kernel::new("sell-8", Format::Sell, Method::SellSpmv),
+    Kernel::new("ell-8", Format::Ell, Method::EllSpmv),
+    Kernel::new("hyb-8", Format::Hyb, Method::HybSpmv),
+    Kernel::new("csr5-8x16", Format::Csr5, Method::Csr5Spmv),
+    Kernel::new("dense-gemm", Format::Dense, Method::Dense),
 ];
 
 impl Kernel {
@@ -127,8 +135,13 @@ fn prepare_any(cpu: &Cpu, matrix: &dyn Any, kernels: &[Kernel]) -> Box<dyn Any> 
 
 fn prepare_float<T: Stored>(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Preparation<T> {
     Ok(match (kernels[0].method, matrix.clone()) {
-        (Method::CsrSpmv, Matrix::Csr(csr)) => Box::new(ByColumn::<CsrSpmv<T>>::new(cpu, csr)),
-        (Method::SellSpmv, Matrix::Csr(csr)) => Box::new(ByColumn::<SellSpmv<T>>::new(cpu, csr)),
+        (Method::CsrSpmv, Matrix::Csr(csr)) => csr::prepare(cpu, csr),
+        (Method::SellSpmv, Matrix::Csr(csr)) => sell::prepare(cpu, &csr),
+        (Method::EllSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Ell)?,
+        (Method::HybSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Hyb)?,
+        (Method::Csr5Spmv, Matrix::Csr(csr)) => csr5::prepare(cpu, &csr),
+        (Method::Dense, Matrix::Csr(csr)) => dense::prepare(cpu, &csr)?,
+        (Method::BlockSpmv, Matrix::Bsr(matrix)) => blocks::spmv::prepare(cpu, matrix),
         (Method::Spmm(_), Matrix::Csr(csr)) => spmm::prepare(cpu, csr, kernels)?,
         (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels),
         (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels),

@@ -16,10 +16,15 @@
 //! ```
 
 mod blocks;
+mod columns;
 mod cpu;
 mod csr;
+mod csr5;
+mod dense;
 mod eight_bit;
+mod ell;
 mod error;
+mod finite;
 mod kernel;
 mod matrix;
 mod output;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use num_traits::Zero;
 use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
-use tile_layout::{AsDense, DenseRef};
+use tile_layout::AsDense;
 
+use crate::finite::is_finite;
 use crate::kernel::{Prepared, prepare};
 use crate::spmm::CSR_WIDE;
 use crate::{Cpu, CpuError, Kernel, Scratch};
@@ -71,10 +71,9 @@ impl<T: Element> CpuMatrix<T> {
     pub fn set_values(&mut self, values: &(impl AsDense<T> + ?Sized)) -> Result<bool, CpuError> {
         let values = values.as_dense();
         OperandError::check_vector("values", self.stored, values.layout())?;
-        Ok(match (self.layouts.as_mut_slice(), &self.mask, values.column_slice(0)) {
-            ([(_, prepared)], None, Some(values)) => prepared.set_values(values),
-            _ => false,
-        })
+        let (None, Some(values)) = (&self.mask, values.column_slice(0)) else { return Ok(false) };
+        // Either every layout of a matrix takes new values, or none does.
+        Ok(self.layouts.iter_mut().all(|(_, prepared)| prepared.set_values(values)))
     }
 
     /// Working memory for products up to this width.
@@ -90,7 +89,8 @@ impl<T: Element> CpuMatrix<T> {
         scratch.bytes() >= self.scratch_bytes(width)
     }
 
-    /// Computes the product, without allocating.
+    /// Computes the product. Nothing is allocated, except by the library that `dense-gemm` calls for
+    /// an X of over 16 columns.
     ///
     /// # Errors
     /// If the kernel or the operands do not fit the matrix, or the scratch is too small. Y is then
@@ -108,7 +108,7 @@ impl<T: Element> CpuMatrix<T> {
             return Ok(());
         }
         let (prepared, kernel) = match &self.mask {
-            Some(exact) if !is_finite(product.x()) => (&**exact, CSR_WIDE),
+            Some(exact) if !is_finite(&self.cpu, product.x()) => (&**exact, CSR_WIDE),
             _ => (prepared, kernel),
         };
         // SAFETY: the kernel, operands and scratch were checked just above.
@@ -125,16 +125,6 @@ impl<T: Element> CpuMatrix<T> {
         let all = self.layouts.iter().map(|(_, prepared)| prepared).chain(&self.mask);
         all.map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
     }
-}
-
-fn is_finite<T: Element>(x: DenseRef<'_, T>) -> bool {
-    let x = if x.layout().cols() > 1 && x.layout().col_stride() == 1 { x.transposed() } else { x };
-    // A fold, because a loop that can stop early does not vectorise.
-    let keep = |finite: bool, value: &T| finite & (value.widen() * Zero::zero()).is_zero();
-    (0..x.layout().cols()).all(|col| match x.column_slice(col) {
-        Some(column) => column.iter().fold(true, keep),
-        None => (0..x.layout().rows()).filter_map(|row| x.get(row, col)).fold(true, keep),
-    })
 }
 
 impl<T: Element> std::fmt::Debug for CpuMatrix<T> {

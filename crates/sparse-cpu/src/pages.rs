@@ -17,3 +17,10 @@ pub(crate) fn prefer_huge_pages<E>(memory: &mut [E]) {
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn prefer_huge_pages<E>(_: &mut [E]) {}
+
+/// An empty vector with this capacity, in huge pages where they fit.
+pub(crate) fn with_huge_pages<E>(capacity: usize) -> Vec<E> {
+    let mut vector = Vec::with_capacity(capacity);
+    prefer_huge_pages(vector.spare_capacity_mut());
+    vector
+}

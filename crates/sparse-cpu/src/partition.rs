@@ -63,6 +63,24 @@ impl Partition {
         Self::new(pattern, threads, tasks, MIN_SPLIT_ROW)
     }
 
+    /// For one column of X, where an entry costs `weight` and each task starts at a multiple of
+    /// `group` rows.
+    pub fn whole_rows(
+        pattern: &CsrPattern,
+        weight: usize,
+        group: usize,
+        max_threads: usize,
+    ) -> Self {
+        let RowTasks { threads, tasks, .. } = RowTasks::new(pattern, weight, max_threads);
+        let start = |task| {
+            let row = cut_at(pattern, total_cost(pattern) * task / tasks, usize::MAX).row;
+            row.next_multiple_of(group).min(pattern.shape().rows())
+        };
+        let tasks =
+            (0..tasks).map(|task| Task { rows: start(task)..start(task + 1), pieces: 0..0 });
+        Self { threads, tasks: tasks.collect(), pieces: Vec::new() }
+    }
+
     fn new(pattern: &CsrPattern, threads: usize, tasks: usize, min_split_row: usize) -> Self {
         let mut partition = Self { threads, tasks: Vec::new(), pieces: Vec::new() };
         let cut = |task| cut_at(pattern, total_cost(pattern) * task / tasks, min_split_row);
@@ -156,6 +174,10 @@ mod tests {
 
             let tasks = RowTasks { pattern: a.pattern(), threads: 2, tasks: random.usize(1..30) };
             assert!((0..tasks.tasks).flat_map(|task| tasks.rows(task)).eq(0..lengths.len()));
+
+            let tasks = Partition::whole_rows(a.pattern(), 5000, 2, 3).tasks;
+            assert!(tasks.iter().all(|task| task.rows.is_empty() || task.rows.start % 2 == 0));
+            assert!(tasks.into_iter().flat_map(|task| task.rows).eq(0..lengths.len()));
         }
     }
 

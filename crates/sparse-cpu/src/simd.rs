@@ -1,7 +1,7 @@
 //! Instruction sets, eight-lane vectors of each accumulator type, and loads and stores of them.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, f64x8};
+use fearless_simd::{f32x4, f32x8, f64x4, f64x8};
 use sparse_format::{Element, Real, bf16, f16};
 
 /// An instruction set that the kernels are compiled for. AVX-512 would add little to eight lanes,
@@ -72,9 +72,34 @@ pub(crate) use on_simd;
 /// Eight lanes keep two AVX2 chains of `f64` in flight, and pad less than sixteen would.
 pub(crate) const LANES: usize = 8;
 
+/// The lanes of the vector that suits small blocks.
+pub(crate) const QUAD: usize = 4;
+
+/// C = alpha A B + beta C: the sizes m, k and n, and then each scale, and each matrix with its row
+/// and column strides.
+type Gemm<A> = unsafe fn(
+    usize,
+    usize,
+    usize,
+    A,
+    *const A,
+    isize,
+    isize,
+    *const A,
+    isize,
+    isize,
+    A,
+    *mut A,
+    isize,
+    isize,
+);
+
 /// A type that sums are kept in.
 pub(crate) trait Sum: Real + SimdFloatElement {
     type Vector<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; LANES]>;
+    type Quad<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; QUAD]>;
+
+    const GEMM: Gemm<Self>;
 
     /// The standard normal distribution function.
     fn normal_cdf<S: Simd>(simd: S, y: Self::Vector<S>) -> Self::Vector<S>;
@@ -82,6 +107,9 @@ pub(crate) trait Sum: Real + SimdFloatElement {
 
 impl Sum for f64 {
     type Vector<S: Simd> = f64x8<S>;
+    type Quad<S: Simd> = f64x4<S>;
+
+    const GEMM: Gemm<Self> = matrixmultiply::dgemm;
 
     #[inline(always)]
     fn normal_cdf<S: Simd>(simd: S, y: f64x8<S>) -> f64x8<S> {
@@ -91,6 +119,9 @@ impl Sum for f64 {
 
 impl Sum for f32 {
     type Vector<S: Simd> = f32x8<S>;
+    type Quad<S: Simd> = f32x4<S>;
+
+    const GEMM: Gemm<Self> = matrixmultiply::sgemm;
 
     /// Abramowitz and Stegun's formula 7.1.28, which needs no exponential. It is within 1e-6 here.
     #[inline(always)]
@@ -112,12 +143,39 @@ impl Sum for f32 {
 /// The vector that elements of type `T` are summed in.
 pub(crate) type Vector<T, S> = <<T as Element>::Accumulator as Sum>::Vector<S>;
 
+pub(crate) type Quad<T, S> = <<T as Element>::Accumulator as Sum>::Quad<S>;
+
+/// Eight values that never straddle a cache line.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Slot<T: Stored>(pub [T; LANES], pub [T::Alignment; 0]);
+
+impl<T: Stored> Slot<T> {
+    pub fn zeros() -> Self {
+        Self([T::default(); LANES], [])
+    }
+}
+
+impl<T: Stored> AsMut<[T]> for Slot<T> {
+    #[inline(always)]
+    fn as_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
 /// A type that values are stored in.
 pub(crate) trait Stored: Element<Accumulator: Sum> {
     /// Has no size, and the alignment at which eight elements never straddle a cache line.
     type Alignment: Copy + Send + Sync;
 
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> Vector<Self, S>;
+
+    #[inline(always)]
+    fn load_quad<S: Simd>(simd: S, &[a, b, c, d]: &[Self; QUAD]) -> Quad<Self, S> {
+        let zero = Self::default();
+        let [a, b, c, d, ..] = Self::load(simd, &[a, b, c, d, zero, zero, zero, zero]).to_array();
+        Quad::<Self, S>::load_array(simd, [a, b, c, d])
+    }
 
     /// Rounds each lane to the nearest value, ties to even.
     #[inline(always)]
@@ -145,6 +203,11 @@ impl Stored for f64 {
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> f64x8<S> {
         f64x8::load_array_ref(simd, values)
     }
+
+    #[inline(always)]
+    fn load_quad<S: Simd>(simd: S, values: &[Self; QUAD]) -> f64x4<S> {
+        f64x4::load_array_ref(simd, values)
+    }
 }
 
 impl Stored for f32 {
@@ -153,6 +216,11 @@ impl Stored for f32 {
     #[inline(always)]
     fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> f32x8<S> {
         f32x8::load_array_ref(simd, values)
+    }
+
+    #[inline(always)]
+    fn load_quad<S: Simd>(simd: S, values: &[Self; QUAD]) -> f32x4<S> {
+        f32x4::load_array_ref(simd, values)
     }
 }
 
@@ -267,6 +335,13 @@ pub(crate) fn transpose<A: Sum, S: Simd>(mut tile: [A::Vector<S>; LANES]) -> [A:
 pub(crate) fn keep_first<A: Sum, S: Simd>(simd: S, count: u8, x: A::Vector<S>) -> A::Vector<S> {
     let lanes = A::Vector::from_fn(simd, |lane| A::from(lane as u8));
     lanes.simd_lt(A::Vector::splat(simd, A::from(count))).select(x, zeros::<A, S>(simd))
+}
+
+/// Zeroes every lane whose bit in `lanes` is clear, whatever it holds.
+#[inline(always)]
+pub(crate) fn keep_lanes<A: Sum, S: Simd>(simd: S, lanes: u8, x: A::Vector<S>) -> A::Vector<S> {
+    let mask = <A::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, lanes.into());
+    mask.select(x, zeros::<A, S>(simd))
 }
 
 #[inline(always)]

@@ -4,13 +4,12 @@
 //! copied through scratch, one column at a time.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
-use sparse_format::{Csr, Element, Product, Shape};
-use tile_layout::DenseRef;
+use sparse_format::{Element, Product, Shape};
 
+use crate::blocks::widen;
 use crate::kernel::Prepared;
 use crate::output::{Output, own_y};
 use crate::partition::Partition;
@@ -18,29 +17,28 @@ use crate::simd::{LANES, Level, Stored, Sum, gather, on_simd};
 use crate::{Cpu, Kernel, Scratch, pool};
 
 /// A kernel for one column of X.
-pub(crate) trait Spmv: Send + Sync {
-    type Value: Stored;
-
-    fn new(csr: Arc<Csr<Self::Value>>, partition: &Partition) -> Self;
-
+pub(crate) trait Spmv<T: Stored>: Send + Sync {
     fn bytes(&self) -> usize;
 
     /// Writes the rows and pieces of one task.
     ///
     /// # Safety
-    /// `partition` is the one given to `new`, `x` has an element for each column, `out` has one for
+    /// `partition` is the one it was made for, `x` has an element for each column, `out` has one for
     /// each row and piece, and no other thread is running this task on `out`.
-    unsafe fn run<S: Simd>(
+    unsafe fn run(
         &self,
-        simd: S,
+        level: Level,
         partition: &Partition,
         task: usize,
-        x: &[Accumulator<Self>],
-        out: VectorOutput<'_, Accumulator<Self>>,
+        x: &[T::Accumulator],
+        out: VectorOutput<'_, T::Accumulator>,
     );
-}
 
-type Accumulator<K> = <<K as Spmv>::Value as Element>::Accumulator;
+    /// As for [`Prepared::set_values`].
+    fn set_values(&mut self, _values: &[T]) -> bool {
+        false
+    }
+}
 
 /// Where sums go. Tasks share it, and each writes only its own rows and pieces.
 #[derive(Clone, Copy)]
@@ -63,6 +61,18 @@ impl<A: Sum> VectorOutput<'_, A> {
         // SAFETY: the caller vouches for the row.
         let y = unsafe { &mut *self.y.add(row) };
         *y = if self.beta.is_zero() { self.alpha * sum } else { self.alpha * sum + self.beta * *y };
+    }
+
+    /// For the rows at the end of a task that do not fill a vector or a block.
+    #[inline(never)]
+    pub unsafe fn set_few_rows(self, first: usize, sums: &[A]) {
+        // SAFETY: the caller vouches for a row for each sum.
+        (first..).zip(sums).for_each(|(row, &sum)| unsafe { self.set_row(row, sum) });
+    }
+
+    /// An output whose rows are this one's pieces.
+    pub fn pieces_as_rows(self) -> Self {
+        Self { y: self.piece_sums, alpha: A::one(), beta: A::zero(), ..self }
     }
 
     #[inline(always)]
@@ -105,25 +115,30 @@ impl<A: Sum> VectorOutput<'_, A> {
 }
 
 /// Runs an [`Spmv`] kernel on each column of the operands.
-pub(crate) struct ByColumn<K> {
-    kernel: K,
+pub(crate) struct ByColumn<T> {
+    kernel: Box<dyn Spmv<T>>,
     shape: Shape,
     partition: Partition,
     level: Level,
 }
 
-impl<K: Spmv> ByColumn<K> {
-    pub fn new(cpu: &Cpu, csr: Arc<Csr<K::Value>>) -> Self {
-        let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
-        Self { shape: csr.shape(), kernel: K::new(csr, &partition), partition, level: cpu.level }
+impl<T: Stored> ByColumn<T> {
+    /// `kernel` was made for `partition`, from a matrix of this shape.
+    pub fn boxed(
+        cpu: &Cpu,
+        shape: Shape,
+        partition: Partition,
+        kernel: Box<dyn Spmv<T>>,
+    ) -> Box<dyn Prepared<T>> {
+        Box::new(Self { kernel, shape, partition, level: cpu.level })
     }
 
     fn multiply_vector(
         &self,
-        [alpha, beta]: [Accumulator<K>; 2],
-        x: &[Accumulator<K>],
-        y: &mut [Accumulator<K>],
-        piece_sums: &mut [Accumulator<K>],
+        [alpha, beta]: [T::Accumulator; 2],
+        x: &[T::Accumulator],
+        y: &mut [T::Accumulator],
+        piece_sums: &mut [T::Accumulator],
     ) {
         let Partition { threads, tasks, pieces } = &self.partition;
         let lengths = [self.shape.cols(), self.shape.rows(), pieces.len()];
@@ -132,9 +147,7 @@ impl<K: Spmv> ByColumn<K> {
         let out = VectorOutput { y, piece_sums: sums, alpha, beta, borrow: PhantomData };
         pool::run(*threads, tasks.len(), &|task| {
             // SAFETY: the lengths were asserted above, and the pool runs each task once.
-            on_simd!(self.level, simd => unsafe {
-                self.kernel.run(simd, &self.partition, task, x, out)
-            });
+            unsafe { self.kernel.run(self.level, &self.partition, task, x, out) };
         });
         // Pieces are added in a fixed order, so the result does not depend on the scheduling.
         let mut sums = piece_sums.iter().copied();
@@ -146,33 +159,37 @@ impl<K: Spmv> ByColumn<K> {
     }
 }
 
-impl<K: Spmv> Prepared<K::Value> for ByColumn<K> {
+impl<T: Stored> Prepared<T> for ByColumn<T> {
     fn bytes(&self, _: Kernel) -> usize {
         self.kernel.bytes()
     }
 
     fn scratch_bytes(&self, _width: usize) -> usize {
-        let padded_rows = self.shape.rows().next_multiple_of(LANES);
-        (self.partition.pieces.len() + self.shape.cols() + padded_rows)
-            * size_of::<Accumulator<K>>()
+        let padded = [self.shape.cols(), self.shape.rows()].map(|len| len.next_multiple_of(LANES));
+        (padded[0] + padded[1] + self.partition.pieces.len()) * size_of::<T::Accumulator>()
     }
 
-    unsafe fn multiply(
-        &self,
-        _: Kernel,
-        mut product: Product<'_, K::Value>,
-        scratch: &mut Scratch,
-    ) {
-        let rows = self.shape.rows();
-        let (piece_sums, rest) = scratch.as_mut_slice().split_at_mut(self.partition.pieces.len());
-        let (staged_x, sums) = rest.split_at_mut(self.shape.cols());
+    fn set_values(&mut self, values: &[T]) -> bool {
+        self.kernel.set_values(values)
+    }
+
+    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
+        let (rows, cols) = (self.shape.rows(), self.shape.cols());
+        let (staged_x, rest) = scratch.as_mut_slice().split_at_mut(cols.next_multiple_of(LANES));
+        let (sums, rest) = rest.split_at_mut(rows.next_multiple_of(LANES));
+        let piece_sums = &mut rest[..self.partition.pieces.len()];
         let scales = [product.alpha(), product.beta()];
-        let is_own_accumulator = K::Value::DTYPE == Accumulator::<K>::DTYPE;
+        let is_own_accumulator = T::DTYPE == T::Accumulator::DTYPE;
         let only_scales = !product.has_epilogue();
         for col in 0..product.width() {
             let x = match product.x().column_slice(col) {
                 Some(x) if is_own_accumulator => bytemuck::cast_slice(x),
-                _ => stage(product.x(), col, staged_x),
+                _ => {
+                    let (from, to) = ((col..col + 1, 0..staged_x.len()), staged_x.as_mut_ptr());
+                    // SAFETY: this writes one row, as long as `staged_x`.
+                    unsafe { widen(self.level, product.x().transposed(), from, (to, 0)) };
+                    &staged_x[..cols]
+                }
             };
             if is_own_accumulator
                 && only_scales
@@ -192,15 +209,4 @@ impl<K: Spmv> Prepared<K::Value> for ByColumn<K> {
             });
         }
     }
-}
-
-fn stage<'a, T: Element>(
-    view: DenseRef<'_, T>,
-    col: usize,
-    staged: &'a mut [T::Accumulator],
-) -> &'a [T::Accumulator] {
-    for (row, wide) in staged.iter_mut().enumerate() {
-        *wide = view.get(row, col).expect("the operand's shape was checked").widen();
-    }
-    staged
 }

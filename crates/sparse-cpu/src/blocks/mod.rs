@@ -12,6 +12,7 @@ mod product;
 mod run;
 mod sample;
 mod sheet;
+pub(crate) mod spmv;
 mod values;
 mod wide;
 mod work;
@@ -19,6 +20,7 @@ mod work;
 pub use sample::CpuSampler;
 use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords};
 
+pub(crate) use self::operand::widen;
 use self::values::Values;
 use self::work::WorkList;
 use crate::kernel::{Method, Prepared};
@@ -32,6 +34,10 @@ pub(crate) const KERNELS: &[Kernel] = &[
     sized("bsr-32", 32),
     sized("bsr-64", 64),
     Kernel { any_block: true, ..Kernel::new("bsr-general", Format::Bsr(3), Method::Blocks) },
+    Kernel::new("bsr-spmv-2", Format::Bsr(2), Method::BlockSpmv),
+    Kernel::new("bsr-spmv-3", Format::Bsr(3), Method::BlockSpmv),
+    Kernel::new("bsr-spmv-4", Format::Bsr(4), Method::BlockSpmv),
+    Kernel::new("bsr-spmv-6", Format::Bsr(6), Method::BlockSpmv),
 ];
 
 const fn sized(name: &'static str, size: usize) -> Kernel {
@@ -93,13 +99,13 @@ const CACHE_LINE: usize = 64;
 
 /// A buffer of which each task takes a part of its own.
 #[derive(Clone, Copy)]
-struct Shared<E>(*mut E);
+pub(crate) struct Shared<E>(pub *mut E);
 
 // SAFETY: it only hands out pointers, and those who write through them keep to their own parts.
 unsafe impl<E: Send> Sync for Shared<E> {}
 
 impl<E> Shared<E> {
-    fn at(self, offset: usize) -> *mut E {
+    pub fn at(self, offset: usize) -> *mut E {
         self.0.wrapping_add(offset)
     }
 }
@@ -107,12 +113,12 @@ impl<E> Shared<E> {
 /// Below this many multiply-adds or copies, a thread's share takes less time than handing it over.
 const MIN_THREAD_WORK: usize = 32 << 10;
 
-fn threads_for(cpu: &Cpu, work: usize) -> usize {
+pub(crate) fn threads_for(cpu: &Cpu, work: usize) -> usize {
     (work / MIN_THREAD_WORK).clamp(1, cpu.threads())
 }
 
 /// The `index`th of `parts` nearly equal ranges that cover `0..len`.
-fn share(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+pub(crate) fn share(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     let edge = |index: usize| index * (len / parts) + index.min(len % parts);
     edge(index)..edge(index + 1)
 }

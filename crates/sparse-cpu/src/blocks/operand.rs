@@ -16,7 +16,7 @@ const ROWS_AHEAD: usize = 16;
 /// # Safety
 /// Those places are writable, and no other thread is using them.
 #[inline(never)]
-pub(super) unsafe fn widen<T: Stored>(
+pub(crate) unsafe fn widen<T: Stored>(
     level: Level,
     x: DenseRef<'_, T>,
     (rows, cols): (Range<usize>, Range<usize>),

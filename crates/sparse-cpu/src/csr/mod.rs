@@ -2,7 +2,7 @@
 
 mod spmv;
 
-pub(crate) use spmv::CsrSpmv;
+pub(crate) use spmv::{dot, prepare};
 
 pub(crate) fn bytes<T: sparse_format::Element>(csr: &sparse_format::Csr<T>) -> usize {
     let pattern = csr.pattern();

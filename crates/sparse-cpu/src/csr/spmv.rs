@@ -10,29 +10,29 @@ use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::Csr;
 
+use crate::Cpu;
+use crate::kernel::Prepared;
 use crate::partition::Partition;
-use crate::simd::{LANES, Stored, gather, zeros};
-use crate::spmv::{Spmv, VectorOutput};
+use crate::simd::{LANES, Level, Stored, gather, on_simd, zeros};
+use crate::spmv::{ByColumn, Spmv, VectorOutput};
 
-pub(crate) struct CsrSpmv<T> {
+struct CsrSpmv<T> {
     csr: Arc<Csr<T>>,
 }
 
-impl<T: Stored> Spmv for CsrSpmv<T> {
-    type Value = T;
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: Arc<Csr<T>>) -> Box<dyn Prepared<T>> {
+    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
+    ByColumn::boxed(cpu, csr.shape(), partition, Box::new(CsrSpmv { csr }))
+}
 
-    fn new(csr: Arc<Csr<T>>, _: &Partition) -> Self {
-        Self { csr }
-    }
-
+impl<T: Stored> Spmv<T> for CsrSpmv<T> {
     fn bytes(&self) -> usize {
         super::bytes(&self.csr)
     }
 
-    #[inline(always)]
-    unsafe fn run<S: Simd>(
+    unsafe fn run(
         &self,
-        simd: S,
+        level: Level,
         partition: &Partition,
         task: usize,
         x: &[T::Accumulator],
@@ -44,7 +44,7 @@ impl<T: Stored> Spmv for CsrSpmv<T> {
         let spans = pattern.offsets()[task.rows.start..=task.rows.end].windows(2);
         // SAFETY: `Csr::new` checked the offsets and columns, the partition keeps within them, and
         // our caller vouches for the lengths of `x` and `out`.
-        unsafe {
+        on_simd!(level, simd => unsafe {
             for (row, span) in task.rows.clone().zip(spans) {
                 let entries = span[0] as usize..span[1] as usize;
                 out.set_row(row, dot(simd, columns, values, entries, x));
@@ -53,14 +53,14 @@ impl<T: Stored> Spmv for CsrSpmv<T> {
                 let entries = partition.pieces[piece].entries.clone();
                 out.set_piece(piece, dot(simd, columns, values, entries, x));
             }
-        }
+        });
     }
 }
 
 /// # Safety
 /// `entries` lies within `columns` and `values`, and each of those columns indexes `x`.
 #[inline(always)]
-unsafe fn dot<T: Stored, S: Simd>(
+pub(crate) unsafe fn dot<T: Stored, S: Simd>(
     simd: S,
     columns: &[u32],
     values: &[T],

@@ -11,16 +11,14 @@ mod pack;
 mod run;
 mod values;
 
-use std::sync::Arc;
-
-use fearless_simd::Simd;
 use sparse_format::Csr;
 
 use self::values::Values;
+use crate::kernel::Prepared;
 use crate::partition::Partition;
-use crate::pool;
-use crate::simd::{LANES, Stored};
-use crate::spmv::{Spmv, VectorOutput};
+use crate::simd::{LANES, Level, Stored, on_simd};
+use crate::spmv::{ByColumn, Spmv, VectorOutput};
+use crate::{Cpu, pool};
 
 /// More values than this are unlikely to stay in a last-level cache between products.
 const CACHED_BYTES: usize = 8 << 20;
@@ -75,34 +73,35 @@ impl<T: Stored> Packed<T> {
     }
 }
 
-pub(crate) struct SellSpmv<T: Stored> {
+struct SellSpmv<T: Stored> {
     tasks: Vec<Packed<T>>,
     is_in_memory: bool,
 }
 
-impl<T: Stored> Spmv for SellSpmv<T> {
-    type Value = T;
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Box<dyn Prepared<T>> {
+    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
+    let pack = |task| pack::pack(csr, &partition, task);
+    let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
+    let kernel = SellSpmv { tasks, is_in_memory: size_of_val(csr.values()) > CACHED_BYTES };
+    ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel))
+}
 
-    fn new(csr: Arc<Csr<T>>, partition: &Partition) -> Self {
-        let pack = |task| pack::pack(&csr, partition, task);
-        let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
-        Self { tasks, is_in_memory: size_of_val(csr.values()) > CACHED_BYTES }
-    }
-
+impl<T: Stored> Spmv<T> for SellSpmv<T> {
     fn bytes(&self) -> usize {
         self.tasks.iter().map(Packed::bytes).sum()
     }
 
-    #[inline(always)]
-    unsafe fn run<S: Simd>(
+    unsafe fn run(
         &self,
-        simd: S,
+        level: Level,
         _: &Partition,
         task: usize,
         x: &[T::Accumulator],
         out: VectorOutput<'_, T::Accumulator>,
     ) {
         // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
-        unsafe { run::run(simd, &self.tasks[task], self.is_in_memory, x, out) }
+        on_simd!(level, simd => unsafe {
+            run::run(simd, &self.tasks[task], self.is_in_memory, x, out)
+        });
     }
 }

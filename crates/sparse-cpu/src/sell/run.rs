@@ -2,9 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::values::{Slot, Values};
+use super::values::Values;
 use super::{Gathers, Packed, Slice, Target};
-use crate::simd::{Index, LANES, Stored, Vector, gather, keep_first, prefetch, zeros};
+use crate::simd::{Index, LANES, Slot, Stored, Vector, gather, keep_first, prefetch, zeros};
 use crate::spmv::VectorOutput;
 
 /// Far enough ahead in the columns to cover the latency of memory.

@@ -1,18 +1,13 @@
 //! The values of a task's slots, in the most compact form that holds them exactly.
 
-use crate::pages::prefer_huge_pages;
-use crate::simd::{LANES, Stored};
+use crate::pages::with_huge_pages;
+use crate::simd::{LANES, Slot, Stored};
 
 /// A table must save most of the bytes to repay its extra load (`cargo xtask bench spmv/files`).
 const MIN_REPEATS: usize = 6;
 /// A larger table would miss the cache about as often as the values it replaces.
 const MAX_TABLE: usize = 1 << 14;
 const BUCKET_BITS: u32 = 12;
-
-/// A slot's values.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Slot<T: Stored>(pub [T; LANES], [T::Alignment; 0]);
 
 pub(super) enum Values<T: Stored> {
     /// Every entry has this finite value, as in an unweighted graph.
@@ -88,8 +83,7 @@ impl<T: Stored> ValuesBuilder<T> {
 #[cold]
 fn expand<T: Stored>(table: &[Slot<T>], picks: &[u16], expected_slots: usize) -> Vec<Slot<T>> {
     // Room for padding that stays unused is never touched, and so costs no memory.
-    let mut slots = Vec::with_capacity(expected_slots + expected_slots / 4 + LANES);
-    prefer_huge_pages(slots.spare_capacity_mut());
+    let mut slots = with_huge_pages(expected_slots + expected_slots / 4 + LANES);
     slots.extend(picks.iter().map(|&pick| table[usize::from(pick)]));
     slots
 }

@@ -1,6 +1,7 @@
 //! Between BSR and CSR, dense storage and the transpose. Values are only ever moved.
 
-use super::{block_grid, row_pieces, span, stored_count};
+use super::gather::{fill_blocks, touched_blocks};
+use super::{row_pieces, stored_count};
 use crate::memory::{check_padding, zeroed};
 use crate::{Bsr, Csr, CsrPattern, Element, Format, FormatError};
 
@@ -11,57 +12,18 @@ impl<T: Element> Bsr<T> {
     /// If `block_size` is zero, or the zeros would make the matrix both ten times larger and over
     /// 256 MiB.
     pub fn from_csr(csr: &Csr<T>, block_size: usize) -> Result<Self, FormatError> {
-        let shape = csr.shape();
-        let grid = block_grid(shape, block_size)?;
-        let divisor = block_size as u32;
-        let columns_of = |block_row| {
-            let (rows, all) = (span(block_row, block_size, shape.rows()), csr.pattern());
-            &all.columns[all.offsets[rows.start] as usize..all.offsets[rows.end] as usize]
-        };
-
-        // For each block column, one more than the number of the last block met in it. So that
-        // block lies in the current block row if this is above the row's offset.
-        let mut latest = zeroed::<u32>(grid.cols())?;
-        let mut offsets = zeroed::<u32>(grid.rows() + 1)?;
-        let mut count = 0;
-        for block_row in 0..grid.rows() {
-            for &col in columns_of(block_row) {
-                let latest = &mut latest[(col / divisor) as usize];
-                if *latest <= offsets[block_row] {
-                    count += 1;
-                    *latest = count;
-                }
-            }
-            offsets[block_row + 1] = count;
-        }
-        let stored = stored_count(count as usize, block_size);
+        let (shape, pattern) = (csr.shape(), touched_blocks(csr.pattern(), block_size)?);
+        let stored = stored_count(pattern.nnz(), block_size);
         check_padding(Format::Bsr(block_size), csr.nnz(), stored, size_of::<T>())?;
-
-        latest = zeroed(grid.cols())?;
-        let mut columns = zeroed::<u32>(count as usize)?;
         let mut values = zeroed(stored)?;
-        for (block_row, &start) in offsets[..grid.rows()].iter().enumerate() {
-            let mut end = start;
-            for block_col in columns_of(block_row).iter().map(|col| col / divisor) {
-                if latest[block_col as usize] <= start {
-                    columns[end as usize] = block_col;
-                    end += 1;
-                    latest[block_col as usize] = end;
-                }
-            }
-            let found = &mut columns[start as usize..end as usize];
-            found.sort_unstable();
-            found.iter().zip(start..).for_each(|(&col, block)| latest[col as usize] = block + 1);
-            for (within, row) in span(block_row, block_size, shape.rows()).enumerate() {
-                let (row_columns, row_values) = csr.row(row);
-                for (&col, &value) in row_columns.iter().zip(row_values) {
-                    let block = latest[(col / divisor) as usize] as usize - 1;
-                    let line = block * block_size + within;
-                    values[line * block_size + (col % divisor) as usize] = value;
-                }
-            }
-        }
-        let pattern = CsrPattern { shape: grid, offsets, columns };
+        // A constant size turns each copy of a small block's row into a move or two.
+        match block_size {
+            2 => fill_blocks(csr, &pattern, 2, &mut values),
+            3 => fill_blocks(csr, &pattern, 3, &mut values),
+            4 => fill_blocks(csr, &pattern, 4, &mut values),
+            6 => fill_blocks(csr, &pattern, 6, &mut values),
+            size => fill_blocks(csr, &pattern, size, &mut values),
+        }?;
         Ok(Self { shape, block_size, pattern, values })
     }
 

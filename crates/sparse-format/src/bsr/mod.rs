@@ -1,6 +1,7 @@
 //! Block sparse rows, and the stream and work list that kernels walk them by.
 
 mod convert;
+mod gather;
 mod norms;
 mod prune;
 mod stream;

@@ -1,0 +1,123 @@
+//! `ell-8` and `hyb-8`: rows in their own order, eight to a group, and all with as many slots.
+//!
+//! Suits    ELL: rows of about one length. HYB: the same, with some that are longer. Both convert
+//!          faster than sliced ELL, since nothing is sorted.
+//! Layout   `[M8 | K M]`, for rows M and slots K. HYB has the median row's number of slots, and lists
+//!          the other entries by their coordinates. ELL is HYB with nothing in that list.
+//! Numerics a row sums its overflow, and then its slots in order. Padded lanes are masked, and slots
+//!          that hold only padding are skipped.
+
+mod pack;
+mod run;
+
+use std::ops::Range;
+
+use sparse_format::{Csr, Format};
+
+use crate::columns::Columns;
+use crate::kernel::Preparation;
+use crate::partition::Partition;
+use crate::simd::{LANES, Level, Slot, Stored, on_simd};
+use crate::spmv::{ByColumn, Spmv, VectorOutput};
+use crate::{Cpu, pool};
+
+/// The overflow of this many rows is summed at a time, in the first-level cache.
+const WINDOW: usize = 512;
+
+/// Eight rows, or a task's last few.
+#[derive(Clone, Copy)]
+struct Group {
+    /// The slots that hold any entry.
+    used: u32,
+    /// Whether they have padding, and so each take a mask from `Packed::live_lanes`.
+    is_ragged: bool,
+}
+
+/// An entry of the overflow. Its row counts from the start of its window.
+#[derive(Clone, Copy)]
+struct Coordinate<T> {
+    row: u32,
+    col: u32,
+    value: T,
+}
+
+/// Whole vectors of one row's overflow, which share their row index.
+struct Stretch {
+    row: u32,
+    len: u32,
+}
+
+/// Where a window's overflow ends in each of its lists.
+#[derive(Clone, Copy, Default)]
+struct WindowEnd {
+    coordinates: usize,
+    stretches: usize,
+}
+
+/// One task's share of the matrix. Every column in it, padding included, is one of the matrix's.
+struct Packed<T: Stored> {
+    width: usize,
+    groups: Vec<Group>,
+    columns: Columns,
+    values: Vec<Slot<T>>,
+    live_lanes: Vec<u8>,
+    windows: Vec<WindowEnd>,
+    coordinates: Vec<Coordinate<T>>,
+    stretches: Vec<Stretch>,
+    /// The entries of the stretches, and then those of the task's pieces.
+    long_columns: Vec<u32>,
+    long_values: Vec<T>,
+}
+
+impl<T: Stored> Packed<T> {
+    fn bytes(&self) -> usize {
+        let used: usize = self.groups.iter().map(|group| group.used as usize).sum();
+        used * (self.columns.slot_bytes() + size_of::<Slot<T>>())
+            + size_of_val(&*self.groups)
+            + size_of_val(&*self.live_lanes)
+            + size_of_val(&*self.coordinates)
+            + size_of_val(&*self.stretches)
+            + size_of_val(&*self.long_columns)
+            + size_of_val(&*self.long_values)
+    }
+}
+
+struct EllSpmv<T: Stored> {
+    tasks: Vec<Packed<T>>,
+}
+
+/// Lays `csr` out in `format`, which is ELL or HYB.
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation<T> {
+    let pattern = csr.pattern();
+    let (width, partition) = if format == Format::Ell {
+        let longest = pattern.row_lengths().max().unwrap_or(0);
+        (longest, Partition::whole_rows(pattern, 1, LANES, cpu.threads()))
+    } else {
+        (pattern.median_row_length(), Partition::splitting_rows(pattern, cpu.threads()))
+    };
+    let lanes = |rows: &Range<usize>| rows.len().next_multiple_of(LANES);
+    let lanes: usize = partition.tasks.iter().map(|task| lanes(&task.rows)).sum();
+    let slot_bytes = size_of::<u32>() + size_of::<T>();
+    format.check_padding(csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
+    let pack = |task| pack::pack(csr, width, &partition, task);
+    let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
+    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(EllSpmv { tasks })))
+}
+
+impl<T: Stored> Spmv<T> for EllSpmv<T> {
+    fn bytes(&self) -> usize {
+        self.tasks.iter().map(Packed::bytes).sum()
+    }
+
+    unsafe fn run(
+        &self,
+        level: Level,
+        partition: &Partition,
+        task: usize,
+        x: &[T::Accumulator],
+        out: VectorOutput<'_, T::Accumulator>,
+    ) {
+        // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
+        on_simd!(level, simd => unsafe { run::run(simd, &self.tasks[task], partition, task, x, out) });
+    }
+}
