@@ -46,6 +46,7 @@ impl fmt::Display for Device {
 pub struct Environment {
     pub toolkit: Toolkit,
     run_variables: Vec<(&'static str, OsString)>,
+    common_kernels: Option<OsString>,
 }
 
 impl Environment {
@@ -68,7 +69,7 @@ impl Environment {
         // Cargo puts link folders on the library path, so the soname lives in another.
         link_to_emulator("../../release", &emulator_dir().join("link/lib64"), "libcuda.so")?;
         link_to_emulator("../release", &emulator_dir().join("driver"), "libcuda.so.1")?;
-        Ok(Self { toolkit, run_variables: Vec::new() })
+        Ok(Self { toolkit, run_variables: Vec::new(), common_kernels: None })
     }
 
     /// Sends programs to `device`. For the emulator, this compiles the kernels for the host.
@@ -79,21 +80,26 @@ impl Environment {
     /// [`Self::run_on`], for programs that also load kernels from outside the library.
     pub fn run_with(&mut self, device: Device, others: &[Fatbin]) -> Result<&Self> {
         self.run_variables.clear();
+        self.common_kernels = None;
         let Device::Emulated(architecture) = device else { return Ok(self) };
         let Toolkit { nvcc, cache } = &self.toolkit;
         let compiler = HostCompiler::new(nvcc, cache, architecture)?;
         let fatbins = self.toolkit.recipe().build(&shell::target_dir().join("kernels"))?;
+        let has_code = |fatbin: &Fatbin, card: Architecture| fatbin.has_code_for(&card.to_string());
+        let fatbins: Vec<_> =
+            fatbins.iter().chain(others).filter(|fatbin| has_code(fatbin, architecture)).collect();
         let kernels = thread::scope(|scope| {
-            let builds: Vec<_> = fatbins
-                .iter()
-                .chain(others)
-                .map(|fatbin| scope.spawn(|| compiler.compile(fatbin)))
-                .collect();
+            let builds: Vec<_> =
+                fatbins.iter().map(|fatbin| scope.spawn(|| compiler.compile(fatbin))).collect();
             builds
                 .into_iter()
                 .map(|build| build.join().expect("g++ fails by its status"))
                 .collect::<Result<Vec<_>>>()
         })?;
+
+        let is_common = |fatbin| Architecture::ALL.into_iter().all(|card| has_code(fatbin, card));
+        let common = fatbins.iter().zip(&kernels).filter(|(fatbin, _)| is_common(fatbin));
+        self.common_kernels = Some(env::join_paths(common.map(|(_, kernels)| kernels))?);
 
         let mut libraries = vec![emulator_dir().join("driver")];
         libraries.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
@@ -105,10 +111,10 @@ impl Environment {
         Ok(self)
     }
 
-    /// The host builds that the emulator runs. Their names follow their preprocessed source.
+    /// The emulator's host builds of the families that every architecture has. Their names follow
+    /// their preprocessed source.
     pub fn emulated_kernels(&self) -> Option<OsString> {
-        let variable = self.run_variables.iter().find(|(name, _)| *name == KERNELS_VARIABLE);
-        variable.map(|(_, paths)| paths.clone())
+        self.common_kernels.clone()
     }
 
     /// Where CUDA builds go, so that they never replace the CPU binaries.

@@ -6,6 +6,7 @@ pub mod graphs;
 pub mod memory;
 pub mod modules;
 pub mod streams;
+pub mod tensor_maps;
 
 use std::mem::MaybeUninit;
 

@@ -4,6 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 pub(crate) const WARP_SIZE: u32 = 32;
+pub(crate) const WARPGROUP_SIZE: u32 = 128;
+/// Without opting in to a size that is not portable.
+pub(crate) const MAX_BLOCKS_PER_CLUSTER: u64 = 8;
 pub(crate) const MAX_THREADS_PER_BLOCK: u32 = 1024;
 pub(crate) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];

@@ -16,6 +16,7 @@ const VARIABLE_LENGTH_RECORD: u8 = 4;
 const EIATTR_MAX_THREADS: u8 = 0x05;
 const EIATTR_KPARAM_INFO: u8 = 0x17;
 const EIATTR_REGCOUNT: u8 = 0x2f;
+const EIATTR_CTA_PER_CLUSTER: u8 = 0x3d;
 
 #[derive(Clone, Debug)]
 pub struct KernelInfo {
@@ -23,6 +24,8 @@ pub struct KernelInfo {
     pub parameters: Vec<Parameter>,
     pub max_threads: u32,
     pub registers: u32,
+    /// The blocks of a cluster, along each axis.
+    pub cluster: [u32; 3],
     pub static_shared_bytes: u32,
 }
 
@@ -79,6 +82,7 @@ fn read_cubin(cubin: &[u8], architecture: Architecture) -> Option<Vec<KernelInfo
             parameters: Vec::new(),
             max_threads: MAX_THREADS_PER_BLOCK,
             registers: 0,
+            cluster: [1; 3],
             static_shared_bytes: (shared as u32).saturating_sub(reserved),
         };
         for (attribute, value) in
@@ -89,6 +93,9 @@ fn read_cubin(cubin: &[u8], architecture: Architecture) -> Option<Vec<KernelInfo
                 EIATTR_MAX_THREADS => kernel.max_threads = (word(0)? * word(1)? * word(2)?) as u32,
                 EIATTR_REGCOUNT if word(0)? == symbol.index().0 => {
                     kernel.registers = word(1)? as u32
+                }
+                EIATTR_CTA_PER_CLUSTER => {
+                    kernel.cluster = [word(0)?, word(1)?, word(2)?].map(|size| size as u32)
                 }
                 EIATTR_KPARAM_INFO => {
                     kernel

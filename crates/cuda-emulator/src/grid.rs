@@ -1,4 +1,4 @@
-//! Runs a launch: one block at a time, and each of its threads as a coroutine.
+//! Runs a launch: one block or cluster at a time, and each of its threads as a coroutine.
 //!
 //! A thread runs until it must wait for others. Those it wakes run next, so one warp gets as far
 //! ahead of the rest as the kernel's barriers allow.
@@ -6,7 +6,10 @@
 mod address_space;
 mod block;
 mod callbacks;
+mod clock;
+mod cluster;
 mod deferred;
+pub mod hopper;
 mod interface;
 mod races;
 
@@ -16,9 +19,9 @@ use std::sync::Mutex;
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult};
 
-use self::block::Block;
 pub use self::callbacks::CALLBACKS;
-use self::callbacks::{Activation, with_block};
+use self::callbacks::{Activation, with_block, with_cluster};
+use self::cluster::{Cluster, Located};
 pub use self::interface::{Callbacks, Dim3};
 use crate::failure::{Failure, Result, Status};
 use crate::host_library::Entry;
@@ -36,6 +39,9 @@ pub struct Launch {
     pub name: String,
     pub entry: Entry,
     pub shape: Shape,
+    pub cluster: Dim3,
+    /// For each thread, at the start.
+    pub registers: u32,
     pub order: Order,
     pub arguments: Buffer,
     pub argument_offsets: Vec<usize>,
@@ -44,32 +50,39 @@ pub struct Launch {
 impl Launch {
     pub fn run(&self, memory: &Memory) -> Result {
         let mut stacks = SPARE_STACKS.lock().expect("a panic in a driver call aborts the process");
-        let mut block = Block::new(self, memory).ok_or(Status::OutOfMemory.quietly())?;
+        let mut cluster = Cluster::new(self, memory).ok_or(Status::OutOfMemory.quietly())?;
         // SAFETY: holding `stacks` keeps other launches out, and the guard is dropped, not leaked.
-        let _activation = unsafe { Activation::new(&mut block) };
+        let _activation = unsafe { Activation::new(&mut cluster) };
 
         let start = self.arguments.range.start;
         let addresses = self.argument_offsets.iter().map(|offset| pointer(start + offset));
         let mut threads = Threads {
             entry: self.entry,
             arguments: addresses.map(|address| address.cast_const().cast()).collect(),
-            suspended: (0..self.shape.block.volume()).map(|_| None).collect(),
+            suspended: (0..self.cluster.volume() * self.shape.block.volume())
+                .map(|_| None)
+                .collect(),
             stacks: &mut stacks,
         };
-        for index in self.order.blocks(self.shape.grid.volume()) {
-            with_block(|block| block.start(index));
-            while let Some(thread) = with_block(|block| block.next_thread()) {
-                threads.resume(thread);
+        let threads_per_block = self.shape.block.volume() as usize;
+        for index in self.order.blocks(self.clusters().volume()) {
+            with_cluster(|cluster| cluster.start(index));
+            while let Some((rank, thread)) = with_cluster(|cluster| cluster.next_thread()) {
+                threads.resume(rank * threads_per_block + thread as usize);
             }
-            with_block(|block| block.finish())
-                .map_err(|(thread, fault)| self.locate(index, thread, fault))?;
+            with_cluster(|cluster| cluster.finish()).map_err(|fault| self.explain(fault))?;
         }
         Ok(())
     }
 
-    fn locate(&self, block: u64, thread: u32, fault: Failure) -> Failure {
+    /// The grid, counted in clusters.
+    fn clusters(&self) -> Dim3 {
+        Dim3([0, 1, 2].map(|axis| self.shape.grid.0[axis] / self.cluster.0[axis]))
+    }
+
+    fn explain(&self, (block, thread, fault): Located) -> Failure {
         let Self { name, shape, order, .. } = self;
-        let (block, thread) = (shape.grid.unravel(block), shape.block.unravel(thread.into()));
+        let thread = shape.block.unravel(thread.into());
         let cause = fault.message.unwrap_or_default();
         fault.status.because(format!(
             "kernel {name}, block {block}, thread {thread}: {cause} (order: {order})"
@@ -77,7 +90,7 @@ impl Launch {
     }
 }
 
-/// The coroutines of the running block.
+/// The coroutines of the running cluster.
 struct Threads<'a> {
     entry: Entry,
     arguments: Vec<*const c_void>,
@@ -86,8 +99,8 @@ struct Threads<'a> {
 }
 
 impl Threads<'_> {
-    fn resume(&mut self, thread: u32) {
-        let slot = &mut self.suspended[thread as usize];
+    fn resume(&mut self, thread: usize) {
+        let slot = &mut self.suspended[thread];
         let coroutine = slot.get_or_insert_with(|| {
             let stack = (self.stacks.pop())
                 .unwrap_or_else(|| DefaultStack::new(STACK_BYTES).expect("a stack can be mapped"));
@@ -102,6 +115,7 @@ impl Threads<'_> {
         });
         if coroutine.resume(()) == CoroutineResult::Return(()) {
             self.stacks.extend(slot.take().map(Coroutine::into_stack));
+            with_cluster(|cluster| cluster.exit_thread());
         }
     }
 }

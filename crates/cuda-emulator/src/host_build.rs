@@ -67,6 +67,7 @@ impl HostCompiler {
         preprocess.args(["-E", "-x", "c++", "-"]).stdin(fs::File::open(file("entries.cpp"))?);
         preprocess.arg(format!("-DSPARSE_EMULATOR={}", self.architecture.version() * 10));
         preprocess.args(&self.include_flags).arg("-I").arg(kernels_cuda::source_dir());
+        preprocess.args(["-I", HOST_SOURCES]);
         preprocess.arg("-include").arg(Path::new(HOST_SOURCES).join("prelude.h"));
         let kernels = run(preprocess.arg("-include").arg(fatbin.source()))?;
         let runtime = Path::new(HOST_SOURCES).join("runtime.cpp");

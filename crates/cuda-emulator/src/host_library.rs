@@ -8,9 +8,11 @@ use std::{fs, slice};
 use anyhow::{Context, Result};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
-use crate::grid::{CALLBACKS, Callbacks};
+use crate::grid::{CALLBACKS, Callbacks, hopper};
 
 const CONNECT_SYMBOL: &str = "emulator_connect";
+/// Only in a family that includes `host/hopper.h`.
+const CONNECT_HOPPER_SYMBOL: &[u8] = b"emulator_connect_hopper";
 /// What `host/prelude.h` gives to `__shared__` variables, and to nothing else.
 const SHARED_ALIGNMENT: u64 = 65536;
 
@@ -51,6 +53,12 @@ impl HostLibrary {
             (handle, connect)
         };
         connect(&CALLBACKS);
+        // SAFETY: `host/hopper.h` gives the function this type.
+        if let Ok(connect) = unsafe {
+            handle.get::<extern "C" fn(&'static hopper::Callbacks)>(CONNECT_HOPPER_SYMBOL)
+        } {
+            connect(&hopper::CALLBACKS);
+        }
 
         let anchor = elf.symbol_by_name(CONNECT_SYMBOL).context("the library is stripped")?;
         let base = connect as usize - anchor.address() as usize;

@@ -2,7 +2,8 @@
 
 use crate::Architecture;
 use crate::architecture::{
-    DEFAULT_SHARED_BYTES, MAX_BLOCK, MAX_GRID, REGISTERS_PER_BLOCK, WARP_SIZE,
+    DEFAULT_SHARED_BYTES, MAX_BLOCK, MAX_BLOCKS_PER_CLUSTER, MAX_GRID, REGISTERS_PER_BLOCK,
+    WARP_SIZE,
 };
 use crate::failure::{Result, Status, require};
 use crate::fatbin::KernelInfo;
@@ -67,6 +68,14 @@ impl Function {
                 "kernel {name}: a {kind} of {extents} is outside (1, 1, 1) to {limits}"
             );
         }
+        let (grid, cluster) = (shape.grid, Dim3(self.info.cluster));
+        let is_whole =
+            grid.0.iter().zip(cluster.0).all(|(extent, size)| extent.is_multiple_of(size));
+        require!(
+            is_whole && cluster.volume() <= MAX_BLOCKS_PER_CLUSTER,
+            InvalidClusterSize,
+            "kernel {name}: a grid of {grid} cannot run in clusters of {cluster}"
+        );
         let (threads, limit) = (shape.block.volume(), self.max_threads());
         require!(
             threads <= limit.into(),

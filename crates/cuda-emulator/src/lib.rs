@@ -19,6 +19,7 @@ mod host_library;
 mod launch;
 mod memory;
 mod order;
+mod tensor_map;
 #[cfg(all(test, feature = "cuda"))]
 mod tests;
 

@@ -10,7 +10,7 @@ use crate::failure::{Result, Status, require};
 
 /// NaN as f16, bf16, f32 or f64. As an index it is far out of range, and unlike -1 it is nobody's
 /// mark for padding.
-const POISON: [u8; 2] = 0x7FF7_u16.to_le_bytes();
+pub const POISON: [u8; 2] = 0x7FF7_u16.to_le_bytes();
 /// Unowned bytes on each side, so that an overrun does not land in a neighbour.
 const GAP_BYTES: usize = 4096;
 const ALLOCATION_ALIGNMENT: usize = 256;

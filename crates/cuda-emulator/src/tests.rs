@@ -1,14 +1,16 @@
-//! Plants each fault in a kernel of `test-kernels/faulty.cu` or in a driver call, beside a sound
+//! Plants each fault in a kernel of `test-kernels` or in a driver call, beside a sound
 //! twin that passes. These always use the emulator, even on a machine with a card.
 
 mod addresses;
 mod asynchrony;
 mod barriers;
 mod fragments;
+mod hopper;
 mod launches;
 mod orders;
 mod resources;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
 use std::path::Path;
@@ -29,24 +31,26 @@ use crate::{Architecture, HostCompiler};
 
 const POISON: i32 = 0x7FF7_7FF7;
 
-/// The test kernels' fatbin. Making it also hands their host build to the driver.
-static FATBIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
+/// The fatbin of each test family. Making them also hands their host builds to the driver.
+static FATBINS: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let variable = |name| env::var(name).expect("run these tests through `cargo xtask cuda`");
     let (nvcc, cache) = (variable("NVCC"), variable("SPARSE_KERNEL_CACHE"));
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("test-kernels");
     let out = tempfile::tempdir().unwrap();
     let built =
         Recipe::from_env().architectures("sm_80,sm_90a").families(sources).build(out.path());
-    let fatbin = built.unwrap_or_else(|error| panic!("{error}")).remove(0);
+    let fatbins = built.unwrap_or_else(|error| panic!("{error}"));
 
     assert_eq!(cuInit(0), Status::Success);
     let compiler = HostCompiler::new(nvcc.as_ref(), cache.as_ref(), architecture()).unwrap();
-    let library = HostLibrary::load(&compiler.compile(&fatbin).unwrap()).unwrap();
-    driver::call("tests", |driver| {
-        driver.libraries.push(library);
-        Ok(())
-    });
-    fs::read(fatbin.path()).unwrap()
+    for fatbin in fatbins.iter().filter(|each| each.has_code_for(&architecture().to_string())) {
+        let library = HostLibrary::load(&compiler.compile(fatbin).unwrap()).unwrap();
+        driver::call("tests", |driver| {
+            driver.libraries.push(library);
+            Ok(())
+        });
+    }
+    fatbins.iter().map(|each| (each.family().into(), fs::read(each.path()).unwrap())).collect()
 });
 
 fn architecture() -> Architecture {
@@ -102,7 +106,11 @@ struct Rig {
 impl Rig {
     /// The buffer is left fresh.
     fn new(words: usize, blocks: u32, threads: u32) -> Self {
-        let image = FATBIN.as_ptr();
+        Self::of_family("faulty", words, blocks, threads)
+    }
+
+    fn of_family(family: &str, words: usize, blocks: u32, threads: u32) -> Self {
+        let image = FATBINS[family].as_ptr();
         Self {
             context: ask(|out| cuCtxCreate_v2(out, 0, 0)),
             // SAFETY: the image is a whole fatbin.
@@ -118,11 +126,15 @@ impl Rig {
 
     fn holding(words: &[i32], blocks: u32, threads: u32) -> Self {
         let rig = Self::new(words.len(), blocks, threads);
+        rig.write(words);
+        rig
+    }
+
+    fn write(&self, words: &[i32]) {
         // SAFETY: the copy is done on return, and reads only `words`.
         succeeds(unsafe {
-            cuMemcpyHtoD_v2(rig.data, words.as_ptr().expose_provenance(), size_of_val(words))
+            cuMemcpyHtoD_v2(self.data, words.as_ptr().expose_provenance(), size_of_val(words))
         });
-        rig
     }
 
     fn find(&self, out: Option<&mut MaybeUninit<Handle>>, kernel: &str) -> Status {

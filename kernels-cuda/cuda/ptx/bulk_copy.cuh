@@ -18,8 +18,8 @@ struct alignas(64) TensorMap {
 __device__ __forceinline__ void bulk_load(void* destination, const void* source, uint32_t bytes,
                                           Mbarrier* barrier) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.bulk_load(shared_address(destination), source, bytes, shared_address(barrier),
-                             1u << emulator::own_rank());
+  emulator::hopper::bulk_load(shared_address(destination), source, bytes, shared_address(barrier),
+                             1u << emulator::hopper::own_rank());
 #else
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%1], %2, [%3];"
@@ -34,7 +34,7 @@ __device__ __forceinline__ void bulk_load_multicast(void* destination, const voi
                                                     uint32_t bytes, Mbarrier* barrier,
                                                     uint16_t blocks) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.bulk_load(shared_address(destination), source, bytes, shared_address(barrier),
+  emulator::hopper::bulk_load(shared_address(destination), source, bytes, shared_address(barrier),
                              blocks);
 #else
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -52,8 +52,8 @@ __device__ __forceinline__ void bulk_load_multicast(void* destination, const voi
 __device__ __forceinline__ void tma_load_2d(void* destination, const TensorMap* map, int x, int y,
                                             Mbarrier* barrier) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.tensor_load(shared_address(destination), map, x, y, shared_address(barrier),
-                               1u << emulator::own_rank());
+  emulator::hopper::tensor_load(shared_address(destination), map, x, y, shared_address(barrier),
+                               1u << emulator::hopper::own_rank());
 #else
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%2, %3}], [%4];"
@@ -68,7 +68,7 @@ __device__ __forceinline__ void tma_load_2d_multicast(void* destination, const T
                                                       int x, int y, Mbarrier* barrier,
                                                       uint16_t blocks) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.tensor_load(shared_address(destination), map, x, y, shared_address(barrier),
+  emulator::hopper::tensor_load(shared_address(destination), map, x, y, shared_address(barrier),
                                blocks);
 #else
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -82,7 +82,7 @@ __device__ __forceinline__ void tma_load_2d_multicast(void* destination, const T
 
 __device__ __forceinline__ void prefetch_tensor_map(const TensorMap* map) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.check_tensor_map(map);
+  emulator::hopper::check_tensor_map(map);
 #else
   asm volatile("prefetch.tensormap [%0];" : : "l"(map) : "memory");
 #endif
@@ -92,7 +92,7 @@ __device__ __forceinline__ void prefetch_tensor_map(const TensorMap* map) {
 // same bytes. Each thread that stored calls it, and then meets the others at a barrier.
 __device__ __forceinline__ void fence_proxy_async() {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.fence_proxy_async();
+  emulator::hopper::fence_proxy_async();
 #else
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif

@@ -11,7 +11,7 @@ namespace sparse::ptx {
 
 #ifdef SPARSE_EMULATOR
 #define SPARSE_COORDINATE(name, special, field) \
-  inline uint32_t name() { return emulator::hopper.cluster_place().field; }
+  inline uint32_t name() { return emulator::hopper::cluster_place().field; }
 #else
 #define SPARSE_COORDINATE(name, special, field)       \
   __device__ __forceinline__ uint32_t name() {        \
@@ -32,16 +32,25 @@ SPARSE_COORDINATE(cluster_count, "nclusterid.x", count)
 // Each thread alternates this and `cluster_wait`. Its earlier accesses are released.
 __device__ __forceinline__ void cluster_arrive() {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.cluster_arrive();
+  emulator::hopper::cluster_arrive(true);
 #else
   asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+}
+
+// Cheaper, as it releases only what this thread's `mbarrier_init_fence` covers.
+__device__ __forceinline__ void cluster_arrive_relaxed() {
+#ifdef SPARSE_EMULATOR
+  emulator::hopper::cluster_arrive(false);
+#else
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
 }
 
 // Waits until every thread of the cluster has arrived or exited.
 __device__ __forceinline__ void cluster_wait() {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.cluster_wait();
+  emulator::hopper::cluster_wait();
 #else
   asm volatile("barrier.cluster.wait;" ::: "memory");
 #endif

@@ -19,7 +19,7 @@ struct Mbarrier {
 // peer uses it.
 __device__ __forceinline__ void mbarrier_init(Mbarrier* barrier, uint32_t arrivals) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.mbarrier_init(shared_address(barrier), arrivals);
+  emulator::hopper::mbarrier_init(shared_address(barrier), arrivals);
 #else
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"
                :
@@ -31,7 +31,7 @@ __device__ __forceinline__ void mbarrier_init(Mbarrier* barrier, uint32_t arriva
 // Covers the barriers that this thread has initialised.
 __device__ __forceinline__ void mbarrier_init_fence() {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.mbarrier_init_fence();
+  emulator::hopper::mbarrier_init_fence();
 #else
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
@@ -40,7 +40,7 @@ __device__ __forceinline__ void mbarrier_init_fence() {
 // One arrival for each thread that calls.
 __device__ __forceinline__ void mbarrier_arrive(Mbarrier* barrier) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.mbarrier_arrive(shared_address(barrier), emulator::own_rank(), 0);
+  emulator::hopper::mbarrier_arrive(shared_address(barrier), emulator::hopper::own_rank(), 0);
 #else
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];"
                :
@@ -52,7 +52,7 @@ __device__ __forceinline__ void mbarrier_arrive(Mbarrier* barrier) {
 // Adds `bytes` to what this phase waits for, then arrives. A peer's multicast counts too.
 __device__ __forceinline__ void mbarrier_arrive_expect_tx(Mbarrier* barrier, uint32_t bytes) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.mbarrier_arrive(shared_address(barrier), emulator::own_rank(), bytes);
+  emulator::hopper::mbarrier_arrive(shared_address(barrier), emulator::hopper::own_rank(), bytes);
 #else
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                :
@@ -65,7 +65,7 @@ __device__ __forceinline__ void mbarrier_arrive_expect_tx(Mbarrier* barrier, uin
 // It serves to hand back a buffer that has been read. It does not publish stores to a peer.
 __device__ __forceinline__ void mbarrier_arrive_cluster(Mbarrier* barrier, uint32_t rank) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.mbarrier_arrive(shared_address(barrier), rank, 0);
+  emulator::hopper::mbarrier_arrive(shared_address(barrier), rank, 0);
 #else
   asm volatile(
       "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
@@ -81,7 +81,7 @@ __device__ __forceinline__ void mbarrier_arrive_cluster(Mbarrier* barrier, uint3
 __device__ __forceinline__ bool mbarrier_try_wait(Mbarrier* barrier,
                                                   uint32_t parity SPARSE_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
-  return emulator::hopper.mbarrier_try_wait(emulator::at("mbarrier.try_wait", site),
+  return emulator::hopper::mbarrier_try_wait(emulator::at("mbarrier.try_wait", site),
                                             shared_address(barrier), parity);
 #else
   uint32_t has_ended;

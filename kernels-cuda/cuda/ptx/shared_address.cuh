@@ -11,7 +11,7 @@ namespace sparse::ptx {
 
 __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 #ifdef SPARSE_EMULATOR
-  return emulator::hopper.shared_address(pointer);
+  return emulator::hopper::shared_address(pointer);
 #else
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 #endif

@@ -25,7 +25,7 @@ __device__ __forceinline__ bool elect_one() {
 // 1 to 15, since `__syncthreads` uses 0.
 __device__ __forceinline__ void named_barrier_sync(uint32_t id, uint32_t threads SPARSE_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.named_barrier(emulator::at("bar.sync", site), id, threads, true);
+  emulator::hopper::named_barrier(emulator::at("bar.sync", site), id, threads, true);
 #else
   asm volatile("bar.sync %0, %1;" : : "r"(id), "r"(threads) : "memory");
 #endif
@@ -35,7 +35,7 @@ __device__ __forceinline__ void named_barrier_sync(uint32_t id, uint32_t threads
 __device__ __forceinline__ void named_barrier_arrive(uint32_t id,
                                                      uint32_t threads SPARSE_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.named_barrier(emulator::at("bar.arrive", site), id, threads, false);
+  emulator::hopper::named_barrier(emulator::at("bar.arrive", site), id, threads, false);
 #else
   asm volatile("bar.arrive %0, %1;" : : "r"(id), "r"(threads) : "memory");
 #endif
@@ -48,7 +48,7 @@ __device__ __forceinline__ void named_barrier_arrive(uint32_t id,
 #define SPARSE_SETMAXNREG(action, is_increase)                                            \
   template <unsigned kRegisters>                                                          \
   void setmaxnreg_##action(emulator::Site site = emulator::Site::here()) {                \
-    emulator::hopper.set_registers(emulator::at("setmaxnreg." #action, site), kRegisters, \
+    emulator::hopper::set_registers(emulator::at("setmaxnreg." #action, site), kRegisters, \
                                    is_increase);                                          \
   }
 #else

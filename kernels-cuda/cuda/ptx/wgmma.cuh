@@ -51,9 +51,9 @@ __device__ __forceinline__ void multiply(Sum (&sums)[kSums], const A& a, Descrip
   } else {
     a_tile = a.bits;
   }
-  emulator::issue_wgmma(site, sums, a_registers, metadata, a_tile, b.bits,
-                        static_cast<uint32_t>(kInput), kN, kSelector, kMajorA == Major::kMN,
-                        kMajorB == Major::kMN, accumulate);
+  emulator::hopper::wgmma(site, sums, a_registers, metadata, a_tile, b.bits,
+                          static_cast<uint32_t>(kInput), kN, kSelector, kMajorA == Major::kMN,
+                          kMajorB == Major::kMN, accumulate);
 #else
   constexpr int kA = static_cast<int>(kMajorA), kB = static_cast<int>(kMajorB);
   const uint32_t word = kSparse ? *metadata : 0;
@@ -96,7 +96,7 @@ __device__ __forceinline__ void wgmma_sparse(Sum (&sums)[kSums], const A& a, Des
 // Goes before the first product, and after any other write to a product's registers.
 __device__ __forceinline__ void wgmma_fence(SPARSE_ONLY_SITE) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.wgmma_fence(emulator::at("wgmma.fence", site));
+  emulator::hopper::wgmma_fence(emulator::at("wgmma.fence", site));
 #else
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #endif
@@ -105,7 +105,7 @@ __device__ __forceinline__ void wgmma_fence(SPARSE_ONLY_SITE) {
 // Closes a group of products. An empty group counts too.
 __device__ __forceinline__ void wgmma_commit(SPARSE_ONLY_SITE) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.wgmma_commit(emulator::at("wgmma.commit_group", site));
+  emulator::hopper::wgmma_commit(emulator::at("wgmma.commit_group", site));
 #else
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 #endif
@@ -115,7 +115,7 @@ __device__ __forceinline__ void wgmma_commit(SPARSE_ONLY_SITE) {
 template <unsigned kPending>
 __device__ __forceinline__ void wgmma_wait(SPARSE_ONLY_SITE) {
 #ifdef SPARSE_EMULATOR
-  emulator::hopper.wgmma_wait(emulator::at("wgmma.wait_group", site), kPending);
+  emulator::hopper::wgmma_wait(emulator::at("wgmma.wait_group", site), kPending);
 #else
   asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(kPending) : "memory");
 #endif

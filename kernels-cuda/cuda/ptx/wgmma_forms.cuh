@@ -5,7 +5,7 @@
 
 namespace sparse::ptx::detail {
 
-// host/hopper.h of the emulator takes these numbers.
+// The emulator takes these numbers.
 enum class Input : uint32_t { kF16, kBf16, kS8, kE4m3 };
 
 #ifndef SPARSE_EMULATOR

@@ -176,6 +176,8 @@ pub unsafe extern "C" fn cuLaunchKernel(
             name: function.info.name.clone(),
             entry: function.host_entry(&libraries)?,
             shape,
+            cluster: Dim3(function.info.cluster),
+            registers: function.info.registers,
             order: controls::next_order(&function.info.name, order),
             arguments: Buffer::holding(&arguments, ARGUMENT_ALIGNMENT)
                 .ok_or(Status::OutOfMemory.quietly())?,

@@ -1,4 +1,4 @@
-//! The running block: which threads can run, and what the others wait for.
+//! One block: which threads can run, and what the others wait for.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -8,9 +8,11 @@ use corosensei::Yielder;
 
 use super::Launch;
 use super::address_space::{Access, AddressSpace};
+use super::clock::{Agent, Agents, Clock};
 use super::deferred::Groups;
+use super::hopper::{self, Registers, Wait};
 use super::interface::{Coordinate, Dim3, Instruction, Space, Team};
-use super::races::Races;
+use super::races::{Races, Rival};
 use crate::architecture::WARP_SIZE;
 use crate::failure::{Failure, Result, Status, require};
 use crate::launch::Shape;
@@ -22,11 +24,16 @@ const POLLS_PER_TURN: u32 = 16;
 /// This many polls in a block with no store between them count as a deadlock.
 const MAX_IDLE_POLLS: u32 = 1 << 22;
 
+#[derive(Default)]
 struct Thread {
     yielder: *const Yielder<(), ()>,
     locals: Range<usize>,
     /// Indexed by `emulator::Queue`.
     queues: Vec<Groups>,
+    parked: Option<Wait>,
+    /// The phase of the cluster's barrier in which it has arrived, until it has waited.
+    cluster_phase: Option<u32>,
+    has_exited: bool,
 }
 
 /// An instruction that part of its team has reached.
@@ -51,22 +58,28 @@ impl Meeting {
 #[derive(Clone, Copy)]
 pub struct Gathering {
     pub team: Team,
+    pub first: u32,
     pub operands: *const *mut c_void,
 }
 
 pub struct Block<'a> {
     pub address_space: AddressSpace<'a>,
     pub races: Races,
+    pub agents: Agents,
+    pub hopper: hopper::State,
+    /// By thread. Empty until the block uses `wgmma`.
+    registers: Vec<Registers>,
     /// The running thread.
     pub thread: u32,
     /// The running thread's stack.
-    locals: Range<usize>,
+    pub locals: Range<usize>,
     /// Set while a model reads the operands of a whole team, which lie on other threads' stacks.
     pub is_applying: bool,
     idle_polls: u32,
     polls: u32,
     shape: Shape,
-    index: Dim3,
+    pub index: Dim3,
+    live_threads: usize,
     order: Order,
     random: fastrand::Rng,
     threads: Vec<Thread>,
@@ -76,17 +89,20 @@ pub struct Block<'a> {
     polling: Vec<u32>,
     /// Indexed by the team's first warp.
     meetings: Vec<Vec<Meeting>>,
-    fault: Option<Failure>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(launch: &Launch, memory: &'a Memory) -> Option<Self> {
+    pub fn new(launch: &Launch, memory: &'a Memory, rank: u32) -> Option<Self> {
         let Launch { entry, shape, order, .. } = *launch;
         let size = shape.block.volume() as usize;
-        let thread = || Thread { yielder: ptr::null(), locals: 0..0, queues: vec![] };
+        let agents = Agents::new(rank, size as u32);
         Some(Self {
             address_space: AddressSpace::new(memory, entry.library, shape.dynamic_shared_bytes)?,
-            races: Races::default(),
+            races: Races::new(rank as usize, agents),
+            agents,
+            hopper: hopper::State::default(),
+            registers: Vec::new(),
+            live_threads: 0,
             thread: 0,
             locals: 0..0,
             is_applying: false,
@@ -96,39 +112,71 @@ impl<'a> Block<'a> {
             index: Dim3::default(),
             order,
             random: order.random_source(),
-            threads: (0..size).map(|_| thread()).collect(),
+            threads: (0..size).map(|_| Thread::default()).collect(),
             operands: vec![ptr::null_mut(); size],
             ready: Vec::with_capacity(size),
             polling: Vec::new(),
             meetings: (0..size.div_ceil(WARP_SIZE as usize)).map(|_| Vec::new()).collect(),
-            fault: None,
         })
     }
 
-    pub fn start(&mut self, index: u64) {
-        self.index = self.shape.grid.unravel(index);
+    pub fn start(&mut self, index: Dim3) {
+        self.index = index;
+        self.live_threads = self.threads.len();
+        self.threads.fill_with(Thread::default);
+        self.hopper = hopper::State::default();
+        self.registers.clear();
         self.idle_polls = 0;
         self.address_space.start_block();
-        self.races.order_block();
+        self.races.start_block();
         self.wake(0..self.threads.len() as u32);
     }
 
-    fn wake(&mut self, threads: impl Iterator<Item = u32>) {
+    pub fn wake(&mut self, threads: impl Iterator<Item = u32>) {
         let already_ready = self.ready.len();
         self.ready.extend(threads);
         self.order.stack(&mut self.ready[already_ready..], &mut self.random);
     }
 
-    /// Picks the thread to run, unless none can or one has faulted.
+    #[inline]
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn wake_polling(&mut self) {
+        let mut polling = mem::take(&mut self.polling);
+        polling.sort_unstable();
+        self.wake(polling.into_iter());
+    }
+
+    /// Notes what suspended threads wait for. They run again only after [`Self::unpark`].
+    pub fn park(&mut self, threads: Range<u32>, wait: Wait) {
+        threads.for_each(|thread| self.threads[thread as usize].parked = Some(wait));
+    }
+
+    pub fn park_running(&mut self, wait: Wait) {
+        self.running().parked = Some(wait);
+    }
+
+    pub fn parked(&self) -> impl Iterator<Item = (u32, Wait)> {
+        (0..).zip(&self.threads).filter_map(|(index, thread)| Some((index, thread.parked?)))
+    }
+
+    /// Wakes the parked threads whose wait `is_over`, asking in ascending order.
+    pub fn unpark(&mut self, mut is_over: impl FnMut(Wait) -> bool) {
+        if self.has_exited() {
+            return;
+        }
+        let woken = (0..).zip(&mut self.threads).filter_map(|(index, thread)| {
+            thread.parked.take_if(|wait| is_over(*wait)).map(|_| index)
+        });
+        let woken: Vec<_> = woken.collect();
+        self.wake(woken.into_iter());
+    }
+
+    /// Picks the thread to run.
+    #[inline]
     pub fn next_thread(&mut self) -> Option<u32> {
-        if self.fault.is_some() {
-            return None;
-        }
-        if self.ready.is_empty() {
-            let mut polling = mem::take(&mut self.polling);
-            polling.sort_unstable();
-            self.wake(polling.into_iter());
-        }
         self.thread = self.ready.pop()?;
         self.locals = self.running().locals.clone();
         Some(self.thread)
@@ -140,15 +188,40 @@ impl<'a> Block<'a> {
 
     pub fn enter(&mut self, yielder: &Yielder<(), ()>, locals: Range<usize>) {
         self.locals = locals.clone();
-        *self.running() = Thread { yielder, locals, queues: Vec::new() };
+        let thread = self.running();
+        (thread.yielder, thread.locals) = (yielder, locals);
     }
 
     pub fn yielder(&mut self) -> *const Yielder<(), ()> {
         self.running().yielder
     }
 
-    pub fn fail(&mut self, fault: Failure) {
-        self.fault = Some(fault);
+    pub fn exit_thread(&mut self) {
+        self.running().has_exited = true;
+        self.live_threads -= 1;
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.live_threads == 0
+    }
+
+    /// The warps of which some thread has exited.
+    pub fn exited_warps(&self) -> impl Iterator<Item = Agent> {
+        let warps = self.agents.warps().zip(self.threads.chunks(WARP_SIZE as usize));
+        warps.filter(|(_, lanes)| lanes.iter().any(|lane| lane.has_exited)).map(|(warp, _)| warp)
+    }
+
+    pub fn cluster_phase(&mut self) -> &mut Option<u32> {
+        &mut self.running().cluster_phase
+    }
+
+    pub fn registers(&mut self, thread: u32) -> &mut Registers {
+        self.registers.resize_with(self.threads.len(), Registers::default);
+        &mut self.registers[thread as usize]
+    }
+
+    pub fn name_of(&self, thread: u32) -> Dim3 {
+        self.shape.block.unravel(thread.into())
     }
 
     pub fn coordinate(&self, which: Coordinate) -> Dim3 {
@@ -168,38 +241,65 @@ impl<'a> Block<'a> {
 
     /// Checks a load or store of the running thread.
     #[inline]
-    pub fn access(&mut self, access: Access) -> Result {
+    pub fn access(&mut self, clock: &Clock, access: Access) -> Result {
         let is_local = self.is_applying || holds(&self.locals, access.address, access.size);
         if is_local && access.space == Space::Any {
-            return Ok(());
+            let registers = self.registers.get(self.thread as usize);
+            return registers.map_or(Ok(()), |registers| registers.check(access));
         }
         if access.is_store {
             self.idle_polls = 0;
         }
         match self.address_space.find(access) {
-            Some((allocation, Space::Shared)) => self.check_for_race(allocation, access),
+            Some((allocation, Space::Shared)) => self.check_for_race(clock, allocation, access),
             Some(_) => Ok(()),
-            None => self.access_first_time(access),
+            None => self.access_first_time(clock, access),
         }
     }
 
     #[cold]
-    fn access_first_time(&mut self, access: Access) -> Result {
+    fn access_first_time(&mut self, clock: &Clock, access: Access) -> Result {
         self.address_space.admit(access)?;
         // A constant is admitted without being an allocation.
-        self.address_space.find(access).map_or(Ok(()), |_| self.access(access))
+        self.address_space.find(access).map_or(Ok(()), |_| self.access(clock, access))
     }
 
     #[inline(never)]
-    fn check_for_race(&mut self, allocation: Range<usize>, access: Access) -> Result {
-        let (offset, size) = (access.address - allocation.start, allocation.len());
-        let Some(rival) = self.races.record(allocation, access, self.thread) else { return Ok(()) };
-        Err(Status::LaunchFailed.because(format!(
-            "missing barrier: its {} at offset {offset} of a shared allocation of {size} bytes \
-             races with thread {}",
-            access.verb(),
-            self.shape.block.unravel(rival.into())
-        )))
+    fn check_for_race(
+        &mut self,
+        clock: &Clock,
+        allocation: Range<usize>,
+        access: Access,
+    ) -> Result {
+        let rival = self.races.record(clock, allocation.clone(), access, self.thread);
+        let offset = access.address - allocation.start;
+        rival.map_or(Ok(()), |rival| Err(self.race(access.verb(), offset, &allocation, rival)))
+    }
+
+    /// The fault of an `access` to this block's shared memory.
+    #[cold]
+    pub fn race(
+        &self,
+        access: &str,
+        offset: usize,
+        allocation: &Range<usize>,
+        rival: Rival,
+    ) -> Failure {
+        let (missing, rival) = match rival {
+            Rival::Thread(thread) => ("barrier", format!("thread {}", self.name_of(thread))),
+            Rival::UnfencedStore(thread) => {
+                ("fence.proxy.async", format!("a store by thread {}", self.name_of(thread)))
+            }
+            Rival::Copy => ("mbarrier wait, or wrong phase", "a bulk copy".into()),
+            Rival::Wgmma { warpgroup } => {
+                ("wgmma wait, or wrong phase", format!("a wgmma of warpgroup {warpgroup}"))
+            }
+        };
+        Status::LaunchFailed.because(format!(
+            "missing {missing}: its {access} at offset {offset} of a shared allocation of {} bytes \
+             races with {rival}",
+            allocation.len()
+        ))
     }
 
     /// Counts a poll, and says whether the thread must now give way.
@@ -219,8 +319,8 @@ impl<'a> Block<'a> {
         Ok(gives_way)
     }
 
-    /// Brings the running thread to `instruction`. The last of the team to come wakes them all.
-    pub fn arrive(
+    /// Brings the running thread to `instruction`. The last of the team to come gets them all.
+    pub fn gather(
         &mut self,
         instruction: &Instruction,
         mut team: Team,
@@ -233,7 +333,6 @@ impl<'a> Block<'a> {
             "{instruction} has mask {:#010x}, which leaves out the calling lane",
             team.mask
         );
-        let is_warp_wide = team.size == WARP_SIZE;
         let first = if team.size == 0 { 0 } else { thread & !(team.size - 1) };
         if team.size == 0 {
             team.size = self.threads.len() as u32;
@@ -255,24 +354,20 @@ impl<'a> Block<'a> {
             return Ok(None);
         }
         meetings.swap_remove(index);
-        if is_warp_wide {
-            self.races.order_warp_of(thread);
-        } else {
-            self.races.order_block();
-        }
-        self.wake(team.members(first));
-        Ok(Some(Gathering { team, operands: self.operands[first as usize..].as_ptr() }))
+        Ok(Some(Gathering { team, first, operands: self.operands[first as usize..].as_ptr() }))
     }
 
-    /// Once no thread can run: the fault and its thread, unless all have exited.
-    pub fn finish(&mut self) -> std::result::Result<(), (u32, Failure)> {
-        self.fault.take().map_or_else(|| self.check_none_waits(), |fault| Err((self.thread, fault)))
-    }
-
-    fn check_none_waits(&self) -> std::result::Result<(), (u32, Failure)> {
+    /// Once no thread can run: a meeting that is stuck, unless a parked thread holds it up.
+    pub fn check_meetings(&self) -> std::result::Result<(), (u32, Failure)> {
+        let is_parked = |thread: u32| {
+            self.threads.get(thread as usize).is_some_and(|thread| thread.parked.is_some())
+        };
         // A thread that left is a likelier cause than those stuck behind the ones waiting for it.
         let absences = self.meetings.iter().flatten().flat_map(|meeting| {
-            let absent = meeting.team.members(meeting.first).filter(|&thread| !meeting.has(thread));
+            let absent = meeting
+                .team
+                .members(meeting.first)
+                .filter(move |&thread| !meeting.has(thread) && !is_parked(thread));
             absent.map(move |thread| (meeting, thread, self.meeting_of(thread)))
         });
         let Some((meeting, absent, elsewhere)) =

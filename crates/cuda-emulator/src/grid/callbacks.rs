@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::address_space::Access;
 use super::block::Block;
+use super::cluster::Cluster;
 use super::interface::{Apply, Callbacks, Coordinate, Dim3, Instruction, Space, Team, Work};
 use crate::failure::{Failure, Status};
 use crate::memory;
@@ -26,16 +27,16 @@ pub static CALLBACKS: Callbacks = Callbacks {
     fault,
 };
 
-static ACTIVE: AtomicPtr<Block> = AtomicPtr::new(ptr::null_mut());
+static ACTIVE: AtomicPtr<Cluster> = AtomicPtr::new(ptr::null_mut());
 
-/// While it lives, [`with_block`] reaches a block.
+/// While it lives, [`with_cluster`] reaches a cluster.
 pub struct Activation<'a>(PhantomData<&'a mut ()>);
 
 impl<'a> Activation<'a> {
     /// # Safety
     /// No other may exist, and it must be dropped.
-    pub unsafe fn new(block: &'a mut Block) -> Self {
-        ACTIVE.store(ptr::from_mut(block).cast(), Ordering::Relaxed);
+    pub unsafe fn new(cluster: &'a mut Cluster) -> Self {
+        ACTIVE.store(ptr::from_mut(cluster).cast(), Ordering::Relaxed);
         Self(PhantomData)
     }
 }
@@ -46,35 +47,41 @@ impl Drop for Activation<'_> {
     }
 }
 
-/// Lends out the active block. `body` must neither suspend nor call into the kernel.
+/// Lends out the active cluster. `body` must neither suspend nor call into the kernel.
 #[inline]
-pub(super) fn with_block<T>(body: impl FnOnce(&mut Block) -> T) -> T {
-    // SAFETY: the `Activation` holds the block's only borrow. Only the launching host thread gets
-    // here, and no `body` in this module or its parent leads to another call.
+pub(super) fn with_cluster<T>(body: impl FnOnce(&mut Cluster) -> T) -> T {
+    // SAFETY: the `Activation` holds the cluster's only borrow. Only the launching host thread gets
+    // here, and no `body` under `grid` leads to another call.
     body(unsafe { ACTIVE.load(Ordering::Relaxed).as_mut() }.expect("a launch is running"))
 }
 
+/// The same for its running block.
 #[inline]
-fn suspend() {
+pub(super) fn with_block<T>(body: impl FnOnce(&mut Block) -> T) -> T {
+    with_cluster(|cluster| body(cluster.block()))
+}
+
+#[inline]
+pub(super) fn suspend() {
     let yielder = with_block(|block| block.yielder());
     // SAFETY: `Block::enter` recorded the running coroutine's yielder, which lasts as long as it.
     unsafe { &*yielder }.suspend(());
 }
 
 #[cold]
-fn stop(fault: Failure) -> ! {
-    with_block(|block| block.fail(fault));
+pub(super) fn stop(fault: Failure) -> ! {
+    with_cluster(|cluster| cluster.fail(fault));
     suspend();
     unreachable!("a thread that faulted is never resumed");
 }
 
 extern "C" fn access(address: usize, size: usize, alignment: usize, space: Space, is_store: bool) {
     let access = Access { address, size, alignment, space, is_store };
-    with_block(|block| block.access(access)).unwrap_or_else(|fault| stop(fault));
+    with_cluster(|cluster| cluster.access(access)).unwrap_or_else(|fault| stop(fault));
 }
 
 extern "C" fn order_accesses() {
-    with_block(|block| block.races.order_block());
+    with_cluster(|cluster| cluster.clock.order_block(cluster.rank));
 }
 
 extern "C" fn coordinate(which: Coordinate) -> Dim3 {
@@ -86,7 +93,7 @@ extern "C" fn thread() -> u32 {
 }
 
 extern "C" fn dynamic_shared() -> usize {
-    with_block(|block| block.address_space.dynamic_shared())
+    with_block(|block| block.address_space.dynamic_shared().start)
 }
 
 unsafe extern "C" fn meet(
@@ -95,7 +102,7 @@ unsafe extern "C" fn meet(
     operand: *mut c_void,
     apply: Apply,
 ) {
-    let gathering = with_block(|block| block.arrive(instruction, team, operand))
+    let gathering = with_cluster(|cluster| cluster.arrive(instruction, team, operand))
         .unwrap_or_else(|fault| stop(fault));
     if let (Some(gathering), Some(apply)) = (gathering, apply) {
         with_block(|block| block.is_applying = true);

@@ -13,10 +13,10 @@ const A: usize = 4;
 const B: usize = 8;
 const METADATA: usize = 12;
 
-const VALID_NIBBLES: [i32; 6] = [0x4, 0x8, 0x9, 0xC, 0xD, 0xE];
+pub const VALID_NIBBLES: [i32; 6] = [0x4, 0x8, 0x9, 0xC, 0xD, 0xE];
 
 /// The rows of one table, without its header.
-fn table<const COLUMNS: usize>(name: &str) -> Vec<[usize; COLUMNS]> {
+pub fn table<const COLUMNS: usize>(name: &str) -> Vec<[usize; COLUMNS]> {
     let data = env::var_os("SPARSE_TEST_DATA").expect("SPARSE_TEST_DATA is set");
     let text = fs::read_to_string(Path::new(&data).join(format!("fragments/{name}.csv"))).unwrap();
     let parse = |line: &str| {
@@ -27,7 +27,7 @@ fn table<const COLUMNS: usize>(name: &str) -> Vec<[usize; COLUMNS]> {
 }
 
 /// A small integer's bits as f16 or bf16.
-fn half_bits(value: i32, dtype: &str) -> i32 {
+pub fn half_bits(value: i32, dtype: &str) -> i32 {
     let bits = (value as f32).to_bits();
     let rebiased = || ((bits >> 16) & 0x8000) | (((bits & 0x7FFF_FFFF) >> 13) - (112 << 10));
     (if dtype == "bf16" || value == 0 { bits >> 16 } else { rebiased() }) as i32

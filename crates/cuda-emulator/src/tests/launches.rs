@@ -76,7 +76,7 @@ fn only_a_fatbin_with_the_architecture_loads() {
     // SAFETY: each image is a whole fatbin, or else at least four bytes long.
     let load = |image: &[u8]| unsafe { cuModuleLoadData(None, image.as_ptr()) };
     fails(load(b".version 8.0\0"), InvalidImage, &["no fatbin"]);
-    let empty = [&FATBIN[..8], &[0; 8]].concat();
+    let empty = [&FATBINS["faulty"][..8], &[0; 8]].concat();
     fails(load(&empty), NoBinaryForGpu, &["no machine code for sm_"]);
 }
 
