@@ -1,15 +1,16 @@
-//! Loads one matrix, and reports the time and the peak memory it took.
+//! Loads one matrix, and reports the time and the peak memory it took. Then it times writing
+//! the matrix to a `.npz`, `.mtx` or `.mtx.gz` file, if one is named.
 //!
-//!     cargo run --release -p sparse-io --example load -- G3_circuit.mtx
+//!     cargo run --release -p sparse-io --example load -- G3_circuit.mtx copy.npz
 
 use std::process::ExitCode;
 use std::time::Instant;
 
-use sparse_io::Source;
+use sparse_io::{Source, write_matrix_market, write_npz};
 
 fn main() -> ExitCode {
     let Some(argument) = std::env::args_os().nth(1) else {
-        eprintln!("usage: load FILE-OR-GENERATOR");
+        eprintln!("usage: load FILE-OR-GENERATOR [OUT]");
         return ExitCode::from(2);
     };
     let start = Instant::now();
@@ -31,6 +32,14 @@ fn main() -> ExitCode {
     eprintln!("{seconds:.3} s for {:.1} MB of CSR", bytes as f64 / 1e6);
     if let Some(peak) = peak_resident_bytes() {
         eprintln!("peak resident size {:.1} MB, {:.2}x the CSR", peak / 1e6, peak / bytes as f64);
+    }
+    if let Some(out) = std::env::args_os().nth(2) {
+        let (start, is_npz) = (Instant::now(), out.as_encoded_bytes().ends_with(b".npz"));
+        if let Err(error) = if is_npz { write_npz(out, &a) } else { write_matrix_market(out, &a) } {
+            eprintln!("{error}");
+            return ExitCode::FAILURE;
+        }
+        eprintln!("{:.3} s to write", start.elapsed().as_secs_f64());
     }
     ExitCode::SUCCESS
 }

@@ -57,6 +57,7 @@ impl Conversion {
                 match matrix_market::read(path, Fit::Exact)? {
                     (matrix, Field::Real) => Loaded::Widened(matrix, Scalar::F64),
                     (matrix, Field::Integer) => Loaded::Widened(matrix, Scalar::I64),
+                    (matrix, Field::Unsigned) => Loaded::Widened(matrix, Scalar::U64),
                     (matrix, Field::Pattern) => Loaded::Pattern(matrix),
                 }
             }

@@ -98,9 +98,7 @@ fn plain_line<'a>(header: &Header, mut text: &'a [u8]) -> Option<(Entry, &'a [u8
         let length;
         (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
         text = &text[length..];
-        if header.field == Field::Integer
-            && (value as i64 as f64 != value || value.abs() >= GAPS_FROM)
-        {
+        if header.field.is_whole() && (value as i64 as f64 != value || value.abs() >= GAPS_FROM) {
             return None;
         }
     }
@@ -174,10 +172,9 @@ fn any_line(header: &Header, line: &[u8]) -> Result<Option<Entry>, Fault> {
     };
     let (value, end) = match header.field {
         Field::Pattern => (1.0, "no value in a pattern file"),
-        field => (
-            words::value(word(), field == Field::Integer, header.fit)?,
-            "the line to end after its value",
-        ),
+        field => {
+            (words::value(word(), field.is_whole(), header.fit)?, "the line to end after its value")
+        }
     };
     words.finish(end)?;
     let on_diagonal = header.storage == Storage::Coordinate && cell[0] == cell[1];

@@ -20,7 +20,14 @@ pub(super) enum Storage {
 pub(crate) enum Field {
     Real,
     Integer,
+    Unsigned,
     Pattern,
+}
+
+impl Field {
+    pub(super) fn is_whole(self) -> bool {
+        matches!(self, Self::Integer | Self::Unsigned)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +44,7 @@ const FIELDS: [(&str, Field); 5] = [
     ("real", Field::Real),
     ("double", Field::Real),
     ("integer", Field::Integer),
-    ("unsigned-integer", Field::Integer),
+    ("unsigned-integer", Field::Unsigned),
     ("pattern", Field::Pattern),
 ];
 

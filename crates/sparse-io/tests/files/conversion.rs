@@ -70,6 +70,8 @@ fn npz_keeps_the_element_type() {
     let halves = row(&[0, 1], vector("data", "<f2", &[0xFC01_u16, 0x3C00]));
     let widened = [0xFF80_2000, 1_f32.to_bits()];
     check_data(&convert(halves, &["a.npz", "b.npz"]).unwrap(), "<f4", &widened);
+    let unsigned = "%%MatrixMarket matrix array unsigned-integer general\n1 1\n7";
+    check_data(&convert(unsigned, &["a.mtx", "b.npz"]).unwrap(), "<u8", &[7_u64]);
     let outgrown = row(&[0, 0], vector("data", "|i1", &[100_i8, 100]));
     check_data(&convert(outgrown, &["a.npz", "b.npz"]).unwrap(), "<i8", &[200_i64]);
 }
