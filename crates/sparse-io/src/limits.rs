@@ -29,7 +29,7 @@ pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
     }
     // Only the allocator knows how much of a cap on addresses is used. The margin is for buffers.
     let mut untouched = Vec::<u8>::new();
-    reserve(&mut untouched, (needed + NOT_WORTH_ASKING) as usize)?;
+    reserve(&mut untouched, needed.saturating_add(NOT_WORTH_ASKING) as usize)?;
     std::hint::black_box(&untouched);
     Ok(())
 }

@@ -5,10 +5,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sparse_format::{Csr, Dtype, Element, Matrix};
+use sparse_format::{Csr, Dtype, Element, MAX_EXTENT, Matrix, Shape};
 
 use crate::dense::Packing;
 use crate::fit::Fit;
+use crate::limits::{check_memory, csr_bytes};
 use crate::scalars::Scalar;
 use crate::{Checkpoint, Error, Fault, Generator, matrix_market, npy, npz, read_smtx};
 
@@ -108,6 +109,37 @@ impl Source {
                 Ok(Scalar::F64)
             }
         }
+    }
+
+    /// Refuses, from the header alone, a matrix whose rows cannot fit in memory beside what the
+    /// caller will need, such as dense operands. `bytes_beside` gives that need for a shape.
+    ///
+    /// A few bytes can declare so many empty rows that loading them takes seconds.
+    ///
+    /// # Errors
+    /// If there is not enough memory. Any other fault is left for loading to report.
+    pub fn check_room(&self, bytes_beside: impl FnOnce(Shape) -> u64) -> Result<(), Error> {
+        let Some(shape) = self.declared_shape() else { return Ok(()) };
+        let needed = bytes_beside(shape).saturating_add(csr_bytes::<u8>(shape.rows(), 0));
+        check_memory(needed).map_err(|fault| self.blame(fault))
+    }
+
+    fn declared_shape(&self) -> Option<Shape> {
+        let shape = match self.checked_origin().ok()? {
+            // A pipe can be read only once.
+            Origin::File(path, _) if !path.is_file() => None,
+            Origin::File(path, FileType::MatrixMarket) => matrix_market::shape(path),
+            Origin::File(path, FileType::Npz) => npz::shape(path),
+            Origin::File(path, FileType::Npy) => npy::shape(path),
+            Origin::File(path, FileType::Safetensors) => {
+                let (checkpoint, name) = self.open_tensor(path).ok()?;
+                checkpoint.dense_shape(&name)
+            }
+            // It spells out every row, so it is slow to load only if it is large.
+            Origin::File(_, FileType::Smtx) => None,
+            Origin::Generator(generator) => generator.shape(),
+        };
+        shape.filter(|shape| shape.rows().max(shape.cols()) <= MAX_EXTENT)
     }
 
     /// Reads or generates the matrix as CSR. A dense one loses its zeros and keeps its NaNs.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{SafeTensorError, SafeTensors};
-use sparse_format::{Dtype, Element, Matrix};
+use sparse_format::{Dtype, Element, Matrix, Shape};
 use tile_layout::DenseLayout;
 
 pub use self::prune::{Pattern, PrunedTensor, Pruning, Unprunable};
@@ -58,6 +58,11 @@ impl Checkpoint {
     /// If there is no such tensor, or it has a type that cannot be read.
     pub fn dtype(&self, name: &str) -> Result<Dtype, Error> {
         self.scalar(name).map(Scalar::dtype)
+    }
+
+    pub(crate) fn dense_shape(&self, name: &str) -> Option<Shape> {
+        let &[rows, cols] = self.tensor(name)?.shape() else { return None };
+        Some(Shape::new(rows, cols))
     }
 
     pub(crate) fn scalar(&self, name: &str) -> Result<Scalar, Error> {

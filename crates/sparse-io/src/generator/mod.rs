@@ -7,7 +7,7 @@ mod scattered;
 use std::fmt;
 use std::str::FromStr;
 
-use sparse_format::{Csr, Element};
+use sparse_format::{Csr, Element, Shape};
 
 use crate::limits::{check_memory, csr_bytes, extent};
 use crate::rows::RowSource;
@@ -66,6 +66,10 @@ impl Generator {
     /// If it does not fit in memory.
     pub fn generate<T: Element>(&self) -> Result<Csr<T>, Error> {
         self.build().map_err(|fault| Error::Generator { spec: self.to_string(), fault })
+    }
+
+    pub(crate) fn shape(&self) -> Option<Shape> {
+        self.extents().ok().map(|(rows, _)| Shape::new(rows, rows))
     }
 
     fn build<T: Element>(&self) -> Result<Csr<T>, Fault> {

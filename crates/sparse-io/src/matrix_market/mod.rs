@@ -16,7 +16,7 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
-use sparse_format::{Csr, Element};
+use sparse_format::{Csr, Element, Shape};
 
 use crate::export::Export;
 use crate::fit::Fit;
@@ -64,6 +64,10 @@ pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field),
     })?;
     let matrix = assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))?;
     Ok((matrix, header.field))
+}
+
+pub(crate) fn shape(path: &Path) -> Option<Shape> {
+    Some(Header::read(&mut open(path).ok()?, &mut 0, Fit::Exact).ok()?.shape)
 }
 
 /// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.

@@ -13,7 +13,7 @@ use crate::fit::Fit;
 use crate::{Error, Fault};
 pub(crate) use header::{Header, read_header, type_name};
 pub use read::{npy_dtype, read_npy};
-pub(crate) use read::{read_pieces, scalar};
+pub(crate) use read::{read_pieces, scalar, shape};
 pub(crate) use write::write_header;
 pub use write::{write_npy_matrix, write_npy_vector};
 

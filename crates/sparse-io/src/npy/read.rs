@@ -5,7 +5,7 @@ use std::io::{Read, Seek};
 use std::path::Path;
 
 use npyz::Order;
-use sparse_format::{Dtype, Element};
+use sparse_format::{Dtype, Element, Shape};
 use tile_layout::DenseLayout;
 
 use super::header::{Header, read_header};
@@ -34,6 +34,11 @@ pub fn npy_dtype(path: impl AsRef<Path>) -> Result<Dtype, Error> {
 
 pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {
     Array::open(path).map(|array| array.scalar).map_err(|fault| fault.in_file(path))
+}
+
+pub(crate) fn shape(path: &Path) -> Option<Shape> {
+    let layout = Array::open(path).ok()?.layout;
+    Some(Shape::new(layout.rows(), layout.cols()))
 }
 
 pub(super) fn read<T: Element>(path: &Path, fit: Fit) -> Result<DenseArray<T>, Error> {

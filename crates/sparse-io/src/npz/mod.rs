@@ -6,7 +6,7 @@ mod write;
 
 use std::path::Path;
 
-use sparse_format::{Coo, Csr, Element};
+use sparse_format::{Coo, Csr, Element, Shape};
 
 use self::archive::Archive;
 use self::layout::{Layout, OUTSIDE, Positions};
@@ -35,6 +35,10 @@ pub fn read_npz<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
 /// If the file cannot be written. An old file at `path` is then left as it was.
 pub fn write_npz<T: Element>(path: impl AsRef<Path>, matrix: &Csr<T>) -> Result<(), Error> {
     write(path.as_ref(), &Export::new(matrix), &mut |_, _| {})
+}
+
+pub(crate) fn shape(path: &Path) -> Option<Shape> {
+    Some(Layout::read(&mut Archive::open(path).ok()?).ok()?.shape)
 }
 
 pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {

@@ -3,7 +3,7 @@
 use sparse_format::Dtype;
 use sparse_io::Source;
 
-use crate::{npy, with_file};
+use crate::{checkpoints, npy, npz, with_file};
 
 #[test]
 fn generators_and_text_are_f64() {
@@ -58,5 +58,30 @@ fn mistakes_say_what_is_supported() {
     ] {
         let message = Source::new(argument.as_ref()).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn room_for_operands_is_checked_from_the_header() {
+    let check = |source: Source| {
+        source.check_room(|_| 0).unwrap();
+        let mut seen = None;
+        let refusal = source.check_room(|shape| {
+            seen = Some((shape.rows(), shape.cols()));
+            u64::MAX
+        });
+        assert!(refusal.unwrap_err().to_string().contains("of memory"), "{source}");
+        seen.unwrap()
+    };
+    assert_eq!(check(Source::new("poisson2d:3".as_ref()).unwrap()), (9, 9));
+    let weight = checkpoints::tensor("w", safetensors::Dtype::U8, &[2, 4], &[0_u8; 8]);
+    for (name, bytes) in [
+        ("a.mtx", b"%%MatrixMarket matrix array real general\n2 4\nunread".to_vec()),
+        ("a.npy", npy::file("'<f4'", "False", "(2, 4)", &[])),
+        ("a.npz", npz::file(&npz::layouts()[0].0, zip::CompressionMethod::Stored)),
+        ("a.safetensors", checkpoints::file(&[weight])),
+    ] {
+        let shape = with_file(name, bytes, |path| check(Source::new(path.as_os_str()).unwrap()));
+        assert_eq!(shape, (2, 4), "{name}");
     }
 }
