@@ -10,24 +10,21 @@
 namespace sparse::ptx {
 
 #ifdef SPARSE_EMULATOR
-#define SPARSE_COORDINATE(name, special, field) \
-  inline uint32_t name() { return emulator::hopper::cluster_place().field; }
+#define SPARSE_RETURN(special, field) return emulator::hopper::cluster_place().field
 #else
-#define SPARSE_COORDINATE(name, special, field)       \
-  __device__ __forceinline__ uint32_t name() {        \
-    uint32_t value;                                   \
-    asm("mov.u32 %0, %%" special ";" : "=r"(value));  \
-    return value;                                     \
-  }
+#define SPARSE_RETURN(special, field)              \
+  uint32_t value;                                  \
+  asm("mov.u32 %0, %%" special ";" : "=r"(value)); \
+  return value
 #endif
 
 // This block's place in its cluster, and how many blocks that has.
-SPARSE_COORDINATE(cluster_rank, "cluster_ctarank", rank)
-SPARSE_COORDINATE(cluster_size, "cluster_nctarank", size)
+__device__ __forceinline__ uint32_t cluster_rank() { SPARSE_RETURN("cluster_ctarank", rank); }
+__device__ __forceinline__ uint32_t cluster_size() { SPARSE_RETURN("cluster_nctarank", size); }
 // This cluster's place along x of the grid, and how many clusters lie along x.
-SPARSE_COORDINATE(cluster_id, "clusterid.x", id)
-SPARSE_COORDINATE(cluster_count, "nclusterid.x", count)
-#undef SPARSE_COORDINATE
+__device__ __forceinline__ uint32_t cluster_id() { SPARSE_RETURN("clusterid.x", id); }
+__device__ __forceinline__ uint32_t cluster_count() { SPARSE_RETURN("nclusterid.x", count); }
+#undef SPARSE_RETURN
 
 // Each thread alternates this and `cluster_wait`. Its earlier accesses are released.
 __device__ __forceinline__ void cluster_arrive() {

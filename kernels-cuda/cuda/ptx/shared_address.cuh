@@ -1,10 +1,14 @@
-// The 32-bit addresses by which Hopper's instructions name shared memory.
+// The 32-bit addresses by which Hopper's instructions name shared memory, and their models' header.
 #pragma once
 
 #include <cstdint>
 
 #ifdef SPARSE_EMULATOR
 #include <hopper.h>
+// As SPARSE_CALL_SITE, for a wrapper with no other parameter.
+#define SPARSE_ONLY_CALL_SITE emulator::Site site = emulator::Site::here()
+#else
+#define SPARSE_ONLY_CALL_SITE
 #endif
 
 namespace sparse::ptx {

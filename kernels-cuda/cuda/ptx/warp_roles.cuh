@@ -7,19 +7,18 @@
 namespace sparse::ptx {
 
 // True in one lane: always the same, but not always lane 0. All 32 lanes must call. sm_90.
+__device__ __forceinline__ bool elect_one(SPARSE_ONLY_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
-inline bool elect_one(emulator::Site site = emulator::Site::here()) {
   emulator::meet_untyped({"elect", site.file, site.line, false}, emulator::kWarp, nullptr, nullptr);
+  // Any lane but 0 exposes a kernel that assumes 0.
   return emulator::lane() == 5;
-}
 #else
-__device__ __forceinline__ bool elect_one() {
   uint32_t is_leader;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
                : "=r"(is_leader));
   return is_leader;
-}
 #endif
+}
 
 // Waits until `threads` threads, in whole warps, have synced or arrived at barrier `id`. That is
 // 1 to 15, since `__syncthreads` uses 0.
@@ -43,24 +42,24 @@ __device__ __forceinline__ void named_barrier_arrive(uint32_t id,
 
 // setmaxnreg: a whole warpgroup sets its registers per thread. A block has only those it was
 // launched with, so an increase waits until other warpgroups have given up enough. The kernel
-// needs `__launch_bounds__(THREADS, MIN_BLOCKS)`, which fixes that number. sm_90a.
+// needs `__launch_bounds__(THREADS, MIN_BLOCKS)`, which fixes that number. `kRegisters` is a
+// multiple of 8 from 24 to 256. sm_90a.
+template <unsigned kRegisters>
+__device__ __forceinline__ void setmaxnreg_inc(SPARSE_ONLY_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
-#define SPARSE_SETMAXNREG(action, is_increase)                                            \
-  template <unsigned kRegisters>                                                          \
-  void setmaxnreg_##action(emulator::Site site = emulator::Site::here()) {                \
-    emulator::hopper::set_registers(emulator::at("setmaxnreg." #action, site), kRegisters, \
-                                   is_increase);                                          \
-  }
+  emulator::hopper::set_registers(emulator::at("setmaxnreg.inc", site), kRegisters, true);
 #else
-#define SPARSE_SETMAXNREG(action, is_increase)                                         \
-  template <unsigned kRegisters>                                                       \
-  __device__ __forceinline__ void setmaxnreg_##action() {                              \
-    static_assert(kRegisters >= 24 && kRegisters <= 256 && kRegisters % 8 == 0);       \
-    asm volatile("setmaxnreg." #action ".sync.aligned.u32 %0;" : : "n"(kRegisters));   \
-  }
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(kRegisters));
 #endif
-SPARSE_SETMAXNREG(inc, true)
-SPARSE_SETMAXNREG(dec, false)
-#undef SPARSE_SETMAXNREG
+}
+
+template <unsigned kRegisters>
+__device__ __forceinline__ void setmaxnreg_dec(SPARSE_ONLY_CALL_SITE) {
+#ifdef SPARSE_EMULATOR
+  emulator::hopper::set_registers(emulator::at("setmaxnreg.dec", site), kRegisters, false);
+#else
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(kRegisters));
+#endif
+}
 
 }  // namespace sparse::ptx

@@ -70,10 +70,8 @@ __device__ __forceinline__ void multiply(Sum (&sums)[kSums], const A& a, Descrip
 
 #ifdef SPARSE_EMULATOR
 #define SPARSE_PASS_SITE , site
-#define SPARSE_ONLY_SITE emulator::Site site = emulator::Site::here()
 #else
 #define SPARSE_PASS_SITE
-#define SPARSE_ONLY_SITE
 #endif
 
 // sums = A B, plus their old values if `accumulate`.
@@ -94,7 +92,7 @@ __device__ __forceinline__ void wgmma_sparse(Sum (&sums)[kSums], const A& a, Des
 }
 
 // Goes before the first product, and after any other write to a product's registers.
-__device__ __forceinline__ void wgmma_fence(SPARSE_ONLY_SITE) {
+__device__ __forceinline__ void wgmma_fence(SPARSE_ONLY_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
   emulator::hopper::wgmma_fence(emulator::at("wgmma.fence", site));
 #else
@@ -103,7 +101,7 @@ __device__ __forceinline__ void wgmma_fence(SPARSE_ONLY_SITE) {
 }
 
 // Closes a group of products. An empty group counts too.
-__device__ __forceinline__ void wgmma_commit(SPARSE_ONLY_SITE) {
+__device__ __forceinline__ void wgmma_commit(SPARSE_ONLY_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
   emulator::hopper::wgmma_commit(emulator::at("wgmma.commit_group", site));
 #else
@@ -113,7 +111,7 @@ __device__ __forceinline__ void wgmma_commit(SPARSE_ONLY_SITE) {
 
 // Waits for all committed groups but the newest `kPending`.
 template <unsigned kPending>
-__device__ __forceinline__ void wgmma_wait(SPARSE_ONLY_SITE) {
+__device__ __forceinline__ void wgmma_wait(SPARSE_ONLY_CALL_SITE) {
 #ifdef SPARSE_EMULATOR
   emulator::hopper::wgmma_wait(emulator::at("wgmma.wait_group", site), kPending);
 #else
@@ -121,7 +119,6 @@ __device__ __forceinline__ void wgmma_wait(SPARSE_ONLY_SITE) {
 #endif
 }
 
-#undef SPARSE_ONLY_SITE
 #undef SPARSE_PASS_SITE
 
 // Emits nothing, but keeps the compiler from moving a use of these registers across a fence or a
