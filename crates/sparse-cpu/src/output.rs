@@ -2,16 +2,14 @@
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
-use sparse_format::{Activation, Product};
+use sparse_format::{Activation, Element, Product};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use crate::simd::{LANES, Stored, Sum, Vector, transpose, zeros};
 
-const OWN_TYPE: &str = "only an 8-bit product has a Y of another type";
-
 /// Y, for a type that has no other output than itself.
 pub(crate) fn own_y<'a, T: Stored>(product: &'a mut Product<'_, T>) -> DenseMut<'a, T> {
-    product.y_mut().expect(OWN_TYPE)
+    product.y_mut().expect("only an 8-bit product has a Y of another type")
 }
 
 /// A product's Y, shared by its tasks.
@@ -36,17 +34,22 @@ unsafe impl<T: Stored> Sync for Output<'_, T> {}
 impl<'a, T: Stored> Output<'a, T> {
     /// `product` must have passed its check.
     pub fn new(product: &'a mut Product<'_, T>) -> Self {
+        Self::of(product)
+    }
+
+    /// As `new`, for a product of any type whose Y is of `T`.
+    pub fn of<A: Element<Accumulator = T::Accumulator>>(product: &'a mut Product<'_, A>) -> Self {
         fn slice<E>(vector: DenseRef<'_, E>) -> &[E] {
             vector.column_slice(0).expect("the product was checked")
         }
         Self {
-            y: own_y(product).as_mut_ptr(),
+            y: product.y_mut().expect("the caller chose Y's type").as_mut_ptr(),
             layout: product.y().layout(),
             alpha: product.alpha(),
             beta: product.beta(),
             row_scales: product.row_scales().map(slice),
             column_scales: product.column_scales().map(slice),
-            bias: product.bias().map(|bias| slice(bias.typed().expect(OWN_TYPE))),
+            bias: product.bias().map(|bias| slice(bias.typed().expect("the product was checked"))),
             activation: product.activation(),
         }
     }

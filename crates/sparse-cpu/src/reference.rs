@@ -1,5 +1,7 @@
 //! The plain `f64` product that every kernel is checked against.
 
+use std::mem::take;
+
 use sparse_format::{Activation, Csr, Dtype, Element, OperandError, Product};
 use tile_layout::{DenseLayout, DenseRef};
 
@@ -9,6 +11,7 @@ const CHECKED: &str = "the operand's shape was checked";
 #[derive(Clone, Debug)]
 pub struct Expected {
     dtype: Dtype,
+    y_dtype: Dtype,
     activation: Activation,
     layout: DenseLayout,
     elements: Vec<Exact>,
@@ -40,47 +43,53 @@ impl Expected {
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
         let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
         let activation = product.activation();
-        let exact = |(row, col)| {
+        let (x, width) = (product.x(), product.width());
+        let x: Vec<_> = positions(x.layout()).map(|(row, col)| element(x, row, col)).collect();
+        let mut elements = Vec::with_capacity(layout.rows() * width);
+        let (mut sums, mut magnitudes) = (vec![0.0; width], vec![0.0; width]);
+        for row in 0..layout.rows() {
             let (columns, values) = a.row(row);
-            let (mut sum, mut magnitude) = (0.0, 0.0);
             for (&k, value) in columns.iter().zip(values) {
-                let term = value.to_f64() * element(product.x(), k as usize, col);
-                (sum, magnitude) = (sum + term, magnitude + term.abs());
+                let (value, x) = (value.to_f64(), &x[k as usize * width..]);
+                for ((sum, magnitude), x) in sums.iter_mut().zip(&mut magnitudes).zip(x) {
+                    *sum += value * x;
+                    *magnitude += (value * x).abs();
+                }
             }
-            let old =
-                if beta == 0.0 { 0.0 } else { beta * product.y().get(row, col).expect(CHECKED) };
-            let scale = alpha
-                * product.row_scales().map_or(1.0, |scales| element(scales, row, 0))
-                * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
+            let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
             let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED));
-            let magnitude = scale.abs() * magnitude + old.abs() + bias.abs();
-            Exact {
-                value: activate(activation, scale * sum + old + bias),
-                magnitude,
-                terms: columns.len(),
-            }
-        };
-        Ok(Self {
-            dtype: T::DTYPE,
-            activation,
-            layout,
-            elements: positions(layout).map(exact).collect(),
-        })
+            elements.extend((0..width).map(|col| {
+                let (sum, magnitude) = (take(&mut sums[col]), take(&mut magnitudes[col]));
+                let old = if beta == 0.0 {
+                    0.0
+                } else {
+                    beta * product.y().get(row, col).expect(CHECKED)
+                };
+                let scale =
+                    scale * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
+                Exact {
+                    value: activate(activation, scale * sum + old + bias),
+                    magnitude: scale.abs() * magnitude + old.abs() + bias.abs(),
+                    terms: columns.len(),
+                }
+            }));
+        }
+        Ok(Self { dtype: T::DTYPE, y_dtype: product.y().dtype(), activation, layout, elements })
     }
 
-    /// Y, row after row.
+    /// Y, row after row, before it is rounded to its type.
     pub fn values(&self) -> impl ExactSizeIterator<Item = f64> {
         self.elements.iter().map(|exact| exact.value)
     }
 
     /// Compares a result with this one. An element that `y` lacks is infinitely wrong.
     pub fn deviation<T: Element>(&self, y: DenseRef<'_, T>) -> Deviation {
-        let precision = Precision::of(self.dtype);
+        let precision = Precision::of(self.dtype, self.y_dtype);
         let mut worst = Deviation { relative: 0.0, share_of_bound: 0.0, position: (0, 0) };
         for ((row, col), exact) in positions(self.layout).zip(&self.elements) {
             let error = match y.get(row, col).map(|found| found.to_f64()) {
                 Some(found) if found.is_finite() && exact.value.is_finite() => {
-                    (found - exact.value).abs()
+                    (found - saturated(self.y_dtype, exact.value)).abs()
                 }
                 Some(found) if found.is_nan() && exact.value.is_nan() => 0.0,
                 // A value past the type's range is rightly infinite.
@@ -125,37 +134,64 @@ struct Rounding {
     absolute: f64,
 }
 
+impl Rounding {
+    fn of(dtype: Dtype) -> Self {
+        let float = |digits: i32, least_exponent: i32| Self {
+            relative: 2f64.powi(-digits),
+            absolute: 2f64.powi(least_exponent) * 2f64.powi(1 - digits),
+        };
+        match dtype {
+            Dtype::F64 => float(53, -1022),
+            Dtype::F16 => float(11, -14),
+            Dtype::Bf16 => float(8, -126),
+            Dtype::E4m3 => float(4, -6),
+            Dtype::I8 => Self { relative: 0.0, absolute: 0.5 },
+            Dtype::I32 => Self { relative: 0.0, absolute: 0.0 },
+            _ => float(24, -126),
+        }
+    }
+}
+
 struct Precision {
+    dtype: Dtype,
+    y: Dtype,
     sum: Rounding,
     result: Rounding,
 }
 
 impl Precision {
-    fn of(dtype: Dtype) -> Self {
-        let rounding = |digits: i32, least_exponent: i32| Rounding {
-            relative: 2f64.powi(-digits),
-            absolute: 2f64.powi(least_exponent) * 2f64.powi(1 - digits),
-        };
-        let (double, single) = (rounding(53, -1022), rounding(24, -126));
-        let (sum, result) = match dtype {
-            Dtype::F64 => (double, double),
-            Dtype::F16 => (single, rounding(11, -14)),
-            Dtype::Bf16 => (single, rounding(8, -126)),
-            _ => (single, single),
-        };
-        Self { sum, result }
+    fn of(dtype: Dtype, y: Dtype) -> Self {
+        let sum = if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 };
+        Self { dtype, y, sum: Rounding::of(sum), result: Rounding::of(y) }
     }
 
     /// Each term and each step after the sum rounds once in the kernel, and at most once here.
     fn bound(&self, exact: &Exact, activation: Activation) -> f64 {
-        let mut roundings = 2.0 * (exact.terms + 4) as f64;
+        /// Hopper's tensor cores cut each e4m3 term to 13 fraction bits of the running sum, which
+        /// kernels move to an `f32` after this many terms. A cut is worth 2¹¹ roundings of that.
+        const TERMS_PER_PROMOTION: usize = 128;
+        let mut roundings = match self.dtype {
+            // The sum is exact, and rounds once on its way to `f32`.
+            Dtype::I8 => 2 * (1 + 4),
+            Dtype::E4m3 => 2 * (exact.terms + 4) + (exact.terms.min(TERMS_PER_PROMOTION) << 11),
+            _ => 2 * (exact.terms + 4),
+        } as f64;
         if activation == Activation::Gelu {
             // Its steepest slope, and the error of a kernel's erf.
             roundings = 1.13 * roundings + 24.0;
         }
         roundings * (self.sum.relative * exact.magnitude + self.sum.absolute)
-            + self.result.relative * exact.value.abs()
+            + self.result.relative * saturated(self.y, exact.value).abs()
             + self.result.absolute
+    }
+}
+
+/// What a type without infinities makes of a value past its range.
+fn saturated(dtype: Dtype, value: f64) -> f64 {
+    match dtype {
+        Dtype::I8 => value.clamp(i8::MIN.into(), i8::MAX.into()),
+        Dtype::E4m3 => value.clamp(-448.0, 448.0),
+        _ => value,
     }
 }
 

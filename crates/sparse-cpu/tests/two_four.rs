@@ -1,20 +1,21 @@
 //! The edges of the 2:4 kernels' tiles, panels and tasks, in each form of load and store.
 
 use sparse_cpu::{Cpu, CpuMatrix, Kernel};
-use sparse_format::{Activation, Element, Format, Product, TwoFour, bf16, f16};
+use sparse_format::{Activation, E4m3, Element, Format, Gives, Product, TwoFour, bf16, f16};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 type Form = fn(usize, usize) -> DenseLayout;
 
-/// Contiguous rows, contiguous columns, and neither. All have gaps.
-const FORMS: [Form; 3] = [
+/// Contiguous rows without gaps and with them, contiguous columns, and neither.
+const FORMS: [Form; 4] = [
+    DenseLayout::row_major,
     |rows, cols| DenseLayout::strided(rows, cols, cols + 3, 1),
     |rows, cols| DenseLayout::strided(rows, cols, 1, rows + 1),
     |rows, cols| DenseLayout::strided(rows, cols, 2 * cols + 1, 2),
 ];
 
-fn kernels() -> Vec<Kernel> {
-    let kernels: Vec<_> = Kernel::all().filter(|k| k.format() == Format::TwoFour).collect();
+fn kernels<T: Element>() -> Vec<Kernel> {
+    let kernels: Vec<_> = Kernel::all().filter(|k| k.supports(Format::TwoFour, T::DTYPE)).collect();
     assert!(!kernels.is_empty());
     kernels
 }
@@ -77,16 +78,20 @@ fn assert_same<T: Element>(found: &[T], expected: &[T], case: std::fmt::Argument
     assert_eq!(wrong, None, "{case} in {}", T::DTYPE);
 }
 
-/// Checks every kernel, instruction set and form, and that the gaps in Y are left alone.
 fn check<T: Element>(a: &TwoFour<T>, x: &[T], width: usize, threads: usize) {
+    check_into::<T, T>(a, x, width, threads);
+}
+
+/// Checks every kernel, instruction set and form, and that the gaps in Y are left alone.
+fn check_into<T: Gives<Y>, Y: Element>(a: &TwoFour<T>, x: &[T], width: usize, threads: usize) {
     let shape = a.shape();
-    let expected = rounded::<T>(&product(a, x, width));
+    let expected = rounded::<Y>(&product(a, x, width));
     for cpu in Cpu::new().with_threads(threads).unwrap().each_instruction_set() {
-        let prepared = CpuMatrix::new(&cpu, &a.clone().into(), &kernels()).unwrap();
+        let prepared = CpuMatrix::new(&cpu, &a.clone().into(), &kernels::<T>()).unwrap();
         let mut scratch = prepared.scratch(width).unwrap();
-        for (kernel, form) in kernels().into_iter().flat_map(|k| FORMS.map(|form| (k, form))) {
+        for (kernel, form) in kernels::<T>().into_iter().flat_map(|k| FORMS.map(|form| (k, form))) {
             let (x_layout, y_layout) = (form(shape.cols(), width), form(shape.rows(), width));
-            let (x, mut y) = (spread(x, x_layout), spread(&[], y_layout));
+            let (x, mut y) = (spread(x, x_layout), spread::<Y>(&[], y_layout));
             let x = DenseRef::new(&x, x_layout).unwrap();
             let mut view = DenseMut::new(&mut y, y_layout).unwrap();
             prepared.multiply(kernel, Product::new(&x, &mut view), &mut scratch).unwrap();
@@ -159,7 +164,7 @@ fn dropped_positions_and_padding_ignore_what_x_holds() {
 fn the_epilogue_meets_each_row_once_after_all_slices() {
     let (rows, cols) = (21, 420);
     let a = random_matrix::<f32>(rows, cols);
-    let prepared = CpuMatrix::new(&Cpu::new(), &a.clone().into(), &kernels()).unwrap();
+    let prepared = CpuMatrix::new(&Cpu::new(), &a.clone().into(), &kernels::<f32>()).unwrap();
     let (scales, bias) = (integers::<f32>(rows, 4), integers::<f32>(rows, 5));
     for (width, form) in [3, 75].into_iter().flat_map(|width| FORMS.map(|form| (width, form))) {
         let (x, old) = (integers(cols * width, 3), integers::<f32>(rows * width, 6));
@@ -170,7 +175,7 @@ fn the_epilogue_meets_each_row_once_after_all_slices() {
         }
         let x = DenseRef::new(&x, DenseLayout::row_major(cols, width)).unwrap();
         let layout = form(rows, width);
-        for kernel in kernels() {
+        for kernel in kernels::<f32>() {
             let mut y = spread(&old, layout);
             let mut view = DenseMut::new(&mut y, layout).unwrap();
             let product = Product::new(&x, &mut view).with_alpha(2.0).with_beta(-1.0);
@@ -192,8 +197,8 @@ fn the_bits_depend_on_neither_kernel_nor_threads() {
     let mut results = Vec::new();
     for threads in [1, 2, 5] {
         let cpu = Cpu::new().with_threads(threads).unwrap();
-        let prepared = CpuMatrix::new(&cpu, &a.clone().into(), &kernels()).unwrap();
-        for kernel in kernels() {
+        let prepared = CpuMatrix::new(&cpu, &a.clone().into(), &kernels::<f32>()).unwrap();
+        for kernel in kernels::<f32>() {
             let mut y = vec![f32::NAN; rows * width];
             let mut view = DenseMut::new(&mut y, DenseLayout::col_major(rows, width)).unwrap();
             let mut scratch = prepared.scratch(width).unwrap();
@@ -208,13 +213,50 @@ fn the_bits_depend_on_neither_kernel_nor_threads() {
 fn new_values_reach_every_kernel() {
     let (rows, cols) = (403, 708);
     let mut a = random_matrix::<bf16>(rows, cols);
-    let mut prepared = CpuMatrix::new(&Cpu::new(), &a.clone().into(), &kernels()).unwrap();
+    let mut prepared = CpuMatrix::new(&Cpu::new(), &a.clone().into(), &kernels::<bf16>()).unwrap();
     a.values_mut().copy_from_slice(&integers(rows * cols / 2, 7));
     assert!(prepared.set_values(a.values()).unwrap());
     let x = integers(cols, 3);
-    for kernel in kernels() {
+    for kernel in kernels::<bf16>() {
         let (mut y, mut scratch) = (vec![bf16::NAN; rows], prepared.scratch(1).unwrap());
         prepared.multiply(kernel, Product::new(&x, &mut y), &mut scratch).unwrap();
         assert_eq!(y, rounded::<bf16>(&product(&a, &x, 1)), "{kernel:?}");
+    }
+}
+
+fn check_bytes(rows: usize, cols: usize, width: usize, threads: usize) {
+    let mut random = fastrand::Rng::with_seed(8);
+    let mut any = || if random.u8(..4) == 0 { i8::MIN } else { random.i8(..) };
+    let mut a = random_matrix::<i8>(rows, cols);
+    a.values_mut().fill_with(&mut any);
+    let x: Vec<_> = std::iter::repeat_with(any).take(cols * width).collect();
+    check_into::<i8, i32>(&a, &x, width, threads);
+}
+
+#[test]
+fn eight_bit_takes_every_width_up_to_a_third_panel() {
+    for width in 1..=50 {
+        check_bytes(11, 100, width, 1);
+        check_into::<E4m3, f32>(&random_matrix(11, 68), &integers(68 * width, 3), width, 1);
+    }
+}
+
+#[test]
+fn eight_bit_streams_cover_every_count_of_strips() {
+    positions(11, 3).for_each(|(strips, width)| check_bytes(8 * strips + 3, 36, width + 1, 1));
+}
+
+#[test]
+fn eight_bit_columns_end_around_each_batch_and_slice() {
+    for (cols, width) in [(384, 24), (388, 24), (772, 12), (1156, 8), (3076, 3), (9220, 1)] {
+        check_bytes(17, cols, width, 1);
+    }
+}
+
+#[test]
+fn eight_bit_tasks_cover_every_strip_and_panel() {
+    for threads in [1, 2, 7] {
+        check_bytes(1555, 100, 29, threads);
+        check_bytes(1027, 2052, 1, threads);
     }
 }

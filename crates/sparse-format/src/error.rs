@@ -64,6 +64,9 @@ pub enum FormatError {
     #[error("CUTLASS order needs 16-bit elements and multiples of 32, not {dtype} and {shape}")]
     #[non_exhaustive]
     NoCutlassOrder { shape: Shape, dtype: Dtype },
+    #[error("sums over {cols} columns of i8 could overflow an i32; the limit is {limit} columns")]
+    #[non_exhaustive]
+    SumsCouldOverflow { cols: usize, limit: usize },
     #[error("counting in blocks, {0}")]
     Blocks(Box<FormatError>),
     #[error("the density must be from 0 to 1, not {density}")]

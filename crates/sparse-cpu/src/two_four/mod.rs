@@ -6,8 +6,8 @@
 mod avx2;
 mod input;
 mod narrow;
-mod packed;
-mod queue;
+pub(crate) mod packed;
+pub(crate) mod queue;
 mod shuffle;
 mod wide;
 

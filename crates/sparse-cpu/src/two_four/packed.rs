@@ -1,4 +1,4 @@
-//! The weights as both kernels read them: strips of 8 rows, each a run of tiles of 32 columns.
+//! The weights as every kernel reads them: strips of 8 rows, each a run of tiles of 32 columns.
 //!
 //! With `K` counting a row's kept values, the tiles' values together are `[K4 M8 K4 | K M]`. Padding is
 //! a zero weight at a position past the last column, where the kernels' copies of X are zero too.
@@ -11,32 +11,43 @@ use crate::pages::prefer_huge_pages;
 use crate::pool;
 use crate::simd::{LANES, Stored};
 
-pub(super) const STRIP_ROWS: usize = LANES;
-pub(super) const TILE_COLS: usize = 32;
+pub(crate) const STRIP_ROWS: usize = LANES;
+pub(crate) const TILE_COLS: usize = 32;
 /// Each comes from two groups of four columns.
-pub(super) const QUADS: usize = TILE_COLS / 8;
+pub(crate) const QUADS: usize = TILE_COLS / 8;
 
 /// Four consecutive kept values of one row.
-pub(super) type Quad<T> = [T; 4];
+pub(crate) type Quad<T> = [T; 4];
 
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-pub(super) struct Tile<T> {
+pub(crate) struct Tile<T> {
     /// Each row's word of [`Indices`](sparse_format::Indices), two bits a value, at [`lane_of`] it.
+    /// For 8-bit types the word is [`by_slot`].
     pub positions: [u32; STRIP_ROWS],
     pub quads: [[Quad<T>; STRIP_ROWS]; QUADS],
 }
 
 /// Where a row ends up when a strip's quads are transposed without crossing 128-bit halves.
 #[inline(always)]
-pub(super) const fn lane_of<T: Stored>(row: usize) -> usize {
+pub(crate) const fn lane_of<T: Stored>(row: usize) -> usize {
     match T::DTYPE {
+        Dtype::I8 | Dtype::E4m3 => row,
         Dtype::Bf16 => row % 2 + row / 4 * 2 + row / 2 % 2 * 4,
         _ => row / 2 + row % 2 * 4,
     }
 }
 
-pub(super) struct Packed<T> {
+/// Turns a word with a byte for each quad into one with a byte for each of a quad's slots.
+fn by_slot(word: u32) -> u32 {
+    let exchange = |word: u32, mask: u32, distance: u32| {
+        let changed = (word ^ word >> distance) & mask;
+        word ^ changed ^ changed << distance
+    };
+    exchange(exchange(word, 0x00CC_00CC, 6), 0x0000_F0F0, 12)
+}
+
+pub(crate) struct Packed<T> {
     shape: Shape,
     tiles: Vec<Tile<T>>,
 }
@@ -52,8 +63,9 @@ impl<T: Stored> Packed<T> {
         for_each_tile(&mut tiles.spare_capacity_mut()[..len], shape, threads, |tile, row, col| {
             let mut positions = [0; STRIP_ROWS];
             for (offset, row) in (row..shape.rows()).take(STRIP_ROWS).enumerate() {
+                let word = indices.words()[row * strip_len + col / TILE_COLS];
                 positions[lane_of::<T>(offset)] =
-                    indices.words()[row * strip_len + col / TILE_COLS];
+                    if size_of::<T>() == 1 { by_slot(word) } else { word };
             }
             tile.write(Tile { positions, quads: quads_at(matrix.values(), shape, row, col) });
         });

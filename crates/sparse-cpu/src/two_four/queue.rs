@@ -1,18 +1,18 @@
-//! Divides the wide kernel's work among threads.
+//! Divides strips of rows and panels of columns among threads.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Their sums take 192 KiB of L2.
-pub(super) const MAX_TASK_STRIPS: usize = 96;
+/// Their sums take up to 192 KiB of L2.
+pub(crate) const MAX_TASK_STRIPS: usize = 96;
 /// Each task copies its panel of X, which fewer strips would not repay.
 const MIN_TASK_STRIPS: usize = 16;
 
 /// Hands out tasks that shrink toward the end, so that threads of any speeds finish together.
 ///
 /// It goes through all panels for one block of strips before the next, while those weights are cached.
-pub(super) struct Queue {
+pub(crate) struct Queue {
     /// Counts strips of panels.
     claimed: AtomicUsize,
     strips: usize,

@@ -10,7 +10,7 @@ use self::masks::{GROUPS_PER_WORD, kept_positions};
 use crate::error::check_length;
 use crate::memory::{check_padding, zeroed};
 use crate::shape::check_extent;
-use crate::{Csr, CsrPattern, Element, Format, FormatError, Shape};
+use crate::{Csr, CsrPattern, Dtype, Element, Format, FormatError, Shape};
 
 /// A matrix that keeps two positions in each aligned group of four columns.
 ///
@@ -47,6 +47,20 @@ impl<T: Element> TwoFour<T> {
         let shape = shape.into();
         check_length("values", kept_count(shape)?, values.len())?;
         Ok(Self { masks: Masks::new(shape, masks)?, values })
+    }
+
+    /// Checks that a matrix of this shape can be multiplied exactly, whatever its values and X's.
+    /// Every back end does so before it lays one out.
+    ///
+    /// # Errors
+    /// If it is of `i8`, and has more than 262,140 columns.
+    pub fn check_sums(shape: Shape) -> Result<(), FormatError> {
+        const LARGEST_GROUP_SUM: usize = 2 * 128 * 128;
+        let (cols, limit) = (shape.cols(), i32::MAX as usize / LARGEST_GROUP_SUM * 4);
+        if T::DTYPE == Dtype::I8 && cols > limit {
+            return Err(FormatError::SumsCouldOverflow { cols, limit });
+        }
+        Ok(())
     }
 
     /// Storage for a conversion, which has to set every group's mask.
