@@ -3,6 +3,7 @@
 //! It is a library so that the same checks run from `cargo test`, on the emulator, and in the GPU
 //! kit on a card.
 
+mod eight_bit;
 mod operands;
 mod patterns;
 mod pitfalls;
@@ -10,8 +11,8 @@ mod properties;
 mod subject;
 mod training;
 
-use anyhow::{Context, Result};
-use sparse_dispatch::{Backend, Element, Kernel, bf16, f16};
+use anyhow::{Context, Result, ensure};
+use sparse_dispatch::{Backend, Dtype, Element, Kernel, Target, bf16, f16};
 
 use crate::subject::Subject;
 pub use crate::training::check_training;
@@ -27,23 +28,52 @@ pub enum Scale {
     Card,
 }
 
+/// The target's kernels. If `SPARSE_KERNELS` is set, to parts of names with commas between them,
+/// only those whose names contain one.
+///
+/// # Errors
+/// If that leaves none.
+pub fn selected_kernels(target: &Target) -> Result<Vec<Kernel>> {
+    let parts = std::env::var("SPARSE_KERNELS").unwrap_or_default();
+    let mut kernels = target.kernels();
+    kernels.retain(|kernel| parts.split(',').any(|part| kernel.name().contains(part.trim())));
+    ensure!(!kernels.is_empty(), "SPARSE_KERNELS is {parts:?}, which no kernel's name contains");
+    Ok(kernels)
+}
+
 /// Checks one of the back end's kernels in every element type it takes.
 ///
 /// # Errors
 /// Names the kernel, type, check and element of the first wrong result.
 pub fn check_kernel<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
-    check_as::<f64, B>(backend, kernel, scale)?;
-    check_as::<f32, B>(backend, kernel, scale)?;
-    check_as::<f16, B>(backend, kernel, scale)?;
-    check_as::<bf16, B>(backend, kernel, scale)
+    // A CUDA kernel's two 16-bit forms differ only in opcodes, which small problems reach too.
+    let is_repeat = scale == Scale::Full
+        && backend.target() != Target::Cpu
+        && kernel.supports(kernel.format(), Dtype::F16);
+    check_as(backend, kernel, scale, check_floats::<f64, B>)?;
+    check_as(backend, kernel, scale, check_floats::<f32, B>)?;
+    check_as(backend, kernel, scale, check_floats::<f16, B>)?;
+    let bf16_scale = if is_repeat { Scale::Short } else { scale };
+    check_as(backend, kernel, bf16_scale, check_floats::<bf16, B>)?;
+    check_as(backend, kernel, scale, eight_bit::check_i8)?;
+    check_as(backend, kernel, scale, eight_bit::check_e4m3)
 }
 
-fn check_as<T: Element, B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
+fn check_floats<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    pitfalls::check(subject).and_then(|()| properties::check(subject))
+}
+
+fn check_as<T: Element, B: Backend>(
+    backend: &B,
+    kernel: Kernel,
+    scale: Scale,
+    check: fn(&Subject<'_, T, B>) -> Result<()>,
+) -> Result<()> {
     if !kernel.supports(kernel.format(), T::DTYPE) {
         return Ok(());
     }
-    let subject = Subject::<T, B>::new(backend, kernel, scale);
-    (pitfalls::check(&subject).and_then(|()| properties::check(&subject)))
+    let subject = Subject::new(backend, kernel, scale);
+    (check(&subject).and_then(|()| subject.check_share()))
         .with_context(|| format!("{} in {} on {backend:?}", kernel.name(), T::DTYPE))
 }
 

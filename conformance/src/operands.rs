@@ -1,11 +1,16 @@
-//! Dense operands in every arrangement, set among NaNs that expose a stray access.
+//! Dense operands in every arrangement, set among values that expose a stray access.
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    Activation, AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Element, Product, Shape,
-    Space,
+    Activation, AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Dtype, Element, Gives,
+    Product, Shape, Space,
 };
+
+use crate::subject::same;
+
+/// A multiple of this many elements is a multiple of 16 bytes.
+const ALIGNED: usize = 16;
 
 /// How an operand lies in its buffer.
 #[derive(Clone, Copy, Debug)]
@@ -17,22 +22,44 @@ pub enum Arrangement {
     PaddedColumns,
     /// Gaps along both axes.
     Scattered,
+    /// Lines that start at multiples of 16 bytes, wherever they end.
+    AlignedRows,
+    AlignedColumns,
 }
 
 impl Arrangement {
-    pub const ALL: [Self; 5] =
-        [Self::RowMajor, Self::ColMajor, Self::PaddedRows, Self::PaddedColumns, Self::Scattered];
+    pub const ALL: [Self; 7] = [
+        Self::RowMajor,
+        Self::ColMajor,
+        Self::PaddedRows,
+        Self::PaddedColumns,
+        Self::Scattered,
+        Self::AlignedRows,
+        Self::AlignedColumns,
+    ];
+
+    pub fn random(random: &mut Rng) -> Self {
+        Self::ALL[random.usize(..Self::ALL.len())]
+    }
 
     /// The rows and columns to skip, and the layout of a matrix that has those too.
     fn frame(self, rows: usize, cols: usize) -> ([usize; 2], DenseLayout) {
+        let aligned = |length: usize| ALIGNED + length.next_multiple_of(ALIGNED);
         match self {
             Self::RowMajor => ([0, 0], DenseLayout::row_major(rows, cols)),
             Self::ColMajor => ([0, 0], DenseLayout::col_major(rows, cols)),
             Self::PaddedRows => ([0, 1], DenseLayout::row_major(rows, (cols + 1) | 1)),
             Self::PaddedColumns => ([1, 0], DenseLayout::col_major((rows + 1) | 1, cols)),
             Self::Scattered => ([1, 0], DenseLayout::strided(rows + 1, cols, 2 * cols + 1, 2)),
+            Self::AlignedRows => ([0, ALIGNED], DenseLayout::row_major(rows, aligned(cols))),
+            Self::AlignedColumns => ([ALIGNED, 0], DenseLayout::col_major(aligned(rows), cols)),
         }
     }
+}
+
+/// What lies around an operand, and in a Y that must not be read: NaN, if the type has one.
+pub fn poison<T: Element>() -> f64 {
+    if matches!(T::DTYPE, Dtype::I8 | Dtype::I32) { 77.0 } else { f64::NAN }
 }
 
 pub struct Operand<T> {
@@ -46,7 +73,8 @@ impl<T: Element> Operand<T> {
     pub fn new(shape: Shape, arrangement: Arrangement, mut value: impl FnMut() -> f64) -> Self {
         let (skipped, frame) = arrangement.frame(shape.rows(), shape.cols());
         let len = (frame.rows() * frame.row_stride()).max(frame.cols() * frame.col_stride());
-        let mut operand = Self { buffer: vec![T::from_f64(f64::NAN); len], shape, skipped, frame };
+        let mut operand =
+            Self { buffer: vec![T::from_f64(poison::<T>()); len], shape, skipped, frame };
         for offset in operand.offsets().collect::<Vec<_>>() {
             operand.buffer[offset] = T::from_f64(value());
         }
@@ -82,9 +110,10 @@ impl<T: Element> Operand<T> {
         Ok(DenseMut::new(buffer, self.frame)?.block(rows, cols)?)
     }
 
-    /// Checks that everything in `buffer` but the operand's own elements is still NaN.
+    /// Checks that everything in `buffer` but the operand's own elements is still [`poison`].
     pub fn check_surroundings(&self, buffer: &[T]) -> Result<()> {
-        let mut intact: Vec<_> = buffer.iter().map(|value| value.to_f64().is_nan()).collect();
+        let mut intact: Vec<_> =
+            buffer.iter().map(|value| same(value.to_f64(), poison::<T>())).collect();
         self.offsets().for_each(|offset| intact[offset] = true);
         let written = intact.iter().position(|intact| !intact);
         ensure!(written.is_none(), "offset {written:?}, outside Y, was written");
@@ -92,70 +121,69 @@ impl<T: Element> Operand<T> {
     }
 }
 
-pub struct Operands<T: Element> {
+pub struct Operands<T: Element, Y = T> {
     pub x: Operand<T>,
-    pub y: Operand<T>,
+    pub y: Operand<Y>,
     pub alpha: f64,
     pub beta: f64,
-    pub row_scales: Option<Vec<T::Accumulator>>,
-    pub bias: Option<Vec<T>>,
+    /// For the rows, and for the columns.
+    pub scales: [Option<Vec<T::Accumulator>>; 2],
+    pub bias: Option<Vec<Y>>,
     pub activation: Activation,
 }
 
-impl<T: Element> Operands<T> {
-    pub fn plain(x: Operand<T>, y: Operand<T>, beta: f64) -> Self {
-        Self {
-            x,
-            y,
-            alpha: 1.0,
-            beta,
-            row_scales: None,
-            bias: None,
-            activation: Activation::Identity,
-        }
+impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
+    pub fn plain(x: Operand<T>, y: Operand<Y>, beta: f64) -> Self {
+        let activation = Activation::Identity;
+        Self { x, y, alpha: 1.0, beta, scales: [None, None], bias: None, activation }
     }
 
-    /// Random arrangements and options, all exact on small integers. Where `beta` is 0, Y starts as NaN.
+    /// A random Y and options, all exact on small integers. Where `beta` is 0, Y starts as [`poison`].
     pub fn random(
         random: &mut Rng,
-        a: Shape,
-        width: usize,
+        rows: usize,
+        x: Operand<T>,
         mut value: impl FnMut(&mut Rng) -> f64,
     ) -> Self {
-        let [x, y] = [(); 2].map(|()| Arrangement::ALL[random.usize(..Arrangement::ALL.len())]);
-        let (alpha, beta) = [(1.0, 0.0), (-2.0, 0.0), (1.0, 1.0), (0.5, -3.0)][random.usize(..4)];
-        let x = Operand::new(Shape::new(a.cols(), width), x, || value(random));
-        let old_y = || if beta == 0.0 { f64::NAN } else { value(random) };
-        let y = Operand::new(Shape::new(a.rows(), width), y, old_y);
-        let [has_scales, has_bias, has_relu] = [(); 3].map(|()| random.u8(..4) == 0);
-        let mut for_each_row = |choices: [f64; 3]| {
-            (0..a.rows()).map(|_| choices[random.usize(..3)]).collect::<Vec<_>>()
+        let (width, takes_options) = (x.shape.cols(), Y::DTYPE != Dtype::I32);
+        let factors = [(1.0, 0.0), (1.0, 1.0), (-2.0, 0.0), (0.5, -3.0)];
+        let (alpha, beta) = factors[random.usize(..if takes_options { 4 } else { 2 })];
+        let arrangement = Arrangement::random(random);
+        let old_y = || if beta == 0.0 { poison::<Y>() } else { value(random) };
+        let y = Operand::new(Shape::new(rows, width), arrangement, old_y);
+        let mut sometimes = |len: usize, choices: [f64; 3]| {
+            let is_wanted = takes_options && random.u8(..4) == 0;
+            is_wanted.then(|| (0..len).map(|_| choices[random.usize(..3)]).collect::<Vec<_>>())
         };
-        let row_scales = has_scales.then(|| elements(&for_each_row([-1.0, 0.5, 2.0])));
-        let bias = has_bias.then(|| elements(&for_each_row([-3.0, 1.0, 8.0])));
+        let scales = [rows, width].map(|len| Some(elements(&sometimes(len, [-1.0, 0.5, 2.0])?)));
+        let bias = sometimes(rows, [-3.0, 1.0, 8.0]).map(|bias| elements(&bias));
+        let has_relu = takes_options && random.u8(..4) == 0;
         let activation = if has_relu { Activation::Relu } else { Activation::Identity };
-        Self { x, y, alpha, beta, row_scales, bias, activation }
+        Self { x, y, alpha, beta, scales, bias, activation }
     }
 
-    /// Adds the options, given copies of the bias and the row scales in the product's space.
+    /// Adds the options, given copies of the bias and the scales in the product's space.
     pub fn finish<'a, S: Space>(
         &self,
         product: Product<'a, T, S>,
-        bias: &'a Option<impl AsDense<T, S>>,
-        row_scales: &'a Option<impl AsDense<T::Accumulator, S>>,
+        bias: &'a Option<impl AsDense<Y, S>>,
+        [row_scales, column_scales]: &'a [Option<impl AsDense<T::Accumulator, S>>; 2],
     ) -> Product<'a, T, S> {
         let [alpha, beta] = [self.alpha, self.beta].map(Element::from_f64);
         let product = product.with_alpha(alpha).with_beta(beta).with_activation(self.activation);
-        let product = bias.iter().fold(product, Product::with_bias);
-        row_scales.iter().fold(product, Product::with_row_scales)
+        let product = bias.iter().fold(product, Product::with_bias::<Y>);
+        let product = row_scales.iter().fold(product, Product::with_row_scales);
+        column_scales.iter().fold(product, Product::with_column_scales)
     }
 }
 
-impl<T: Element> std::fmt::Display for Operands<T> {
+impl<T: Element, Y: Element> std::fmt::Display for Operands<T, Y> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { x, y, alpha, beta, row_scales, bias, activation } = self;
-        write!(f, "X in {}, Y in {}, alpha {alpha}, beta {beta}, ", x.frame, y.frame)?;
-        write!(f, "row scales: {}, bias: {}, {activation:?}", row_scales.is_some(), bias.is_some())
+        let Self { x, y, alpha, beta, scales, bias, activation } = self;
+        let [rows, columns] = scales.each_ref().map(Option::is_some);
+        write!(f, "X in {}, {} Y in {}, alpha {alpha}, beta {beta}, ", x.frame, Y::DTYPE, y.frame)?;
+        write!(f, "row scales: {rows}, column scales: {columns}, ")?;
+        write!(f, "bias: {}, {activation:?}", bias.is_some())
     }
 }
 

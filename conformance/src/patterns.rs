@@ -11,9 +11,17 @@ pub struct Pattern {
     rows: Vec<Vec<usize>>,
     /// The format that it is handed to the planner in.
     given_as: Format,
+    /// The format that the kernel keeps it in, where that may be mostly padding.
+    kept_as: Format,
+    /// The widths that it is there for, if it needs no check but that of exact sums.
+    pub own_widths: Option<&'static [usize]>,
 }
 
 impl Pattern {
+    fn new(name: &'static str, cols: usize, rows: Vec<Vec<usize>>, given_as: Format) -> Self {
+        Self { name, cols, rows, given_as, kept_as: given_as, own_widths: None }
+    }
+
     pub fn with_values<T: Element>(&self, mut value: impl FnMut() -> f64) -> Matrix<T> {
         let rows = self.rows.iter().enumerate();
         let entries = rows.flat_map(|(row, cols)| cols.iter().map(move |&col| (row, col)));
@@ -27,6 +35,16 @@ impl Pattern {
     pub fn is_small(&self) -> bool {
         let limit = if self.given_as == Format::Csr { 4000 } else { 20_000 };
         self.cols + self.rows.iter().map(|row| 1 + row.len()).sum::<usize>() < limit
+            && self.padded_slots() < 25_000
+    }
+
+    /// What a format stores that pads every row to one length.
+    fn padded_slots(&self) -> usize {
+        match self.kept_as {
+            Format::Dense => self.rows.len() * self.cols,
+            Format::Ell => self.rows.len() * self.rows.iter().map(Vec::len).max().unwrap_or(0),
+            _ => 0,
+        }
     }
 
     fn scattered(
@@ -42,7 +60,7 @@ impl Pattern {
             columns.dedup();
             columns
         };
-        Self { name, cols, rows: (0..rows).map(row).collect(), given_as: Format::Csr }
+        Self::new(name, cols, (0..rows).map(row).collect(), Format::Csr)
     }
 
     fn banded(name: &'static str, size: usize, diagonals: &[isize]) -> Self {
@@ -50,11 +68,18 @@ impl Pattern {
             let columns = diagonals.iter().filter_map(|&shift| row.checked_add_signed(shift));
             columns.filter(|&col| col < size).collect()
         };
-        Self { name, cols: size, rows: (0..size).map(row).collect(), given_as: Format::Csr }
+        Self::new(name, size, (0..size).map(row).collect(), Format::Csr)
     }
 
     fn dense(name: &'static str, rows: usize, cols: usize) -> Self {
-        Self { name, cols, rows: vec![(0..cols).collect(); rows], given_as: Format::Csr }
+        Self::new(name, cols, vec![(0..cols).collect(); rows], Format::Csr)
+    }
+
+    fn arrowhead(size: usize) -> Self {
+        let mut arrow = Self::banded("arrowhead", size, &[0]);
+        arrow.rows[1..].iter_mut().for_each(|row| row.insert(0, 0));
+        arrow.rows[0] = (0..size).collect();
+        arrow
     }
 
     fn two_four(name: &'static str, random: &mut Rng, rows: usize, cols: usize) -> Self {
@@ -62,7 +87,7 @@ impl Pattern {
         let mut group =
             |first: usize| PAIRS[random.usize(..PAIRS.len())].map(|place| first + place);
         let rows = (0..rows).map(|_| (0..cols).step_by(4).flat_map(&mut group).collect()).collect();
-        Self { name, cols, rows, given_as: Format::TwoFour }
+        Self::new(name, cols, rows, Format::TwoFour)
     }
 
     fn blocks(
@@ -77,7 +102,7 @@ impl Pattern {
             std::iter::repeat_n(columns, block.min(rows - first))
         };
         let rows = (0..rows).step_by(block).flat_map(band).collect();
-        Self { name, cols, rows, given_as: Format::Bsr(block) }
+        Self::new(name, cols, rows, Format::Bsr(block))
     }
 
     /// Given as CSR with some entries gone, so that a structured format has to fill them in.
@@ -92,8 +117,33 @@ pub fn all(format: Format, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     match format {
         Format::TwoFour => two_four(scale, random),
         Format::Bsr(block) => blocks(block, scale, random),
-        _ => unstructured(scale, random),
+        _ => {
+            let mut patterns = unstructured(format, scale, random);
+            patterns.iter_mut().for_each(|pattern| pattern.kept_as = format);
+            let most_slots = if scale == Scale::Card { 20_000_000 } else { 250_000 };
+            patterns.retain(|pattern| pattern.padded_slots() <= most_slots);
+            patterns
+        }
     }
+}
+
+/// More tiles of Y than a persistent grid has blocks, for tiles of up to 256 x 192 or 128 x 256.
+/// Its depth fills no ring of stages evenly, so each tile starts at another stage.
+pub fn many_tiles(format: Format, scale: Scale, random: &mut Rng) -> Pattern {
+    let rows = if scale == Scale::Card { 17_500 } else { 530 };
+    let pattern = match format {
+        Format::Bsr(block) => {
+            Pattern::blocks("many tiles", block, (rows, 836), |_, _| random.u8(..3) == 0)
+        }
+        _ => Pattern::two_four("many tiles", random, rows, 772),
+    };
+    Pattern { own_widths: Some(&[264]), ..pattern }
+}
+
+/// Rows that share most of X, against more than one panel of its columns.
+pub fn pruned_layer(random: &mut Rng) -> Pattern {
+    let pattern = Pattern::scattered("pruned layer", random, (70, 270), |_, _| 80);
+    Pattern { own_widths: Some(&[64, 264]), ..pattern }
 }
 
 fn two_four(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
@@ -128,6 +178,8 @@ fn blocks(block: usize, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     if scale >= Scale::Full {
         let long = (3 * block, 2048);
         patterns.push(Pattern::blocks("random", block, (128, 256), |_, _| random.u8(..3) == 0));
+        let diagonal = Pattern::blocks("holes", block, (67, 131), |row, col| (row + col) % 3 == 0);
+        patterns.push(diagonal.with_holes(random));
         patterns.push(Pattern::blocks("one dense block row", block, long, |row, col| {
             row == 1 || row == col
         }));
@@ -140,7 +192,7 @@ fn blocks(block: usize, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     patterns
 }
 
-fn unstructured(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
+fn unstructured(format: Format, scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     let skewed = |_, random: &mut Rng| (0.5 / (random.f64() + 1e-3)) as usize;
     let mut patterns = vec![
         Pattern::dense("no rows", 0, 3),
@@ -156,16 +208,17 @@ fn unstructured(scale: Scale, random: &mut Rng) -> Vec<Pattern> {
     if scale == Scale::Short {
         return patterns;
     }
-    let mut arrow = Pattern::banded("arrowhead", 5000, &[0]);
-    arrow.rows[1..].iter_mut().for_each(|row| row.insert(0, 0));
-    arrow.rows[0] = (0..5000).collect();
+    if format == Format::Dense && scale == Scale::Card {
+        patterns.push(Pattern::scattered("card-filling", random, (2100, 2050), |_, _| 1000));
+    }
+    let pads_every_row = matches!(format, Format::Ell | Format::Dense);
     let mut span = Pattern::dense("spans around 16 bits", 96, 0);
     span.cols = 65_540;
     span.rows = (0..96).map(|row| vec![2, 3 + row % 5, 65_536 + row / 32]).collect();
     let rare = |row, _: &mut Rng| if row % 2500 == 1200 { 40 } else { 0 };
     let huge = |row, _: &mut Rng| [3, 9000, 0, 14_000, 1][row];
     patterns.extend([
-        arrow,
+        Pattern::arrowhead(if pads_every_row { 300 } else { 5000 }),
         span,
         Pattern::dense("one column", 300, 1),
         Pattern::dense("one row", 1, 13_001),

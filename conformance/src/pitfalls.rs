@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::{
     Activation, Backend, Bsr, Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Error,
-    Format, PlanOptions, Product, Sell, Target, TwoFour,
+    Format, Gives, PlanOptions, Product, Sell, Shape, Target, TwoFour,
 };
 
 use crate::Scale;
-use crate::operands::{Operand, Operands, elements};
+use crate::operands::{Arrangement, Operand, Operands, elements};
 use crate::subject::{Subject, same};
 
 const NAN: f64 = f64::NAN;
@@ -56,18 +56,22 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     {
         far_offsets(subject).context("offsets past 32 bits")?;
     }
+    scales::<T, T, B>(subject).context("every option at once")?;
     precision(subject).context("the precision of sums")?;
     activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
     wrong_shapes(subject).context("wrong shapes")
 }
 
-fn matrix<T: Element>(shape: (usize, usize), entries: &[(usize, usize, f64)]) -> Result<Coo<T>> {
+pub fn matrix<T: Element>(
+    shape: (usize, usize),
+    entries: &[(usize, usize, f64)],
+) -> Result<Coo<T>> {
     let triplets = entries.iter().map(|&(row, col, value)| (row, col, T::from_f64(value)));
     Ok(Coo::from_triplets(shape, triplets)?)
 }
 
-fn expect<T: Element>(found: &[T], expected: &[f64]) -> Result<()> {
+pub fn expect<T: Element>(found: &[T], expected: &[f64]) -> Result<()> {
     let matches = found.iter().zip(expected).all(|(found, &wanted)| same(found.to_f64(), wanted));
     ensure!(matches && found.len() == expected.len(), "got {found:?}, not {expected:?}");
     Ok(())
@@ -86,7 +90,8 @@ impl Pitfall<'_> {
         let entries: Vec<_> =
             self.entries.iter().map(|&(row, col, a)| (row, step * col, a)).collect();
         let plan = subject.plan_with(matrix((self.y.len(), x.len()), &entries)?, options)?;
-        let operands = Operands::plain(Operand::vector(&x), Operand::vector(self.y), self.beta);
+        let operands =
+            Operands::<T>::plain(Operand::vector(&x), Operand::vector(self.y), self.beta);
         let y = subject.run(&plan, &operands)?;
         expect(&y[..self.y.len()], self.expected)
     }
@@ -97,6 +102,29 @@ fn transposed_product<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Re
     let pitfall =
         Pitfall { name: "", entries, x: &[1.0; 2], beta: 0.0, y: &[9.0; 2], expected: &[1.0, 5.0] };
     pitfall.check(subject, PlanOptions::new().transpose(true))
+}
+
+/// Each scale must meet its own row or column, in each way of storing Y.
+pub fn scales<T: Gives<Y>, Y: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let entries: Vec<_> = (0..12).map(|row| (row, row % 8, 1.0)).collect();
+    let a = matrix((12, 8), &entries)?.to_csr()?;
+    let plan = subject.plan(a.clone())?;
+    let cycle = |len, values: &[f64]| values.iter().copied().cycle().take(len).collect::<Vec<_>>();
+    for (width, y) in [
+        (1, Arrangement::RowMajor),
+        (20, Arrangement::AlignedRows),
+        (20, Arrangement::AlignedColumns),
+        (3, Arrangement::Scattered),
+    ] {
+        let x = Operand::new(Shape::new(8, width), Arrangement::AlignedColumns, || 2.0);
+        let plain =
+            Operands::<T, Y>::plain(x, Operand::new(Shape::new(12, width), y, || 1.0), -1.0);
+        let scales = [cycle(12, &[1.0, -1.0, 2.0]), cycle(width, &[2.0, 1.0, 3.0, -1.0, 4.0])];
+        let scales = scales.map(|scales| Some(elements(&scales)));
+        let bias = Some(elements(&cycle(12, &[0.0, 1.0, 2.0, 3.0, 4.0])));
+        subject.expect_exact(&plan, &a, &Operands { alpha: 0.5, scales, bias, ..plain })?;
+    }
+    Ok(())
 }
 
 /// 16-bit sums must not stall or round on the way, and f32 must not lose bits as tf32 would.
@@ -152,7 +180,7 @@ fn activations<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()
     let inputs = [-INF, -64.0, 0.0, 64.0, INF, NAN];
     let plan = subject.plan(matrix((inputs.len(), 4), &[])?)?;
     for activation in [Activation::Relu, Activation::Gelu] {
-        let plain = Operands::plain(Operand::vector(&[1.0; 4]), Operand::vector(&inputs), 1.0);
+        let plain = Operands::<T>::plain(Operand::vector(&[1.0; 4]), Operand::vector(&inputs), 1.0);
         expect(
             &subject.run(&plan, &Operands { activation, ..plain })?,
             &[0.0, 0.0, 0.0, 64.0, INF, NAN],
@@ -165,8 +193,11 @@ fn two_four<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let row_times_ones = |row: &[f64], expected| {
         let row = elements::<T>(row);
         let a = TwoFour::compress(&DenseRef::new(&row, DenseLayout::row_major(1, row.len()))?)?;
-        let operands =
-            Operands::plain(Operand::vector(&vec![1.0; row.len()]), Operand::vector(&[NAN]), 0.0);
+        let operands = Operands::<T>::plain(
+            Operand::vector(&vec![1.0; row.len()]),
+            Operand::vector(&[NAN]),
+            0.0,
+        );
         expect(&subject.run(&subject.plan(a)?, &operands)?, &[expected])
     };
     row_times_ones(&[-0.0, -0.0, 3.0, 4.0], 7.0)?;
@@ -188,7 +219,8 @@ fn two_four<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
 fn lower_left_block<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let values = (1..=16).map(|value| T::from_f64(value.into())).collect();
     let plan = subject.plan(Bsr::new((8, 8), 4, vec![0, 0, 1], vec![0], values)?)?;
-    let operands = Operands::plain(Operand::vector(&[1.0; 8]), Operand::vector(&[NAN; 8]), 0.0);
+    let operands =
+        Operands::<T>::plain(Operand::vector(&[1.0; 8]), Operand::vector(&[NAN; 8]), 0.0);
     expect(&subject.run(&plan, &operands)?, &[0.0, 0.0, 0.0, 0.0, 10.0, 26.0, 42.0, 58.0])
 }
 

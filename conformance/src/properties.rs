@@ -2,39 +2,44 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use sparse_dispatch::{Activation, Backend, Element, Format, Matrix, PlanOptions};
+use sparse_dispatch::{Activation, Backend, Element, Format, Gives, Matrix, PlanOptions};
 use sparse_io::Generator;
 
 use crate::Scale;
-use crate::operands::Operands;
-use crate::patterns::{self, Pattern};
+use crate::patterns::Pattern;
 use crate::subject::{Subject, reference};
 
-const CARD_FILLING: [&str; 4] = ["stencil27:48", "fem:24", "powerlaw:300000", "longrows:300000"];
+const EVEN_ROWS: [&str; 2] = ["stencil27:48", "fem:24"];
+const SKEWED_ROWS: [&str; 2] = ["powerlaw:300000", "longrows:300000"];
 
 pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let random = &mut Rng::with_seed(T::DTYPE as u64);
-    for pattern in patterns::all(subject.format(), subject.scale, random) {
+    for pattern in subject.patterns(random) {
         let context = |check| format!("{check}, on the pattern {:?}", pattern.name);
         exact_sums(subject, &pattern, random).with_context(|| context("exact sums"))?;
+        if pattern.own_widths.is_some() {
+            continue;
+        }
         non_finite(subject, &pattern, random).with_context(|| context("NaN and infinity"))?;
         if pattern.is_small() {
-            new_values(subject, &pattern, random).with_context(|| context("new values"))?;
+            new_values::<T, T, B>(subject, &pattern, random)
+                .with_context(|| context("new values"))?;
         }
         let a = pattern.with_values(|| random.f64() - 0.5);
-        rounding(subject, &a, random).with_context(|| context("rounding"))?;
+        rounding::<T, T, B>(subject, &a, random).with_context(|| context("rounding"))?;
     }
-    if subject.scale == Scale::Card && !is_structured(subject.format()) {
-        for spec in CARD_FILLING {
-            let a = spec.parse::<Generator>()?.generate()?;
-            rounding(subject, &a.into(), random).context(spec)?;
-        }
+    let card_filling = match subject.format() {
+        format if subject.scale < Scale::Card || format.is_structured() => Vec::new(),
+        // These would be nearly all padding.
+        Format::Dense => Vec::new(),
+        Format::Ell => EVEN_ROWS.to_vec(),
+        _ => [EVEN_ROWS, SKEWED_ROWS].concat(),
+    };
+    for spec in card_filling {
+        let a = spec.parse::<Generator>()?.generate()?;
+        rounding::<T, T, B>(subject, &a.into(), random).context(spec)?;
     }
     Ok(())
-}
-
-fn is_structured(format: Format) -> bool {
-    matches!(format, Format::TwoFour | Format::Bsr(_))
 }
 
 /// Small integers sum exactly in any order, so no tolerance can hide a lost entry.
@@ -51,8 +56,8 @@ fn expect_exact<T: Element, B: Backend>(
 ) -> Result<()> {
     let (plan, a) = (subject.plan(a.clone())?, a.to_csr()?);
     widths.iter().try_for_each(|&width| {
-        let operands = Operands::random(random, a.shape(), width, &value);
-        subject.expect_exact(&plan, &a, &operands).with_context(|| operands.to_string())
+        let operands = subject.operands::<T>(random, a.shape(), width, &value);
+        subject.expect_exact(&plan, &a, &operands)
     })
 }
 
@@ -61,23 +66,9 @@ fn exact_sums<T: Element, B: Backend>(
     pattern: &Pattern,
     random: &mut Rng,
 ) -> Result<()> {
-    let widths: &[usize] =
-        match (subject.scale, pattern.is_small(), is_structured(subject.format())) {
-            (Scale::Short, ..) => &[1, 9],
-            (_, true, true) => &[1, 0, 3, 8, 16, 45, 136],
-            (_, true, false) => &[1, 1, 1, 0, 2, 4, 8, 45],
-            (Scale::Card, false, true) => &[1, 16, 40],
-            (_, false, true) => &[1, 9],
-            (_, false, false) => &[1, 2],
-        };
-    expect_exact(
-        subject,
-        &pattern.with_values(|| small_integer(random)),
-        widths,
-        random,
-        small_integer,
-    )?;
-    if is_structured(subject.format()) {
+    let a = pattern.with_values(|| small_integer(random));
+    expect_exact(subject, &a, subject.widths(pattern), random, small_integer)?;
+    if subject.format().is_structured() {
         return Ok(());
     }
     // Kernels may store values that repeat, or one that every entry shares, only once.
@@ -104,7 +95,8 @@ fn non_finite<T: Element, B: Backend>(
     expect_exact(subject, &positive, &[1], random, |_| f64::INFINITY)?;
     if pattern.is_small() {
         // About one to a column of X, so that most rows miss it and must stay finite.
-        expect_exact(subject, &positive, &[9], random, one_in(positive.shape().cols() + 1))?;
+        let widths: &[usize] = if subject.is_wide() { &[9] } else { &[1, 1, 4] };
+        expect_exact(subject, &positive, widths, random, one_in(positive.shape().cols() + 1))?;
         expect_exact(subject, &pattern.with_values(|| 2.0), &[1], random, |_| f64::INFINITY)?;
         expect_exact(subject, &pattern.with_values(|| f64::INFINITY), &[1], random, |_| 1.0)?;
         expect_exact(
@@ -118,7 +110,7 @@ fn non_finite<T: Element, B: Backend>(
     Ok(())
 }
 
-fn new_values<T: Element, B: Backend>(
+pub fn new_values<T: Gives<Y>, Y: Element, B: Backend>(
     subject: &Subject<'_, T, B>,
     pattern: &Pattern,
     random: &mut Rng,
@@ -136,20 +128,24 @@ fn new_values<T: Element, B: Backend>(
         let a = ones.with_values(ones.values().iter().map(new).collect())?;
         plan.set_values(&subject.backend.upload(a.values())?)?;
         let a = if transpose { a.transposed()? } else { a }.to_csr()?;
-        subject.expect_exact(&plan, &a, &Operands::random(random, a.shape(), 2, small_integer))?;
+        subject.expect_exact(
+            &plan,
+            &a,
+            &subject.operands::<Y>(random, a.shape(), 2, small_integer),
+        )?;
     }
     Ok(())
 }
 
 /// Errors stay within the bound, and are the same errors every time.
-fn rounding<T: Element, B: Backend>(
+pub fn rounding<T: Gives<Y>, Y: Element, B: Backend>(
     subject: &Subject<'_, T, B>,
     a: &Matrix<T>,
     random: &mut Rng,
 ) -> Result<()> {
-    let width = if is_structured(subject.format()) { 5 } else { 1 };
+    let width = if subject.is_wide() { 5 } else { 1 };
     let mut operands =
-        Operands::random(random, a.shape(), width, |random| 8.0 * random.f64() - 4.0);
+        subject.operands::<Y>(random, a.shape(), width, |random| 8.0 * random.f64() - 4.0);
     if random.bool() {
         operands.activation = Activation::Gelu;
     }
@@ -157,7 +153,7 @@ fn rounding<T: Element, B: Backend>(
     let y = subject.run(&plan, &operands)?;
     let deviation = reference(&*a.to_csr()?, &operands)?.deviation(operands.y.view(&y)?);
     ensure!(deviation.is_within_bound(), "{deviation:?} with {operands}");
-    let bits = |y: &[T]| y.iter().map(|value| value.to_f64().to_bits()).collect::<Vec<_>>();
+    let bits = |y: &[Y]| y.iter().map(|value| value.to_f64().to_bits()).collect::<Vec<_>>();
     ensure!(bits(&subject.run(&plan, &operands)?) == bits(&y), "a second run gave other bits");
     Ok(())
 }

@@ -1,30 +1,126 @@
 //! The kernel under test, and how a product is put to it.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
-    Backend, Csr, DenseRef, Element, Format, IntoMatrix, Kernel, Plan, PlanOptions, Product,
+    Backend, Csr, DenseLayout, DenseRef, Element, Format, Gives, IntoMatrix, Kernel, Plan,
+    PlanOptions, Product, Shape,
 };
 
 use crate::Scale;
-use crate::operands::Operands;
+use crate::operands::{Arrangement, Operand, Operands};
+use crate::patterns::{self, Pattern};
 
 pub struct Subject<'a, T, B> {
     pub backend: &'a B,
     pub scale: Scale,
     kernel: Kernel,
+    /// How many products the kernel ran, and how many it had to leave to another.
+    taken: Cell<usize>,
+    left: Cell<usize>,
     element: PhantomData<T>,
 }
 
 impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     pub fn new(backend: &'a B, kernel: Kernel, scale: Scale) -> Self {
-        Self { backend, scale, kernel, element: PhantomData }
+        let (taken, left) = Default::default();
+        Self { backend, scale, kernel, taken, left, element: PhantomData }
     }
 
     pub fn format(&self) -> Format {
         self.kernel.format()
+    }
+
+    /// Whether it is meant for many columns. The others take them one at a time.
+    pub fn is_wide(&self) -> bool {
+        let name = self.kernel.name();
+        name.contains("wide")
+            || name.starts_with("dense")
+            || (self.format().is_structured() && !name.contains("spmv"))
+    }
+
+    fn takes(&self, x: DenseLayout, address: usize) -> bool {
+        self.kernel.takes(T::DTYPE, x, address)
+    }
+
+    /// Whether it needs an aligned X.
+    fn has_limits(&self) -> bool {
+        !self.takes(DenseLayout::strided(4, 3, 7, 2), size_of::<T>())
+    }
+
+    pub fn patterns(&self, random: &mut Rng) -> Vec<Pattern> {
+        let mut all = patterns::all(self.format(), self.scale, random);
+        if self.scale >= Scale::Full && self.has_limits() {
+            all.push(patterns::many_tiles(self.format(), self.scale, random));
+        } else if self.scale >= Scale::Full && self.is_wide() && !self.format().is_structured() {
+            all.push(patterns::pruned_layer(random));
+        }
+        all
+    }
+
+    pub fn widths(&self, pattern: &Pattern) -> &'static [usize] {
+        pattern.own_widths.unwrap_or(match (self.scale, pattern.is_small(), self.is_wide()) {
+            (Scale::Short, ..) => &[1, 9],
+            (_, true, true) => &[1, 0, 3, 8, 16, 45, 136],
+            (_, true, false) => &[1, 1, 1, 0, 2, 4, 8, 45],
+            (Scale::Card, false, true) => &[1, 16, 40],
+            (_, false, true) => &[1, 9],
+            (_, false, false) => &[1, 2],
+        })
+    }
+
+    /// Random operands. A kernel with limits gets an X that it takes, except for some small matrices.
+    pub fn operands<Y: Element>(
+        &self,
+        random: &mut Rng,
+        a: Shape,
+        width: usize,
+        mut value: impl FnMut(&mut Rng) -> f64,
+    ) -> Operands<T, Y>
+    where
+        T: Gives<Y>,
+    {
+        let may_leave = a.rows() * a.cols() < 1000 && random.u8(..3) == 0;
+        let arrangement = if may_leave || !self.has_limits() {
+            Arrangement::random(random)
+        } else if random.bool() && self.takes(DenseLayout::row_major(32, 32), 0) {
+            Arrangement::AlignedRows
+        } else {
+            Arrangement::AlignedColumns
+        };
+        let x = Operand::new(Shape::new(a.cols(), width), arrangement, || value(random));
+        Operands::random(random, a.rows(), x, value)
+    }
+
+    /// Checks that a kernel with limits ran most of the products, and was seen to leave others.
+    pub fn check_share(&self) -> Result<()> {
+        if !self.has_limits() {
+            return Ok(());
+        }
+        let random = &mut Rng::with_seed(1);
+        let value = |random: &mut Rng| f64::from(random.i8(-2..=2));
+        let pattern = patterns::all(self.format(), Scale::Short, random).swap_remove(3);
+        let a = pattern.with_values(|| value(random));
+        let (plan, a) = (self.plan(a.clone())?, a.to_csr()?);
+        let left_before = self.left.get();
+        let unaligned =
+            [Arrangement::PaddedRows, Arrangement::PaddedColumns, Arrangement::Scattered];
+        for arrangement in unaligned {
+            let x = Operand::new(Shape::new(a.shape().cols(), 20), arrangement, || value(random));
+            self.expect_exact::<T>(
+                &plan,
+                &a,
+                &Operands::random(random, a.shape().rows(), x, value),
+            )?;
+        }
+        let (taken, left) = (self.taken.get(), self.left.get());
+        ensure!(left == left_before + unaligned.len(), "it claims to take an unaligned X");
+        ensure!(taken > left, "it ran only {taken} products, and left {left} to other kernels");
+        Ok(())
     }
 
     pub fn plan(&self, a: impl IntoMatrix<T>) -> Result<Plan<T, B>> {
@@ -36,16 +132,23 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     }
 
     /// Runs the product, and returns the whole of Y's buffer.
-    pub fn run(&self, plan: &Plan<T, B>, operands: &Operands<T>) -> Result<Vec<T>> {
+    pub fn run<Y: Element>(&self, plan: &Plan<T, B>, operands: &Operands<T, Y>) -> Result<Vec<Y>>
+    where
+        T: Gives<Y>,
+    {
         let x = self.backend.upload(&operands.x.buffer)?;
         let mut y = self.backend.upload(&operands.y.buffer)?;
         let (x_view, mut y_view) = (operands.x.view(&x)?, operands.y.view_mut(&mut y)?);
         let bias = operands.bias.as_ref().map(|bias| self.backend.upload(bias)).transpose()?;
-        let scales =
-            operands.row_scales.as_ref().map(|scales| self.backend.upload(scales)).transpose()?;
+        let [row_scales, column_scales] = (operands.scales.each_ref())
+            .map(|scales| scales.as_ref().map(|scales| self.backend.upload(scales)).transpose());
+        let scales = [row_scales?, column_scales?];
         let product = operands.finish(Product::new(&x_view, &mut y_view), &bias, &scales);
         let kernel = plan.decision_for(&product).kernel();
-        ensure!(kernel == self.kernel.name(), "{kernel} ran instead");
+        let is_taken = self.takes(x_view.layout(), x_view.as_ptr().addr());
+        ensure!(!is_taken || kernel == self.kernel.name(), "{kernel} ran instead");
+        ensure!(is_taken || kernel != self.kernel.name(), "it is named for an X it cannot take");
+        if is_taken { &self.taken } else { &self.left }.update(|count| count + 1);
         plan.multiply(product)?;
         let y = self.backend.download(&y)?;
         operands.y.check_surroundings(&y)?;
@@ -53,29 +156,38 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     }
 
     /// Checks that the result is the reference's, rounded once.
-    pub fn expect_exact(
+    pub fn expect_exact<Y: Element>(
         &self,
         plan: &Plan<T, B>,
         a: &Csr<T>,
-        operands: &Operands<T>,
-    ) -> Result<()> {
-        let y = self.run(plan, operands)?;
-        let y: DenseRef<'_, T> = operands.y.view(&y)?;
+        operands: &Operands<T, Y>,
+    ) -> Result<()>
+    where
+        T: Gives<Y>,
+    {
+        let y = self.run(plan, operands).with_context(|| operands.to_string())?;
+        let y: DenseRef<'_, Y> = operands.y.view(&y)?;
         let width = y.layout().cols();
         for (index, expected) in reference(a, operands)?.values().enumerate() {
             let (row, col) = (index / width, index % width);
             let found = y.get(row, col).expect("the reference has Y's shape").to_f64();
-            let expected = T::from_f64(expected).to_f64();
-            ensure!(same(found, expected), "Y[{row}, {col}] is {found}, not {expected}");
+            let expected = Y::from_f64(expected).to_f64();
+            ensure!(
+                same(found, expected),
+                "Y[{row}, {col}] is {found}, not {expected}, with {operands}"
+            );
         }
         Ok(())
     }
 }
 
-pub fn reference<T: Element>(a: &Csr<T>, operands: &Operands<T>) -> Result<Expected> {
+pub fn reference<T: Gives<Y>, Y: Element>(
+    a: &Csr<T>,
+    operands: &Operands<T, Y>,
+) -> Result<Expected> {
     let mut y = operands.y.buffer.clone();
     let (x, mut y) = (operands.x.view(&operands.x.buffer)?, operands.y.view_mut(&mut y)?);
-    let product = operands.finish(Product::new(&x, &mut y), &operands.bias, &operands.row_scales);
+    let product = operands.finish(Product::new(&x, &mut y), &operands.bias, &operands.scales);
     Ok(Expected::new(a, &product)?)
 }
 

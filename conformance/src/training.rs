@@ -36,7 +36,7 @@ fn samples<T: Element, B: Backend>(backend: &B, format: Format, scale: Scale) ->
         let sampler = Sampler::new(backend, a.clone())?;
         for (width, beta) in [(0, 0.0), (3, -2.0), (41, 0.0)] {
             let [left, right] = [a.shape().rows(), a.shape().cols()].map(|rows| {
-                let arrangement = Arrangement::ALL[random.usize(..Arrangement::ALL.len())];
+                let arrangement = Arrangement::random(random);
                 Operand::<T>::new(Shape::new(rows, width), arrangement, || small_integer(random))
             });
             let old = if beta == 0.0 { f64::NAN } else { 3.0 };

@@ -2,16 +2,15 @@
 
 #![cfg(not(feature = "cuda"))]
 
-use sparse_conformance::{Scale, check_kernel, check_training};
+use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
 use sparse_dispatch::{Cpu, Format, Target};
 
 fn check_family(belongs: fn(Format) -> bool) {
     let with_threads = |threads| Cpu::new().with_threads(threads).unwrap();
     let mut cpus = with_threads(3).each_instruction_set();
     cpus.extend([with_threads(1), with_threads(16)]);
-    let kernels: Vec<_> =
-        Target::Cpu.kernels().into_iter().filter(|k| belongs(k.format())).collect();
-    assert!(!kernels.is_empty());
+    let mut kernels = selected_kernels(&Target::Cpu).unwrap();
+    kernels.retain(|kernel| belongs(kernel.format()));
     for cpu in cpus {
         kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, Scale::Full).unwrap());
     }
@@ -19,7 +18,7 @@ fn check_family(belongs: fn(Format) -> bool) {
 
 #[test]
 fn unstructured_kernels_conform() {
-    check_family(|format| !matches!(format, Format::TwoFour | Format::Bsr(_)));
+    check_family(|format| !format.is_structured());
 }
 
 #[test]

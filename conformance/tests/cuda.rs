@@ -1,8 +1,10 @@
 //! The suite on CUDA: on a card if there is one, and otherwise on the emulator.
+//!
+//! `SPARSE_KERNELS=wgmma,csr-wide` keeps to the kernels whose names contain one of those.
 
 #![cfg(feature = "cuda")]
 
-use sparse_conformance::{Scale, check_kernel, check_training};
+use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
 use sparse_dispatch::{
     Backend, Cuda, DenseLayout, DenseRef, Error, Format, Plan, PlanOptions, f16,
 };
@@ -10,15 +12,16 @@ use sparse_dispatch::{
 fn check_family(belongs: fn(Format) -> bool) {
     let cuda = Cuda::new(0).unwrap();
     let scale = if cuda.info().is_emulated() { Scale::Full } else { Scale::Card };
-    let kernels: Vec<_> =
-        cuda.target().kernels().into_iter().filter(|k| belongs(k.format())).collect();
-    assert!(!kernels.is_empty());
-    kernels.into_iter().for_each(|kernel| check_kernel(&cuda, kernel, scale).unwrap());
+    let kernels = selected_kernels(&cuda.target()).unwrap();
+    for kernel in kernels.into_iter().filter(|kernel| belongs(kernel.format())) {
+        println!("{}", kernel.name());
+        check_kernel(&cuda, kernel, scale).unwrap();
+    }
 }
 
 #[test]
 fn unstructured_kernels_conform() {
-    check_family(|format| !matches!(format, Format::TwoFour | Format::Bsr(_)));
+    check_family(|format| !format.is_structured());
 }
 
 #[test]
