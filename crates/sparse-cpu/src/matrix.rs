@@ -90,7 +90,7 @@ impl<T: Element> CpuMatrix<T> {
     }
 
     /// Computes the product. Nothing is allocated, except by the library that `dense-gemm` calls for
-    /// an X of over 16 columns.
+    /// an X of over 24 columns.
     ///
     /// # Errors
     /// If the kernel or the operands do not fit the matrix, or the scratch is too small. Y is then

@@ -104,7 +104,7 @@ fn assert_exact<T: Element>(
 
 fn assert_edges<T: Element>() {
     for cpu in threads(3).each_instruction_set() {
-        for size in [1, 3, 4, 7, 8, 12, 16, 32, 64, 70] {
+        for size in [1, 2, 3, 4, 6, 7, 8, 12, 16, 32, 64, 70] {
             let a = matrix::<T>((2 * size + 67, size + 69), size, 0, scattered);
             let prepared = prepare(&cpu, &a);
             for width in [1, 2, 3, 4, 5, 16, 24, 33] {

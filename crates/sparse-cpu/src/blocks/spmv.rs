@@ -2,7 +2,8 @@
 //!
 //! Suits    full blocks, as in finite elements: one index serves a block, and X needs no gathers.
 //! Layout   the [`Bsr`] itself, shared and not converted. A block's values are read four at a time,
-//!          whichever rows they fall in, against its stretch of X repeated to match.
+//!          whichever rows they fall in, against its stretch of X repeated to match. Blocks of 3 x 3
+//!          take a quad for each row, since shuffling X costs more than a lane that is thrown away.
 //! Numerics each position of a block has its own sum, and a row's are added in the end.
 
 use std::sync::Arc;
@@ -81,20 +82,22 @@ unsafe fn run<T: Stored, S: Simd, const B: usize>(
 ) {
     let (pattern, rows) = (matrix.pattern(), matrix.shape().rows());
     let blocks = matrix.values().as_chunks::<B>().0.as_chunks::<B>().0;
-    let (x, edge_x) = x.as_chunks::<B>();
+    // A row of three is read as a quad, which takes in one more element of X and of the values.
+    let overreach = usize::from(B == 3);
+    let inner_columns = x.len().saturating_sub(overreach) / B;
     let spans = pattern.offsets()[block_rows.start..=block_rows.end].windows(2);
     for (block_row, span) in block_rows.zip(spans) {
-        let span = span[0] as usize..span[1] as usize;
+        let (start, end) = (span[0] as usize, span[1] as usize);
         // SAFETY: `Bsr::new` checked the offsets and columns. Only a row's last block can reach past
-        // the last column, and it is set aside. Our caller vouches for the rows.
+        // the end of X or of the values, and then it is set aside. Our caller vouches for the rows.
         unsafe {
-            let (columns, blocks) =
-                (pattern.columns().get_unchecked(span.clone()), blocks.get_unchecked(span));
-            let has_edge = columns.last().is_some_and(|&last| last as usize == x.len());
-            let whole = columns.len() - usize::from(has_edge);
-            let mut sums = row_sums(simd, &columns[..whole], blocks, x);
-            if has_edge {
-                sums = with_edge_block(sums, &blocks[whole], edge_x);
+            let columns = pattern.columns().get_unchecked(start..end);
+            let edge = columns.last().map(|&last| last as usize);
+            let edge = edge.filter(|&last| last >= inner_columns || end + overreach > blocks.len());
+            let inner = columns.get_unchecked(..columns.len() - usize::from(edge.is_some()));
+            let mut sums = row_sums(simd, inner, blocks.as_ptr().add(start), x.as_ptr());
+            if let Some(last) = edge {
+                sums = with_edge_block(sums, &blocks[end - 1], &x[last * B..]);
             }
             let first = block_row * B;
             if first + B <= rows {
@@ -107,52 +110,49 @@ unsafe fn run<T: Stored, S: Simd, const B: usize>(
 }
 
 /// # Safety
-/// Each column indexes `x`.
+/// There is a block for each column, and X has its stretch. If `B` is 3, one more element can be read
+/// after each.
 #[inline(always)]
 unsafe fn row_sums<T: Stored, S: Simd, const B: usize>(
     simd: S,
     columns: &[u32],
-    blocks: &[[[T; B]; B]],
-    x: &[[T::Accumulator; B]],
+    blocks: *const [[T; B]; B],
+    x: *const T::Accumulator,
 ) -> [T::Accumulator; B] {
-    let (zero, quads) = (T::Accumulator::zero(), B * B / QUAD);
+    let zero = T::Accumulator::zero();
+    // How far apart a block's quads start, and how many lanes of them belong to each row.
+    let (step, pitch) = if B == 3 { (B, QUAD) } else { (QUAD, B) };
     let mut sums = [Quad::<T, S>::splat(simd, zero); MAX_AREA / QUAD];
-    // A block of 3 x 3 has one value more than its quads.
-    let mut last = zero;
     // Blocks of 2 x 2 take turns between two sums, so that they do not wait for each other.
     let mut resting = sums[0];
-    for (&col, block) in columns.iter().zip(blocks) {
-        // SAFETY: the caller vouches for the column.
-        let (x, values) = (unsafe { x.get_unchecked(col as usize) }, block.as_flattened());
-        for line in 0..size_of_val(block).div_ceil(CACHE_LINE) {
-            prefetch(values.as_ptr().wrapping_byte_add(PREFETCH_BYTES + line * CACHE_LINE));
+    for (block, &col) in columns.iter().enumerate() {
+        let values = blocks.wrapping_add(block).cast::<T>();
+        for line in 0..size_of::<[[T; B]; B]>().div_ceil(CACHE_LINE) {
+            prefetch(values.wrapping_byte_add(PREFETCH_BYTES + line * CACHE_LINE));
         }
-        for (quad, values) in values.as_chunks::<QUAD>().0.iter().enumerate() {
-            let at = |lane| x[(quad * QUAD + lane) % B];
-            let x = Quad::<T, S>::load_array(simd, [at(0), at(1), at(2), at(3)]);
-            sums[quad] = T::load_quad(simd, values).mul_add(x, sums[quad]);
+        for (quad, sum) in sums[..B * B / step].iter_mut().enumerate() {
+            // SAFETY: the caller vouches for these elements.
+            unsafe {
+                let at = |lane| *x.add(col as usize * B + (quad * QUAD + lane) % pitch);
+                let x = Quad::<T, S>::load_array(simd, [at(0), at(1), at(2), at(3)]);
+                *sum = T::load_quad(simd, &*values.add(quad * step).cast()).mul_add(x, *sum);
+            }
         }
         if B == 2 {
             std::mem::swap(&mut sums[0], &mut resting);
-        } else if B == 3 {
-            let value = values[B * B - 1];
-            last += if const { size_of::<T>() == 2 } {
-                T::load_quad(simd, &[value; QUAD]).to_array()[0]
-            } else {
-                value.widen()
-            } * x[B - 1];
         }
     }
     if B == 2 {
         sums[0] += resting;
     }
-    let mut positions = [last; MAX_AREA];
-    for (to, sum) in positions.as_chunks_mut().0.iter_mut().zip(&sums[..quads]) {
+    let mut lanes = [zero; MAX_AREA];
+    for (to, sum) in lanes.as_chunks_mut().0.iter_mut().zip(sums) {
         *to = sum.to_array();
     }
     let mut row_sums = [zero; B];
-    for (sum, row) in row_sums.iter_mut().zip(positions.as_chunks::<B>().0) {
-        *sum = row[1..].iter().fold(row[0], |sum, &term| sum + term);
+    for (row, sum) in row_sums.iter_mut().enumerate() {
+        let terms = &lanes[row * pitch..][..B];
+        *sum = terms[1..].iter().fold(terms[0], |sum, &term| sum + term);
     }
     row_sums
 }

@@ -1,7 +1,7 @@
 //! `dense-gemm`: every position stored, for a matrix that is nearly full.
 //!
-//! Suits    any X and Y. A few columns stream A once, and more go to the `matrixmultiply` library,
-//!          which allocates its packing buffers anew in each call.
+//! Suits    any X and Y. Up to 24 columns stream A once, and more go to the `matrixmultiply`
+//!          library, which allocates its packing buffers anew in each call.
 //! Layout   row-major, with each row filled out to whole vectors.
 //! Numerics the zeros that were filled in meet X like any entry, so a plan masks them. The order of
 //!          each sum is fixed by the shape and the width.
@@ -73,5 +73,63 @@ impl<T: Stored> Prepared<T> for Dense<T> {
         let multiply = if is_narrow { narrow::multiply } else { wide::multiply };
         // SAFETY: our caller checked the operands and the scratch.
         unsafe { multiply(self, product.x(), Output::new(&mut product), scratch.as_mut_slice()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sparse_format::{Coo, FormatError, bf16};
+    use tile_layout::{DenseLayout, DenseMut, DenseRef};
+
+    use super::*;
+    use crate::CpuMatrix;
+    use crate::reference::Expected;
+
+    fn laid_out<T: Stored>(a: &Csr<T>) -> (Kernel, Result<CpuMatrix<T>, CpuError>) {
+        let kernel = Kernel::all().find(|kernel| kernel.format() == Format::Dense).unwrap();
+        (kernel, CpuMatrix::new(&Cpu::new().with_threads(3).unwrap(), &a.clone().into(), &[kernel]))
+    }
+
+    fn assert_exact<T: Stored>(rows: usize, cols: usize, width: usize) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut integer = || T::from_f64(random.i8(-3..=3).into());
+        let triplets = (0..rows * cols).map(|place| (place / cols, place % cols, integer()));
+        let a = Coo::from_triplets((rows, cols), triplets).unwrap().to_csr().unwrap();
+        let [x, old, bias] = [cols * width, rows * width, rows]
+            .map(|len| (0..len).map(|_| integer()).collect::<Vec<_>>());
+        let (kernel, matrix) = laid_out(&a);
+        let matrix = matrix.unwrap();
+        for layout in [DenseLayout::row_major, DenseLayout::col_major] {
+            let (x, mut y) = (DenseRef::new(&x, layout(cols, width)).unwrap(), old.clone());
+            let mut y = DenseMut::new(&mut y, layout(rows, width)).unwrap();
+            let product =
+                Product::new(&x, &mut y).with_beta(T::from_f64(-1.0).widen()).with_bias(&bias);
+            let expected = Expected::new(&a, &product).unwrap();
+            matrix.multiply(kernel, product, &mut matrix.scratch(width).unwrap()).unwrap();
+            for (place, value) in expected.values().enumerate() {
+                let found = *y.get_mut(place / width, place % width).unwrap();
+                assert_eq!(found, T::from_f64(value), "{rows} x {cols} by {width}, at {place}");
+            }
+        }
+    }
+
+    #[test]
+    fn edges_of_passes_tiles_and_steps_are_exact() {
+        let narrow = [1, 2, 3, 7, 22, narrow::MAX_WIDTH].map(|width| (301, 259, width));
+        let wide = [(1030, 13, 25), (9, 13, 1030), (70, 523, 51), (5, 0, 30)];
+        for (rows, cols, width) in narrow.into_iter().chain(wide) {
+            assert_exact::<f64>(rows, cols, width);
+            assert_exact::<bf16>(rows, cols, width);
+        }
+    }
+
+    #[test]
+    fn a_large_and_nearly_empty_matrix_is_refused() {
+        let a = Coo::from_triplets((8200, 4096), [(0, 0, 1.0)]).unwrap().to_csr().unwrap();
+        let refusal = laid_out::<f64>(&a).1.unwrap_err();
+        assert!(matches!(
+            refusal,
+            CpuError::Format(FormatError::TooMuchPadding { bytes: 268_697_600, .. })
+        ));
     }
 }

@@ -10,10 +10,11 @@ use super::Dense;
 use crate::blocks::{share, threads_for, widen};
 use crate::output::Output;
 use crate::pool;
-use crate::simd::{LANES, Level, Slot, Stored, Vector, on_simd, zeros};
+use crate::simd::{LANES, Level, QUAD, Slot, Stored, on_simd};
 
-/// Up to here, passing over rows that are in the cache beats packing them for the library.
-pub(super) const MAX_WIDTH: usize = 16;
+/// Up to here, passing over rows that are in the cache beats packing them for the library. On a
+/// matrix of 2,048 x 2,048 the two are level at 32 columns.
+pub(super) const MAX_WIDTH: usize = 24;
 /// The columns in one pass.
 const PASS: usize = 4;
 const TASKS_PER_THREAD: usize = 4;
@@ -53,12 +54,10 @@ pub(super) unsafe fn multiply<T: Stored>(
             for col in (0..width).step_by(PASS) {
                 let (cols, x) = (col..width.min(col + PASS), &packed[col * pitch..]);
                 let mut sums = [[T::Accumulator::zero(); LANES]; PASS];
-                // Eight AVX2 registers of sums hide the latency of a multiply-add.
-                let pass = match (cols.len(), const { size_of::<T>() == 8 }) {
-                    (1, _) => pass::<T, 4, 1>,
-                    (2, _) => pass::<T, 2, 2>,
-                    (_, true) => pass::<T, 1, PASS>,
-                    (_, false) => pass::<T, 2, PASS>,
+                let pass = match cols.len() {
+                    1 => pass::<T, 4, 1>,
+                    2 => pass::<T, 4, 2>,
+                    _ => pass::<T, 2, PASS>,
                 };
                 pass(cpu.level, a, *pitch, x, &mut sums);
                 // SAFETY: these rows and columns exist, and tasks have disjoint rows.
@@ -77,27 +76,60 @@ fn pass<T: Stored, const R: usize, const N: usize>(
     totals: &mut [[T::Accumulator; LANES]; PASS],
 ) {
     let (rows, x) = (a.len().checked_div(pitch).unwrap_or(0), &x[..N * pitch]);
+    let (x, depth) = (x.as_ptr().cast::<T::Accumulator>(), pitch * LANES);
     on_simd!(level, simd => for first in (0..rows).step_by(R) {
         // The last row stands in for any that are missing.
-        let starts: [_; R] = std::array::from_fn(|row| (first + row).min(rows - 1) * pitch);
-        let mut sums = [[zeros::<T::Accumulator, _>(simd); N]; R];
-        for vector in 0..pitch {
-            for (sums, start) in sums.iter_mut().zip(starts) {
-                // SAFETY: `a` has `rows` rows of `pitch` vectors.
-                let a = T::load(simd, unsafe { &a.get_unchecked(start + vector).0 });
-                for (col, sum) in sums.iter_mut().enumerate() {
-                    // SAFETY: `x` was cut to `N` columns of `pitch` vectors.
-                    let x = unsafe { x.get_unchecked(col * pitch + vector) };
-                    *sum = a.mul_add(Vector::<T, _>::load_array_ref(simd, x), *sum);
-                }
+        let start = |row: usize| a.as_ptr().wrapping_add((first + row).min(rows - 1) * pitch).cast();
+        let a: [*const T; R] = std::array::from_fn(start);
+        // SAFETY: `a` has `rows` rows, and `x` was cut to `N` columns, of `depth` elements each.
+        let sums = unsafe {
+            // Either vector is one AVX2 register, so that eight sums fit beside the operands.
+            if const { size_of::<T>() == size_of::<f64>() } {
+                dots::<T, _, _, R, N, QUAD>(simd, a, x, depth, #[inline(always)] |a| T::load_quad(simd, a))
+            } else {
+                dots::<T, _, _, R, N, LANES>(simd, a, x, depth, #[inline(always)] |a| T::load(simd, a))
             }
-        }
+        };
         for (row, sums) in sums.into_iter().enumerate() {
             for (totals, sum) in totals.iter_mut().zip(sums) {
-                totals[first + row] = sum.reduce_sum();
+                totals[first + row] = sum;
             }
         }
     });
+}
+
+/// Each row of `a` against each column of `x`, in vectors of `L` lanes.
+///
+/// # Safety
+/// Each row has `depth` elements, which are whole vectors, and `x` has `N` times as many.
+#[inline(always)]
+unsafe fn dots<T: Stored, S: Simd, V, const R: usize, const N: usize, const L: usize>(
+    simd: S,
+    a: [*const T; R],
+    x: *const T::Accumulator,
+    depth: usize,
+    load: impl Fn(&[T; L]) -> V,
+) -> [[T::Accumulator; N]; R]
+where
+    V: SimdFloat<S, Element = T::Accumulator, Array = [T::Accumulator; L]>,
+{
+    let mut sums = [[V::splat(simd, Zero::zero()); N]; R];
+    for place in (0..depth / L).map(|vector| vector * L) {
+        for (sums, a) in sums.iter_mut().zip(a) {
+            // SAFETY: our caller vouches for the row.
+            let a = load(unsafe { &*a.add(place).cast() });
+            for (col, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: our caller vouches for the column.
+                let x = V::load_array_ref(simd, unsafe { &*x.add(col * depth + place).cast() });
+                *sum = a.mul_add(x, *sum);
+            }
+        }
+    }
+    let mut totals = [[Zero::zero(); N]; R];
+    for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        *total = sum.reduce_sum();
+    }
+    totals
 }
 
 /// # Safety

@@ -34,6 +34,7 @@ pub(super) fn touched_blocks(entries: &CsrPattern, size: usize) -> Result<CsrPat
     // Room that stays unused is never touched, and so costs no memory.
     let most = entries.nnz().min(grid.rows().saturating_mul(grid.cols()));
     let mut columns = zeroed::<u32>(most + 1)?;
+    let mut in_row = zeroed::<u32>(entries.nnz().min(grid.cols()) + 1)?;
     let mut count = 0;
     for (block_row, mark) in (0..grid.rows()).zip(1..) {
         let (first, mut above) = (count, &[][..]);
@@ -42,9 +43,13 @@ pub(super) fn touched_blocks(entries: &CsrPattern, size: usize) -> Result<CsrPat
             if std::mem::replace(&mut above, here) == here {
                 continue;
             }
-            for block_col in here.iter().map(|&col| divisor.divide(col)) {
-                columns[count] = block_col as u32;
-                count += usize::from(std::mem::replace(&mut met[block_col], mark) != mark);
+            let here = distinct_blocks(here, divisor, &mut in_row);
+            if *here == columns[first..count] {
+                continue;
+            }
+            for &block_col in here {
+                columns[count] = block_col;
+                count += usize::from(std::mem::replace(&mut met[block_col as usize], mark) != mark);
             }
         }
         columns[first..count].sort_unstable();
@@ -53,6 +58,17 @@ pub(super) fn touched_blocks(entries: &CsrPattern, size: usize) -> Result<CsrPat
     columns.truncate(count);
     columns.shrink_to_fit();
     Ok(CsrPattern { shape: grid, offsets, columns })
+}
+
+/// The block columns of one row, found without a branch. `found` has room for one more.
+fn distinct_blocks<'a>(columns: &[u32], divisor: Divisor, found: &'a mut [u32]) -> &'a [u32] {
+    let (mut count, mut previous) = (0, usize::MAX);
+    for block_col in columns.iter().map(|&col| divisor.divide(col)) {
+        found[count] = block_col as u32;
+        count += usize::from(block_col != previous);
+        previous = block_col;
+    }
+    &found[..count]
 }
 
 /// Writes each entry to its place among the zeroed `values` of the blocks that it touches.
