@@ -1,135 +1,150 @@
-//! `csr-wide`: a stretch of one output row in registers, gaining a row of X for each entry.
+//! `csr-wide`: a strip of one output row in registers, gaining a row of X for each entry.
 //!
-//! Suits    an X of several columns whose rows are contiguous. Other strides take a scalar path.
-//! Numerics sums in entry order.
+//! Suits    any matrix, with no conversion; best where rows are long or alike, or X is very wide.
+//! Numerics sums in entry order, a long row of a narrow panel as two or four interleaved sums.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use num_traits::Zero;
-use sparse_format::{Csr, Product};
-use tile_layout::DenseRef;
+use sparse_format::Csr;
 
-use crate::kernel::Prepared;
-use crate::output::Output;
-use crate::partition::RowTasks;
-use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
-use crate::{Cpu, Kernel, Scratch, pool};
+use super::panel::{self, Loop, Panel, Strip, columns_in};
+use super::parts::Part;
+use super::product::Layout;
+use crate::simd::{Level, Stored};
 
-/// Far enough ahead to hide a last-level cache hit behind the entries between.
-const PREFETCH_ENTRIES: usize = 12;
-const CACHE_LINE: usize = 64;
+/// A shorter row overlaps with the next one, which hides the latency of its single sum.
+const MIN_INTERLEAVED_ROW: usize = 24;
 
-pub(crate) struct CsrSpmm<T> {
-    csr: Arc<Csr<T>>,
-    level: Level,
-    threads: usize,
-}
+pub(super) struct Rows<T>(pub Arc<Csr<T>>);
 
-impl<T: Stored> CsrSpmm<T> {
-    pub fn new(cpu: &Cpu, csr: Arc<Csr<T>>) -> Self {
-        Self { csr, level: cpu.level, threads: cpu.threads() }
+impl<T: Stored> Layout<T> for Rows<T> {
+    fn bytes(&self) -> usize {
+        crate::csr::bytes(&self.0)
+    }
+
+    fn widest_panel(&self) -> usize {
+        <Window<'_, T> as Loop<T>>::WIDEST
+    }
+
+    fn window_height(&self) -> Option<usize> {
+        None
+    }
+
+    fn revisits_sums(&self) -> bool {
+        false
+    }
+
+    unsafe fn sum(&self, level: Level, part: &Part, rows: Range<usize>, panel: Panel<T>) {
+        let pattern = self.0.pattern();
+        let piece = [part.entries.start as u32, part.entries.end as u32];
+        let offsets =
+            if part.piece.is_some() { &piece } else { &pattern.offsets()[rows.start..=rows.end] };
+        let window = Window { offsets, columns: pattern.columns(), values: self.0.values() };
+        // SAFETY: our caller vouches for the panel.
+        unsafe { panel::run(level, panel, window) }
     }
 }
 
-impl<T: Stored> Prepared<T> for CsrSpmm<T> {
-    fn bytes(&self, _: Kernel) -> usize {
-        crate::csr::bytes(&self.csr)
-    }
-
-    fn scratch_bytes(&self, _width: usize) -> usize {
-        0
-    }
-
-    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, _: &mut Scratch) {
-        let tasks = RowTasks::new(self.csr.pattern(), 1 + product.width() / 4, self.threads);
-        let job = Job { csr: &self.csr, x: product.x(), out: Output::new(&mut product) };
-        pool::run(tasks.threads, tasks.tasks, &|task| {
-            // SAFETY: our caller checked the shapes, and tasks have disjoint rows.
-            on_simd!(self.level, simd => unsafe { job.run(simd, tasks.rows(task)) });
-        });
-    }
+#[derive(Clone, Copy)]
+struct Window<'a, T> {
+    offsets: &'a [u32],
+    columns: &'a [u32],
+    values: &'a [T],
 }
 
-struct Job<'a, T: Stored> {
-    csr: &'a Csr<T>,
-    x: DenseRef<'a, T>,
-    out: Output<'a, T>,
-}
-
-impl<T: Stored> Job<'_, T> {
-    /// # Safety
-    /// X and Y fit the matrix, and no other thread is running these rows. The methods below ask
-    /// that too, and that the columns they are given exist.
-    #[inline(always)]
-    unsafe fn run<S: Simd>(&self, simd: S, rows: Range<usize>) {
-        let width = self.out.layout().cols();
-        let vector_width = if self.x.layout().col_stride() == 1 { width } else { 0 };
-        for row in rows {
-            let mut col = 0;
-            // SAFETY: each loop's condition keeps its columns within the width.
-            unsafe {
-                while col + 4 * LANES <= vector_width {
-                    self.vectors::<S, 4>(simd, row, col);
-                    col += 4 * LANES;
-                }
-                while col + LANES <= vector_width {
-                    self.vectors::<S, 1>(simd, row, col);
-                    col += LANES;
-                }
-                while col + 4 <= width {
-                    self.scalars::<S, 4>(simd, row, col);
-                    col += 4;
-                }
-                for col in col..width {
-                    self.scalars::<S, 1>(simd, row, col);
-                }
-            }
-        }
-    }
+impl<T: Stored> Loop<T> for Window<'_, T> {
+    const WIDEST: usize = columns_in::<T>(8);
 
     #[inline(always)]
-    unsafe fn vectors<S: Simd, const N: usize>(&self, simd: S, row: usize, first: usize) {
-        let x_row = |col: u32| {
-            self.x.as_ptr().wrapping_add(col as usize * self.x.layout().row_stride() + first)
-        };
-        let (columns, values) = (self.csr.pattern().columns(), self.csr.values());
-        let mut sums = [zeros::<T::Accumulator, S>(simd); N];
-        for entry in self.csr.pattern().row_range(row) {
-            if let Some(&ahead) = columns.get(entry + PREFETCH_ENTRIES) {
-                for offset in (0..N * LANES).step_by(CACHE_LINE / size_of::<T>()) {
-                    prefetch(x_row(ahead).wrapping_add(offset));
-                }
-            }
-            let value = Vector::<T, S>::splat(simd, values[entry].widen());
-            // SAFETY: each column is a row of X, and `run` saw that X's rows are contiguous.
-            let x = unsafe { &*x_row(columns[entry]).cast::<[[T; LANES]; N]>() };
-            for (sum, x) in sums.iter_mut().zip(x) {
-                *sum = value.mul_add(T::load(simd, x), *sum);
-            }
-        }
-        for (index, sum) in sums.into_iter().enumerate() {
-            // SAFETY: these are the columns our caller vouches for.
-            unsafe { self.out.store_along_row(simd, (row, first + index * LANES), LANES, sum) };
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn scalars<S: Simd, const N: usize>(&self, simd: S, row: usize, first: usize) {
-        let layout = self.x.layout();
-        let (columns, values) = self.csr.row(row);
-        let mut sums = [T::Accumulator::zero(); LANES];
-        for (&col, value) in columns.iter().zip(values) {
-            for (sum, x_col) in sums[..N].iter_mut().zip(first..) {
-                let offset = col as usize * layout.row_stride() + x_col * layout.col_stride();
-                // SAFETY: each column is a row of X, and our caller vouches for `x_col`.
-                *sum += value.widen() * unsafe { *self.x.as_ptr().add(offset) }.widen();
-            }
-        }
-        // SAFETY: these are the columns our caller vouches for.
+    unsafe fn run<S: Simd, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
+        // SAFETY: our caller vouches for the panel.
         unsafe {
-            self.out.store_along_row(simd, (row, first), N, SimdBase::load_array(simd, sums))
+            match panel.ahead {
+                0 => self.rows::<S, L, N, false>(simd, &panel),
+                _ => self.rows::<S, L, N, true>(simd, &panel),
+            }
+        }
+    }
+}
+
+impl<T: Stored> Window<'_, T> {
+    #[inline(always)]
+    unsafe fn rows<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+        self,
+        simd: S,
+        panel: &Panel<T>,
+    ) {
+        let count = if Strip::<T, S, L, N>::REGISTERS == 8 { panel.count } else { 1 };
+        let mut start = self.offsets[0] as usize;
+        for (row, &end) in self.offsets[1..].iter().enumerate() {
+            // Finishing one row before the next reads and writes whole rows, which memory prefers.
+            for index in 0..count {
+                let panel = &panel.nth(index);
+                // SAFETY: these are a row's entries, and our caller vouches for the panels.
+                unsafe {
+                    self.sum::<S, L, N, PREFETCH>(simd, panel, start..end as usize)
+                        .stream(panel, row)
+                };
+            }
+            start = end as usize;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn sum<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+        self,
+        simd: S,
+        panel: &Panel<T>,
+        Range { start: mut entry, end }: Range<usize>,
+    ) -> Strip<T, S, L, N> {
+        let chains = const {
+            match Strip::<T, S, L, N>::REGISTERS {
+                ..=2 => 4,
+                3..=4 => 2,
+                _ => 1,
+            }
         };
+        let ahead = panel.ahead.min(self.columns.len() - end);
+        let mut sums = [Strip::<T, S, L, N>::zero(simd); 4];
+        // SAFETY: our caller vouches for the entries and the panel, and `ahead` stops at the last entry.
+        unsafe {
+            if chains > 1 && end - entry >= MIN_INTERLEAVED_ROW {
+                while entry + chains <= end {
+                    for sum in &mut sums[..chains] {
+                        self.add::<S, L, N, PREFETCH>(simd, panel, (entry, ahead), sum);
+                        entry += 1;
+                    }
+                }
+                for chain in 1..chains {
+                    let other = sums[chain];
+                    sums[0].add(other);
+                }
+            }
+            while entry < end {
+                self.add::<S, L, N, PREFETCH>(simd, panel, (entry, ahead), &mut sums[0]);
+                entry += 1;
+            }
+        }
+        sums[0]
+    }
+
+    #[inline(always)]
+    unsafe fn add<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+        self,
+        simd: S,
+        panel: &Panel<T>,
+        (entry, ahead): (usize, usize),
+        sum: &mut Strip<T, S, L, N>,
+    ) {
+        // SAFETY: our caller vouches for both entries, and each column is a row of X.
+        unsafe {
+            if PREFETCH {
+                Strip::<T, S, L, N>::prefetch_x(panel, *self.columns.as_ptr().add(entry + ahead));
+            }
+            let x = Strip::of_x(simd, panel, *self.columns.as_ptr().add(entry));
+            sum.add_scaled(simd, *self.values.as_ptr().add(entry), x);
+        }
     }
 }

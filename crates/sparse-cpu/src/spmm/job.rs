@@ -1,0 +1,133 @@
+//! Sums one part of the matrix, straight into Y where that can be done, or else through a buffer.
+//!
+//! The tuned constants come from `cargo xtask bench spmm`.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::panel::{MAX_AHEAD, Panel, end_streaming, widest_within};
+use super::parts::Part;
+use super::product::Spmm;
+use super::{Shared, finish, steps};
+use crate::output::Output;
+use crate::simd::{LANES, Stored};
+
+/// The sums that a task holds on their way to Y.
+const BUFFER: usize = 8192;
+/// A smaller X stays near enough to the core without prefetching.
+const MIN_PREFETCHED_BYTES: usize = 1 << 20;
+/// From this size X comes from memory, and prefetching helps even where the columns are regular.
+const DISTANT_BYTES: usize = 24 << 20;
+/// How far ahead X is prefetched.
+const BYTES_AHEAD: usize = 3072;
+const MIN_AHEAD: usize = 12;
+/// A Y of this size would not stay in the last-level cache beside X.
+const MIN_STREAMED_BYTES: usize = 10 << 20;
+
+/// Some columns of X, in place or packed.
+#[derive(Clone, Copy)]
+pub(super) struct Source<T> {
+    pub first: *const T,
+    pub row_stride: usize,
+    pub col_stride: usize,
+}
+
+pub(super) struct Job<'a, T: Stored> {
+    pub matrix: &'a Spmm<T>,
+    pub out: Output<'a, T>,
+    /// Y, if the sums need only rounding.
+    pub plain: Option<Shared<T>>,
+    pub pieces: Shared<T::Accumulator>,
+    pub piece_pitch: usize,
+}
+
+#[repr(align(64))]
+struct Buffer<A>([MaybeUninit<A>; BUFFER]);
+
+impl<T: Stored> Job<'_, T> {
+    /// # Safety
+    /// `source` holds `cols` of X, and no other thread has this part's share of those columns.
+    pub unsafe fn run(&self, part: &Part, cols: Range<usize>, source: Source<T>) {
+        let Spmm { cpu, shape, layout, .. } = self.matrix;
+        let widest = if source.col_stride == 1 { layout.widest_panel() } else { 1 };
+        let bytes = shape.cols().saturating_mul(cols.len() * size_of::<T>());
+        let is_far = bytes > if part.is_scattered { MIN_PREFETCHED_BYTES } else { DISTANT_BYTES };
+        let ahead = if is_far && !layout.revisits_sums() {
+            (BYTES_AHEAD / size_of::<T>() / cols.len()).clamp(MIN_AHEAD, MAX_AHEAD)
+        } else {
+            0
+        };
+        // Writes the sums of `rows` x `band` to `sums`.
+        let sum = |rows: &Range<usize>, band: &Range<usize>, (sums, sums_pitch), streams| {
+            let (sums, mut col): (*mut T::Accumulator, _) = (sums, band.start);
+            while col < band.end {
+                let panel = Panel {
+                    x: source.first.wrapping_add((col - cols.start) * source.col_stride),
+                    x_pitch: source.row_stride,
+                    width: widest_within(widest.min(band.end - col)),
+                    sums: sums.wrapping_add(col - band.start),
+                    sums_pitch,
+                    ahead,
+                    count: if widest > 1 { ((band.end - col) / widest).max(1) } else { 1 },
+                    streams,
+                };
+                // SAFETY: our caller vouches for X, and each use below for the window and its sums.
+                unsafe { layout.sum(cpu.level, part, rows.clone(), panel) };
+                col += panel.count * panel.width;
+            }
+        };
+        if let Some(piece) = part.piece {
+            let sums = self.pieces.at(piece * self.piece_pitch + cols.start);
+            return sum(&part.rows, &cols, (sums, 0), false);
+        }
+
+        let y = self.out.layout();
+        let windows = |height: usize| {
+            steps(part.rows.clone(), layout.window_height().unwrap_or(height.max(1)))
+        };
+        let mut buffer = MaybeUninit::<Buffer<T::Accumulator>>::uninit();
+        let buffer = buffer.as_mut_ptr().cast::<T::Accumulator>();
+        let takes_sums = size_of::<T>() == size_of::<T::Accumulator>() && y.col_stride() == 1;
+        if let Some(first) = self.plain.filter(|_| takes_sums) {
+            let place =
+                |row: usize| first.at(row * y.row_stride() + cols.start).cast::<T::Accumulator>();
+            let width = cols.len();
+            if !layout.revisits_sums() || y.row_stride() <= widest {
+                let is_one_pass =
+                    width == widest_within(widest.min(width)) || width.is_multiple_of(widest);
+                // Streaming pays only where it fills each cache line in one go.
+                let streams = is_one_pass
+                    && (y.row_stride(), source.col_stride) == (width, 1)
+                    && width.is_multiple_of(LANES)
+                    && place(0).addr().is_multiple_of(16)
+                    && y.rows() * width * size_of::<T>() >= MIN_STREAMED_BYTES;
+                for rows in windows(if is_one_pass { part.rows.len() } else { BUFFER / width }) {
+                    sum(&rows, &cols, (place(rows.start), y.row_stride()), streams);
+                }
+                if streams {
+                    end_streaming();
+                }
+                return;
+            }
+        }
+
+        // A column of Y is written in stretches of several cache lines.
+        let least = if y.row_stride() == 1 { 16 * LANES } else { LANES };
+        let height = (BUFFER / 2 / cols.len()).clamp(least, 32 * LANES) / LANES * LANES;
+        let height = layout.window_height().unwrap_or(height);
+        let pitch = (BUFFER / height / LANES * LANES).min(cols.len().next_multiple_of(LANES));
+        let pitch = if pitch < cols.len() { pitch / widest * widest } else { pitch };
+        if !cols.len().is_multiple_of(LANES) {
+            // SAFETY: this is within the buffer. The lanes past the last column are read and dropped.
+            unsafe { buffer.write_bytes(0, height.min(part.rows.len()) * pitch) };
+        }
+        let out = (&self.out, self.plain.map(|y| y.at(0)));
+        for rows in windows(height) {
+            for band in steps(cols.clone(), pitch) {
+                sum(&rows, &band, (buffer, pitch), false);
+                // SAFETY: the buffer now holds these sums, and our caller vouches for Y.
+                unsafe { finish::store(cpu.level, out, (rows.clone(), band), (buffer, pitch)) };
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Runs one product: chooses whether X is packed, and shares the parts among threads.
+//!
+//! The tuned constants come from `cargo xtask bench spmm`. None of the choices that depend on an
+//! operand's address changes the order of a sum.
+
+use std::ops::Range;
+
+use sparse_format::{CsrPattern, Product, Shape};
+use tile_layout::DenseRef;
+
+use super::job::{Job, Source};
+use super::panel::Panel;
+use super::parts::{self, Part};
+use super::{CACHE_LINE, Shared, finish, pack, steps};
+use crate::kernel::Prepared;
+use crate::output::{Output, own_y};
+use crate::simd::{LANES, Level, Stored};
+use crate::{Cpu, Kernel, Scratch, pool};
+
+/// Below this many entries times vectors, a thread's share takes less time than handing it over.
+const MIN_THREAD_WORK: usize = 6_000;
+/// A panel up to this size is packed by each thread that needs it.
+const PRIVATE_BYTES: usize = 1280 << 10;
+/// How often a thread must read the mean row of X to repay copying it: to gather a panel's rows,
+/// which compete for a few cache sets where X is wide, or only to align them.
+const MIN_READS_TO_PACK: usize = 12;
+const MIN_READS_TO_ALIGN: usize = 32;
+
+/// A matrix as one kernel keeps it.
+pub(super) trait Layout<T: Stored>: Send + Sync {
+    fn bytes(&self) -> usize;
+
+    fn widest_panel(&self) -> usize;
+
+    /// How many of a part's rows it must sum at a time, if it has no choice.
+    fn window_height(&self) -> Option<usize>;
+
+    /// Whether it works through X in tiles that fit L1, and so updates each sum several times.
+    fn revisits_sums(&self) -> bool;
+
+    /// Writes the part's sums for `rows`, the first of them to row 0 of the panel's.
+    ///
+    /// # Safety
+    /// `rows` is a window of the part. The panel is no wider than `widest_panel`, has a row of X for
+    /// each column of the matrix, and has a row of sums for each of `rows` that nobody else is using.
+    unsafe fn sum(&self, level: Level, part: &Part, rows: Range<usize>, panel: Panel<T>);
+}
+
+pub(super) struct Spmm<T> {
+    pub cpu: Cpu,
+    pub shape: Shape,
+    nnz: usize,
+    cost: usize,
+    parts: Vec<Part>,
+    pieces: usize,
+    pub layout: Box<dyn Layout<T>>,
+}
+
+impl<T: Stored> Spmm<T> {
+    pub fn new(
+        cpu: &Cpu,
+        pattern: &CsrPattern,
+        parts: Vec<Part>,
+        layout: Box<dyn Layout<T>>,
+    ) -> Self {
+        let pieces = parts.iter().filter(|part| part.piece.is_some()).count();
+        let (shape, nnz, cost) = (pattern.shape(), pattern.nnz(), parts::cost(pattern));
+        Self { cpu: cpu.clone(), shape, nnz, cost, parts, pieces, layout }
+    }
+
+    /// How X would be packed. One column needs no packing, nor does an X that is mostly unread.
+    fn packing(&self, width: usize) -> Option<Packing> {
+        (width > 1 && self.nnz > self.shape.cols() / 4).then(|| {
+            let pitch = pack::pitch(width.min(self.layout.widest_panel()));
+            let len = (self.shape.cols() * pitch).next_multiple_of(CACHE_LINE);
+            Packing { pitch, len, is_private: len * size_of::<T>() <= PRIVATE_BYTES }
+        })
+    }
+
+    /// Whether aligned, compact panels are read so much faster than X that copying it pays.
+    fn repays_packing(&self, x: DenseRef<'_, T>, packing: Packing, threads: usize) -> bool {
+        let (width, stride) = (x.layout().cols(), x.layout().row_stride());
+        let is_aligned = (x.as_ptr().addr() | stride.wrapping_mul(size_of::<T>())) % 64 == 0;
+        let copies = threads.div_ceil(width.div_ceil(packing.pitch));
+        let reads = self.nnz / copies / self.shape.cols();
+        let least = match stride <= packing.pitch {
+            true if is_aligned || width < 2 * LANES => usize::MAX,
+            true => MIN_READS_TO_ALIGN,
+            false => MIN_READS_TO_PACK,
+        };
+        packing.is_private && reads >= least
+    }
+
+    /// The bytes at the start of the scratch that hold the sums of split rows' pieces.
+    fn piece_bytes(&self, width: usize) -> usize {
+        let lines = (self.pieces * size_of::<T::Accumulator>()).saturating_mul(width.div_ceil(16));
+        lines.saturating_mul(16).min(usize::MAX - CACHE_LINE).next_multiple_of(CACHE_LINE)
+    }
+}
+
+impl<T: Stored> Prepared<T> for Spmm<T> {
+    fn bytes(&self, _: Kernel) -> usize {
+        self.layout.bytes()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        // This never falls as the width grows, though the panels may cease to be private.
+        let packed = self.packing(width).map_or(0, |Packing { len, .. }| {
+            let bytes = len * size_of::<T>();
+            bytes.max(bytes.min(PRIVATE_BYTES) * self.cpu.threads())
+        });
+        self.piece_bytes(width).saturating_add(packed)
+    }
+
+    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
+        let (x, width) = (product.x(), product.width());
+        let is_plain = !product.has_epilogue()
+            && product.alpha() == num_traits::One::one()
+            && product.beta() == num_traits::Zero::zero();
+        let plain = is_plain.then(|| Shared(own_y(&mut product).as_mut_ptr()));
+        let scratch = scratch.as_mut_slice::<u8>().as_mut_ptr();
+        let packed = Shared(scratch.wrapping_add(self.piece_bytes(width)).cast::<T>());
+        let job = Job {
+            matrix: self,
+            out: Output::new(&mut product),
+            plain,
+            pieces: Shared(scratch.cast()),
+            piece_pitch: width.next_multiple_of(16),
+        };
+        let work =
+            (self.cost + self.shape.cols().min(self.nnz)).saturating_mul(width.div_ceil(LANES));
+        let threads = (work / MIN_THREAD_WORK).clamp(1, self.cpu.threads());
+        let has_rows = x.layout().col_stride() == 1;
+        let packing = self.packing(width);
+        // SAFETY: our caller checked the shapes, and the scratch holds the packed panels.
+        unsafe {
+            match packing.filter(|&each| !has_rows || self.repays_packing(x, each, threads)) {
+                Some(each) if each.is_private => job.on_private_panels(x, each, packed, threads),
+                Some(each) => job.on_shared_panels(x, each, packed, threads),
+                None => job.in_place(x, threads),
+            }
+        }
+        // SAFETY: every task has ended, and each piece has written its sums.
+        unsafe { job.add_pieces(width) };
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Packing {
+    /// Of a panel's rows.
+    pitch: usize,
+    /// Of a panel.
+    len: usize,
+    /// Whether each thread packs its own copy of a panel.
+    is_private: bool,
+}
+
+/// The methods that take X ask that it and Y fit the matrix, and that `packed` has room.
+impl<T: Stored> Job<'_, T> {
+    unsafe fn in_place(&self, x: DenseRef<'_, T>, threads: usize) {
+        let (parts, layout) = (&self.matrix.parts, x.layout());
+        pool::run(threads, parts.len(), &|task| {
+            let (row_stride, col_stride) = (layout.row_stride(), layout.col_stride());
+            let source = Source { first: x.as_ptr(), row_stride, col_stride };
+            // SAFETY: our caller checked the shapes, and tasks have disjoint parts of Y.
+            unsafe { self.run(&parts[task], 0..layout.cols(), source) };
+        });
+    }
+
+    /// Each thread takes a stretch of the panels' parts, and packs each panel that it meets. Lines
+    /// that one core writes and another reads would cost more than the second copy.
+    unsafe fn on_private_panels(
+        &self,
+        x: DenseRef<'_, T>,
+        Packing { pitch, len, .. }: Packing,
+        packed: Shared<T>,
+        threads: usize,
+    ) {
+        let Spmm { cpu, shape, parts, .. } = self.matrix;
+        let width = x.layout().cols();
+        let items = width.div_ceil(pitch) * parts.len();
+        pool::run(threads, threads, &|task| {
+            let (first, mut held) = (packed.at(task * len), None);
+            for item in items * task / threads..items * (task + 1) / threads {
+                let start = item / parts.len() * pitch;
+                let cols = start..width.min(start + pitch);
+                // SAFETY: this copy is the task's own, and so is this part of Y.
+                unsafe {
+                    if held.replace(start) != Some(start) {
+                        pack::pack(cpu.level, x, (0..shape.cols(), cols.clone()), (first, pitch));
+                    }
+                    let source = Source { first, row_stride: pitch, col_stride: 1 };
+                    self.run(&parts[item % parts.len()], cols, source);
+                }
+            }
+        });
+    }
+
+    /// The threads pack a panel together, and then multiply it.
+    unsafe fn on_shared_panels(
+        &self,
+        x: DenseRef<'_, T>,
+        Packing { pitch, .. }: Packing,
+        packed: Shared<T>,
+        threads: usize,
+    ) {
+        let Spmm { cpu, shape, parts, .. } = self.matrix;
+        let edge = |task: usize| {
+            (shape.cols() * task / threads).next_multiple_of(2 * LANES).min(shape.cols())
+        };
+        for cols in steps(0..x.layout().cols(), pitch) {
+            pool::run(threads, threads, &|task| {
+                let block = (edge(task)..edge(task + 1), cols.clone());
+                // SAFETY: tasks have disjoint rows of the panel.
+                unsafe { pack::pack(cpu.level, x, block, (packed.at(0), pitch)) };
+            });
+            pool::run(threads, parts.len(), &|task| {
+                let source = Source { first: packed.at(0), row_stride: pitch, col_stride: 1 };
+                // SAFETY: the panel was just packed, and tasks have disjoint parts of Y.
+                unsafe { self.run(&parts[task], cols.clone(), source) };
+            });
+        }
+    }
+
+    /// Adds up the pieces of each split row, in order.
+    ///
+    /// # Safety
+    /// Each piece has written its sums, and no task is running.
+    unsafe fn add_pieces(&self, width: usize) {
+        let Spmm { cpu, parts, .. } = self.matrix;
+        for row in parts.chunk_by(|left, right| left.rows == right.rows) {
+            let Some(first) = row[0].piece else { continue };
+            let first = self.pieces.at(first * self.piece_pitch);
+            // SAFETY: the scratch has a padded row of sums for each piece, and Y has this row.
+            unsafe {
+                let pieces = std::slice::from_raw_parts_mut(first, row.len() * self.piece_pitch);
+                let (total, others) = pieces.split_at_mut(self.piece_pitch);
+                for other in others.chunks_exact(self.piece_pitch) {
+                    total[..width].iter_mut().zip(other).for_each(|(total, &sum)| *total += sum);
+                }
+                let block = (row[0].rows.clone(), 0..width);
+                finish::store(cpu.level, (&self.out, None), block, (total.as_ptr(), 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The paths that only large or unusual products take. Small integers sum exactly in any order.
+
+use fastrand::Rng;
+use sparse_format::{Activation, Csr, Element, Product, bf16, f16};
+use tile_layout::{DenseLayout, DenseMut, DenseRef};
+
+use super::{KERNELS, parts};
+use crate::{Cpu, CpuMatrix};
+
+type Arrange = fn(usize, usize) -> DenseLayout;
+
+const ROWS: Arrange = DenseLayout::row_major;
+const COLUMNS: Arrange = DenseLayout::col_major;
+const PADDED: Arrange = |rows, cols| DenseLayout::strided(rows, cols, cols + 8, 1);
+const SPREAD: Arrange = |rows, cols| DenseLayout::strided(rows, cols, 2 * cols + 1, 2);
+
+/// Rows of these lengths. A row as long as the one before it has the same columns.
+fn matrix(cols: usize, lengths: impl IntoIterator<Item = usize>) -> Csr<f64> {
+    let mut random = Rng::with_seed(1);
+    let (mut offsets, mut columns, mut row) = (vec![0], Vec::new(), Vec::new());
+    for length in lengths {
+        if length != row.len() {
+            let edge = |entry: usize| (entry * cols / length) as u32;
+            row = (0..length).map(|entry| random.u32(edge(entry)..edge(entry + 1))).collect();
+        }
+        columns.extend(&row);
+        offsets.push(columns.len() as u32);
+    }
+    let values = columns.iter().map(|_| f64::from(random.i8(-2..=2))).collect();
+    Csr::new((offsets.len() - 1, cols), offsets, columns, values).unwrap()
+}
+
+fn uneven(rows: usize, cols: usize, longest: usize) -> Csr<f64> {
+    let mut random = Rng::with_seed(2);
+    let lengths = [0, 1, 3, longest / 2, longest / 2, longest - 1, longest];
+    matrix(cols, (0..rows).map(|_| lengths[random.usize(..lengths.len())]))
+}
+
+/// A buffer of NaN, and the place in it that is `skew` bytes into a cache line.
+fn buffer<T: Element>(layout: DenseLayout, skew: usize) -> (Vec<T>, usize) {
+    let last = place(layout, layout.rows() - 1, layout.cols() - 1);
+    let buffer = vec![T::from_f64(f64::NAN); last + 64];
+    let first = skew.wrapping_sub(buffer.as_ptr().addr()) % 64 / size_of::<T>();
+    (buffer, first)
+}
+
+fn place(layout: DenseLayout, row: usize, col: usize) -> usize {
+    row * layout.row_stride() + col * layout.col_stride()
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    width: usize,
+    x: Arrange,
+    y: Arrange,
+    skew: usize,
+    is_fused: bool,
+}
+
+const PLAIN: Case = Case { width: 32, x: ROWS, y: ROWS, skew: 16, is_fused: false };
+
+/// Checks every kernel's Y, and that what lies between its elements is untouched.
+fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, cases: impl IntoIterator<Item = Case>) {
+    let (rows, cols) = (a.shape().rows(), a.shape().cols());
+    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().into(), KERNELS).unwrap();
+    let input = |row: usize, col: usize| ((row * 7 + col * col + row / 5) % 5) as f64 - 2.0;
+    let bias: Vec<_> = (0..rows).map(|row| T::from_f64((row % 3) as f64)).collect();
+    for Case { width, x, y, skew, is_fused } in cases {
+        let (x_layout, y_layout) = (x(cols, width), y(rows, width));
+        let (mut x, x_first) = buffer::<T>(x_layout, skew);
+        for (row, col) in (0..cols).flat_map(|row| (0..width).map(move |col| (row, col))) {
+            x[x_first + place(x_layout, row, col)] = T::from_f64(input(row, col));
+        }
+        let x = DenseRef::new(&x[x_first..], x_layout).unwrap();
+        let (mut y, y_first) = buffer::<T>(y_layout, skew);
+        let (mut before, mut expected) = (y.clone(), y.clone());
+        for (row, col) in (0..rows).flat_map(|row| (0..width).map(move |col| (row, col))) {
+            let (columns, values) = a.row(row);
+            let terms = columns.iter().zip(values).map(|(&k, v)| v * input(k as usize, col));
+            let (mut sum, place) = (terms.sum::<f64>(), y_first + place(y_layout, row, col));
+            if is_fused {
+                before[place] = T::from_f64(input(col, row));
+                sum = (sum + 2.0 * input(col, row) + bias[row].to_f64()).max(0.0);
+            }
+            expected[place] = T::from_f64(sum);
+        }
+        let mut scratch = matrix.scratch(width).unwrap();
+        for &kernel in KERNELS {
+            y.copy_from_slice(&before);
+            let mut view = DenseMut::new(&mut y[y_first..], y_layout).unwrap();
+            let mut product = Product::new(&x, &mut view);
+            if is_fused {
+                let two = <T::Accumulator as Element>::from_f64(2.0);
+                product = product.with_beta(two).with_bias(&bias).with_activation(Activation::Relu);
+            }
+            matrix.multiply(kernel, product, &mut scratch).unwrap();
+            let is_nan = |value: T| value.to_f64().is_nan();
+            let differs =
+                |(&y, &expected): (&T, &T)| y != expected && !(is_nan(y) && is_nan(expected));
+            let wrong = y.iter().zip(&expected).position(differs);
+            assert_eq!(wrong, None, "{kernel:?}, {}: {x_layout} to {y_layout}", T::DTYPE);
+        }
+    }
+}
+
+fn each_layout(width: usize) -> impl Iterator<Item = Case> {
+    let layouts =
+        [(ROWS, ROWS), (COLUMNS, COLUMNS), (PADDED, COLUMNS), (SPREAD, PADDED), (ROWS, SPREAD)];
+    let both = move |(x, y)| [false, true].map(|is_fused| Case { width, x, y, is_fused, ..PLAIN });
+    layouts.into_iter().flat_map(both)
+}
+
+fn threads(count: usize) -> Cpu {
+    Cpu::new().with_threads(count).unwrap()
+}
+
+#[test]
+fn every_width_fills_y_and_nothing_else() {
+    let a = uneven(19, 45, 30);
+    let cases = || (1..=66).chain([96, 100, 128, 191]).flat_map(each_layout);
+    for cpu in threads(1).each_instruction_set() {
+        check::<f32>(&cpu, &a, cases());
+        check::<f64>(&cpu, &a, cases().step_by(3));
+        check::<f16>(&cpu, &a, cases().step_by(7));
+        check::<bf16>(&cpu, &a, cases().step_by(9));
+    }
+}
+
+#[test]
+fn a_pruned_layer_is_summed_over_windows_tiles_and_packed_panels() {
+    let a = uneven(600, 400, 90);
+    check::<f32>(&threads(2), &a, [3, 32, 77].into_iter().flat_map(each_layout));
+    check::<f64>(&threads(3), &a, each_layout(37).step_by(3));
+    check::<f16>(&threads(1), &a, each_layout(37).step_by(3));
+}
+
+#[test]
+fn the_pieces_of_huge_rows_are_added_up() {
+    let a = matrix(9000, [9000, 2, 0, 8000, 7000, 5, 5, 9000]);
+    let pieces = parts::cut(a.pattern(), 3, 1).into_iter().filter(|part| part.piece.is_some());
+    assert!(pieces.count() > 2);
+    check::<f32>(&threads(3), &a, [1, 21].into_iter().flat_map(each_layout));
+    check::<bf16>(&threads(3), &a, each_layout(70).step_by(3));
+}
+
+#[test]
+fn a_tall_x_is_prefetched_packed_by_all_threads_or_read_where_it_is() {
+    let cases = || [ROWS, COLUMNS].map(|x| Case { width: 67, x, ..PLAIN });
+    check::<f32>(&threads(2), &uneven(900, 11_001, 30), cases());
+    check::<f32>(&threads(2), &uneven(40, 11_001, 8), cases());
+}
+
+#[test]
+fn a_large_y_is_streamed_at_any_alignment() {
+    let a = uneven(21_000, 50, 4);
+    let cases = [0, 4, 16].map(|skew| Case { width: 128, skew, ..PLAIN });
+    check::<f32>(&threads(2), &a, cases);
+    check::<f64>(&threads(2), &a, [Case { width: 64, ..PLAIN }]);
+}
+
+#[test]
+fn an_operand_gives_the_same_bits_at_any_address() {
+    let mut random = Rng::with_seed(3);
+    for (a, width) in [(uneven(600, 200, 90), 32), (uneven(60, 200, 90), 100)] {
+        let (rows, cols) = (a.shape().rows(), a.shape().cols());
+        let matrix = CpuMatrix::new(&threads(2), &a.cast::<f32>().into(), KERNELS).unwrap();
+        let given: Vec<_> = (0..cols * width).map(|_| random.f32()).collect();
+        for &kernel in KERNELS {
+            let [first, others @ ..] = [0, 4, 16, 32, 48].map(|skew| {
+                let ((mut x, first), mut y) =
+                    (buffer(ROWS(cols, width), skew), vec![0.0_f32; rows * width]);
+                x[first..][..given.len()].copy_from_slice(&given);
+                let x = DenseRef::new(&x[first..], ROWS(cols, width)).unwrap();
+                let mut view = DenseMut::new(&mut y, ROWS(rows, width)).unwrap();
+                let scratch = &mut matrix.scratch(width).unwrap();
+                matrix.multiply(kernel, Product::new(&x, &mut view), scratch).unwrap();
+                y
+            });
+            assert!(others.iter().all(|other| *other == first), "{kernel:?}");
+        }
+    }
+}
+
+#[test]
+fn parts_cover_every_row_and_entry_once() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..200 {
+        let lengths = (0..random.usize(..9)).map(|_| [0, 1, 40, 1500, 4000][random.usize(..5)]);
+        let a = matrix(4000, lengths.collect::<Vec<_>>());
+        let parts = parts::cut(a.pattern(), random.usize(1..9), 1);
+        assert!(parts.iter().flat_map(|part| part.entries.clone()).eq(0..a.nnz()));
+        let rows = parts.chunk_by(|left, right| left.rows == right.rows);
+        assert!(rows.flat_map(|parts| parts[0].rows.clone()).eq(0..a.shape().rows()));
+    }
+}
