@@ -238,23 +238,7 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
 
     #[inline(always)]
     unsafe fn run<S: Simd, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
-        // SAFETY: our caller vouches for the panel.
-        unsafe {
-            match panel.ahead {
-                0 => self.pairs::<S, L, N, false>(simd, &panel),
-                _ => self.pairs::<S, L, N, true>(simd, &panel),
-            }
-        }
-    }
-}
-
-impl<T: Stored> Window<'_, T> {
-    #[inline(always)]
-    unsafe fn pairs<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
-        self,
-        simd: S,
-        panel: &Panel<T>,
-    ) {
+        let panel = &panel;
         let (mut column, mut value) = (self.columns.as_ptr(), self.values.as_ptr());
         for pair in self.pairs {
             let rows = [usize::from(pair.rows[0]), usize::from(pair.rows[1])];
@@ -269,25 +253,25 @@ impl<T: Stored> Window<'_, T> {
                 let end = value.add(2 * pair.both as usize);
                 if pair.shares_columns {
                     while value != end {
-                        let x = next::<T, S, L, N, PREFETCH>(simd, panel, &mut column);
-                        first.add_scaled(simd, *value, x);
-                        second.add_scaled(simd, *value.add(1), x);
+                        let x = next::<T, S, L, N>(simd, panel, &mut column);
+                        first.add_scaled(simd, value.read(), x);
+                        second.add_scaled(simd, value.add(1).read(), x);
                         value = value.add(2);
                     }
                 } else {
                     while value != end {
-                        let x = next::<T, S, L, N, PREFETCH>(simd, panel, &mut column);
-                        first.add_scaled(simd, *value, x);
-                        let x = next::<T, S, L, N, PREFETCH>(simd, panel, &mut column);
-                        second.add_scaled(simd, *value.add(1), x);
+                        let x = next::<T, S, L, N>(simd, panel, &mut column);
+                        first.add_scaled(simd, value.read(), x);
+                        let x = next::<T, S, L, N>(simd, panel, &mut column);
+                        second.add_scaled(simd, value.add(1).read(), x);
                         value = value.add(2);
                     }
                 }
                 first.store(panel, rows[0]);
                 let end = value.add(pair.rest as usize);
                 while value != end {
-                    let x = next::<T, S, L, N, PREFETCH>(simd, panel, &mut column);
-                    second.add_scaled(simd, *value, x);
+                    let x = next::<T, S, L, N>(simd, panel, &mut column);
+                    second.add_scaled(simd, value.read(), x);
                     value = value.add(1);
                 }
                 second.store(panel, rows[1]);
@@ -298,17 +282,17 @@ impl<T: Stored> Window<'_, T> {
 
 /// The row of X that `column` names. It then moves on.
 #[inline(always)]
-unsafe fn next<T: Stored, S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+unsafe fn next<T: Stored, S: Simd, const L: usize, const N: usize>(
     simd: S,
     panel: &Panel<T>,
     column: &mut *const u32,
 ) -> Strip<T, S, L, N> {
     // SAFETY: the caller vouches for the column, which is a row of X, and `MAX_AHEAD` more follow.
     unsafe {
-        if PREFETCH {
-            Strip::<T, S, L, N>::prefetch_x(panel, *column.add(panel.ahead));
+        if panel.ahead != 0 {
+            Strip::<T, S, L, N>::prefetch_x(panel, column.add(panel.ahead).read());
         }
-        let row = **column;
+        let row = column.read();
         *column = column.add(1);
         Strip::of_x(simd, panel, row)
     }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::CACHE_LINE;
-use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
+use crate::simd::{LANES, Level, Stored, Vector, prefetch, zeros};
 
 /// Columns of X whose elements are adjacent in each row, and the place for their sums.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ const HALF: usize = LANES / 2;
 const WRAPPED: usize = 0;
 
 /// A loop over rows, compiled for each shape of their sums.
-pub(super) trait Loop<T: Stored> {
+pub(super) trait Loop<T: Stored>: Copy {
     /// The width of its widest panel.
     const WIDEST: usize;
 
@@ -66,26 +66,78 @@ pub(super) trait Loop<T: Stored> {
 ///
 /// # Safety
 /// As for `Layout::sum`.
-#[inline(always)]
 pub(super) unsafe fn run<T: Stored, R: Loop<T>>(level: Level, panel: Panel<T>, rows: R) {
-    let wraps = panel.x.addr() % 32 == 16 && panel.x_pitch.is_multiple_of(LANES);
-    // SAFETY: each shape covers the widths of its arm, and the caller vouches for the rest.
-    on_simd!(level, simd => unsafe {
-        match panel.width {
-            32 if const { size_of::<T>() == 4 } && wraps => rows.run::<_, WRAPPED, 4>(simd, panel),
-            64 if const { size_of::<T>() == 4 && R::WIDEST >= 64 } && wraps => rows.run::<_, WRAPPED, 8>(simd, panel),
-            1 => rows.run::<_, 1, 1>(simd, panel),
-            2..=3 => rows.run::<_, 2, 2>(simd, panel),
-            4 => rows.run::<_, 4, 1>(simd, panel),
-            5..=7 => rows.run::<_, 4, 2>(simd, panel),
-            8 => rows.run::<_, 8, 1>(simd, panel),
-            9..=16 => rows.run::<_, 8, 2>(simd, panel),
-            17..=24 if const { R::WIDEST >= 24 } => rows.run::<_, 8, 3>(simd, panel),
-            25..=32 if const { R::WIDEST >= 32 } => rows.run::<_, 8, 4>(simd, panel),
-            57..=64 if const { R::WIDEST >= 64 } => rows.run::<_, 8, 8>(simd, panel),
-            width => unreachable!("no panel is {width} wide"),
+    // SAFETY: the caller vouches for the panel.
+    unsafe {
+        match level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) => run_whole(simd, panel, rows),
+            #[cfg(target_arch = "x86_64")]
+            Level::Sse2(simd) => run_in_slices(simd, panel, rows),
+            #[cfg(not(target_arch = "x86_64"))]
+            Level::Native(level) => {
+                fearless_simd::dispatch!(level, simd => run_whole(simd, panel, rows))
+            }
         }
-    });
+    }
+}
+
+unsafe fn run_whole<T: Stored, R: Loop<T>, S: Simd>(simd: S, panel: Panel<T>, rows: R) {
+    let wraps = panel.x.addr() % 32 == 16 && panel.x_pitch.is_multiple_of(LANES);
+    // A plain `if` on a constant keeps a shape that cannot occur from being compiled.
+    macro_rules! shape {
+        ($l:tt x $n:tt if $exists:expr, $fits:expr) => {
+            if const { $exists } {
+                if $fits {
+                    // SAFETY: the shape covers this width, and the caller vouches for the rest.
+                    return unsafe { run_shape::<T, R, S, $l, $n>(simd, panel, rows) };
+                }
+            }
+        };
+    }
+    let width = panel.width;
+    shape!(WRAPPED x 8 if size_of::<T>() == 4 && R::WIDEST >= 64, wraps && width == 64);
+    shape!(WRAPPED x 4 if size_of::<T>() == 4, wraps && width == 32);
+    shape!(8 x 8 if R::WIDEST >= 64, width > 56);
+    shape!(8 x 4 if R::WIDEST >= 32, width > 24);
+    shape!(8 x 3 if R::WIDEST >= 24, width > 16);
+    shape!(8 x 2 if true, width > 8);
+    shape!(8 x 1 if true, width == 8);
+    shape!(4 x 1 if size_of::<T>() >= 4, width == 4);
+    shape!(4 x 2 if true, width >= 4);
+    shape!(2 x 2 if true, width >= 2);
+    shape!(1 x 1 if true, width == 1);
+}
+
+/// For processors without AVX2, which are too rare to deserve the time that every shape takes to build.
+#[cfg(target_arch = "x86_64")]
+unsafe fn run_in_slices<T: Stored, R: Loop<T>, S: Simd>(simd: S, panel: Panel<T>, rows: R) {
+    let (mut col, end) = (0, panel.count * panel.width);
+    while col < end {
+        let width = if end - col >= HALF { LANES.min(end - col) } else { 1 };
+        let (x, sums) = (panel.x.wrapping_add(col), panel.sums.wrapping_add(col));
+        let slice = Panel { x, sums, width, count: 1, streams: false, ..panel };
+        // SAFETY: the slice is within the panels, and the shape covers its width.
+        unsafe {
+            match width {
+                1 => run_shape::<T, R, S, 1, 1>(simd, slice, rows),
+                _ => run_shape::<T, R, S, 4, 2>(simd, slice, rows),
+            }
+        }
+        col += width;
+    }
+}
+
+unsafe fn run_shape<T: Stored, R: Loop<T>, S: Simd, const L: usize, const N: usize>(
+    simd: S,
+    panel: Panel<T>,
+    rows: R,
+) {
+    simd.vectorize(
+        #[inline(always)]
+        // SAFETY: the caller vouches for the panel and its shape.
+        move || unsafe { rows.run::<S, L, N>(simd, panel) },
+    );
 }
 
 /// One row of a panel, as `N` vectors of `L` lanes. The last ends where the panel does, so it may
@@ -121,7 +173,7 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
     fn offset(panel: &Panel<T>, vector: usize) -> Option<usize> {
         match L {
             WRAPPED => (vector * LANES).checked_sub(HALF),
-            _ if vector == N - 1 => Some(Self::width(panel) - L),
+            _ if vector == N - 1 => Some(Self::width(panel).wrapping_sub(L)),
             _ => Some(vector * L),
         }
     }
@@ -138,11 +190,13 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
         // SAFETY: the caller vouches for the row, and the lanes are within the panel.
         unsafe {
             match Self::offset(panel, vector) {
-                Some(offset) if Self::LANES == LANES => lanes = *row.add(offset).cast(),
-                Some(offset) => *to.cast() = *row.add(offset).cast::<[E; L]>(),
+                Some(offset) if Self::LANES == LANES => {
+                    lanes = row.add(offset).cast::<[E; LANES]>().read()
+                }
+                Some(offset) => to.cast::<[E; L]>().write(row.add(offset).cast::<[E; L]>().read()),
                 None => {
-                    let [a, b, c, d] = *row.cast::<[E; HALF]>();
-                    let [e, f, g, h] = *row.add(N * LANES - HALF).cast::<[E; HALF]>();
+                    let [a, b, c, d] = row.cast::<[E; HALF]>().read();
+                    let [e, f, g, h] = row.add(N * LANES - HALF).cast::<[E; HALF]>().read();
                     lanes = [a, b, c, d, e, f, g, h];
                 }
             }
@@ -157,8 +211,9 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
         let mut strip = Self::zero(simd);
         for vector in 0..N {
             // SAFETY: the caller vouches for the row.
-            let lanes =
-                unsafe { Self::read(panel, panel.x.add(row as usize * panel.x_pitch), vector) };
+            let lanes = unsafe {
+                Self::read(panel, panel.x.add((row as usize).wrapping_mul(panel.x_pitch)), vector)
+            };
             strip.0[vector] = T::load(simd, &lanes);
         }
         strip
@@ -171,8 +226,9 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
         let mut strip = Self::zero(simd);
         for vector in 0..N {
             // SAFETY: the caller vouches for the row.
-            let lanes =
-                unsafe { Self::read(panel, panel.sums.add(row * panel.sums_pitch), vector) };
+            let lanes = unsafe {
+                Self::read(panel, panel.sums.add(row.wrapping_mul(panel.sums_pitch)), vector)
+            };
             strip.0[vector] = SimdBase::load_array(simd, lanes);
         }
         strip
@@ -186,15 +242,19 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
             let lanes = self.0[vector].to_array();
             // SAFETY: the caller vouches for the row, and the lanes are within the panel.
             unsafe {
-                let row = panel.sums.add(row * panel.sums_pitch);
+                let row = panel.sums.add(row.wrapping_mul(panel.sums_pitch));
                 match Self::offset(panel, vector) {
-                    Some(offset) => {
-                        row.add(offset).copy_from_nonoverlapping(lanes.as_ptr(), Self::LANES)
+                    Some(offset) if Self::LANES == LANES => {
+                        row.add(offset).cast::<[_; LANES]>().write(lanes)
                     }
+                    Some(offset) => row
+                        .add(offset)
+                        .cast::<[T::Accumulator; L]>()
+                        .write(lanes.as_ptr().cast::<[_; L]>().read()),
                     None => {
                         let [a, b, c, d, e, f, g, h] = lanes;
-                        *row.cast() = [a, b, c, d];
-                        *row.add(N * LANES - HALF).cast() = [e, f, g, h];
+                        row.cast::<[_; HALF]>().write([a, b, c, d]);
+                        row.add(N * LANES - HALF).cast::<[_; HALF]>().write([e, f, g, h]);
                     }
                 }
             }
@@ -206,7 +266,7 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
     pub unsafe fn stream(self, panel: &Panel<T>, row: usize) {
         #[cfg(target_arch = "x86_64")]
         if const { Self::LANES == LANES && size_of::<T>() >= 4 } && panel.streams {
-            use std::arch::x86_64::{_mm_loadu_ps, _mm_stream_ps};
+            use std::arch::x86_64::{__m128, _mm_stream_ps};
             let step = 16 / size_of::<T::Accumulator>();
             for place in 0..N * LANES / step {
                 // A wrapped strip's pieces are taken in the order of their addresses.
@@ -218,10 +278,12 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
                 let lanes = self.0[piece * step / LANES].to_array();
                 // SAFETY: the caller vouches for the row, and `streams` for its length and alignment.
                 unsafe {
-                    let to = panel.sums.add(row * panel.sums_pitch + place * step);
+                    let to = panel.sums.add(row.wrapping_mul(panel.sums_pitch) + place * step);
                     _mm_stream_ps(
                         to.cast(),
-                        _mm_loadu_ps(lanes[piece * step % LANES..].as_ptr().cast()),
+                        std::mem::transmute::<[f32; 4], __m128>(
+                            lanes.as_ptr().add(piece * step % LANES).cast::<[f32; 4]>().read(),
+                        ),
                     );
                 }
             }
@@ -248,14 +310,14 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
 
     #[inline(always)]
     pub fn prefetch_x(panel: &Panel<T>, row: u32) {
-        let first = panel.x.wrapping_add(row as usize * panel.x_pitch);
+        let first = panel.x.wrapping_add((row as usize).wrapping_mul(panel.x_pitch));
         let bytes = Self::LANES * N * size_of::<T>();
         for line in 0..bytes.div_ceil(CACHE_LINE) {
             prefetch(first.wrapping_byte_add(line * CACHE_LINE));
         }
         // An allocator aligns to 16 bytes, so a longer row often reaches into one more line.
         if bytes > 16 {
-            prefetch(first.wrapping_add(Self::width(panel) - 1));
+            prefetch(first.wrapping_add(Self::width(panel)).wrapping_sub(1));
         }
     }
 }

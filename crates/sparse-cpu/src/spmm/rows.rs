@@ -59,23 +59,6 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
 
     #[inline(always)]
     unsafe fn run<S: Simd, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
-        // SAFETY: our caller vouches for the panel.
-        unsafe {
-            match panel.ahead {
-                0 => self.rows::<S, L, N, false>(simd, &panel),
-                _ => self.rows::<S, L, N, true>(simd, &panel),
-            }
-        }
-    }
-}
-
-impl<T: Stored> Window<'_, T> {
-    #[inline(always)]
-    unsafe fn rows<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
-        self,
-        simd: S,
-        panel: &Panel<T>,
-    ) {
         let count = if Strip::<T, S, L, N>::REGISTERS == 8 { panel.count } else { 1 };
         let mut start = self.offsets[0] as usize;
         for (row, &end) in self.offsets[1..].iter().enumerate() {
@@ -83,17 +66,16 @@ impl<T: Stored> Window<'_, T> {
             for index in 0..count {
                 let panel = &panel.nth(index);
                 // SAFETY: these are a row's entries, and our caller vouches for the panels.
-                unsafe {
-                    self.sum::<S, L, N, PREFETCH>(simd, panel, start..end as usize)
-                        .stream(panel, row)
-                };
+                unsafe { self.sum::<S, L, N>(simd, panel, start..end as usize).stream(panel, row) };
             }
             start = end as usize;
         }
     }
+}
 
+impl<T: Stored> Window<'_, T> {
     #[inline(always)]
-    unsafe fn sum<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+    unsafe fn sum<S: Simd, const L: usize, const N: usize>(
         self,
         simd: S,
         panel: &Panel<T>,
@@ -113,7 +95,7 @@ impl<T: Stored> Window<'_, T> {
             if chains > 1 && end - entry >= MIN_INTERLEAVED_ROW {
                 while entry + chains <= end {
                     for sum in &mut sums[..chains] {
-                        self.add::<S, L, N, PREFETCH>(simd, panel, (entry, ahead), sum);
+                        self.add::<S, L, N>(simd, panel, (entry, ahead), sum);
                         entry += 1;
                     }
                 }
@@ -123,7 +105,7 @@ impl<T: Stored> Window<'_, T> {
                 }
             }
             while entry < end {
-                self.add::<S, L, N, PREFETCH>(simd, panel, (entry, ahead), &mut sums[0]);
+                self.add::<S, L, N>(simd, panel, (entry, ahead), &mut sums[0]);
                 entry += 1;
             }
         }
@@ -131,7 +113,7 @@ impl<T: Stored> Window<'_, T> {
     }
 
     #[inline(always)]
-    unsafe fn add<S: Simd, const L: usize, const N: usize, const PREFETCH: bool>(
+    unsafe fn add<S: Simd, const L: usize, const N: usize>(
         self,
         simd: S,
         panel: &Panel<T>,
@@ -140,11 +122,14 @@ impl<T: Stored> Window<'_, T> {
     ) {
         // SAFETY: our caller vouches for both entries, and each column is a row of X.
         unsafe {
-            if PREFETCH {
-                Strip::<T, S, L, N>::prefetch_x(panel, *self.columns.as_ptr().add(entry + ahead));
+            if panel.ahead != 0 {
+                Strip::<T, S, L, N>::prefetch_x(
+                    panel,
+                    self.columns.as_ptr().add(entry.wrapping_add(ahead)).read(),
+                );
             }
-            let x = Strip::of_x(simd, panel, *self.columns.as_ptr().add(entry));
-            sum.add_scaled(simd, *self.values.as_ptr().add(entry), x);
+            let x = Strip::of_x(simd, panel, self.columns.as_ptr().add(entry).read());
+            sum.add_scaled(simd, self.values.as_ptr().add(entry).read(), x);
         }
     }
 }
