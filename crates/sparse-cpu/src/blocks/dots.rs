@@ -1,4 +1,4 @@
-//! The kernel of the sampled product: a tile of eight dot products in registers.
+//! The kernel of the sampled product on blocks: a tile of eight dot products in registers.
 //!
 //! Layout   L and R are widened into contiguous rows, padded with zeros to whole vectors.
 //! Numerics eight interleaved sums along the width, then added pairwise. Threads change nothing.
@@ -12,17 +12,19 @@ use sparse_format::Sample;
 use super::operand::widen;
 use super::sample::Pattern;
 use super::{Shared, share, threads_for};
-use crate::simd::{LANES, Stored, Sum, Vector, on_simd, prefetch, zeros};
-use crate::{Scratch, pool};
+use crate::simd::{LANES, Stored, Vector, on_simd, prefetch, zeros};
+use crate::spmm::totals;
+use crate::{Cpu, Scratch, pool};
 
 /// # Safety
 /// The operands fit the pattern, and the scratch holds both of them, padded.
 pub(super) unsafe fn sample<T: Stored>(
+    cpu: &Cpu,
     pattern: &Pattern,
     mut sample: Sample<'_, T>,
     scratch: &mut Scratch,
 ) {
-    let Pattern { cpu, shape, size, blocks, items } = pattern;
+    let Pattern { shape, size, blocks, items } = pattern;
     let pitch = sample.width().next_multiple_of(LANES);
     let left = Shared(scratch.as_mut_slice::<T::Accumulator>().as_mut_ptr());
     let right = Shared(left.at(shape.rows() * pitch));
@@ -50,12 +52,7 @@ pub(super) unsafe fn sample<T: Stored>(
     pool::run(threads_for(cpu, work), items.len(), &|task| {
         for block_row in items[task].block_rows() {
             // SAFETY: both operands are packed, and items have disjoint block rows.
-            on_simd!(cpu.level, simd => unsafe {
-                match size {
-                    1 => job.entries(simd, block_row),
-                    _ => job.blocks(simd, block_row),
-                }
-            });
+            on_simd!(cpu.level, simd => unsafe { job.blocks(simd, block_row) });
         }
     });
 }
@@ -72,26 +69,6 @@ struct Job<'a, T: Stored> {
 }
 
 impl<T: Stored> Job<'_, T> {
-    /// One row against eight of its entries at a time.
-    #[inline(always)]
-    unsafe fn entries<S: Simd>(&self, simd: S, row: usize) {
-        let (entries, columns) =
-            (self.pattern.blocks.row_range(row), self.pattern.blocks.columns());
-        for first in entries.clone().step_by(LANES) {
-            let mut right = [self.right.at(0); LANES];
-            for (lane, right) in right.iter_mut().enumerate() {
-                *right = self
-                    .right
-                    .at(columns[(first + lane).min(entries.end - 1)] as usize * self.pitch);
-            }
-            // SAFETY: these are rows of the operands, and values of this row.
-            unsafe {
-                let sums = self.dots(simd, [self.left.at(row * self.pitch)], right, (right[0], 0));
-                self.store::<S, 1, LANES>(simd, sums, first, (1, LANES.min(entries.end - first)));
-            }
-        }
-    }
-
     /// Two rows by four columns of a block at a time.
     #[inline(always)]
     unsafe fn blocks<S: Simd>(&self, simd: S, block_row: usize) {
@@ -170,7 +147,7 @@ impl<T: Stored> Job<'_, T> {
                     .mul_add(Vector::<T, S>::load_array(simd, right), *sum);
             }
         }
-        totals::<T::Accumulator, S>(sums)
+        totals::<T::Accumulator, S>(simd, sums)
     }
 
     /// Finishes the first `rows` x `cols` of a tile, whose first value is at `first`.
@@ -205,16 +182,4 @@ impl<T: Stored> Job<'_, T> {
             }
         }
     }
-}
-
-/// The sum of each vector's lanes, in a lane of its own.
-#[inline(always)]
-fn totals<A: Sum, S: Simd>(mut sums: [A::Vector<S>; LANES]) -> A::Vector<S> {
-    for half in [4, 2, 1] {
-        for place in 0..half {
-            let (low, high) = sums[place].interleave(sums[place + half]);
-            sums[place] = low + high;
-        }
-    }
-    sums[0]
 }

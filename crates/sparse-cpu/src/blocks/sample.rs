@@ -1,4 +1,4 @@
-//! The sampled product: `L Rᵀ`, evaluated only at a matrix's blocks.
+//! The sampled product: `L Rᵀ`, evaluated only at a matrix's entries or blocks.
 
 use std::any::Any;
 
@@ -6,7 +6,8 @@ use sparse_format::{CsrPattern, Element, FormatError, Matrix, Sample, Shape, Wor
 
 use super::dots;
 use super::work::ITEMS_PER_THREAD;
-use crate::simd::LANES;
+use crate::simd::{LANES, Stored};
+use crate::spmm::Entries;
 use crate::{Cpu, CpuError, Scratch};
 
 /// A matrix's pattern, ready for sampled products such as the gradient of its values.
@@ -23,14 +24,20 @@ use crate::{Cpu, CpuError, Scratch};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct CpuSampler<T: Element> {
-    pattern: Pattern,
+    cpu: Cpu,
+    shape: Shape,
+    places: Places,
     multiply: Multiply<T>,
 }
 
-type Multiply<T> = unsafe fn(&Pattern, Sample<'_, T>, &mut Scratch);
+type Multiply<T> = unsafe fn(&Cpu, &Places, Sample<'_, T>, &mut Scratch);
+
+enum Places {
+    Entries(Entries),
+    Blocks(Pattern),
+}
 
 pub(super) struct Pattern {
-    pub cpu: Cpu,
     pub shape: Shape,
     pub size: usize,
     pub blocks: CsrPattern,
@@ -43,16 +50,22 @@ impl<T: Element> CpuSampler<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>) -> Result<Self, CpuError> {
-        let (size, blocks) = match matrix {
-            Matrix::Bsr(matrix) => (matrix.block_size(), matrix.pattern().clone()),
-            other => (1, other.to_csr().map_err(out_of_memory)?.pattern().clone()),
+        let shape = matrix.shape();
+        let places = match matrix {
+            Matrix::Bsr(matrix) if matrix.block_size() > 1 => {
+                let (size, blocks) = (matrix.block_size(), matrix.pattern().clone());
+                let items = WorkItem::balanced(&blocks, 1, cpu.threads() * ITEMS_PER_THREAD);
+                let items = items.expect("there is at least one thread");
+                Places::Blocks(Pattern { shape, size, blocks, items })
+            }
+            Matrix::Bsr(matrix) => Places::Entries(Entries::new(matrix.pattern())?),
+            other => {
+                Places::Entries(Entries::new(other.to_csr().map_err(out_of_memory)?.pattern())?)
+            }
         };
-        let items = WorkItem::balanced(&blocks, 1, cpu.threads() * ITEMS_PER_THREAD);
-        let items = items.expect("there is at least one thread");
-        let pattern = Pattern { cpu: cpu.clone(), shape: matrix.shape(), size, blocks, items };
         let multiply = compiled().into_iter().find_map(|each| each.downcast_ref().copied());
         let multiply = multiply.expect("`Element` is sealed, and these are its types");
-        Ok(Self { pattern, multiply })
+        Ok(Self { cpu: cpu.clone(), shape, places, multiply })
     }
 
     /// Working memory for operands of up to this many columns.
@@ -75,18 +88,21 @@ impl<T: Element> CpuSampler<T> {
     /// If the operands do not fit the matrix, or the scratch is too small. The values are then
     /// untouched.
     pub fn sample(&self, sample: Sample<'_, T>, scratch: &mut Scratch) -> Result<(), CpuError> {
-        let Pattern { shape, size, blocks, .. } = &self.pattern;
-        sample.check(*shape, blocks.nnz() * size * size)?;
+        let stored = match &self.places {
+            Places::Entries(entries) => entries.len(),
+            Places::Blocks(Pattern { size, blocks, .. }) => blocks.nnz() * size * size,
+        };
+        sample.check(self.shape, stored)?;
         scratch.check(self.scratch_bytes(sample.width()))?;
-        if blocks.nnz() > 0 {
+        if stored > 0 {
             // SAFETY: the operands and the scratch were checked just above.
-            unsafe { (self.multiply)(&self.pattern, sample, scratch) };
+            unsafe { (self.multiply)(&self.cpu, &self.places, sample, scratch) };
         }
         Ok(())
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
-        let shape = self.pattern.shape;
+        let shape = self.shape;
         let row = width.div_ceil(LANES).saturating_mul(size_of::<[T::Accumulator; LANES]>());
         row.saturating_mul(shape.rows() + shape.cols())
     }
@@ -94,7 +110,24 @@ impl<T: Element> CpuSampler<T> {
 
 impl<T: Element> std::fmt::Debug for CpuSampler<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "CpuSampler({} of {})", self.pattern.shape, T::DTYPE)
+        write!(f, "CpuSampler({} of {})", self.shape, T::DTYPE)
+    }
+}
+
+/// # Safety
+/// Something is stored, and the operands and the scratch have passed their checks.
+unsafe fn sample<T: Stored>(
+    cpu: &Cpu,
+    places: &Places,
+    sample: Sample<'_, T>,
+    scratch: &mut Scratch,
+) {
+    // SAFETY: our caller made those checks.
+    unsafe {
+        match places {
+            Places::Entries(entries) => entries.sample(cpu, sample, scratch),
+            Places::Blocks(pattern) => dots::sample(cpu, pattern, sample, scratch),
+        }
     }
 }
 
@@ -102,10 +135,10 @@ impl<T: Element> std::fmt::Debug for CpuSampler<T> {
 #[inline(never)]
 fn compiled() -> [&'static dyn Any; 4] {
     [
-        &(dots::sample::<f64> as Multiply<f64>),
-        &(dots::sample::<f32> as Multiply<f32>),
-        &(dots::sample::<f16> as Multiply<f16>),
-        &(dots::sample::<bf16> as Multiply<bf16>),
+        &(sample::<f64> as Multiply<f64>),
+        &(sample::<f32> as Multiply<f32>),
+        &(sample::<f16> as Multiply<f16>),
+        &(sample::<bf16> as Multiply<bf16>),
     ]
 }
 

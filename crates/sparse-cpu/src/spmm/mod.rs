@@ -2,7 +2,9 @@
 //!
 //! A kernel only sums some rows against one panel of X. `product` shares that work out and
 //! packs X where it must or where that pays, and `job` takes the sums into Y.
+//! `entries` is the sampled product on the same matrices.
 
+mod entries;
 mod finish;
 mod job;
 mod pack;
@@ -18,6 +20,7 @@ use std::sync::Arc;
 
 use sparse_format::{Csr, Format};
 
+pub(crate) use self::entries::{Entries, totals};
 use self::product::Spmm;
 use crate::kernel::{Method, Preparation};
 use crate::simd::Stored;

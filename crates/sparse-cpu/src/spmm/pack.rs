@@ -14,7 +14,7 @@ const ROWS_AHEAD: usize = 16;
 const TRANSPOSED_ROWS: usize = 64;
 
 /// The distance between packed rows of this width.
-pub(crate) fn pitch(width: usize) -> usize {
+pub(super) fn pitch(width: usize) -> usize {
     if width <= LANES / 2 { LANES / 2 } else { width.next_multiple_of(LANES) }
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn pitch(width: usize) -> usize {
 /// `x` has those elements, and `pitch` is that of `cols.len()` or more columns. Those rows of `to`
 /// are writable, and no other thread is using them.
 #[inline(never)]
-pub(crate) unsafe fn pack<T: Stored>(
+pub(super) unsafe fn pack<T: Stored>(
     level: Level,
     x: DenseRef<'_, T>,
     (rows, cols): (Range<usize>, Range<usize>),

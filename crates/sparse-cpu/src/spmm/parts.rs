@@ -76,7 +76,7 @@ pub(super) fn cut(pattern: &CsrPattern, threads: usize, least_height: usize) -> 
 }
 
 /// Whether many of a sample of these columns lie next to none of those just before them.
-fn is_scattered(columns: &[u32]) -> bool {
+pub(super) fn is_scattered(columns: &[u32]) -> bool {
     const SAMPLE: usize = 192;
     let sample = &columns[columns.len().saturating_sub(2 * SAMPLE) / 2..];
     let sample = &sample[..sample.len().min(2 * SAMPLE)];

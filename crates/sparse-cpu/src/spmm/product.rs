@@ -80,7 +80,8 @@ impl<T: Stored> Spmm<T> {
     /// Whether aligned, compact panels are read so much faster than X that copying it pays.
     fn repays_packing(&self, x: DenseRef<'_, T>, packing: Packing, threads: usize) -> bool {
         let (width, stride) = (x.layout().cols(), x.layout().row_stride());
-        let is_aligned = (x.as_ptr().addr() | stride.wrapping_mul(size_of::<T>())) % 64 == 0;
+        let is_aligned =
+            (x.as_ptr().addr() | stride.wrapping_mul(size_of::<T>())).is_multiple_of(64);
         let copies = threads.div_ceil(width.div_ceil(packing.pitch));
         let reads = self.nnz / copies / self.shape.cols();
         let least = match stride <= packing.pitch {

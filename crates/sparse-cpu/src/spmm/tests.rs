@@ -1,11 +1,11 @@
 //! The paths that only large or unusual products take. Small integers sum exactly in any order.
 
 use fastrand::Rng;
-use sparse_format::{Activation, Csr, Element, Product, bf16, f16};
+use sparse_format::{Activation, Csr, Element, Product, Sample, bf16, f16};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use super::{KERNELS, parts};
-use crate::{Cpu, CpuMatrix};
+use crate::{Cpu, CpuMatrix, CpuSampler};
 
 type Arrange = fn(usize, usize) -> DenseLayout;
 
@@ -192,4 +192,50 @@ fn parts_cover_every_row_and_entry_once() {
         let rows = parts.chunk_by(|left, right| left.rows == right.rows);
         assert!(rows.flat_map(|parts| parts[0].rows.clone()).eq(0..a.shape().rows()));
     }
+}
+
+/// Checks `2 L Rᵀ - values` with each layout of each operand.
+fn check_sample<T: Element>(cpu: &Cpu, a: &Csr<f64>, width: usize) {
+    let typed = a.clone().cast::<T>();
+    let sampler = CpuSampler::new(cpu, &typed.clone().into()).unwrap();
+    let input = |row: usize, col: usize| ((row * 7 + col * col + row / 5) % 5) as f64 - 2.0;
+    let dot = |row, col| (0..width).map(|k| input(row + 3, k) * input(col, k)).sum::<f64>();
+    let expected = a.triplets().map(|(row, col, old)| T::from_f64(2.0 * dot(row, col) - old));
+    let expected: Vec<_> = expected.collect();
+    let operand = |layout: DenseLayout, shift: usize| {
+        let (mut elements, _) = buffer::<T>(layout, 0);
+        for (row, col) in (0..layout.rows()).flat_map(|row| (0..width).map(move |col| (row, col))) {
+            elements[place(layout, row, col)] = T::from_f64(input(row + shift, col));
+        }
+        (elements, layout)
+    };
+    for (left, right) in [(ROWS, PADDED), (COLUMNS, COLUMNS), (PADDED, SPREAD)] {
+        let (left, right) =
+            (operand(left(a.shape().rows(), width), 3), operand(right(a.shape().cols(), width), 0));
+        let [left, right] =
+            [&left, &right].map(|(elements, layout)| DenseRef::new(elements, *layout).unwrap());
+        let mut values = typed.values().to_vec();
+        let [alpha, beta] = [2.0, -1.0].map(<T::Accumulator as Element>::from_f64);
+        let sample = Sample::new(&left, &right, &mut values).with_alpha(alpha).with_beta(beta);
+        sampler.sample(sample, &mut sampler.scratch(width).unwrap()).unwrap();
+        assert!(values == expected, "{}: {} and {}", T::DTYPE, left.layout(), right.layout());
+    }
+}
+
+#[test]
+fn entries_are_sampled_at_every_width() {
+    let a = uneven(19, 45, 30);
+    for cpu in threads(1).each_instruction_set() {
+        for width in 1..=25 {
+            check_sample::<f32>(&cpu, &a, width);
+            check_sample::<f64>(&cpu, &a, width);
+            check_sample::<bf16>(&cpu, &a, width);
+        }
+    }
+}
+
+#[test]
+fn a_tall_operand_is_sampled_on_several_threads_or_read_where_it_is() {
+    check_sample::<f32>(&threads(3), &uneven(900, 11_001, 30), 35);
+    check_sample::<f32>(&threads(3), &uneven(40, 11_001, 8), 35);
 }

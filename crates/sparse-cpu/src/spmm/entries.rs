@@ -1,0 +1,346 @@
+//! The sampled product on single entries: eight dot products at a time, whatever rows they are in.
+//!
+//! Layout   each entry's row is stored, so no loop depends on a row's length. An operand is read in
+//!          place if its rows are contiguous, and packed otherwise.
+//! Numerics eight interleaved sums along the width, then added pairwise. Threads change nothing.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use num_traits::Zero;
+use sparse_format::{CsrPattern, Sample};
+use tile_layout::DenseRef;
+
+use super::{CACHE_LINE, Shared, pack, parts};
+use crate::simd::{LANES, Stored, Sum, Vector, on_simd, prefetch, zeros};
+use crate::{Cpu, CpuError, Scratch, pool};
+
+const HALF: usize = LANES / 2;
+/// Below this many entries times vectors, a share takes less time than handing it over.
+const MIN_TASK_WORK: usize = 6_000;
+const MAX_TASKS_PER_THREAD: usize = 16;
+/// Reading the mean row of R this often repays a copy whose vectors straddle no cache lines.
+const MIN_READS_TO_ALIGN: usize = 40;
+/// A smaller R stays near enough to the core without prefetching.
+const MIN_PREFETCHED_BYTES: usize = 1 << 20;
+const ENTRIES_AHEAD: usize = 16;
+/// The hardware follows a longer row by itself.
+const MAX_PREFETCHED_ROW: usize = 4 * CACHE_LINE;
+
+/// A pattern as coordinates, padded with zeros to whole vectors and for prefetching.
+pub(crate) struct Entries {
+    len: usize,
+    rows: Vec<u32>,
+    columns: Vec<u32>,
+    is_scattered: bool,
+}
+
+impl Entries {
+    pub fn new(pattern: &CsrPattern) -> Result<Self, CpuError> {
+        let (len, padded) = (pattern.nnz(), pattern.nnz() + LANES + ENTRIES_AHEAD);
+        let zeroed = || {
+            let indices = bytemuck::allocation::try_zeroed_vec::<u32>(padded);
+            indices.map_err(|()| CpuError::OutOfMemory { bytes: padded * size_of::<u32>() })
+        };
+        let (mut rows, mut columns) = (zeroed()?, zeroed()?);
+        for row in 0..pattern.shape().rows() {
+            rows[pattern.row_range(row)].fill(row as u32);
+        }
+        columns[..len].copy_from_slice(pattern.columns());
+        let stretches = pattern.columns().chunks(len.div_ceil(8).max(1));
+        let is_scattered = stretches.filter(|columns| parts::is_scattered(columns)).count() > 3;
+        Ok(Self { len, rows, columns, is_scattered })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// # Safety
+    /// There is an entry, the operands fit the pattern, and the scratch holds both with their rows
+    /// padded to whole vectors.
+    pub unsafe fn sample<T: Stored>(
+        &self,
+        cpu: &Cpu,
+        mut sample: Sample<'_, T>,
+        scratch: &mut Scratch,
+    ) {
+        let (left, right, width) = (sample.left(), sample.right(), sample.width());
+        let packed = Shared(scratch.as_mut_slice::<T>().as_mut_ptr());
+        let past_left = Shared(packed.at(left.layout().rows() * width.next_multiple_of(LANES)));
+        // Packing an operand that is mostly unread would cost more than the product.
+        let is_worth_packing =
+            |x: DenseRef<'_, T>| x.layout().col_stride() == 1 || self.len > x.layout().rows() / 8;
+        let by_vectors = width >= HALF && is_worth_packing(left) && is_worth_packing(right);
+        let is_far =
+            right.layout().rows().saturating_mul(width * size_of::<T>()) > MIN_PREFETCHED_BYTES;
+        let is_aligned =
+            (right.as_ptr().addr() | right.layout().row_stride().wrapping_mul(size_of::<T>())) % 32
+                == 0;
+        let aligns = !is_aligned
+            && width >= 2 * LANES
+            && self.len / MIN_READS_TO_ALIGN >= right.layout().rows();
+        let operands = [(left, packed, false), (right, past_left, aligns)];
+        // SAFETY: our caller sized the scratch.
+        let [left, right] = operands.map(|(x, to, aligns)| unsafe {
+            match by_vectors && (aligns || x.layout().col_stride() != 1) {
+                true => Operand::packed(cpu, x, to),
+                false => Operand::in_place(x),
+            }
+        });
+        let (alpha, beta) = (sample.alpha(), sample.beta());
+        let values = Shared(sample.values_mut().as_mut_ptr());
+        let prefetches =
+            self.is_scattered && is_far && width * size_of::<T>() <= MAX_PREFETCHED_ROW;
+        let job =
+            Job { entries: self, left, right, width, by_vectors, prefetches, values, alpha, beta };
+
+        let shares = self.len.saturating_mul(1 + width / LANES) / MIN_TASK_WORK;
+        let threads = shares.clamp(1, cpu.threads());
+        let tasks = threads * (shares / 4 / threads).clamp(1, MAX_TASKS_PER_THREAD);
+        pool::run(threads, tasks, &|task| {
+            // SAFETY: both operands are ready, and tasks have disjoint values.
+            on_simd!(cpu.level, simd => unsafe { job.run(simd, share(self.len, tasks, task)) });
+        });
+    }
+}
+
+/// One of `count` nearly equal ranges that cover `0..len`, in whole vectors but for the last.
+fn share(len: usize, count: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| (len * index / count).next_multiple_of(2 * LANES).min(len);
+    edge(index)..edge(index + 1)
+}
+
+#[derive(Clone, Copy)]
+struct Operand<T> {
+    first: Shared<T>,
+    row_stride: usize,
+    col_stride: usize,
+}
+
+impl<T: Stored> Operand<T> {
+    fn in_place(x: DenseRef<'_, T>) -> Self {
+        let (row_stride, col_stride) = (x.layout().row_stride(), x.layout().col_stride());
+        Self { first: Shared(x.as_ptr().cast_mut()), row_stride, col_stride }
+    }
+
+    /// # Safety
+    /// `to` has room for `x`, with its rows padded to whole vectors.
+    unsafe fn packed(cpu: &Cpu, x: DenseRef<'_, T>, to: Shared<T>) -> Self {
+        let (rows, width) = (x.layout().rows(), x.layout().cols());
+        let pitch = pack::pitch(width);
+        let threads = (rows * pitch / LANES / MIN_TASK_WORK).clamp(1, cpu.threads());
+        pool::run(threads, threads, &|task| {
+            // SAFETY: our caller vouches for the room, and tasks have disjoint rows.
+            unsafe {
+                pack::pack(cpu.level, x, (share(rows, threads, task), 0..width), (to.at(0), pitch))
+            };
+        });
+        Self { first: to, row_stride: pitch, col_stride: 1 }
+    }
+
+    #[inline(always)]
+    fn row(self, row: u32) -> *const T {
+        self.first.at((row as usize).wrapping_mul(self.row_stride))
+    }
+}
+
+/// Its unsafe methods ask that the operands have the rows they are given.
+#[derive(Clone, Copy)]
+struct Job<'a, T: Stored> {
+    entries: &'a Entries,
+    left: Operand<T>,
+    right: Operand<T>,
+    width: usize,
+    /// If so, both operands' rows are contiguous and at least half a vector long.
+    by_vectors: bool,
+    prefetches: bool,
+    values: Shared<T>,
+    alpha: T::Accumulator,
+    beta: T::Accumulator,
+}
+
+impl<T: Stored> Job<'_, T> {
+    /// No other thread may have these values.
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S, entries: Range<usize>) {
+        for first in entries.clone().step_by(LANES) {
+            let at = |indices: &[u32], first: usize| -> [u32; LANES] {
+                *indices[first..].first_chunk().expect("the indices are padded")
+            };
+            let (rows, columns) = (at(&self.entries.rows, first), at(&self.entries.columns, first));
+            if self.prefetches {
+                let last = self.width * size_of::<T>() - 1;
+                let later = at(&self.entries.columns, first + ENTRIES_AHEAD);
+                for line in 0..last / CACHE_LINE + 2 {
+                    for col in later {
+                        prefetch(
+                            self.right.row(col).wrapping_byte_add(last.min(line * CACHE_LINE)),
+                        );
+                    }
+                }
+            }
+            let count = LANES.min(entries.end - first);
+            // SAFETY: each index is a row of its operand, the padding's 0 too, and `count` keeps to
+            // our own values.
+            unsafe {
+                let sums = match self.by_vectors {
+                    true => self.along_rows(simd, rows, columns, count == LANES),
+                    false => self.across_rows(simd, rows, columns),
+                };
+                let (mut results, place) = (sums * self.alpha, self.values.at(first));
+                if !self.beta.is_zero() {
+                    let mut old = [T::default(); LANES];
+                    copy_lanes(place, old.as_mut_ptr(), count);
+                    results += T::load(simd, &old) * self.beta;
+                }
+                copy_lanes(T::round(simd, results).as_ptr(), place, count);
+            }
+        }
+    }
+
+    /// Each lane sums its own entry, by scalar loads.
+    #[inline(always)]
+    unsafe fn across_rows<S: Simd>(
+        self,
+        simd: S,
+        rows: [u32; LANES],
+        columns: [u32; LANES],
+    ) -> Vector<T, S> {
+        let mut sums = zeros::<T::Accumulator, S>(simd);
+        for col in 0..self.width {
+            let (mut left, mut right) = ([T::default(); LANES], [T::default(); LANES]);
+            for lane in 0..LANES {
+                // SAFETY: our caller vouches for the rows, and both operands have this column.
+                unsafe {
+                    left[lane] = self.left.row(rows[lane]).add(col * self.left.col_stride).read();
+                    right[lane] =
+                        self.right.row(columns[lane]).add(col * self.right.col_stride).read();
+                }
+            }
+            sums = T::load(simd, &left).mul_add(T::load(simd, &right), sums);
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn along_rows<S: Simd>(
+        self,
+        simd: S,
+        rows: [u32; LANES],
+        columns: [u32; LANES],
+        is_whole: bool,
+    ) -> Vector<T, S> {
+        let ([a, b, c, d, e, f, g, h], [i, j, k, l, m, n, o, p]) = (rows, columns);
+        // SAFETY: our caller vouches for the rows.
+        let sums = unsafe {
+            if a == h && is_whole {
+                self.dots(simd, [a], columns)
+            } else {
+                // Sixteen pointers would not fit the registers.
+                let [a, b, c, d] = self.dots(simd, [a, b, c, d], [i, j, k, l]);
+                let [e, f, g, h] = self.dots(simd, [e, f, g, h], [m, n, o, p]);
+                [a, b, c, d, e, f, g, h]
+            }
+        };
+        totals::<T::Accumulator, S>(simd, sums)
+    }
+
+    /// The partial sums of `N` entries, which are in one row or each in its own.
+    #[inline(always)]
+    unsafe fn dots<S: Simd, const ROWS: usize, const N: usize>(
+        self,
+        simd: S,
+        rows: [u32; ROWS],
+        columns: [u32; N],
+    ) -> [Vector<T, S>; N] {
+        let (mut left, mut right) = ([self.left.row(0); ROWS], [self.right.row(0); N]);
+        for place in 0..N {
+            (left[place % ROWS], right[place]) =
+                (self.left.row(rows[place % ROWS]), self.right.row(columns[place]));
+        }
+        let mut sums = [zeros::<T::Accumulator, S>(simd); N];
+        // SAFETY: each load lies within a row.
+        unsafe {
+            for step in 0..self.width / LANES {
+                for place in 0..N {
+                    let left = left[place % ROWS].cast::<[T; LANES]>().add(step).read();
+                    let right = right[place].cast::<[T; LANES]>().add(step).read();
+                    sums[place] = T::load(simd, &left).mul_add(T::load(simd, &right), sums[place]);
+                }
+            }
+            let rest = self.width % LANES;
+            if rest != 0 {
+                // The last vector is two halves that end with the row, less the lanes that repeat.
+                let starts = [self.width.saturating_sub(LANES), self.width - HALF];
+                let is_new = |lane: usize| match self.width < LANES {
+                    true => lane < HALF || lane >= LANES + HALF - rest,
+                    false => lane >= LANES - rest,
+                };
+                let kept = Vector::<T, S>::from_fn(simd, |lane| u8::from(is_new(lane)).into());
+                let kept = kept.simd_gt(zeros::<T::Accumulator, S>(simd));
+                for place in 0..N {
+                    let (left, right) =
+                        (halves(left[place % ROWS], starts), halves(right[place], starts));
+                    let sum = T::load(simd, &left).mul_add(T::load(simd, &right), sums[place]);
+                    sums[place] = kept.select(sum, sums[place]);
+                }
+            }
+        }
+        sums
+    }
+}
+
+#[inline(always)]
+unsafe fn halves<T: Copy>(row: *const T, [low, high]: [usize; 2]) -> [T; LANES] {
+    // SAFETY: the caller vouches for half a vector at each start.
+    let ([a, b, c, d], [e, f, g, h]) = unsafe {
+        (row.add(low).cast::<[T; HALF]>().read(), row.add(high).cast::<[T; HALF]>().read())
+    };
+    [a, b, c, d, e, f, g, h]
+}
+
+#[inline(always)]
+unsafe fn copy_lanes<T>(from: *const T, to: *mut T, count: usize) {
+    // SAFETY: the caller vouches for `count` elements on both sides.
+    unsafe {
+        match count {
+            LANES => to.cast::<[T; LANES]>().write(from.cast::<[T; LANES]>().read()),
+            _ => to.copy_from_nonoverlapping(from, count),
+        }
+    }
+}
+
+/// The sum of each vector's lanes, in a lane of its own.
+#[inline(always)]
+pub(crate) fn totals<A: Sum, S: Simd>(simd: S, mut sums: [A::Vector<S>; LANES]) -> A::Vector<S> {
+    #[cfg(target_arch = "x86_64")]
+    if const { size_of::<A>() == 4 } && simd.level().as_avx2().is_some() {
+        use std::arch::x86_64::{__m256, _mm256_add_ps, _mm256_permute2f128_ps, _mm256_shuffle_ps};
+        // Only the last step crosses the register's halves, which is slow.
+        // SAFETY: AVX2 was just detected, and eight `f32` are an `__m256`.
+        return unsafe {
+            let mut sums: [__m256; LANES] = std::mem::transmute_copy(&sums.map(SimdBase::to_array));
+            for half in [4, 2] {
+                for place in 0..half {
+                    let (left, right) = (sums[2 * place], sums[2 * place + 1]);
+                    sums[place] = _mm256_add_ps(
+                        _mm256_shuffle_ps::<0x88>(left, right),
+                        _mm256_shuffle_ps::<0xdd>(left, right),
+                    );
+                }
+            }
+            let low = _mm256_permute2f128_ps::<0x20>(sums[0], sums[1]);
+            let high = _mm256_permute2f128_ps::<0x31>(sums[0], sums[1]);
+            SimdBase::load_array(simd, std::mem::transmute_copy(&_mm256_add_ps(low, high)))
+        };
+    }
+    let _ = simd;
+    for half in [4, 2, 1] {
+        for place in 0..half {
+            let (low, high) = sums[place].interleave(sums[place + half]);
+            sums[place] = low + high;
+        }
+    }
+    sums[0]
+}
