@@ -1,4 +1,4 @@
-//! `sparse multiply` and `sparse doctor`, run as a user runs them.
+//! `sparse multiply`, `inspect` and `doctor`, run as a user runs them.
 
 use std::fs;
 use std::path::Path;
@@ -43,7 +43,7 @@ fn failure(folder: &TempDir, arguments: &str, code: i32) -> String {
 
 #[test]
 fn the_report_says_what_ran_and_why() {
-    let text = stdout(folder(), "multiply poisson3d:8 --repeat 100 --check");
+    let text = stdout(folder(), "multiply poisson3d:8 --repeat 100 --format sell --check");
     let labels: Vec<_> = text.lines().map(|line| line.split(' ').next().unwrap()).collect();
     assert_snapshot!(labels.join(" "), @"matrix product device format kernel why read plan run speed error");
     assert!(text.contains("poisson3d:8: 512 x 512, 3,200 entries, f64"), "{text}");
@@ -106,8 +106,10 @@ fn a_dense_two_four_matrix_is_recognised_and_any_format_can_be_forced() {
     let dense = DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap();
     write_npy_matrix(folder.path().join("w.npy"), &dense).unwrap();
     for device in DEVICES {
-        for (asked, used) in
-            [("auto", "2:4"), ("csr", "csr"), ("bsr:4", "bsr:4"), ("bsr:3", "bsr:3")]
+        for (asked, used) in ["csr", "ell", "sell", "hyb", "csr5", "bsr:4", "bsr:3", "dense"]
+            .map(|name| (name, name))
+            .into_iter()
+            .chain([("auto", "2:4")])
         {
             let report = json(
                 &folder,
@@ -118,6 +120,106 @@ fn a_dense_two_four_matrix_is_recognised_and_any_format_can_be_forced() {
     }
     assert_snapshot!(failure(&folder, "multiply poisson2d:4 --format 2:4", 1), @"error: the matrix is not 2:4: row 1 has 3 entries in group 0 (columns 0 to 3)");
     assert_snapshot!(failure(&folder, "multiply w.npy --tensor w", 1), @"error: w.npy: only a .safetensors file has named tensors");
+}
+
+#[test]
+fn eight_bit_products_give_wide_results() {
+    let folder = folder();
+    let dense = [-128_i8, 0, 127, 0, 0, 3, 0, -4];
+    let dense = DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap();
+    write_npy_matrix(folder.path().join("w.npy"), &dense).unwrap();
+    write_npy_vector(folder.path().join("x.npy"), &[-128_i8, 1, 2, 4]).unwrap();
+    for device in DEVICES {
+        // In e4m3, 127 rounds to 128.
+        for (option, dtype, header, first) in
+            [("", "i8", "<i4", 16_638.0), (" --dtype e4m3", "e4m3", "<f4", 16_640.0)]
+        {
+            let report = json(
+                &folder,
+                &format!("w.npy --x x.npy --out y.npy --device {device} --check{option}"),
+            );
+            assert_eq!([&report["dtype"], &report["format"]], [dtype, "2:4"]);
+            let path = folder.path().join("y.npy");
+            assert!(String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(header));
+            assert_eq!(read_npy::<f64>(&path).unwrap().values(), [first, -13.0]);
+        }
+    }
+    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --dtype i8", 1), @"");
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn an_operand_that_wgmma_cannot_address_goes_to_a_kernel_that_is_named() {
+    let folder = folder();
+    let dense: Vec<_> = (0..64 * 64).map(|index| (index % 2 * (index % 7 + 1)) as f32).collect();
+    write_npy_matrix(
+        folder.path().join("w.npy"),
+        &DenseRef::new(&dense, DenseLayout::row_major(64, 64)).unwrap(),
+    )
+    .unwrap();
+    let options = "w.npy --device cuda --dtype f16 --check";
+    let unasked = json(&folder, &format!("{options} --width 64"));
+    assert!(!unasked["kernel"].as_str().unwrap().contains("wgmma"));
+    if !unasked["device_description"].as_str().unwrap().contains("sm_90") {
+        return assert!(
+            failure(&folder, &format!("multiply {options} --kernel wgmma"), 1)
+                .contains("no cuda kernel")
+        );
+    }
+    for (width, is_addressable) in [(64, true), (63, false)] {
+        let report = json(&folder, &format!("{options} --kernel wgmma --width {width}"));
+        assert_eq!(report["kernel"].as_str().unwrap().contains("wgmma"), is_addressable);
+        assert_eq!(report["reason"].as_str().unwrap().contains("cannot address"), !is_addressable);
+    }
+}
+
+#[test]
+fn tuning_says_what_it_timed() {
+    for device in DEVICES {
+        let report = json(folder(), &format!("poisson2d:30 --device {device} --tune --check"));
+        let reason = report["reason"].as_str().unwrap();
+        assert!(reason.starts_with("tuning timed"), "{reason}");
+        assert_eq!(reason.contains("emulated"), report["run_seconds"].is_null());
+    }
+}
+
+#[test]
+fn inspect_describes_the_matrix_and_agrees_with_multiply() {
+    let folder = folder();
+    let text = stdout(&folder, "inspect fem:3:2 --spy spy.png");
+    assert_snapshot!(text.split("\n\nPredicted").next().unwrap(), @r"
+    matrix    fem:3:2: 54 x 54, 1,372 entries, f64
+    density   47.1%
+    rows      16 to 54 entries; mean 25.41, deviation 9.16, variation 0.361, skew 2.13
+    blocks    2 x 2
+    2:4       no
+    baseline  the fixed rules would pick bsr:2
+
+                 row length          rows
+                   16 to 31            40  ########################################
+                   32 to 63            14  ##############
+    ");
+    assert!(text.lines().last().unwrap().starts_with("The planner chooses "), "{text}");
+    assert!(fs::read(folder.path().join("spy.png")).unwrap().starts_with(b"\x89PNG"));
+    for options in
+        ["poisson2d:50 --repeat 1", "poisson2d:50 --repeat 500", "random:500 --repeat 9 --width 32"]
+    {
+        let seen: Value =
+            serde_json::from_str(&stdout(&folder, &format!("inspect {options} --json"))).unwrap();
+        let ran = json(&folder, options);
+        for field in ["rows", "nnz", "format", "kernel", "reason"] {
+            assert_eq!(seen[field], ran[field], "{options}");
+        }
+        assert_eq!(seen["candidates"][0]["kernel"], ran["kernel"]);
+        assert!(
+            seen["candidates"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|candidate| candidate["format"] == "csr5")
+        );
+    }
+    assert!(failure(&folder, "inspect a.mtx --spy missing/spy.png", 1).contains("spy.png"));
 }
 
 #[test]
@@ -135,7 +237,9 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
     let error = |arguments| failure(&folder, &format!("multiply {arguments} --out y.npy"), 1);
     assert!(error("missing.mtx").contains("missing.mtx"));
     assert_snapshot!(error("a.mtx --x short.npy"), @"error: A is 2 x 3 and X is 1 x 1, but X must have 3 rows");
-    assert_snapshot!(error("a.mtx --kernel warp"), @r#"error: no cpu kernel is named like "warp"; the choices are csr-simd, csr-wide, sell-8, 2:4-narrow, 2:4-wide, bsr-4, bsr-8, bsr-16, bsr-32, bsr-64, bsr-general"#);
+    assert!(
+        error("a.mtx --kernel warp").contains(r#"named like "warp"; the choices are csr-simd"#)
+    );
     assert_snapshot!(error("a.mtx --width 18446744073709551615"), @"error: a dense 3 x 18446744073709551615 matrix is too large");
     assert_snapshot!(error("a.mtx --width 100000000000000000"), @"error: could not allocate 2400000000000000000 bytes");
     assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), b"old");
@@ -180,7 +284,7 @@ fn real_matrices_pass_the_check_in_each_format() {
     let folder = Path::new(&std::env::var_os("SPARSE_TEST_DATA").unwrap()).join("matrices");
     for name in ["bcsstk16", "BOYD2", "email-Enron", "lp_fit2d"] {
         for device in DEVICES {
-            for format in ["auto", "sell"] {
+            for format in ["auto", "sell", "csr5"] {
                 let options = format!("--device {device} --format {format} --check");
                 assert_eq!(
                     json(&folder, &format!("{name}.mtx.gz {options}"))["check"]["passed"],

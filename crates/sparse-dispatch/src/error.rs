@@ -26,7 +26,7 @@ pub enum Error {
     #[error("no {device} kernel is named like {name:?}; the choices are {}", choices.join(", "))]
     #[non_exhaustive]
     UnknownKernel { device: &'static str, name: String, choices: Vec<&'static str> },
-    #[error("none of the kernels asked for takes a {format} matrix of {dtype}")]
+    #[error("none of the kernels asked for takes {dtype} in the format {format}")]
     #[non_exhaustive]
     NoKernelFits { format: Format, dtype: Dtype },
     #[error(

@@ -6,7 +6,8 @@ use std::cell::Cell;
 use insta::assert_snapshot;
 use rayon::prelude::*;
 use sparse_dispatch::{
-    Coo, Cpu, Csr, DenseLayout, DenseMut, DenseRef, Format, Plan, PlanOptions, Product, Target,
+    Backend, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Format, Plan, PlanOptions,
+    Product, Stats, select,
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -43,6 +44,12 @@ fn arrowhead(size: usize) -> Csr<f32> {
     Coo::from_triplets((size, size), triplets).unwrap().to_csr().unwrap()
 }
 
+/// Small whole numbers, whose sums are exact in any order.
+fn stencil(size: usize) -> Csr<f32> {
+    let row = |row| (0..3).map(move |arm| (row, (row + arm) % size, (1 + (row + arm) % 5) as f32));
+    Coo::from_triplets((size, size), (0..size).flat_map(row)).unwrap().to_csr().unwrap()
+}
+
 fn two_threads() -> Cpu {
     Cpu::new().with_threads(2).unwrap()
 }
@@ -73,7 +80,13 @@ fn running_allocates_nothing() {
     let (x, mut y) = (vec![1.0; size * width], vec![0.0; size * width]);
     let x = DenseRef::new(&x, DenseLayout::row_major(size, width)).unwrap();
     let mut y = DenseMut::new(&mut y, DenseLayout::row_major(size, width)).unwrap();
-    for kernel in Target::Cpu.kernels().into_iter().map(|kernel| kernel.name()) {
+    for kernel in Cpu::new()
+        .target()
+        .kernels()
+        .into_iter()
+        .filter(|kernel| kernel.supports(kernel.format(), sparse_dispatch::Dtype::F32))
+        .map(|kernel| kernel.name())
+    {
         let diagonal =
             Coo::from_triplets((size, size), (0..size).map(|i| (i, i, 1.0_f32))).unwrap();
         let plan = Plan::new(
@@ -93,17 +106,115 @@ fn running_allocates_nothing() {
 #[test]
 fn the_operand_picks_the_kernel_unless_a_format_was_asked_for() {
     let kernels = |options| {
-        let plan = Plan::new(&Cpu::new(), arrowhead(8), options).unwrap();
-        [DenseLayout::vector(8), DenseLayout::row_major(8, 8), DenseLayout::col_major(8, 8)].map(
-            |layout| {
-                let (x, mut y) = ([0.0; 64], [0.0; 64]);
-                let (x, y) = (DenseRef::new(&x, layout), DenseMut::new(&mut y, layout));
-                plan.decision_for(&Product::new(&x.unwrap(), &mut y.unwrap())).kernel().to_owned()
-            },
+        let size = 4000;
+        let plan = Plan::new(&two_threads(), stencil(size), options).unwrap();
+        [DenseLayout::vector(size), DenseLayout::row_major(size, 32)].map(|layout| {
+            let (x, mut y) = (vec![0.0; 32 * size], vec![0.0; 32 * size]);
+            let (x, y) = (DenseRef::new(&x, layout), DenseMut::new(&mut y, layout));
+            plan.decision_for(&Product::new(&x.unwrap(), &mut y.unwrap())).kernel().to_owned()
+        })
+    };
+    assert_eq!(kernels(PlanOptions::new()), ["sell-8", "csr-wide"]);
+    assert_eq!(kernels(PlanOptions::new().format(Format::Sell)), ["sell-8"; 2]);
+}
+
+fn product(plan: &Plan<f32>) -> Vec<f32> {
+    let x: Vec<_> = (0..plan.shape().cols()).map(|col| (col % 7) as f32).collect();
+    let mut y = vec![f32::NAN; plan.shape().rows()];
+    plan.spmv(&x, &mut y).unwrap();
+    y
+}
+
+#[test]
+fn a_plan_decides_as_select_does() {
+    for runs in [1, 2, 1000] {
+        for a in [stencil(4000), arrowhead(3000)] {
+            let options = PlanOptions::new().expected_runs(runs);
+            let selected = select(&Stats::of(&a.clone().into()), &two_threads().target(), &options);
+            assert_eq!(
+                Plan::new(&two_threads(), a, options).unwrap().decision(),
+                &selected.unwrap()
+            );
+        }
+    }
+}
+
+#[test]
+fn tuning_times_rivals_within_what_was_asked_for() {
+    let plan = |options: PlanOptions| Plan::new(&two_threads(), stencil(4000), options).unwrap();
+    let tuned = plan(PlanOptions::new().expected_runs(1).tune(true));
+    let reason = tuned.decision().reason();
+    let (timed, _) = reason
+        .strip_prefix("tuning timed ")
+        .and_then(|rest| rest.split_once(", and it was the fastest"))
+        .unwrap();
+    assert!(timed.contains(", ") && timed.contains(tuned.decision().kernel()), "{reason}");
+    assert_eq!(product(&tuned), product(&plan(PlanOptions::new())));
+    let forced = plan(PlanOptions::new().format(Format::Hyb).tune(true));
+    assert_snapshot!(forced.decision(), @"");
+}
+
+#[test]
+fn a_saved_decision_is_repeated_without_a_search() {
+    let plan = |options| Plan::new(&two_threads(), stencil(4000), options).unwrap();
+    let unlikely = plan(PlanOptions::new().format(Format::Csr5));
+    let saved: Decision =
+        serde_json::from_str(&serde_json::to_string(unlikely.decision()).unwrap()).unwrap();
+    let repeated = plan(PlanOptions::new().tune(true).decision(saved));
+    assert_eq!(
+        (repeated.decision(), product(&repeated)),
+        (unlikely.decision(), product(&unlikely))
+    );
+}
+
+/// The text is what version 1 writes. Every later version must read it.
+#[test]
+fn a_stale_decision_is_planned_afresh_and_says_so() {
+    let text = r#"{"version":1,"format":"csr","kernel":"csr-simd","reason":"saved",
+"made_for":"4000 x 4000 csr with 12000 entries of f32, a vector, on cpu"}"#;
+    let says = |text: &str, options: PlanOptions| {
+        let options = options.decision(serde_json::from_str(text).unwrap());
+        let plan = Plan::new(&two_threads(), stencil(4000), options).unwrap();
+        format!(
+            "{}: {}",
+            plan.decision().format(),
+            plan.decision().reason().split(';').next().unwrap()
         )
     };
-    assert_eq!(kernels(PlanOptions::new()), ["sell-8", "csr-wide", "sell-8"]);
-    assert_eq!(kernels(PlanOptions::new().format(Format::Sell)), ["sell-8"; 3]);
+    let edited = |from, to| says(&text.replace(from, to), PlanOptions::new());
+    assert_snapshot!(says(text, PlanOptions::new()), @"csr: saved");
+    assert_snapshot!(edited(":1,", ":9,\"later\":[],"), @"");
+    assert_snapshot!(edited("\"version\":1,", ""), @"");
+    assert_snapshot!(edited("cpu", "NVIDIA H100"), @"");
+    assert_snapshot!(edited("csr-simd", "csr-gone"), @"");
+    assert_snapshot!(edited("\"csr\",\"kernel\":\"csr-simd", "\"2:4\",\"kernel\":\"2:4-wide"), @"");
+    assert_snapshot!(says(text, PlanOptions::new().format(Format::Ell)), @"");
+    assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"");
+}
+
+/// Every sampled entry lies in a full block, and every other in a block of its own.
+#[test]
+fn blocks_that_the_sample_misjudged_are_not_kept() {
+    let (size, band) = (4096, |row: usize| row / 32 * 32);
+    let full =
+        (0..512).flat_map(|row| (band(row)..band(row) + 32).map(move |col| (row, col, 1.0_f32)));
+    let stray = (0..100).map(|index| (512 + 32 * index, 37 * index, 2.0));
+    let a = Coo::from_triplets((size, size), full.chain(stray)).unwrap().to_csr().unwrap();
+    let options = PlanOptions::new().expected_width(256);
+    let hoped = select(&Stats::of(&a.clone().into()), &two_threads().target(), &options).unwrap();
+    let decided = Plan::new(&two_threads(), a, options).unwrap().decision().format();
+    assert!(matches!(hoped.format(), Format::Bsr(8..)), "{hoped}");
+    assert!(!matches!(decided, Format::Bsr(16..)) && decided != hoped.format(), "{decided}");
+}
+
+#[test]
+fn blocks_of_no_size_or_of_a_huge_one_are_refused() {
+    for size in [0, usize::MAX] {
+        assert!(
+            Plan::new(&two_threads(), stencil(9), PlanOptions::new().format(Format::Bsr(size)))
+                .is_err()
+        );
+    }
 }
 
 #[test]
@@ -123,7 +234,7 @@ fn mistakes_are_named_and_change_nothing() {
 /// X's pages are never touched but for its last row, so its 4 GiB are only address space.
 #[test]
 fn offsets_into_x_may_pass_two_to_the_31() {
-    use sparse_dispatch::{Backend, f16};
+    use sparse_dispatch::f16;
     let (rows, width) = (65_537, 32_768);
     let a = Coo::from_triplets((1, rows), [(0, rows - 1, f16::ONE)]).unwrap();
     let plan = Plan::new(&Cpu::new(), a, PlanOptions::new()).unwrap();

@@ -1,20 +1,75 @@
 //! What the planner chooses, and what it says.
 
 use insta::assert_snapshot;
-use sparse_dispatch::{Bsr, Coo, Csr, DeviceInfo, Format, PlanOptions, Stats, Target, f16, select};
+use sparse_dispatch::{
+    Backend, Bsr, Coo, Cpu, Csr, DeviceInfo, Dtype, Element, Format, MatrixLayout, PlanOptions,
+    Stats, Target, TwoFour, candidates, f16, select,
+};
+use sparse_io::Generator;
 
 fn stats(rows: usize, length: impl Fn(usize) -> u32) -> Stats {
     let (mut offsets, mut columns) = (vec![0], Vec::new());
     for row in 0..rows {
-        columns.extend(0..length(row));
+        columns.extend((0..length(row)).map(|slot| (row as u32 * 7919) % 50_000 + 9 * slot));
         offsets.push(columns.len() as u32);
     }
-    let values = vec![1.0_f32; columns.len()];
+    let values = (0..columns.len()).map(|index| index as f32).collect();
     Stats::of(&Csr::new((rows, 100_000), offsets, columns, values).unwrap().into())
+}
+
+fn generated<T: Element>(spec: &str) -> Stats {
+    Stats::of(&spec.parse::<Generator>().unwrap().generate::<T>().unwrap().into())
+}
+
+/// A square CSR matrix that holds the positions that `holds` picks.
+fn picked<T: Element>(size: usize, holds: impl Fn(usize, usize) -> bool) -> Stats {
+    let positions = (0..size * size).map(|index| (index / size, index % size));
+    let held = positions.filter(|&(row, col)| holds(row, col));
+    let triplets = held.map(|(row, col)| (row, col, T::from_f64((1 + row % 5 + col % 3) as f64)));
+    Stats::of(&Coo::from_triplets((size, size), triplets).unwrap().to_csr().unwrap().into())
+}
+
+/// The statistics of a 2:4 matrix, whose values stay untouched pages.
+fn two_four<T: Element>(rows: usize, cols: usize) -> Stats {
+    let (values, masks) =
+        (Cpu::new().zeros::<T>(rows * cols / 2).unwrap(), vec![0x3333_3333; rows * cols / 32]);
+    Stats::of(&TwoFour::new((rows, cols), values, masks).unwrap().into())
+}
+
+fn blocks<T: Element>(size: usize) -> Stats {
+    let side = 4096 / size;
+    let columns: Vec<_> =
+        (0..side).flat_map(|row| (0..side / 8).map(move |k| (8 * k + row % 8) as u32)).collect();
+    let offsets = (0..=side).map(|row| (row * (side / 8)) as u32).collect();
+    let values = Cpu::new().zeros::<T>(columns.len() * size * size).unwrap();
+    Stats::of(&Bsr::new((side * size, side * size), size, offsets, columns, values).unwrap().into())
+}
+
+fn cpu() -> Target {
+    Cpu::new().with_threads(2).unwrap().target()
+}
+
+fn h100() -> Target {
+    Target::Cuda(DeviceInfo::h100())
+}
+
+fn many() -> PlanOptions {
+    PlanOptions::new()
+}
+
+fn wide(width: usize) -> PlanOptions {
+    many().expected_width(width)
 }
 
 fn says(stats: &Stats, target: &Target, options: PlanOptions) -> String {
     select(stats, target, &options).map_or_else(|error| error.to_string(), |d| d.to_string())
+}
+
+/// The kernels that an H100 and an A100 get.
+fn on_cards(stats: &Stats, options: PlanOptions) -> String {
+    let kernel =
+        |device| select(stats, &Target::Cuda(device), &options).unwrap().kernel().to_owned();
+    [DeviceInfo::h100(), DeviceInfo::a100()].map(kernel).join(", ")
 }
 
 #[test]
@@ -22,6 +77,8 @@ fn statistics_describe_the_rows() {
     let uneven = stats(4, |row| [3, 2, 1, 2][row]);
     assert_eq!((uneven.shortest_row(), uneven.longest_row(), uneven.mean_row()), (1, 3, 2.0));
     assert_eq!((uneven.skew(), format!("{:.3}", uneven.variation())), (1.5, "0.354".into()));
+    let long = stats(5000, |row| if row == 4999 { 9 } else { 2 + u32::from(row != 2048) });
+    assert_eq!((long.shortest_row(), long.longest_row(), long.nnz()), (2, 9, 15_005));
     for empty in [stats(0, |_| 0), stats(3, |_| 0)] {
         assert_eq!((empty.shortest_row(), empty.longest_row()), (0, 0));
         assert_eq!(
@@ -32,70 +89,157 @@ fn statistics_describe_the_rows() {
 }
 
 #[test]
-fn the_cpu_converts_only_when_that_is_repaid() {
-    let cpu = |options| says(&stats(1000, |row| 3 + row as u32 % 5), &Target::Cpu, options);
-    assert_snapshot!(cpu(PlanOptions::new()), @"sell (sell-8): rows hold 3 to 7 entries (mean 5.0); grouping like lengths fills the SIMD lanes, and many runs will repay the conversion");
-    assert_snapshot!(cpu(PlanOptions::new().expected_runs(1)), @"csr (csr-simd): 1 run would not repay a conversion");
-    assert_snapshot!(cpu(PlanOptions::new().expected_width(32)), @"csr (csr-wide): X's rows are contiguous, so each entry scales a whole vector of it");
+fn the_cpu_finds_each_kind_of_structure() {
+    let says = |stats: Stats, options| says(&stats, &cpu(), options);
+    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"");
+    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"");
+    assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"");
+    assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"");
+    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"");
+    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"");
 }
 
 #[test]
-fn a_gpu_is_routed_by_row_lengths() {
-    let h100 = |stats, options| says(&stats, &Target::Cuda(DeviceInfo::h100()), options);
-    let (many, once) = (PlanOptions::new, || PlanOptions::new().expected_runs(1));
-    assert_snapshot!(h100(stats(100_000, |_| 7), many()), @"sell (sell-32): rows are even (mean 7.0, longest 7), and many runs will repay the conversion");
-    assert_snapshot!(h100(stats(100_000, |_| 3), once()), @"csr (csr-lanes-2): 100000 rows of 3.0 entries on average suit 2 threads to a row");
-    assert_snapshot!(h100(stats(5000, |_| 27), many()), @"csr (csr-lanes-16): 5000 rows of 27.0 entries on average suit 16 threads to a row");
-    assert_snapshot!(h100(stats(5000, |_| 200), many()), @"csr (csr-warp): 5000 rows of 200.0 entries on average suit 32 threads to a row");
-    assert_snapshot!(h100(stats(25, |_| 5000), many()), @"csr (csr-merge): 25 rows cannot fill the device, so work is shared out by entries");
-    assert_snapshot!(h100(stats(4096, |row| if row == 0 { 4096 } else { 2 }), many()), @"csr (csr-merge): the longest row holds 4096 entries and the mean 3.0, so work is shared out by entries");
-    assert_snapshot!(h100(stats(0, |_| 0), many()), @"csr (csr-thread): 0 rows of 0.0 entries on average suit one thread to a row");
+fn a_conversion_is_made_only_when_the_runs_repay_it() {
+    let stencil = generated::<f64>("poisson2d:200");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(1)), @"");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"");
+    assert_snapshot!(says(&stencil, &h100(), many().expected_runs(100)), @"");
 }
 
 #[test]
-fn a_request_is_met_or_refused() {
-    let cpu = |options| says(&stats(1000, |_| 5), &Target::Cpu, options);
-    assert_snapshot!(cpu(PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have chosen sell-8");
-    assert_snapshot!(cpu(PlanOptions::new().kernel("WIDE")), @"csr (csr-wide): it was asked for; the planner would have chosen sell-8");
-    assert_snapshot!(cpu(PlanOptions::new().kernel("merge")), @r#"no cpu kernel is named like "merge"; the choices are csr-simd, csr-wide, sell-8, 2:4-narrow, 2:4-wide, bsr-4, bsr-8, bsr-16, bsr-32, bsr-64, bsr-general"#);
-    assert_snapshot!(cpu(PlanOptions::new().kernel("sell").format(Format::Csr)), @"none of the kernels asked for takes a csr matrix of f32");
-}
-
-#[test]
-fn every_kernel_can_be_had_by_name() {
-    let a = Csr::<f32>::new((0, 0), vec![0], vec![], vec![]).unwrap();
-    let all_stats = [Stats::of(&a.clone().into()), Stats::of(&a.cast::<f16>().into())];
-    for target in [Target::Cpu, Target::Cuda(DeviceInfo::a100())] {
-        for kernel in target.kernels() {
-            let options = PlanOptions::new().kernel(kernel.name());
-            let decision =
-                all_stats.iter().find_map(|stats| select(stats, &target, &options).ok()).unwrap();
-            assert_eq!((decision.kernel(), decision.format()), (kernel.name(), kernel.format()));
-            let json = serde_json::to_string(&decision).unwrap();
-            assert_eq!(decision, serde_json::from_str(&json).unwrap());
+fn one_run_never_pays_for_a_conversion() {
+    let all = [
+        picked::<f32>(256, |_, _| true),
+        picked::<f32>(256, |_, col| col % 2 == 0),
+        generated::<f32>("fem:6"),
+    ];
+    for (stats, target) in all.iter().flat_map(|stats| [(stats, cpu()), (stats, h100())]) {
+        for width in [1, 4096] {
+            let decision = select(stats, &target, &wide(width).expected_runs(1)).unwrap();
+            assert_eq!(decision.format(), Format::Csr, "{decision}");
         }
     }
 }
 
 #[test]
-fn a_two_four_matrix_is_recognised_and_routed_by_width() {
-    let a = Coo::from_triplets((512, 512), (0..1 << 17).map(|i| (i / 256, i % 256 * 2, f16::ONE)));
-    let stats = Stats::of(&a.unwrap().to_csr().unwrap().into());
-    let (h100, width) =
-        (Target::Cuda(DeviceInfo::h100()), |width| PlanOptions::new().expected_width(width));
-    assert_snapshot!(says(&stats, &Target::Cpu, width(1)), @"2:4 (2:4-narrow): X has at most 8 columns, too few to vectorise along, so the weights stream past it once");
-    assert_snapshot!(says(&stats, &Target::Cpu, width(256)), @"2:4 (2:4-wide): X has over 8 columns, so each weight scales whole vectors of a cached panel of it");
-    assert_snapshot!(says(&stats, &Target::Cpu, width(1).expected_runs(1)), @"csr (csr-simd): the matrix is 2:4, but 1 run would not repay a conversion");
-    assert_snapshot!(says(&stats, &h100, width(16)), @"2:4 (2:4-narrow): up to 16 columns, the time goes on reading the weights");
-    assert_snapshot!(says(&stats, &h100, width(8192)), @"2:4 (2:4-mma-128x64): sparse tensor cores suit a wide X, and larger tiles cannot fill 132 multiprocessors");
+fn unstructured_matrices_are_routed_on_an_h100_and_an_a100() {
+    let once = || many().expected_runs(1);
+    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), many()), @"");
+    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), once()), @"");
+    assert_snapshot!(on_cards(&generated::<f64>("fem:20"), many()), @"");
+    assert_snapshot!(on_cards(&stats(20_000, |_| 27), once()), @"");
+    assert_snapshot!(on_cards(&stats(5000, |_| 200), once()), @"");
+    assert_snapshot!(on_cards(&stats(25, |_| 5000), once()), @"");
+    assert_snapshot!(on_cards(&stats(0, |_| 0), many()), @"");
+    let graph = generated::<f32>("powerlaw:100000");
+    assert_snapshot!(on_cards(&graph, once()), @"");
+    assert_snapshot!(on_cards(&graph, many()), @"");
+    assert_snapshot!(on_cards(&graph, wide(32)), @"");
+    assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"");
+    assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"");
+    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"");
+}
+
+#[test]
+fn two_four_is_routed_on_an_h100_and_an_a100() {
+    let layer = two_four::<f16>(4096, 4096);
+    assert_snapshot!(on_cards(&layer, wide(16)), @"");
+    assert_snapshot!(on_cards(&layer, wide(64)), @"");
+    assert_snapshot!(on_cards(&layer, wide(4096)), @"");
+    assert_snapshot!(on_cards(&two_four::<f32>(4096, 4096), wide(4)), @"");
+    assert_snapshot!(on_cards(&two_four::<f64>(4096, 4096), wide(256)), @"");
+    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), wide(4096)), @"");
+
+    let mut device = serde_json::to_value(DeviceInfo::a100()).unwrap();
+    device["shared_memory_per_block"] = (99 << 10).into();
+    assert_snapshot!(says(&layer, &Target::Cuda(serde_json::from_value(device).unwrap()), wide(4096)), @"");
+}
+
+#[test]
+fn blocks_are_routed_on_an_h100_and_an_a100() {
+    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(8)), @"");
+    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(1024)), @"");
+    assert_snapshot!(on_cards(&blocks::<f32>(8), wide(256)), @"");
+    assert_snapshot!(on_cards(&blocks::<f64>(3), many()), @"");
+    assert_snapshot!(on_cards(&blocks::<f64>(5), wide(64)), @"");
+}
+
+#[test]
+fn unproven_kernels_run_only_on_request() {
+    let (layer, bytes) = (two_four::<f16>(4096, 4096), two_four::<i8>(4096, 4096));
+    let allowed = |width| wide(width).unproven_kernels(true);
+    assert_snapshot!(on_cards(&layer, allowed(4096)), @"");
+    assert_snapshot!(on_cards(&layer, allowed(8)), @"");
+    assert_snapshot!(on_cards(&blocks::<f16>(128), allowed(4096)), @"");
+    assert_snapshot!(on_cards(&bytes, allowed(4096)), @"");
+    assert_snapshot!(on_cards(&bytes, allowed(4096).expected_layout(MatrixLayout::ColMajor)), @"");
+    assert_snapshot!(says(&layer, &h100(), wide(4096).kernel("wgmma")), @"");
+    for part in ["mma", "2:4", "128"] {
+        assert!(
+            !select(&layer, &h100(), &wide(4096).kernel(part)).unwrap().kernel().contains("wgmma")
+        );
+    }
+    assert!(
+        select(&layer, &Target::Cuda(DeviceInfo::a100()), &wide(4096).kernel("wgmma")).is_err()
+    );
+}
+
+#[test]
+fn a_request_is_met_or_refused() {
+    let even = generated::<f32>("poisson2d:100");
+    let says = |options| says(&even, &cpu(), options);
+    assert_snapshot!(says(many().format(Format::Csr)), @"");
+    assert_snapshot!(says(wide(32).format(Format::Ell)), @"");
+    assert_snapshot!(says(many().kernel("CSR5")), @"");
+    assert!(
+        says(many().kernel("merge"))
+            .starts_with(r#"no cpu kernel is named like "merge"; the choices are csr-simd, "#)
+    );
+    assert_snapshot!(says(many().kernel("sell").format(Format::Csr)), @"none of the kernels asked for takes f32 in the format csr");
+    let bytes = generated::<i8>("random:100");
+    assert_snapshot!(self::says(&bytes, &cpu(), many().format(Format::Ell)), @"none of the kernels asked for takes i8 in the format ell");
+}
+
+#[test]
+fn every_kernel_can_be_had_by_name_and_has_a_cost() {
+    let of_type = |dtype, spec| match dtype {
+        Dtype::F64 => generated::<f64>(spec),
+        Dtype::F32 => generated::<f32>(spec),
+        Dtype::F16 | Dtype::Bf16 => generated::<f16>(spec),
+        Dtype::I8 => generated::<i8>(spec),
+        _ => generated::<sparse_dispatch::E4m3>(spec),
+    };
+    for target in [cpu(), h100()] {
+        for kernel in target.kernels() {
+            let dtype =
+                *Dtype::ALL.iter().find(|&&dtype| kernel.supports(kernel.format(), dtype)).unwrap();
+            for (spec, width) in [("random:1", 1), ("random:64", 100)] {
+                let options = wide(width).kernel(kernel.name()).format(kernel.format());
+                let [only] = &candidates(&of_type(dtype, spec), &target, &options).unwrap()[..]
+                else {
+                    panic!("{kernel:?}")
+                };
+                assert_eq!((only.kernel(), only.format()), (kernel, kernel.format()));
+                assert!(
+                    (1e-9..1.0).contains(&only.run_seconds()) && only.plan_seconds() < 1.0,
+                    "{only:?}"
+                );
+            }
+        }
+    }
 }
 
 #[test]
 fn a_block_matrix_keeps_its_format_unless_another_is_asked_for() {
     let a = Bsr::new((7, 7), 4, vec![0, 2, 3], vec![0, 1, 1], vec![1.0_f32; 48]).unwrap();
-    let stats = Stats::of(&a.into());
-    assert_eq!((stats.nnz(), stats.shortest_row(), stats.longest_row()), (37, 3, 7));
-    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new()), @"bsr:4 (bsr-4): it is unrolled for 4 x 4 blocks; X has at most 4 columns, so the blocks stream past it once");
-    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new().kernel("general")), @"bsr:4 (bsr-general): it was asked for; the planner would have chosen bsr-4");
-    assert_snapshot!(says(&stats, &Target::Cpu, PlanOptions::new().format(Format::Csr)), @"csr (csr-simd): it was asked for; the planner would have kept bsr:4");
+    let ragged = Stats::of(&a.into());
+    assert_eq!((ragged.nnz(), ragged.shortest_row(), ragged.longest_row()), (37, 3, 7));
+    let says = |options| says(&blocks::<f32>(4), &cpu(), options);
+    assert_snapshot!(says(wide(256)), @"");
+    assert_snapshot!(says(wide(256).kernel("general")), @"");
+    assert_snapshot!(says(wide(256).format(Format::Csr)), @"");
 }
