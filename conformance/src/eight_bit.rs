@@ -164,7 +164,8 @@ fn constant_row(cols: usize, value: i8) -> Result<TwoFour<i8>> {
 }
 
 fn extremes<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
-    let is_fast = subject.scale == Scale::Card || subject.backend.target() == Target::Cpu;
+    let is_fast =
+        subject.scale == Scale::Card || matches!(subject.backend.target(), Target::Cpu { .. });
     // Even the shorter sums are past what an `f32` holds exactly.
     let cols = if is_fast { DEEPEST } else { 2084 };
     for (a, x) in [(-128, -128.0), (-128, 127.0), (127, -128.0), (127, 127.0)] {

@@ -48,7 +48,7 @@ pub fn selected_kernels(target: &Target) -> Result<Vec<Kernel>> {
 pub fn check_kernel<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
     // A CUDA kernel's two 16-bit forms differ only in opcodes, which small problems reach too.
     let is_repeat = scale == Scale::Full
-        && backend.target() != Target::Cpu
+        && matches!(backend.target(), Target::Cuda(_))
         && kernel.supports(kernel.format(), Dtype::F16);
     check_as(backend, kernel, scale, check_floats::<f64, B>)?;
     check_as(backend, kernel, scale, check_floats::<f32, B>)?;

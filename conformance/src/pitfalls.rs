@@ -51,7 +51,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
         lower_left_block(subject).context("one block below an empty block row")?;
     }
     // On the CPU, the pages that it never touches cost nothing.
-    if (subject.scale == Scale::Card || subject.backend.target() == Target::Cpu)
+    if (subject.scale == Scale::Card || matches!(subject.backend.target(), Target::Cpu { .. }))
         && size_of::<T>() == 2
     {
         far_offsets(subject).context("offsets past 32 bits")?;

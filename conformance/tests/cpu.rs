@@ -3,13 +3,13 @@
 #![cfg(not(feature = "cuda"))]
 
 use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
-use sparse_dispatch::{Cpu, Format, Target};
+use sparse_dispatch::{Backend, Cpu, Format};
 
 fn check_family(belongs: fn(Format) -> bool) {
     let with_threads = |threads| Cpu::new().with_threads(threads).unwrap();
     let mut cpus = with_threads(3).each_instruction_set();
     cpus.extend([with_threads(1), with_threads(16)]);
-    let mut kernels = selected_kernels(&Target::Cpu).unwrap();
+    let mut kernels = selected_kernels(&Cpu::new().target()).unwrap();
     kernels.retain(|kernel| belongs(kernel.format()));
     for cpu in cpus {
         kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, Scale::Full).unwrap());

@@ -240,8 +240,9 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
     assert!(
         error("a.mtx --kernel warp").contains(r#"named like "warp"; the choices are csr-simd"#)
     );
-    assert_snapshot!(error("a.mtx --width 18446744073709551615"), @"error: a dense 3 x 18446744073709551615 matrix is too large");
-    assert_snapshot!(error("a.mtx --width 100000000000000000"), @"error: could not allocate 2400000000000000000 bytes");
+    for width in ["a.mtx --width 18446744073709551615", "a.mtx --width 100000000000000000"] {
+        assert!(error(width).contains("of memory"));
+    }
     assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), b"old");
 }
 

@@ -8,8 +8,12 @@ use tile_layout::DenseLayout;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Target {
-    /// The processor.
-    Cpu,
+    /// The processor, from [`Backend::target`](crate::Backend::target).
+    #[non_exhaustive]
+    Cpu {
+        /// The most threads that a product will use.
+        threads: usize,
+    },
     /// A CUDA device.
     Cuda(DeviceInfo),
 }
@@ -18,7 +22,7 @@ impl Target {
     /// `cpu` or `cuda`.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Cpu => "cpu",
+            Self::Cpu { .. } => "cpu",
             Self::Cuda(_) => "cuda",
         }
     }
@@ -26,7 +30,7 @@ impl Target {
     /// Every kernel it can run.
     pub fn kernels(&self) -> Vec<Kernel> {
         match self {
-            Self::Cpu => {
+            Self::Cpu { .. } => {
                 sparse_cpu::Kernel::all().map(|kernel| Kernel(Entry::Cpu(kernel))).collect()
             }
             Self::Cuda(device) => sparse_kernels::Kernel::all()

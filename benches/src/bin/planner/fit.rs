@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fastrand::Rng;
-use sparse_dispatch::{Backend, Candidate, Cpu, Element, MatrixLayout, Stats, candidates};
+use sparse_dispatch::{Backend, Candidate, Cpu, Dtype, Element, MatrixLayout, Stats, candidates};
 
 use crate::patterns::{Family, draw_entries};
 use crate::trial::{Trial, geometric_mean};
@@ -25,7 +25,11 @@ pub fn run(rounds: u16) -> Result<()> {
     let mut models = BTreeMap::new();
     let mut regrets = Vec::new();
     for seed in 0..CASES {
-        let measure = if seed % 2 == 0 { measure::<f64> } else { measure::<f32> };
+        let measure = match seed % 25 {
+            0 => measure::<i8>,
+            1..13 => measure::<f64>,
+            _ => measure::<f32>,
+        };
         regrets.push(measure(&mut Rng::with_seed(seed), rounds, &mut models)?);
     }
     let worst = regrets.iter().copied().fold(1.0, f64::max);
@@ -54,7 +58,8 @@ fn measure<T: Element>(
     let width = WIDTHS[random.usize(..WIDTHS.len())];
     let order =
         if random.usize(..4) == 0 { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor };
-    let (family, nnz) = (Family::draw(random), draw_entries(random, width));
+    let family = if T::DTYPE == Dtype::I8 { Family::TwoFour } else { Family::draw(random) };
+    let nnz = draw_entries(random, width);
     let mut trial = Trial::new(family.generate::<T>(random, nnz)?.into(), width, order);
     let mut ranked = candidates(&Stats::of(&trial.a), &Cpu::new().target(), &trial.options)?;
     let limit = HOPELESS * ranked[0].run_seconds();

@@ -58,6 +58,7 @@ fn inspect<T: Element, D: Device>(
     source: &Source,
     arguments: &Arguments,
 ) -> Result<Report> {
+    source.check_room(|_| 0)?;
     let a = progress::during("reading", || source.load_matrix::<T>())?;
     let (stats, csr) = (Stats::of(&a), a.to_csr()?);
     let mut options = PlanOptions::new().expected_width(arguments.width.get());

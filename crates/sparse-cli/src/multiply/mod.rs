@@ -31,6 +31,8 @@ fn multiply<T: Input, D: Device>(
     arguments: &Arguments,
     out: &mut dyn Write,
 ) -> Result<()> {
+    let row_bytes = (arguments.width.unwrap_or(1) as u64).saturating_mul(size_of::<T>() as u64);
+    source.check_room(|shape| row_bytes.saturating_mul((shape.rows() + shape.cols()) as u64))?;
     let start = Instant::now();
     let a = progress::during("reading", || source.load_matrix::<T>())?;
     let read_seconds = start.elapsed().as_secs_f64();

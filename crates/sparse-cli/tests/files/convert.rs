@@ -114,5 +114,8 @@ mod capped {
                 check_refused(sparse_after("ulimit -v 2097152", &folder, command), "of memory");
             }
         }
+        // Here the matrix fits, but X and Y do not.
+        fs::write(folder.path().join("a.mtx"), format!("{BANNER}200000000 200000000 0\n")).unwrap();
+        check_refused(sparse_after("ulimit -v 2097152", &folder, "multiply a.mtx"), "of memory");
     }
 }

@@ -15,7 +15,7 @@ impl Backend for Cpu {
     type Buffer<T: Element> = Vec<T>;
 
     fn target(&self) -> Target {
-        Target::Cpu
+        Target::Cpu { threads: self.threads() }
     }
 
     fn upload<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {

@@ -1,6 +1,6 @@
 //! The CPU's model: a kernel's time is a sum of amounts of work, each times a fitted rate.
 
-use sparse_format::Format;
+use sparse_format::{Dtype, Format};
 
 use super::cpu_rates::RATES;
 use super::{Estimate, Sizes, Workload, miss_share, scatter};
@@ -18,6 +18,8 @@ const LANES: f64 = 8.0;
 const LEARNT_BRANCHES: f64 = 8e3;
 /// The least work that a kernel gives a thread, in entries.
 const ENTRIES_PER_THREAD: f64 = 6e3;
+/// The columns that `csr-pairs` takes at a time from a matrix that is dense enough.
+const PAIRS_TILE: f64 = 192.0;
 /// Memory gains little from more threads than this.
 const THREADS_TO_SATURATE: f64 = 8.0;
 
@@ -99,6 +101,7 @@ fn work(Offer { kernel, format }: Offer, workload: &Workload<'_>, sizes: Sizes) 
     let (stats, name) = (workload.stats, kernel.name());
     let Sizes { rows, cols, nnz, stored, width, element, .. } = sizes;
     let bytes = sizes.plain_bytes(format, stats);
+    let short_bytes = if has_short_indices(stats) { bytes - 2.0 * stored } else { bytes };
     let sum_bytes = element.max(4.0);
     let surprises = stats.length_changes as f64;
     let is_strided = width > 1.0 && workload.operand.has_contiguous_rows;
@@ -132,20 +135,36 @@ fn work(Offer { kernel, format }: Offer, workload: &Workload<'_>, sizes: Sizes) 
         stores: rows * width,
         ..by_panel(model, panel, true)
     };
+    let along_rows = |model| {
+        // A panel is of whole vectors, and then of half a vector and of single columns.
+        let pieces = (width / 32.0).ceil() + f64::from((width as usize % 8).count_ones())
+            - f64::from(width < LANES);
+        let work = by_panel(model, 32.0, !workload.operand.has_contiguous_rows || element < 4.0);
+        Work {
+            steps: [work.steps[0], nnz * pieces],
+            gathers: (nnz, width.min(32.0) * element),
+            ..work
+        }
+    };
     match format {
         Format::Sell => {
             let (steps, bytes) = sliced(stats, sizes);
             by_column("sell", steps, bytes)
         }
-        Format::Ell => by_column("ell", [stored, 0.0], bytes),
+        Format::Ell => {
+            // Slots that are padding in all of eight rows are skipped.
+            let visited = (nnz + 1.5 * rows * stats.row_deviation()).min(stored);
+            let work = by_column("ell", [visited, stored - visited], short_bytes);
+            Work { surprises: surprises.min(rows / LANES), ..work }
+        }
         Format::Hyb => {
             let overflow = nnz * stats.structure.overflow_share;
             Work {
                 surprises: surprises.min(overflow) / 2.0,
-                ..by_column("hyb", [stored - overflow, overflow], bytes)
+                ..by_column("hyb", [stored - overflow, overflow], short_bytes)
             }
         }
-        Format::Csr5 => by_column("csr5", [nnz, 0.0], bytes),
+        Format::Csr5 => by_column("csr5", [nnz, 0.0], short_bytes),
         Format::Bsr(size) if name.contains("spmv") => Work {
             gathers: (stored / (size as f64).powi(2), sum_bytes),
             surprises: surprises.min(rows / size as f64),
@@ -175,15 +194,39 @@ fn work(Offer { kernel, format }: Offer, workload: &Workload<'_>, sizes: Sizes) 
                 ..work
             }
         }
+        Format::TwoFour if name.contains("8bit") => {
+            let work = streamed("2:4-8bit", 24.0);
+            // Only `i8` has vector code.
+            let steps = if stats.dtype() == Dtype::I8 {
+                work.steps
+            } else {
+                work.steps.map(|steps| 30.0 * steps)
+            };
+            Work { steps, ..work }
+        }
         Format::TwoFour if name.contains("narrow") => streamed("2:4-narrow", 32.0 / sum_bytes),
         Format::TwoFour => by_panel("2:4-wide", 64.0, true),
-        Format::Dense if width <= 4.0 => streamed("dense-narrow", 4.0),
+        Format::Dense if width <= 16.0 => streamed("dense-narrow", 4.0),
         Format::Dense => by_panel("dense", 256.0, true),
-        _ if name.contains("wide") => Work {
-            surprises,
-            gathers: (nnz, width.min(64.0) * element),
-            ..by_panel("csr-wide", 64.0, !workload.operand.has_contiguous_rows)
-        },
+        _ if name.contains("wide") => Work { surprises, ..along_rows("csr-wide") },
+        _ if name.contains("pairs")
+            && cols > PAIRS_TILE
+            && nnz >= 6.0 * rows * (cols / PAIRS_TILE).ceil() =>
+        {
+            let work = along_rows("csr-pairs-tiled");
+            Work {
+                stores: work.stores * (cols / PAIRS_TILE).ceil(),
+                gathers: (0.0, 0.0),
+                repacks: true,
+                ..work
+            }
+        }
+        _ if name.contains("pairs") => {
+            // Rows with the same columns share each load of X.
+            let work = along_rows("csr-pairs");
+            let steps = work.steps.map(|steps| steps * (1.0 - 0.35 * stats.structure.twin_share));
+            Work { steps, repacks: true, ..work }
+        }
         _ => {
             // Whole vectors of a row, then its last entries one by one.
             let last = (rows * (LANES - 1.0) / 2.0).min(nnz);
@@ -198,8 +241,13 @@ fn sliced(stats: &Stats, sizes: Sizes) -> ([f64; 2], f64) {
     let structure = &stats.structure;
     let adjacent = sizes.nnz * (structure.diagonal_share + structure.run_share).min(1.0);
     let gathered = sizes.nnz - adjacent;
-    let is_wide = structure.reach > f64::from(u16::MAX) && structure.scattered_share > 0.1;
     let value = if structure.has_one_value { 0.0 } else { sizes.element };
-    let indices = gathered * if is_wide { 4.0 } else { 2.0 } + adjacent * 4.0 / LANES;
+    let indices =
+        gathered * if has_short_indices(stats) { 2.0 } else { 4.0 } + adjacent * 4.0 / LANES;
     ([gathered, adjacent], sizes.nnz * value + indices + 4.0 * sizes.rows)
+}
+
+/// Whether nearby rows' columns mostly lie within 16 bits of each other.
+fn has_short_indices(stats: &Stats) -> bool {
+    stats.structure.reach <= f64::from(u16::MAX) || stats.structure.scattered_share < 0.1
 }

@@ -44,6 +44,9 @@ pub(crate) fn merit(Offer { kernel, format }: Offer, workload: &Workload<'_>) ->
         _ if format == Format::Csr5 || name.contains("merge") => {
             format!("{}, and work is shared out by entries", rows())
         }
+        _ if name.contains("pairs") => {
+            "rows of like length are paired, and each entry scales a whole vector of X".to_owned()
+        }
         _ if name.contains("wide") => "each entry scales a whole vector of X".to_owned(),
         _ if on_gpu => match super::cuda::lanes_of(name) {
             1 => format!("{}, and each gets one thread", rows()),
@@ -67,6 +70,7 @@ fn structured_method(name: &str) -> &'static str {
     let has = |part| name.contains(part);
     match () {
         () if has("narrow") => "its values stream past a few columns of X at a time",
+        () if has("8bit") => "its bytes are multiplied eight rows at a time",
         () if has("spmv") => "one index serves a whole block",
         () if has("wgmma") => "warpgroups multiply its tiles on Hopper's tensor cores",
         () if has("mma") => "tiles of it run on sparse tensor cores",

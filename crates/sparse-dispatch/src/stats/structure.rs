@@ -30,6 +30,8 @@ pub(crate) struct Structure {
     pub long_row_share: f64,
     /// The share in eight adjacent rows of which each is the last shifted by one, as in a stencil.
     pub diagonal_share: f64,
+    /// The share in rows that have the same columns as a neighbour, as in finite elements.
+    pub twin_share: f64,
     /// The share in long rows' runs of adjacent columns.
     pub run_share: f64,
     /// The share with no neighbour just left or above, which would have brought x into the cache.
@@ -78,6 +80,7 @@ impl Structure {
             }),
             long_row_share: share(&|entry| length(entry.row) > LONG_ROW),
             diagonal_share: share(&|entry| is_on_diagonals(pattern, entry)),
+            twin_share: share(&|entry| has_twin(pattern, entry)),
             run_share: share(&|entry| length(entry.row) > LONG_ROW && is_in_run(pattern, entry)),
             scattered_share: distances.len() as f64 / entries.len() as f64,
             // Half of an even spread lies within a quarter of its width of its middle.
@@ -149,6 +152,17 @@ fn is_on_diagonals(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bo
     first + STRETCH <= pattern.shape().rows() && (first..first + STRETCH).all(is_shifted)
 }
 
+fn has_twin(pattern: &CsrPattern, Entry { row, index, .. }: Entry) -> bool {
+    let columns = |row| &pattern.columns()[pattern.row_range(row)];
+    let (own, slot) = (columns(row), index - pattern.row_range(row).start);
+    let is_twin = |other: &[u32]| {
+        other.len() == own.len()
+            && [0, slot, own.len() - 1].iter().all(|&slot| other[slot] == own[slot])
+    };
+    let neighbours = [row.wrapping_sub(1), row + 1].into_iter();
+    neighbours.filter(|&other| other < pattern.shape().rows()).map(columns).any(is_twin)
+}
+
 fn is_in_run(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bool {
     let row = pattern.row_range(row);
     let adjacent = |other: &usize| pattern.columns()[*other] as usize + index == col + other;
@@ -199,6 +213,7 @@ mod tests {
         for size in [2, 3, 6] {
             assert!((found.block_fill(size).unwrap() - 1.0).abs() < 1e-9, "{size}");
         }
+        assert_eq!(found.twin_share, 1.0);
         assert!(found.block_fill(4).unwrap() < 0.75 && found.block_fill(32).is_none());
     }
 
