@@ -16,7 +16,7 @@ using namespace sparse::blocks;
     kernel::run<T, size>(args);                                                      \
   }
 
-#define EVERY_TYPE(T) ENTRY_POINT(sample_general, 1, T) ENTRY_POINT(sample_general, 4, T)
+#define EVERY_TYPE(T) ENTRY_POINT(sample_general, 4, T)
 
 #define SIXTEEN_BIT(T)              \
   ENTRY_POINT(sample_tensor, 4, T)  \

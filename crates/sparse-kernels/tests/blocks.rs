@@ -172,7 +172,7 @@ fn check_on<T: Element>(
     let (row_scales, bias) = (upload::<T::Accumulator>(&scales), upload::<T>(&biases));
     let mut scratch = on_device.scratch(width).unwrap();
 
-    for kernel in kernels::<T>(a.block_size()) {
+    for kernel in Kernel::all().filter(|&kernel| on_device.bytes(kernel).is_some()) {
         let mut old = integers(3);
         let old = |row, col| if has_epilogue { old(row, col) } else { f64::NAN };
         let mut y = Operand::<T>::new((rows, width), y_form, old);
@@ -204,6 +204,15 @@ fn prepared<T: Element>(a: &Bsr<f64>) -> DeviceMatrix<T> {
 fn check<T: Element>(a: &Bsr<f64>, width: usize, x: Form, y: Form, has_epilogue: bool) {
     let x = Operand::new((a.shape().cols(), width), x, integers(4));
     check_on::<T>(&prepared(a), a, &x, y, has_epilogue);
+}
+
+/// Checks two columns with the kernels whose names contain `part`.
+fn check_named<T: Element>(a: &Bsr<f64>, part: &str, form: Form) {
+    let mut named = kernels::<T>(a.block_size());
+    named.retain(|kernel| kernel.name().contains(part));
+    assert!(!named.is_empty());
+    let on_device = DeviceMatrix::new(&cuda(), &cast::<T>(a), &named).unwrap();
+    check_on(&on_device, a, &Operand::new((a.shape().cols(), 2), form, integers(4)), form, true);
 }
 
 #[test]
@@ -318,8 +327,25 @@ fn other_block_sizes_and_f64() {
 }
 
 #[test]
+fn small_blocks_against_a_vector() {
+    for size in [2, 3, 4, 6] {
+        // Block rows that get one lane each, several, and a whole warp.
+        let many = matrix((4200 * size, 6 * size), size, |row, col| (row + col) % 3 == 0);
+        let ragged = scattered((150 * size - 1, 40 * size + 1), size, 0.4);
+        let long = matrix((3 * size, 1500 * size), size, |row, col| row == 1 || col == 3);
+        check_named::<f32>(&many, "spmv", Form::Columns);
+        for a in [&ragged, &long] {
+            check_named::<f64>(a, "spmv", Form::Columns);
+            check_named::<f32>(a, "spmv", Form::ShiftedColumns);
+            check_named::<f16>(a, "spmv", Form::Columns);
+            check_named::<bf16>(a, "spmv", Form::Rows);
+        }
+    }
+}
+
+#[test]
 fn new_values_are_repacked_for_every_kernel() {
-    for size in SIZES {
+    for size in [2, 3, 6].into_iter().chain(SIZES) {
         let mut a = scattered((70, 99), size, 0.5);
         let mut on_device = prepared::<f16>(&a);
         a.values_mut().iter_mut().for_each(|value| *value = 1.0 - *value);
@@ -379,6 +405,23 @@ fn samples_on_cuda_cores() {
     let csr = cast::<f16>(&entries).convert(Format::Csr).unwrap();
     check_sample(&entries, &csr, 21, [Form::Rows; 2]);
     check_sample::<f32>(&empty, &cast(&empty), 2, [Form::Rows; 2]);
+}
+
+#[test]
+fn samples_at_single_entries() {
+    let a = matrix((30, 41), 1, |row, col| (col * 7 + row) % 41 < row);
+    for (index, width) in [0, 1, 8, 72, 135].into_iter().enumerate() {
+        let forms = [FORMS[index], FORMS[(index + 2) % 5]];
+        check_sample::<f64>(&a, &cast(&a), width, forms);
+        check_sample::<f32>(&a, &cast(&a), width, [Form::Rows; 2]);
+        check_sample::<bf16>(&a, &cast(&a).convert(Format::Csr).unwrap(), width, forms);
+    }
+
+    let sampler = DeviceSampler::<f32>::new(&cuda(), &cast(&a)).unwrap();
+    let (left, right, mut values) = (upload(&[1.0; 30]), upload(&[1.0; 41]), upload(a.values()));
+    let mut none = sampler.scratch(0).unwrap();
+    let error = sampler.sample(Sample::new(&left, &right, &mut values), &mut none).unwrap_err();
+    assert!(matches!(error, CudaError::ScratchTooSmall { .. }) && !sampler.fits(&none, 1));
 }
 
 #[test]

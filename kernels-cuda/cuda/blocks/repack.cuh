@@ -1,8 +1,9 @@
 // Copies a BSR matrix's values into the pieces that a kernel reads.
 //
-// Layout   `order` gives the offset in its block of each element of a piece that starts at column
-//          0. A piece's columns from `inside` on lie outside the matrix, and become zeros.
-// Assumes  block and piece sizes are powers of two. With no `sources`, it is a plain copy.
+// Layout   pieces come in groups, often of one. `order` gives each element of a group its piece, and
+//          its offset in the block were that piece to start at column 0. A piece's columns from
+//          `inside` on lie outside the matrix, and become zeros.
+// Assumes  with no `sources`, it is a plain copy.
 // Numerics none: bits are copied.
 // Launch   ceil(count / kThreads) blocks.
 #pragma once
@@ -22,15 +23,21 @@ struct alignas(8) Source {
   uint32_t inside;
 };
 
+struct alignas(4) Place {
+  uint16_t piece;
+  uint16_t offset;
+};
+
 template <typename T>
 struct Args {
   const T* values;
   T* pieces;
   const Source* sources;
-  const uint16_t* order;
+  const Place* order;
   uint32_t count;
   uint32_t block_size;
-  uint32_t piece_log2;
+  uint32_t group_pieces;
+  uint32_t group_elements;
 };
 
 template <typename T>
@@ -41,11 +48,12 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     args.pieces[index] = load_cached(args.values + index);
     return;
   }
-  const Source source = load_cached(args.sources + (index >> args.piece_log2));
-  const uint32_t offset = load_cached(args.order + (index & ((1 << args.piece_log2) - 1)));
-  const bool is_inside = (offset & (args.block_size - 1)) < source.inside;
+  const Place place = load_cached(args.order + index % args.group_elements);
+  const Source source =
+      load_cached(args.sources + index / args.group_elements * args.group_pieces + place.piece);
+  const bool is_inside = place.offset % args.block_size < source.inside;
   args.pieces[index] =
-      is_inside ? load_cached(args.values + source.first_value + offset) : narrow<T>(0);
+      is_inside ? load_cached(args.values + source.first_value + place.offset) : narrow<T>(0);
 }
 
 }  // namespace sparse::blocks::repack

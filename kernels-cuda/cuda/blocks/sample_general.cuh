@@ -1,6 +1,6 @@
 // The sampled product for any block size and type, on CUDA cores.
 //
-// Suits    kSide 1 for single entries, and 4 for blocks, whose tiles then reuse each load 4 times.
+// Suits    blocks that no tensor core takes. A tile reuses each load kSide times.
 // Layout   2^lanes_log2 adjacent lanes share a tile of kSide x kSide values, along the width.
 // Assumes  tiles_across = ceil(block_size / kSide).
 // Numerics each lane sums in order, then a fixed tree joins them.
@@ -53,7 +53,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     const uint32_t col = load_cached(sample.block_columns + block) * size + left;
     rows = count_below(row, sample.left.rows, min(size - top, kSide));
     cols = count_below(col, sample.right.rows, min(size - left, kSide));
-#pragma unroll(kSide == 1 ? 4 : 2)
+#pragma unroll 2
     for (uint64_t k = lane; k < sample.width; k += lanes) {
       Sum of_left[kSide], of_right[kSide];
       load_column<T>(of_left, sample.left, row, rows, k);

@@ -2,8 +2,12 @@
 //!
 //! Constants and `repr(C)` types here mirror those of the kernel that each module names.
 
+pub(crate) mod ell;
 pub(crate) mod merge;
+pub(crate) mod panels;
+pub(crate) mod segments;
 pub(crate) mod sell;
+pub(crate) mod split_rows;
 
 /// `kCsrAlignment` of `spmv/csr.cuh`: the multiple to which columns and values are padded.
 pub(crate) const CSR_ALIGNMENT: usize = 8;

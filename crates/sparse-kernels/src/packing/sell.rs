@@ -5,18 +5,18 @@ use std::collections::HashMap;
 use bytemuck::{Pod, Zeroable};
 use sparse_format::{Csr, CsrPattern, Element, FormatError, Sell};
 
-const LANES: usize = 32;
-const CHUNK_SLOTS: usize = 8;
+pub(crate) const LANES: usize = 32;
+pub(super) const CHUNK_SLOTS: usize = 8;
 const CHUNK: usize = CHUNK_SLOTS * LANES;
 const PACK_BYTES: usize = 16;
-const SECTOR_WORDS: usize = 8;
-const WIDE_PADDING: u32 = Sell::<f32>::PADDING;
+pub(super) const SECTOR_WORDS: usize = 8;
+pub(super) const WIDE_PADDING: u32 = Sell::<f32>::PADDING;
 const NARROW_PADDING: u16 = u16::MAX;
 /// Long enough to even out most meshes, and short enough that a slice's rows share lines of x.
 const SORT_WINDOW: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Encoding {
+pub(crate) enum Encoding {
     Diagonal,
     Narrow,
     Wide,
@@ -91,7 +91,7 @@ fn is_worth_sorting(pattern: &CsrPattern) -> bool {
 }
 
 /// Appends whole slots, regrouping each whole chunk into one pack per lane and load.
-fn append_chunks<Item: Copy>(slots: &[Item], packed: &mut Vec<Item>) {
+pub(super) fn append_chunks<Item: Copy>(slots: &[Item], packed: &mut Vec<Item>) {
     let pack = PACK_BYTES / size_of::<Item>();
     let (chunks, rest) = slots.as_chunks::<CHUNK>();
     for group in chunks.as_flattened().chunks_exact(pack * LANES) {
@@ -101,7 +101,7 @@ fn append_chunks<Item: Copy>(slots: &[Item], packed: &mut Vec<Item>) {
 }
 
 /// Appends a slice's columns as 16-bit offsets, if those of every slot lie close enough together.
-fn append_narrow(columns: &[u32], indices: &mut Vec<u32>) -> bool {
+pub(super) fn append_narrow(columns: &[u32], indices: &mut Vec<u32>) -> bool {
     let start = indices.len();
     let mut regrouped = Vec::with_capacity(CHUNK);
     for chunk in columns.chunks(CHUNK) {

@@ -3,3 +3,4 @@
 mod memory;
 mod problem;
 mod products;
+mod wide;

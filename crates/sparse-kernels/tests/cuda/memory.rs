@@ -127,7 +127,7 @@ fn a_failed_allocation_is_an_error_and_leaks_nothing() {
             error
         });
         let failures: Vec<_> = failures.collect();
-        assert!(failures.len() >= 3, "{kernel:?}");
+        assert!(failures.len() >= 2, "{kernel:?}");
         assert!(failures.iter().all(|error| matches!(error, CudaError::OutOfMemory { .. })));
     }
 }

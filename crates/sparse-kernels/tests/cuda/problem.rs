@@ -1,14 +1,16 @@
 //! Small-integer problems. They sum exactly in any order, so no tolerance hides a lost entry.
 
-use sparse_format::{Coo, Csr, Element, Product};
+use sparse_format::{Coo, Csr, Element, Format, Product};
 use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
 
 pub fn kernel(name: &str) -> Kernel {
     Kernel::all().find(|kernel| kernel.name() == name).unwrap()
 }
 
+/// The kernels that are packed from CSR without fill.
 pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
-    Kernel::all().filter(|kernel| !kernel.format().is_structured())
+    Kernel::all()
+        .filter(|kernel| !kernel.format().is_structured() && kernel.format() != Format::Dense)
 }
 
 pub fn upload<T: Element>(

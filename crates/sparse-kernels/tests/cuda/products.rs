@@ -1,6 +1,6 @@
 //! Each kernel against a scalar sum, on the edges of its own packs, tiles and encodings.
 
-use sparse_format::{Csr, Product, bf16, f16};
+use sparse_format::{Csr, Format, Product, bf16, f16};
 use sparse_kernels::{Cuda, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
@@ -71,6 +71,52 @@ fn merge_takes_skewed_rows() {
         let lengths: Vec<_> = (0..600).map(|_| rng.usize(..4096) >> rng.u32(..30)).collect();
         check_lengths(kernel("csr-merge"), &lengths);
     }
+}
+
+#[test]
+fn segments_end_on_either_side_of_a_lane_and_a_tile() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let skewed: Vec<_> = (0..600).map(|_| rng.usize(..4096) >> rng.u32(..20)).collect();
+    for kernel in ["csr5-32x8", "hyb-segmented"].map(kernel) {
+        for length in [7, 8, 9, 255, 256, 257, 512] {
+            check_lengths(kernel, &[0, length, 0, 0, length, 256 - length % 256, 0, 0, 1, 0]);
+        }
+        check_lengths(kernel, &[vec![1; 515], vec![0; 600]].concat());
+        check_lengths(kernel, &skewed);
+        // More parts than a short row's lanes, or an overflowing row's warp, load in one round.
+        let a = with_row_lengths(&[2, 70_000, 1, 1100, 1, 2]);
+        check::<f32>(kernel, &a, &vector(a.shape().cols()));
+    }
+}
+
+#[test]
+fn hyb_rounds_both_parts_of_a_row_together() {
+    // Each part alone, 2048 + 1 and 1, would round to a sum of 2048.
+    let mut a = matrix(3, 3, |row| (0..2 + row / 2).collect());
+    a.values_mut().fill(1.0);
+    check::<f16>(kernel("hyb-segmented"), &a, &[2048.0, 1.0, 1.0]);
+}
+
+#[test]
+fn ell_takes_each_encoding_at_each_chunk_boundary() {
+    let mut x = vector(100_000);
+    x[0] = f64::NAN;
+    for (slots, spread) in [(1, 1), (8, 1), (19, 1), (7, 3000), (8, 3000), (17, 3000)] {
+        let a = matrix(70, x.len(), |row| {
+            (usize::from(row % 5 == 0)..slots).map(|slot| 1 + row % 32 * spread + slot).collect()
+        });
+        check_every_type(kernel("ell-thread"), &a, &x);
+    }
+}
+
+#[test]
+fn dense_kernels_take_ragged_edges() {
+    let a = matrix(70, 131, |row| (0..131).filter(|col| (row + col) % 9 != 0).collect());
+    for kernel in Kernel::all().filter(|kernel| kernel.format() == Format::Dense) {
+        check::<bf16>(kernel, &a, &vector(131));
+    }
+    check::<f32>(kernel("dense-grouped"), &a, &vector(131));
+    check::<f64>(kernel("dense-general"), &a, &vector(131));
 }
 
 #[test]
@@ -171,4 +217,5 @@ fn more_columns_than_a_grid_can_have() {
     let (x_layout, y_layout) =
         (DenseLayout::col_major(2, 65_537), DenseLayout::row_major(1, 65_537));
     check_views(kernel("sell-32"), &a, x_layout, y_layout);
+    check_views(kernel("csr-wide"), &a, x_layout, y_layout);
 }

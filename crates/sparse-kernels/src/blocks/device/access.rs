@@ -5,7 +5,7 @@ use tile_layout::{DenseRef, MatrixLayout};
 use crate::Device;
 
 /// The layout that `view` has, or the nearer one. One column counts as column-major.
-pub(super) fn nearest_layout<T>(view: DenseRef<'_, T, Device>) -> MatrixLayout {
+pub(crate) fn nearest_layout<T>(view: DenseRef<'_, T, Device>) -> MatrixLayout {
     let layout = view.layout();
     match layout.matrix_layout() {
         _ if layout.cols() == 1 => MatrixLayout::ColMajor,
@@ -17,7 +17,7 @@ pub(super) fn nearest_layout<T>(view: DenseRef<'_, T, Device>) -> MatrixLayout {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Access {
+pub(crate) struct Access {
     is_by_rows: u32,
     pub is_vector: u32,
 }

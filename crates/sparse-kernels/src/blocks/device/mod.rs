@@ -3,11 +3,13 @@
 //! Each `repr(C)` type mirrors the type of that name in the kernel's source.
 
 mod access;
+mod entries;
 mod general;
 mod grouped;
 mod job;
 mod narrow;
 mod sampler;
+mod spmv;
 mod values;
 
 use std::fmt::Debug;
@@ -15,13 +17,15 @@ use std::fmt::Debug;
 use cust::sys::{CUdeviceptr, CUstream};
 use sparse_format::{Bsr, Element};
 
+pub(crate) use self::access::{Access, nearest_layout};
 use self::general::General;
 use self::grouped::Grouped;
 use self::job::Work;
 use self::narrow::Narrow;
 pub use self::sampler::DeviceSampler;
+use self::spmv::Spmv;
 use self::values::Values;
-use super::{GROUPED, NARROW};
+use super::{GROUPED, NARROW, SPMV};
 use crate::Kernel;
 use crate::cuda::launch::{Family, family};
 use crate::cuda::{Cuda, Launch, Prepared, Result};
@@ -96,6 +100,8 @@ pub(crate) fn prepare<T: Element>(
             Grouped::prepare(cuda, matrix)
         } else if NARROW.contains(&kernel) {
             Narrow::prepare(cuda, matrix)
+        } else if SPMV.contains(&kernel) {
+            Spmv::prepare(cuda, matrix)
         } else {
             General::prepare(cuda, matrix)
         };

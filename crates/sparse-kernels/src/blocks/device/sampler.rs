@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
-use cust::sys::CUdeviceptr;
+use cust::sys::{CUdeviceptr, CUstream};
 use sparse_format::{CsrPattern, Element, Format, Matrix, Sample, Shape};
 use tile_layout::{DenseRef, MatrixLayout};
 
 use super::WARP_SIZE;
 use super::access::{Access, nearest_layout};
+use super::entries::Entries;
 use crate::blocks::NARROW;
 use crate::blocks::layout::work::Item;
 use crate::cuda::launch::{EntryPoint, Family, family};
@@ -67,17 +68,30 @@ enum Method {
     General { block_rows: DeviceBuffer<u32> },
 }
 
-/// A sparse pattern in GPU memory, ready for sampled products. Dropping it waits for the GPU.
-///
-/// Blocks of 4, 8, 16, 32 and 64 in a 16-bit type run on tensor cores.
 #[derive(Debug)]
-pub struct DeviceSampler<T: Element> {
-    cuda: Cuda,
-    shape: Shape,
+struct Blocks {
     block: usize,
     block_columns: DeviceBuffer<u32>,
     kernel: EntryPoint,
     method: Method,
+}
+
+#[derive(Debug)]
+enum Pattern {
+    Entries(Entries),
+    Blocks(Blocks),
+}
+
+/// A sparse pattern in GPU memory, ready for sampled products. Dropping it waits for the GPU.
+///
+/// Blocks of 4, 8, 16, 32 and 64 in a 16-bit type run on tensor cores. Single entries are fastest
+/// with factors whose rows are contiguous and take multiples of 16 bytes; others are copied first.
+#[derive(Debug)]
+pub struct DeviceSampler<T: Element> {
+    cuda: Cuda,
+    shape: Shape,
+    stored: usize,
+    pattern: Pattern,
     element: PhantomData<T>,
 }
 
@@ -87,18 +101,85 @@ impl<T: Element> DeviceSampler<T> {
     /// # Errors
     /// If memory runs out, or this build has no kernels for the GPU.
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>) -> Result<Self, CudaError> {
-        match matrix {
-            Matrix::Bsr(bsr) => Self::of_blocks(cuda, bsr.shape(), bsr.block_size(), bsr.pattern()),
-            other => Self::of_blocks(cuda, other.shape(), 1, other.to_csr()?.pattern()),
+        let pattern = match matrix {
+            Matrix::Bsr(bsr) if bsr.block_size() > 1 => {
+                Pattern::Blocks(Blocks::new::<T>(cuda, bsr.block_size(), bsr.pattern())?)
+            }
+            other => Pattern::Entries(Entries::new::<T>(cuda, other.to_csr()?.pattern())?),
+        };
+        let (shape, stored) = (matrix.shape(), matrix.values().len());
+        Ok(Self { cuda: cuda.clone(), shape, stored, pattern, element: PhantomData })
+    }
+
+    /// Allocates scratch for samples of up to `width` columns. Where a kernel needs none, this takes
+    /// no device memory.
+    ///
+    /// # Errors
+    /// If the GPU has too little memory.
+    pub fn scratch(&self, width: usize) -> Result<Scratch, CudaError> {
+        Ok(Scratch { memory: DeviceBuffer::allocate(&self.cuda, self.scratch_bytes(width))? })
+    }
+
+    /// Whether `scratch` is on this GPU and large enough for a sample of `width` columns.
+    pub fn fits(&self, scratch: &Scratch, width: usize) -> bool {
+        scratch.memory.space() == self.cuda.space()
+            && scratch.memory.len() >= self.scratch_bytes(width)
+    }
+
+    /// Starts `values = alpha * (L Rᵀ) + beta * values`, and returns without waiting for it.
+    ///
+    /// The values are in the matrix's own order, and those outside the matrix become zero. It
+    /// allocates nothing, so it can be captured in a CUDA graph.
+    ///
+    /// # Errors
+    /// Before any launch, if a shape is wrong, something is on another GPU, or the scratch is too
+    /// small. Otherwise, if the driver refuses a launch.
+    pub fn sample(
+        &self,
+        sample: Sample<'_, T, Device>,
+        scratch: &mut Scratch,
+    ) -> Result<(), CudaError> {
+        let (left, right, width) = (sample.left(), sample.right(), sample.width());
+        sample.check(self.shape, self.stored)?;
+        for (what, space) in [
+            ("L", left.space()),
+            ("R", right.space()),
+            ("the values", sample.values().space()),
+            ("the scratch", scratch.memory.space()),
+        ] {
+            self.cuda.space().check_holds(what, space)?;
+        }
+        let (needed, found) = (self.scratch_bytes(width), scratch.memory.len());
+        if found < needed {
+            return Err(CudaError::ScratchTooSmall { width, needed, found });
+        }
+        if self.stored == 0 {
+            return Ok(());
+        }
+        self.cuda.context.make_current()?;
+        let stream = self.cuda.raw_stream().cast();
+        // SAFETY: shapes, devices and the scratch were checked above, and this stream orders all
+        // safe work on them.
+        unsafe {
+            match &self.pattern {
+                Pattern::Entries(entries) => {
+                    entries.launch(stream, sample, scratch.memory.address())
+                }
+                Pattern::Blocks(blocks) => blocks.launch(stream, sample),
+            }
         }
     }
 
-    fn of_blocks(
-        cuda: &Cuda,
-        shape: Shape,
-        block: usize,
-        pattern: &CsrPattern,
-    ) -> Result<Self, CudaError> {
+    fn scratch_bytes(&self, width: usize) -> usize {
+        match &self.pattern {
+            Pattern::Entries(entries) if self.stored > 0 => entries.scratch_bytes::<T>(width),
+            _ => 0,
+        }
+    }
+}
+
+impl Blocks {
+    fn new<T: Element>(cuda: &Cuda, block: usize, pattern: &CsrPattern) -> Result<Self, CudaError> {
         let rows = (0..pattern.shape().rows()).map(|row| (row, pattern.row_range(row)));
         let has_fragments =
             NARROW.iter().any(|kernel| kernel.supports(Format::Bsr(block), T::DTYPE));
@@ -113,62 +194,24 @@ impl<T: Element> DeviceSampler<T> {
         } else {
             let block_rows = rows.flat_map(|(row, blocks)| blocks.map(move |_| row as u32));
             let block_rows = cuda.upload(&block_rows.collect::<Vec<_>>())?;
-            (
-                format!("general-{}", if block == 1 { 1 } else { SIDE }),
-                Method::General { block_rows },
-            )
+            (format!("general-{SIDE}"), Method::General { block_rows })
         };
         Ok(Self {
-            cuda: cuda.clone(),
-            shape,
             block,
             block_columns: cuda.upload(pattern.columns())?,
             kernel: EntryPoint::load(cuda, &FAMILY, &name, T::DTYPE, THREADS)?,
             method,
-            element: PhantomData,
         })
     }
 
-    /// Allocates scratch for samples of up to `width` columns. Where a kernel needs none, this takes
-    /// no device memory.
-    ///
-    /// # Errors
-    /// If the GPU has too little memory.
-    pub fn scratch(&self, _width: usize) -> Result<Scratch, CudaError> {
-        Ok(Scratch { memory: DeviceBuffer::allocate(&self.cuda, 0)? })
-    }
-
-    /// Whether `scratch` is on this GPU and large enough for a sample of `width` columns.
-    pub fn fits(&self, scratch: &Scratch, _width: usize) -> bool {
-        scratch.memory.space() == self.cuda.space()
-    }
-
-    /// Starts `values = alpha * (L Rᵀ) + beta * values`, and returns without waiting for it.
-    ///
-    /// The values are in the matrix's own order, and those outside the matrix become zero. It
-    /// allocates nothing, so it can be captured in a CUDA graph.
-    ///
-    /// # Errors
-    /// Before any launch, if a shape is wrong or something is on another GPU. Otherwise, if the
-    /// driver refuses the launch.
-    pub fn sample(
+    /// # Safety
+    /// As for [`Entries::launch`].
+    unsafe fn launch<T: Element>(
         &self,
+        stream: CUstream,
         mut sample: Sample<'_, T, Device>,
-        scratch: &mut Scratch,
     ) -> Result<(), CudaError> {
         let (left, right, blocks) = (sample.left(), sample.right(), self.block_columns.len());
-        sample.check(self.shape, blocks * self.block * self.block)?;
-        for (what, space) in [
-            ("L", left.space()),
-            ("R", right.space()),
-            ("the values", sample.values().space()),
-            ("the scratch", scratch.memory.space()),
-        ] {
-            self.cuda.space().check_holds(what, space)?;
-        }
-        if blocks == 0 {
-            return Ok(());
-        }
         let width = sample.width();
         let sample = SampleArgs::<T> {
             left: self.factor(left),
@@ -179,13 +222,11 @@ impl<T: Element> DeviceSampler<T> {
             alpha: sample.alpha(),
             beta: sample.beta(),
         };
-        self.cuda.context.make_current()?;
-        let stream = self.cuda.raw_stream().cast();
         match &self.method {
             Method::Tensor { items } => {
                 let args = TensorArgs { sample, items: items.address() };
-                // SAFETY: the items cut a validated pattern, and shapes, devices and vectors were
-                // checked above. This stream orders all safe work on the operands.
+                // SAFETY: the items cut a validated pattern, `factor` checked the vectors, and the
+                // caller vouches for the rest.
                 unsafe { self.kernel.launch(stream, [items.len() as u32, 1], args) }
             }
             Method::General { block_rows } => {
@@ -208,7 +249,7 @@ impl<T: Element> DeviceSampler<T> {
         }
     }
 
-    fn factor(&self, view: DenseRef<'_, T, Device>) -> Factor {
+    fn factor<T>(&self, view: DenseRef<'_, T, Device>) -> Factor {
         let layout = nearest_layout(view);
         let run = if layout == MatrixLayout::RowMajor { VECTOR } else { VECTOR.min(self.block) };
         // A stride that no element follows may be any number, so this arithmetic may wrap.

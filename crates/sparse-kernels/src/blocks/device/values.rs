@@ -4,7 +4,7 @@ use cust::sys::{CUdeviceptr, CUstream};
 use sparse_format::Element;
 
 use super::FAMILY;
-use crate::blocks::layout::pieces::{PieceLayout, Source};
+use crate::blocks::layout::pieces::{PieceLayout, Place, Source};
 use crate::cuda::launch::EntryPoint;
 use crate::cuda::{Cuda, DeviceBuffer, Result};
 
@@ -18,7 +18,8 @@ struct Args {
     order: CUdeviceptr,
     count: u32,
     block_size: u32,
-    piece_log2: u32,
+    group_pieces: u32,
+    group_elements: u32,
 }
 
 /// Values as a kernel reads them. They are unwritten until the first [`replace`](Self::replace).
@@ -26,8 +27,9 @@ struct Args {
 pub(super) struct Values<T> {
     pub packed: DeviceBuffer<T>,
     sources: DeviceBuffer<Source>,
-    order: DeviceBuffer<u16>,
+    order: DeviceBuffer<Place>,
     block_size: u32,
+    group_pieces: u32,
     repack: EntryPoint,
 }
 
@@ -39,17 +41,31 @@ impl<T: Element> Values<T> {
             sources: cuda.upload(&[])?,
             order: cuda.upload(&[])?,
             block_size: 0,
+            group_pieces: 0,
             repack: EntryPoint::load(cuda, &FAMILY, "repack", T::DTYPE, THREADS)?,
         })
     }
 
     pub fn in_pieces(cuda: &Cuda, layout: PieceLayout, sources: &[Source]) -> Result<Self> {
-        let order = layout.offsets_in_block();
+        let offsets = layout.offsets_in_block().into_iter();
+        let order: Vec<_> = offsets.map(|offset| Place { piece: 0, offset }).collect();
+        Self::in_groups(cuda, layout.block, 1, &order, sources)
+    }
+
+    /// Each `group_pieces` of the sources lie interleaved as `order` says.
+    pub fn in_groups(
+        cuda: &Cuda,
+        block: usize,
+        group_pieces: usize,
+        order: &[Place],
+        sources: &[Source],
+    ) -> Result<Self> {
         Ok(Self {
             sources: cuda.upload(sources)?,
-            order: cuda.upload(&order)?,
-            block_size: layout.block as u32,
-            ..Self::plain(cuda, sources.len() * order.len())?
+            order: cuda.upload(order)?,
+            block_size: block as u32,
+            group_pieces: group_pieces as u32,
+            ..Self::plain(cuda, sources.len() / group_pieces * order.len())?
         })
     }
 
@@ -67,7 +83,8 @@ impl<T: Element> Values<T> {
             order: self.order.address(),
             count,
             block_size: self.block_size,
-            piece_log2: self.order.len().trailing_zeros(),
+            group_pieces: self.group_pieces,
+            group_elements: self.order.len() as u32,
         };
         // SAFETY: each source lies in a block of the matrix, whose values the caller vouches for.
         unsafe { self.repack.launch(stream, [count.div_ceil(THREADS), 1], args) }

@@ -2,5 +2,6 @@
 
 pub(super) mod pieces;
 pub(super) mod stages;
+pub(super) mod steps;
 pub(super) mod tiling;
 pub(super) mod work;

@@ -31,6 +31,14 @@ impl Source {
     pub const ZEROS: Self = Self { first_value: 0, inside: 0 };
 }
 
+/// Where an element of a group of pieces comes from. Mirrors the type in `blocks/repack.cuh`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Place {
+    pub piece: u16,
+    pub offset: u16,
+}
+
 impl PieceLayout {
     /// A piece, with rows `M` and columns `K`.
     pub fn placement(self) -> Placement {

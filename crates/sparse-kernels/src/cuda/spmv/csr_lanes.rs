@@ -1,6 +1,8 @@
 //! The host side of `spmv/csr_lanes.cuh`.
 
-use sparse_format::{Csr, Element};
+use std::sync::Arc;
+
+use sparse_format::Element;
 
 use super::csr::{self, CsrBuffers};
 use super::{Batch, FAMILY, Operands, Resident};
@@ -18,19 +20,25 @@ struct Args<T: Element> {
 }
 
 #[derive(Debug)]
-pub(crate) struct CsrLanes<T> {
+pub(super) struct CsrLanes<T> {
     entry_point: EntryPoint,
-    matrix: CsrBuffers<T>,
+    matrix: Arc<CsrBuffers<T>>,
     rows: u32,
     lanes: u32,
 }
 
 impl<T: Element> CsrLanes<T> {
-    pub fn new(cuda: &Cuda, csr: &Csr<T>, kernel: Kernel, lanes: u32) -> Result<Self> {
+    pub fn new(
+        cuda: &Cuda,
+        rows: usize,
+        matrix: Arc<CsrBuffers<T>>,
+        kernel: Kernel,
+        lanes: u32,
+    ) -> Result<Self> {
         Ok(Self {
             entry_point: EntryPoint::load(cuda, &FAMILY, kernel.name(), T::DTYPE, THREADS)?,
-            matrix: CsrBuffers::upload(cuda, csr)?,
-            rows: csr.shape().rows() as u32,
+            matrix,
+            rows: rows as u32,
             lanes,
         })
     }

@@ -1,37 +1,56 @@
-//! Uploads and launches for the `spmv` family, one module per kernel file.
+//! Uploads and launches for the unstructured formats, one module per kernel file.
 //!
 //! Each `repr(C)` type mirrors the type of that name in the kernel's source.
 
 mod csr;
+mod csr5;
 mod csr_lanes;
 mod csr_merge;
+mod dense;
+mod ell;
+mod feed;
+mod segments;
 mod sell;
+mod split_rows;
+mod staged;
+mod wide;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use cust::sys::{CUdeviceptr, CUstream};
 use sparse_format::{Csr, Element};
 
+use self::csr::CsrBuffers;
 use self::csr_lanes::CsrLanes;
 use self::csr_merge::CsrMerge;
+use self::csr5::Csr5;
+use self::dense::Dense;
+use self::ell::Ell;
 use self::sell::Sell;
+use self::staged::Staged;
+use self::wide::Wide;
 use super::launch::{Family, family};
 use super::{Cuda, Launch, Operands, Prepared, Result};
 use crate::Kernel;
 use crate::catalogue::Method;
-use crate::unstructured::Packing;
+use crate::unstructured::{CSR_LANES, CSR_MERGE, Packing};
 
 static FAMILY: Family = family!("spmv");
+static FORMATS: Family = family!("spmv_formats");
 
 /// The columns of X in one launch. A grid could take 65,535, but scratch grows with this.
 const MAX_BATCH_COLUMNS: usize = 1024;
+/// A batch takes more scratch only if one column does.
+const MAX_BATCH_BYTES: usize = 64 << 20;
 
 /// A matrix on the device, with the kernel that reads it.
 trait Resident<T: Element>: Debug + Send + Sync {
     /// The bytes that one column's product reads.
     fn bytes(&self) -> usize;
 
-    fn scratch_bytes_per_column(&self) -> usize {
+    /// The partial sums that it keeps in the scratch.
+    fn sums_per_column(&self) -> u32 {
         0
     }
 
@@ -52,6 +71,12 @@ struct Batch<T: Element> {
 #[derive(Debug)]
 struct InBatches<R>(R);
 
+/// The most columns in a batch, and the scratch for each.
+fn batch_of<T: Element>(resident: &impl Resident<T>) -> (usize, usize) {
+    let bytes = resident.sums_per_column() as usize * size_of::<T::Accumulator>();
+    ((MAX_BATCH_BYTES / bytes.max(1)).clamp(1, MAX_BATCH_COLUMNS), bytes)
+}
+
 impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
     fn bytes(&self, _: Kernel) -> usize {
         self.0.bytes()
@@ -59,14 +84,15 @@ impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
 
     /// Batches run one after another, so they share their scratch.
     fn scratch_bytes(&self, width: usize) -> usize {
-        self.0.scratch_bytes_per_column() * width.min(MAX_BATCH_COLUMNS)
+        let (most, bytes) = batch_of(&self.0);
+        bytes * width.min(most)
     }
 
     unsafe fn launch(&self, _: Kernel, launch: &Launch<'_, T>) -> Result<()> {
         let Launch { stream, operands, scratch, .. } = *launch;
-        let width = launch.x.layout().cols();
-        for first in (0..width).step_by(MAX_BATCH_COLUMNS) {
-            let columns = MAX_BATCH_COLUMNS.min(width - first) as u32;
+        let (width, (most, _)) = (launch.x.layout().cols(), batch_of(&self.0));
+        for first in (0..width).step_by(most) {
+            let columns = most.min(width - first) as u32;
             let batch = Batch { stream, operands: operands.skip_columns(first), columns, scratch };
             // SAFETY: the batch is part of the product that our caller vouches for.
             unsafe { self.0.launch(&batch) }?;
@@ -75,7 +101,51 @@ impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
     }
 }
 
-/// Lays `csr` out for a kernel of this family.
+/// Kernels that read one copy of plain CSR.
+#[derive(Debug)]
+struct SharedCsr<T: Element>(Vec<(Kernel, Box<dyn Prepared<T>>)>);
+
+impl<T: Element> SharedCsr<T> {
+    fn new(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Self> {
+        let (pattern, buffers) = (csr.pattern(), Arc::new(CsrBuffers::upload(cuda, csr)?));
+        let prepare = |&kernel| {
+            let (rows, matrix) = (pattern.shape().rows(), Arc::clone(&buffers));
+            let prepared: Box<dyn Prepared<T>> = match CSR_LANES.iter().position(|&k| k == kernel) {
+                Some(log2) => {
+                    Box::new(InBatches(CsrLanes::new(cuda, rows, matrix, kernel, 1 << log2)?))
+                }
+                None if kernel == CSR_MERGE => {
+                    Box::new(InBatches(CsrMerge::new(cuda, pattern, matrix)?))
+                }
+                None => Box::new(Wide::new(cuda, pattern, matrix)?),
+            };
+            Ok((kernel, prepared))
+        };
+        kernels.iter().map(prepare).collect::<Result<_>>().map(Self)
+    }
+
+    fn get(&self, kernel: Kernel) -> &dyn Prepared<T> {
+        let found = self.0.iter().find(|(own, _)| *own == kernel);
+        &*found.expect("`DeviceMatrix` asks only for kernels that it prepared").1
+    }
+}
+
+impl<T: Element> Prepared<T> for SharedCsr<T> {
+    fn bytes(&self, kernel: Kernel) -> usize {
+        self.get(kernel).bytes(kernel)
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.0.iter().map(|(_, prepared)| prepared.scratch_bytes(width)).max().unwrap_or(0)
+    }
+
+    unsafe fn launch(&self, kernel: Kernel, launch: &Launch<'_, T>) -> Result<()> {
+        // SAFETY: our caller vouches for the launch.
+        unsafe { self.get(kernel).launch(kernel, launch) }
+    }
+}
+
+/// Lays `csr` out for unstructured kernels of one packing.
 pub(super) fn prepare<T: Element>(
     cuda: &Cuda,
     csr: &Csr<T>,
@@ -86,10 +156,12 @@ pub(super) fn prepare<T: Element>(
         unreachable!("{kernel:?} is of another family")
     };
     Ok(match packing {
-        Packing::CsrLanes { lanes } => {
-            Box::new(InBatches(CsrLanes::new(cuda, csr, kernel, lanes)?))
-        }
-        Packing::CsrMerge => Box::new(InBatches(CsrMerge::new(cuda, csr, kernel)?)),
+        Packing::Csr => Box::new(SharedCsr::new(cuda, csr, kernels)?),
+        Packing::Stages => Box::new(Staged::new(cuda, csr)?),
         Packing::Sell => Box::new(InBatches(Sell::new(cuda, csr, kernel)?)),
+        Packing::Ell => Box::new(InBatches(Ell::new(cuda, csr)?)),
+        Packing::Hyb => Box::new(InBatches(Ell::with_overflow(cuda, csr)?)),
+        Packing::Csr5 => Box::new(InBatches(Csr5::new(cuda, csr)?)),
+        Packing::Dense => Box::new(Dense::new(cuda, csr, kernels)?),
     })
 }

@@ -1,0 +1,87 @@
+//! Hands a product to an `spmm` kernel in batches of columns, so that its scratch stays small.
+
+use cust::sys::CUdeviceptr;
+use sparse_format::Element;
+use tile_layout::MatrixLayout;
+
+use crate::blocks::{Access, nearest_layout};
+use crate::cuda::{Cuda, Launch, Operands, Result};
+use crate::unstructured::rows::{Packer, Rows, VECTOR_BYTES, vector};
+
+/// A batch takes more only if its kernel's narrowest does.
+const SCRATCH_BYTES: usize = 64 << 20;
+/// Keeps a grid's height within its limit.
+const MAX_VECTORS: usize = 1 << 15;
+
+/// Mirrors the type in `spmm/vectors.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Output<T: Element> {
+    operands: Operands<T>,
+    width: u32,
+    pub vectors: u32,
+    is_by_rows: u32,
+    is_vector: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Feed {
+    packer: Packer,
+    x_rows: usize,
+    /// Every batch but the last has a multiple of this many vectors.
+    grain: usize,
+    /// The kernel's own scratch, for each vector of the width.
+    own_bytes: usize,
+}
+
+impl Feed {
+    pub fn new<T: Element>(
+        cuda: &Cuda,
+        x_rows: usize,
+        grain: usize,
+        own_bytes: usize,
+    ) -> Result<Self> {
+        Ok(Self { packer: Packer::load::<T>(cuda)?, x_rows, grain, own_bytes })
+    }
+
+    /// The most vectors in a batch, and the scratch for each.
+    fn batch(&self, copies_x: bool) -> (usize, usize) {
+        let bytes = self.own_bytes + if copies_x { self.x_rows * VECTOR_BYTES } else { 0 };
+        let fitting = SCRATCH_BYTES / bytes.max(1) / self.grain * self.grain;
+        (fitting.clamp(self.grain, MAX_VECTORS), bytes)
+    }
+
+    pub fn scratch_bytes<T>(&self, width: usize) -> usize {
+        let total = |(most, bytes): (usize, usize)| width.div_ceil(vector::<T>()).min(most) * bytes;
+        total(self.batch(false)).max(total(self.batch(true)))
+    }
+
+    /// Calls `start` with each batch's Y, its X and the kernel's own scratch.
+    ///
+    /// # Safety
+    /// As for `Prepared::launch`, with the scratch that [`scratch_bytes`](Self::scratch_bytes) asks for.
+    pub unsafe fn run<T: Element>(
+        &self,
+        launch: &Launch<'_, T>,
+        start: impl Fn(Output<T>, Rows, CUdeviceptr) -> Result<()>,
+    ) -> Result<()> {
+        let (y, total_width) = (launch.own_y(), launch.x.layout().cols());
+        let is_by_rows = u32::from(nearest_layout(y) == MatrixLayout::RowMajor);
+        let is_vector = Access::new(y, MatrixLayout::RowMajor, vector::<T>()).is_vector;
+        let batch = self.batch(Packer::must_copy(launch.x)).0 * vector::<T>();
+        for first in (0..total_width).step_by(batch) {
+            let width = batch.min(total_width - first);
+            let vectors = width.div_ceil(vector::<T>());
+            let x = launch.x.block(0..self.x_rows, first..first + width);
+            let x = x.expect("the product was checked against the matrix");
+            let copy = launch.scratch + (vectors * self.own_bytes) as u64;
+            // SAFETY: a batch starts on a vector, so it is copied only if X must be, and the scratch
+            // was sized for that. Our caller vouches for the rest.
+            let x = unsafe { self.packer.rows(launch.stream, x, copy) }?;
+            let operands = launch.operands.skip_columns(first);
+            let (width, vectors) = (width as u32, vectors as u32);
+            start(Output { operands, width, vectors, is_by_rows, is_vector }, x, launch.scratch)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Dense operands as the `spmm` family reads them: the host side of `spmm/pack.cuh`.
+
+use cust::sys::{CUdeviceptr, CUstream};
+use sparse_format::Element;
+use tile_layout::DenseRef;
+
+use crate::cuda::launch::{EntryPoint, Family, family};
+use crate::cuda::{Cuda, Device, Result};
+
+pub(crate) static FAMILY: Family = family!("spmm");
+
+pub(crate) const VECTOR_BYTES: usize = 16;
+const THREADS: usize = 256;
+const SECTOR_BYTES: usize = 32;
+const WARP_SIZE: usize = 32;
+
+/// The elements in a vector.
+pub(crate) const fn vector<T>() -> usize {
+    VECTOR_BYTES / size_of::<T>()
+}
+
+/// Mirrors the type in `spmm/vectors.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Rows {
+    first: CUdeviceptr,
+    stride: u64,
+}
+
+#[repr(C)]
+struct Args {
+    source: CUdeviceptr,
+    target: CUdeviceptr,
+    row_stride: u64,
+    col_stride: u64,
+    width: u64,
+    rows: u32,
+    tiles_across: u32,
+    lanes_log2: u32,
+}
+
+/// Copies the operands whose rows are not whole, aligned vectors.
+#[derive(Debug)]
+pub(crate) struct Packer(EntryPoint);
+
+impl Packer {
+    pub fn load<T: Element>(cuda: &Cuda) -> Result<Self> {
+        EntryPoint::load(cuda, &FAMILY, "pack", T::DTYPE, THREADS as u32).map(Self)
+    }
+
+    pub fn must_copy<T>(view: DenseRef<'_, T, Device>) -> bool {
+        view.check_vector_access(vector::<T>()).is_err()
+    }
+
+    /// The size of a copy.
+    pub fn bytes<T>(rows: usize, width: usize) -> usize {
+        width.div_ceil(vector::<T>()).saturating_mul(rows).saturating_mul(VECTOR_BYTES)
+    }
+
+    /// The rows of `view` itself, or of a copy that this starts to make at `target`.
+    ///
+    /// # Safety
+    /// The context is current, and `T` is the type it was loaded for. If it must copy, `target` is
+    /// aligned to a vector and has [`bytes`](Self::bytes) to itself until the work ends.
+    pub unsafe fn rows<T>(
+        &self,
+        stream: CUstream,
+        view: DenseRef<'_, T, Device>,
+        target: CUdeviceptr,
+    ) -> Result<Rows> {
+        // A stride that no element follows may be any number, so this arithmetic may wrap.
+        let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
+        let (source, layout) = (view.as_ptr() as CUdeviceptr, view.layout());
+        if !Self::must_copy(view) {
+            return Ok(Rows { first: source, stride: bytes(layout.row_stride()) });
+        }
+        let vectors = layout.cols().div_ceil(vector::<T>());
+        let lanes = vectors.next_power_of_two().min(WARP_SIZE * size_of::<T>() / SECTOR_BYTES);
+        let tiles_across = vectors.div_ceil(lanes);
+        let args = Args {
+            source,
+            target,
+            row_stride: bytes(layout.row_stride()),
+            col_stride: bytes(layout.col_stride()),
+            width: layout.cols() as u64,
+            rows: layout.rows() as u32,
+            tiles_across: tiles_across as u32,
+            lanes_log2: lanes.ilog2(),
+        };
+        let blocks = layout.rows().div_ceil(THREADS / lanes) * tiles_across;
+        let grid = [u32::try_from(blocks).unwrap_or(u32::MAX), 1];
+        // SAFETY: the arguments name only elements of `view`, and the caller vouches for the rest.
+        unsafe { self.0.launch(stream, grid, args) }?;
+        Ok(Rows { first: target, stride: (vectors * VECTOR_BYTES) as u64 })
+    }
+}

@@ -1,0 +1,206 @@
+// Y = alpha * A * X + beta * Y for A in CSR, gathering rows of X, with work shared out by entries.
+//
+// Suits    any row lengths and any width from a few columns up; above all graphs.
+// Layout   plain CSR, cut into tiles by the host. A block takes one tile and 2^lanes_log2 vectors of
+//          X's rows. Each group of that many lanes walks an equal run of the tile's entries, and
+//          leaves its sums in shared memory, from where they reach Y in Y's own order.
+// Assumes  a tile's entries end within kSlots of the aligned entry at or before its first; it
+//          touches at most kMaxRows rows, and at most kCells >> lanes_log2; one more tile marks
+//          the end; X and Y are disjoint.
+// Numerics sums in an order that the tiles fix. The entries that pad a tile to whole chunks go to
+//          sums that are dropped. A row that tiles share is not written here: each part goes
+//          unrounded to `carries`, for carries.cuh. beta == 0 never reads Y.
+// Launch   tiles by ceil(vectors / 2^lanes_log2) blocks, static shared memory.
+#pragma once
+
+#include "common/warp.cuh"
+#include "ptx/async_copy.cuh"
+#include "ptx/scheduling.cuh"
+#include "spmm/vectors.cuh"
+#include "spmv/csr.cuh"
+#include "spmv/csr_merge.cuh"
+
+namespace sparse::spmm::wide {
+
+using csr_merge::Tile;
+
+constexpr unsigned kThreads = 128;
+constexpr unsigned kMinBlocks = 6;
+constexpr unsigned kSlots = 1024;
+// The vectors of X that a lane has in flight.
+constexpr unsigned kChunk = kCsrAlignment;
+constexpr unsigned kMaxRows = 254;
+template <typename T>
+constexpr unsigned kCells = 512 / kPlanes<T>;
+static_assert(kSlots == kThreads * kChunk, "each thread clears the marks of one chunk");
+
+template <typename T>
+struct Args {
+  Output<T> output;
+  Rows<T> x;
+  Csr<T> matrix;
+  const Tile* tiles;
+  Sums<T>* carries;  // [carry][vector]
+  uint32_t lanes_log2;
+};
+
+// The groups that hold a row's first and last entry. An empty row has them the wrong way round.
+struct alignas(2) Groups {
+  uint8_t first;
+  uint8_t last;
+};
+
+template <typename T>
+struct Shared {
+  alignas(16) uint32_t columns[kSlots];
+  alignas(16) T values[kSlots];
+  // At a row's last slot, one more than its number in the tile. Elsewhere 0.
+  alignas(8) uint8_t marks[kSlots];
+  Groups groups[kMaxRows];
+  // What each row's last group has summed of it, and one spare row.
+  SharedSums<T, kCells<T> + kWarpSize> ends;
+  // What each thread has summed since the last row that it ended.
+  SharedSums<T, kThreads> tails;
+};
+
+// A tile's extent. Slots count entries from the aligned entry `base`.
+struct Span {
+  uint32_t base;
+  unsigned first_slot;
+  unsigned end_slot;
+  unsigned rows;
+  unsigned group_slots;
+};
+
+template <typename Item>
+__device__ __forceinline__ void copy_slots(Item* to, const Item* from, unsigned end_slot) {
+#pragma unroll
+  for (unsigned first = 0; first < kSlots; first += kThreads * kVector<Item>) {
+    const unsigned slot = first + threadIdx.x * kVector<Item>;
+    if (slot - slot % kChunk < end_slot) ptx::cp_async<kWidestLoadBytes>(to + slot, from + slot);
+  }
+}
+
+// Fills `columns`, `values`, `marks` and `groups`. Holds two barriers.
+template <typename T>
+__device__ __forceinline__ void stage(const Csr<T>& matrix, uint32_t first_row, Span span,
+                                      Shared<T>& shared) {
+  copy_slots(shared.columns, matrix.columns + span.base, span.end_slot);
+  copy_slots(shared.values, matrix.values + span.base, span.end_slot);
+  ptx::cp_async_commit();
+  reinterpret_cast<uint64_t*>(shared.marks)[threadIdx.x] = 0;
+  __syncthreads();
+
+  if (threadIdx.x == 0 && span.first_slot > 0) shared.marks[span.first_slot - 1] = span.rows + 1;
+#pragma unroll 1
+  for (unsigned row = threadIdx.x; row < span.rows; row += kThreads) {
+    const uint32_t* offsets = matrix.offsets + first_row + row;
+    const unsigned first = max(load_cached(offsets), span.base + span.first_slot) - span.base;
+    const unsigned end = min(load_cached(offsets + 1) - span.base, span.end_slot);
+    Groups groups = {1, 0};
+    if (first < end) {
+      shared.marks[end - 1] = row + 1;
+      groups = {uint8_t(first / span.group_slots), uint8_t((end - 1) / span.group_slots)};
+    }
+    shared.groups[row] = groups;
+  }
+  ptx::cp_async_wait<0>();
+  __syncthreads();
+}
+
+template <typename Item>
+__device__ __forceinline__ void read_chunk(const Item* chunk, Item (&items)[kChunk]) {
+#pragma unroll
+  for (unsigned first = 0; first < kChunk; first += kVector<Item>) {
+    const Vector<Item> pack = *reinterpret_cast<const Vector<Item>*>(chunk + first);
+#pragma unroll
+    for (unsigned item = 0; item < kVector<Item>; ++item) items[first + item] = pack.items[item];
+  }
+}
+
+// Sums this group's run of slots into `ends` and `tails`. `x` starts at this lane's vector.
+template <typename T>
+__device__ __forceinline__ void walk(Rows<T> x, Span span, unsigned lane, unsigned lanes_log2,
+                                     Shared<T>& shared) {
+  const unsigned first = (threadIdx.x >> lanes_log2) * span.group_slots;
+  const unsigned end = min(first + span.group_slots, span.end_slot);
+  x.first = held_in_registers(x.first);
+  Sums<T> sums = {};
+#pragma unroll 1
+  for (unsigned slot = first; slot < end; slot += kChunk) {
+    uint32_t columns[kChunk];
+    read_chunk(shared.columns + slot, columns);
+    Vector<T> gathered[kChunk];
+#pragma unroll
+    for (unsigned item = 0; item < kChunk; ++item) gathered[item] = load_cached(x.at(columns[item]));
+    T values[kChunk];
+    read_chunk(shared.values + slot, values);
+    const uint64_t marks = *reinterpret_cast<const uint64_t*>(shared.marks + slot);
+    if (marks == 0) {
+#pragma unroll
+      for (unsigned item = 0; item < kChunk; ++item) sums.add(widen(values[item]), gathered[item]);
+      continue;
+    }
+#pragma unroll
+    for (unsigned item = 0; item < kChunk; ++item) {
+      sums.add(widen(values[item]), gathered[item]);
+      if (const unsigned mark = marks >> 8 * item & 0xff) {
+        shared.ends.set(Cell{mark - 1, lane}.place(lanes_log2), sums);
+        sums = {};
+      }
+    }
+  }
+  shared.tails.set(threadIdx.x, sums);
+}
+
+template <typename T>
+__device__ __forceinline__ Sums<T> sum_of(Cell cell, unsigned lanes_log2, const Shared<T>& shared) {
+  const Groups groups = shared.groups[cell.row];
+  Sums<T> sums = {};
+#pragma unroll 2
+  for (unsigned group = groups.first; group < groups.last; ++group) {
+    sums.add(shared.tails.get((group << lanes_log2) + cell.lane));
+  }
+  if (groups.first <= groups.last) sums.add(shared.ends.get(cell.place(lanes_log2)));
+  return sums;
+}
+
+template <typename T>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  __shared__ Shared<T> shared;
+  const Output<T>& output = args.output;
+  const unsigned log2 = args.lanes_log2;
+
+  const Tile tile = load_cached(args.tiles + blockIdx.x);
+  const Tile next = load_cached(args.tiles + blockIdx.x + 1);
+  const uint32_t base = tile.entry - tile.entry % kChunk;
+  const unsigned end_slot = next.entry - base;
+  const unsigned group_slots = ((end_slot << log2) + kSlots - 1) / kSlots * kChunk;
+  const unsigned rows = next.row - tile.row + next.starts_mid_row;
+  const Span span{base, tile.entry - base, end_slot, rows, group_slots};
+  stage(args.matrix, tile.row, span, shared);
+
+  const uint32_t first_vector = blockIdx.y << log2;
+  const unsigned lane = threadIdx.x & ((1u << log2) - 1);
+  if (first_vector + lane < output.vectors) {
+    walk(args.x.from_vector(first_vector + lane), span, lane, log2, shared);
+  }
+  __syncthreads();
+
+#pragma unroll 1
+  for (unsigned index = threadIdx.x; index < rows << log2; index += kThreads) {
+    const Cell cell = output.cell(index, rows, log2);
+    const uint32_t vector = first_vector + cell.lane;
+    if (vector >= output.vectors) continue;
+    const Sums<T> sums = sum_of(cell, log2, shared);
+    const bool is_head = cell.row == 0 && tile.starts_mid_row;
+    if (is_head || (cell.row == rows - 1 && next.starts_mid_row)) {
+      const uint64_t carry = is_head ? tile.carry : next.carry - 1;
+      args.carries[carry * output.vectors + vector] = sums;
+    } else {
+      output.store(tile.row + cell.row, vector, sums);
+    }
+  }
+}
+
+}  // namespace sparse::spmm::wide
