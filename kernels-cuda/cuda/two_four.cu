@@ -1,5 +1,6 @@
-// 2:4 matrices: pruning, packing, and every product but those of two_four_mma.cu. Each entry point
-// is named two_four_<kernel>_<element type>. A product has one for X by rows, and one by columns.
+// 2:4 matrices: pruning, packing, and every product but those of two_four_mma.cu and
+// two_four_8bit.cu. Each entry point is named two_four_<kernel>_<element type>. A product has one
+// for X by rows, and one by columns.
 //
 // sass two_four_narrow_*: LDG\.E\.EF\.128 && LDGSTS\.E\.BYPASS.*\.128
 // sass two_four_narrow_*f16: HMMA\.SP\.16832\.F32
@@ -9,7 +10,8 @@
 // sass two_four_sum_splits_*: LDG\.E\.EF
 // sass two_four_pack_values_*: STG\.E\.128
 // sass two_four_pack_metadata_*: STG
-// sass two_four_prune_*: LDG\.E\.(64|128)\.CONSTANT && SHFL\.BFLY
+// sass two_four_prune_*: LDG\.E(\.64|\.128)?\.CONSTANT && SHFL\.BFLY
+// sass two_four_prune_*f*: LDG\.E\.(64|128)\.CONSTANT
 //
 // The products must be predicated. The epilogue has such an FMA too, but reuses no operand in it:
 // sass two_four_fma_*: @!?P\d +[FD]FMA .*\.reuse
@@ -36,14 +38,17 @@ static_assert(FmaTiles<f32, true>::kSharedBytes == 75264 &&
     __VA_ARGS__(args);                                                  \
   }
 
+#define SUPPORT_ENTRY_POINTS(T)                                                 \
+  ENTRY_POINT(sum_splits, T, Args, sum_splits::kThreads, 4, sum_splits::run)    \
+  ENTRY_POINT(pack_values, T, pack::Args, pack::kThreads, 16, pack::values)     \
+  ENTRY_POINT(pack_metadata, T, pack::Args, pack::kThreads, 16, pack::metadata) \
+  ENTRY_POINT(prune, T, prune::Args, prune::kThreads, 8, prune::run)
+
 #define ENTRY_POINTS(T)                                                                            \
   ENTRY_POINT(narrow_rows, T, Args, narrow::kThreads, narrow::kMinBlocks<T>, narrow::run<T, true>) \
   ENTRY_POINT(narrow_cols, T, Args, narrow::kThreads, narrow::kMinBlocks<T>,                       \
               narrow::run<T, false>)                                                               \
-  ENTRY_POINT(sum_splits, T, Args, sum_splits::kThreads, 4, sum_splits::run)                       \
-  ENTRY_POINT(pack_values, T, pack::Args, pack::kThreads, 16, pack::values)                        \
-  ENTRY_POINT(pack_metadata, T, pack::Args, pack::kThreads, 16, pack::metadata)                    \
-  ENTRY_POINT(prune, T, prune::Args, prune::kThreads, 8, prune::run)
+  SUPPORT_ENTRY_POINTS(T)
 
 #define FMA_ENTRY_POINTS(T, min_blocks)                                           \
   ENTRY_POINT(fma_rows, T, Args, kFmaThreads, min_blocks, FmaTiles<T, true>::run) \
@@ -55,5 +60,7 @@ ENTRY_POINTS(f64)
 ENTRY_POINTS(f32)
 ENTRY_POINTS(f16)
 ENTRY_POINTS(bf16)
+SUPPORT_ENTRY_POINTS(i8)
+SUPPORT_ENTRY_POINTS(e4m3)
 FMA_ENTRY_POINTS(f64, 1)
 FMA_ENTRY_POINTS(f32, 2)

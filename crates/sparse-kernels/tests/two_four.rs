@@ -4,7 +4,7 @@
 
 #![cfg(feature = "cuda")]
 
-use sparse_format::{Activation, Element, Format, Product, TwoFour, bf16, f16};
+use sparse_format::{Activation, Dtype, E4m3, Element, Format, Gives, Product, TwoFour, bf16, f16};
 use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
@@ -18,11 +18,11 @@ struct Lie {
     offset: usize,
 }
 
-const ROWS: Lie = Lie { by_rows: true, multiple: 8, step: 1, offset: 0 };
+const ROWS: Lie = Lie { by_rows: true, multiple: 16, step: 1, offset: 0 };
 const COLS: Lie = Lie { by_rows: false, ..ROWS };
 
 impl Lie {
-    /// Fills the gaps with NaN.
+    /// Fills the gaps with NaN, or with -100 in an integer type.
     fn place<T: Element>(
         self,
         (rows, cols): (usize, usize),
@@ -32,7 +32,8 @@ impl Lie {
         let (down, across) =
             if self.by_rows { (pitch(cols), self.step) } else { (self.step, pitch(rows)) };
         let span = if rows == 0 { 0 } else { (rows - 1) * down + (cols - 1) * across + 1 };
-        let mut buffer = vec![T::from_f64(f64::NAN); self.offset + span];
+        let gap = if matches!(T::DTYPE, Dtype::I8 | Dtype::I32) { -100.0 } else { f64::NAN };
+        let mut buffer = vec![T::from_f64(gap); self.offset + span];
         for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
             buffer[self.offset + row * down + col * across] = T::from_f64(value(row, col));
         }
@@ -47,7 +48,7 @@ struct Case {
     width: usize,
     x: Lie,
     y: Lie,
-    /// With an activation come alpha, beta, row scales and a bias.
+    /// With an activation come alpha, beta, both scales and a bias.
     epilogue: Option<Activation>,
     /// Puts one NaN or infinity in each column of X.
     is_poisoned: bool,
@@ -100,24 +101,29 @@ fn exact_product<T: Element>(a: &TwoFour<T>, x: &[f64], width: usize) -> Vec<f64
 const UNIT: f64 = 64.0;
 
 fn check<T: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
+    check_into::<T, T>(cuda, kernel, case);
+}
+
+fn check_into<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
     let Case { rows, depth, width, epilogue, .. } = case;
     let a = matrix::<T>(rows, depth);
     let mut x = integers(3, depth * width);
     for col in (0..width).filter(|_| case.is_poisoned) {
         x[(depth - 1 - col % depth) * width + col] = [f64::NAN, f64::INFINITY][col % 3 % 2];
     }
-    let sums = exact_product(&a, &x, width);
+    let x: Vec<_> = cast::<T>(&x).iter().map(|x| x.to_f64()).collect();
+    let (sums, column_scales) = (exact_product(&a, &x, width), integers(7, width));
     let (scales, bias, old) = (integers(4, rows), integers(5, rows), integers(6, rows * width));
     let bias: Vec<_> = bias.iter().map(|bias| UNIT * bias).collect();
     let expected = |row: usize, col: usize| {
         let (sum, old) = (sums[row * width + col], old[row * width + col]);
-        let full = UNIT * (scales[row] * sum - old) + bias[row];
+        let full = UNIT * (scales[row] * column_scales[col] * sum - old) + bias[row];
         epilogue.map_or(sum, |last| if last == Activation::Identity { full } else { full.max(0.0) })
     };
     let before = |row, col| epilogue.map_or(f64::NAN, |_| old[row * width + col]);
 
     let (x, x_layout) = case.x.place::<T>((depth, width), |row, col| x[row * width + col]);
-    let (y, y_layout) = case.y.place::<T>((rows, width), before);
+    let (y, y_layout) = case.y.place::<Y>((rows, width), before);
     let (x, mut y) = (cuda.upload(&x).unwrap(), cuda.upload(&y).unwrap());
     let (x_len, y_len) = (x.len(), y.len());
     let x_part = x.as_dense().block(case.x.offset..x_len, 0..1).unwrap();
@@ -125,12 +131,14 @@ fn check<T: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
     let x_view = DenseRef::new(&x_part, x_layout).unwrap();
     let mut y_view = DenseMut::new(&mut y_part, y_layout).unwrap();
     let scales_there = cuda.upload(&cast::<T::Accumulator>(&scales)).unwrap();
-    let bias_there = cuda.upload(&cast::<T>(&bias)).unwrap();
+    let bias_there = cuda.upload(&cast::<Y>(&bias)).unwrap();
+    let column_scales_there = cuda.upload(&cast::<T::Accumulator>(&column_scales)).unwrap();
     let mut product = Product::new(&x_view, &mut y_view);
     if let Some(activation) = epilogue {
         let [alpha, beta] = [UNIT, -UNIT].map(T::Accumulator::from_f64);
         product = product.with_alpha(alpha).with_beta(beta).with_activation(activation);
         product = product.with_row_scales(&scales_there).with_bias(&bias_there);
+        product = product.with_column_scales(&column_scales_there);
     }
     let a = DeviceMatrix::new(cuda, &a.into(), &[kernel]).unwrap();
     if let Some(is_split) = case.is_split {
@@ -138,7 +146,7 @@ fn check<T: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
     }
     a.multiply(kernel, product, &mut a.scratch(width).unwrap()).unwrap();
 
-    let (expected, _) = case.y.place::<T>((rows, width), expected);
+    let (expected, _) = case.y.place::<Y>((rows, width), expected);
     for (index, (found, expected)) in cuda.download(&y).unwrap().iter().zip(expected).enumerate() {
         let (found, expected) = (found.to_f64(), expected.to_f64());
         assert!(
@@ -158,29 +166,32 @@ struct Tile {
     split_from: usize,
 }
 
-fn check_type<T: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
+fn check_type<T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
     let (cuda, size) = (Cuda::new(0).unwrap(), size_of::<T>());
+    let stage = if T::DTYPE == Dtype::I8 { 128 } else { 64 };
     let unlimited = Kernel::all().filter(|kernel| !kernel.name().contains("wgmma"));
     for kernel in unlimited.filter(|kernel| kernel.supports(Format::TwoFour, T::DTYPE)) {
         let (rows, cols, depth, split_from) = match kernel.name() {
-            "2:4-narrow" => (32, (32 / size).max(8), 256 / size, 16384 / size),
+            "2:4-narrow" => (32, if size <= 2 { 16 } else { 8 }, 256 / size, 16384 / size),
             "2:4-fma" => (128, 512 / size, 32, 256),
-            "2:4-mma-128x64" => (128, 64, 64, 1024),
-            "2:4-mma-128x128" => (128, 128, 64, 1024),
+            "2:4-mma-128x64" => (128, 64, stage, 16 * stage),
+            "2:4-mma-128x128" => (128, 128, stage, 16 * stage),
             "2:4-mma-256x128" if cuda.info().shared_memory_per_block() < 138 << 10 => continue,
             "2:4-mma-256x128" => (256, 128, 64, 1024),
             other => panic!("{other} has no tile here"),
         };
         let cases = cases(Tile { rows, cols, depth, split_from });
-        cases.into_iter().for_each(|case| check::<T>(&cuda, kernel, case));
+        cases.into_iter().for_each(|case| check_into::<T, Y>(&cuda, kernel, case));
     }
 }
 
 /// bf16 differs from f16 only in an opcode, which the conformance suite covers.
 fn check_all(cases: impl Fn(Tile) -> Vec<Case>) {
-    check_type::<f64>(&cases);
-    check_type::<f32>(&cases);
-    check_type::<f16>(&cases);
+    check_type::<f64, f64>(&cases);
+    check_type::<f32, f32>(&cases);
+    check_type::<f16, f16>(&cases);
+    check_type::<i8, f32>(&cases);
+    check_type::<E4m3, f16>(&cases);
 }
 
 #[test]
@@ -216,7 +227,7 @@ fn two_four_stages_wrap_round_and_drain() {
         cases
     };
     check_all(cases);
-    check_type::<bf16>(&cases);
+    check_type::<bf16, bf16>(&cases);
 }
 
 #[test]
@@ -234,7 +245,16 @@ fn two_four_splits_add_up_before_the_epilogue() {
 #[test]
 fn two_four_operands_may_have_any_alignment_and_strides() {
     check_all(|Tile { depth, .. }| {
-        let forms = [(1, 1, 0), (2, 1, 0), (4, 1, 0), (8, 1, 1), (8, 1, 2), (8, 1, 4), (1, 3, 0)];
+        let forms = [
+            (1, 1, 0),
+            (2, 1, 0),
+            (4, 1, 0),
+            (8, 1, 0),
+            (8, 1, 1),
+            (8, 1, 2),
+            (8, 1, 4),
+            (1, 3, 0),
+        ];
         let lies = forms.into_iter().flat_map(|(multiple, step, offset)| {
             [true, false].map(|by_rows| Lie { by_rows, multiple, step, offset })
         });
@@ -261,8 +281,11 @@ fn two_four_dropped_positions_and_padding_never_meet_x() {
         let poisoned = |lie| Case { is_poisoned: true, ..case(35, depth + 12, 19, lie) };
         [ROWS, COLS].map(poisoned).to_vec()
     };
-    check_all(cases);
-    check_type::<bf16>(&cases);
+    check_type::<f64, f64>(&cases);
+    check_type::<f32, f32>(&cases);
+    check_type::<f16, f16>(&cases);
+    check_type::<bf16, bf16>(&cases);
+    check_type::<E4m3, f32>(&cases);
 }
 
 #[test]
@@ -300,6 +323,7 @@ fn two_four_narrow_copies_rows_of_x_that_are_shorter_than_its_panel() {
             check::<f16>(&cuda, narrow, case);
             check::<f32>(&cuda, narrow, case);
             check::<f64>(&cuda, narrow, case);
+            check_into::<i8, i32>(&cuda, narrow, case);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 #![cfg(feature = "cuda")]
 
-use sparse_format::{Element, Product, TwoFour, bf16, f16};
+use sparse_format::{E4m3, Element, Product, TwoFour, bf16, f16};
 use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
@@ -55,6 +55,8 @@ fn two_four_pruning_matches_the_host_bit_for_bit() {
     check_bits::<f32>();
     check_bits::<f16>();
     check_bits::<bf16>();
+    check_bits::<i8>();
+    check_bits::<E4m3>();
 }
 
 #[test]

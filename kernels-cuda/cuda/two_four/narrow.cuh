@@ -1,6 +1,6 @@
 // Y = A X with its epilogue, for 2:4 A and a narrow X, at the speed at which A can be read.
 //
-// Suits    up to 16 columns in f16 and bf16, or 8 in f32 and f64. Each further panel of that many
+// Suits    up to 16 columns in 16 or 8 bits, or 8 in f32 and f64. Each further panel of that many
 //          reads A again.
 // Layout   a block has one band of A, and its warps take turns along it. In a step, a warp loads 4
 //          KiB of values straight into registers, and the rows of X that they meet into its own
@@ -11,7 +11,7 @@
 // Launch   one block per band and panel, by splits; no dynamic shared memory.
 #pragma once
 
-#include "ptx/mma_sparse.cuh"
+#include "two_four/fragment.cuh"
 #include "two_four/x_tile.cuh"
 
 namespace sparse::two_four::narrow {
@@ -20,7 +20,7 @@ namespace sparse::two_four::narrow {
 constexpr unsigned kWarps = 8;
 constexpr unsigned kThreads = kWarps * kWarpSize;
 template <typename T>
-constexpr unsigned kMinBlocks = sizeof(T) == 8 ? 2 : 3;
+constexpr unsigned kMinBlocks = sizeof(T) == 8 || kIsEightBit<T> ? 2 : 3;
 constexpr unsigned kLoadsPerStep = 8;
 // Between the columns of a warp's sums. It lets an mma fragment be stored without bank conflicts.
 constexpr unsigned kPitch = kBandRows + 4;
@@ -38,49 +38,57 @@ __device__ __forceinline__ void load_values(const char* step, unsigned lane,
   }
 }
 
-// A step is two tiles. Selector 0 reads the first one's metadata, and selector 1 the second's.
 template <typename T, bool kXByRows>
 struct TensorCoreWarp {
   static constexpr unsigned kCols = 16;
+  static constexpr unsigned kPairs = kStepDepth<T> / kFragmentDepth<T>;
+  static constexpr unsigned kMetadataLoads = kPairs / 2 / kTilesPerMetadataLoad<T>;
   using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, true>;
 
-  float sums[2][2][4] = {};
+  Total<T> sums[2][2][4] = {};
   Registers values[kLoadsPerStep];
-  Registers metadata;
+  Registers metadata[kMetadataLoads];
 
   __device__ __forceinline__ void load(const char* first_value, const char* first_word,
                                        unsigned lane) {
-    const unsigned slot = selector_of(lane) * kWarpSize / 2 + metadata_slot(lane);
-    metadata = load_streamed(reinterpret_cast<const Registers*>(first_word) + slot);
+    const unsigned slot = metadata_tile<T>(lane) * kWarpSize / 2 + metadata_slot<T>(lane);
+#pragma unroll
+    for (unsigned load = 0; load < kMetadataLoads; ++load) {
+      metadata[load] =
+          load_streamed(reinterpret_cast<const Registers*>(first_word) + load * kWarpSize + slot);
+    }
     load_values(first_value, lane, values);
   }
 
   __device__ __forceinline__ void multiply(const char* x, unsigned) {
 #pragma unroll
-    for (unsigned quarter = 0; quarter < 4; ++quarter) {
+    for (unsigned pair = 0; pair < kPairs; ++pair) {
+      uint32_t b[2][4];
 #pragma unroll
       for (unsigned across = 0; across < 2; ++across) {
-        uint32_t b[4];
-        X::load_fragment(x, quarter * kFragmentDepth, across * 8, b);
+        if (across % X::kFragmentsPerLoad == 0) {
+          X::load_fragments(x, pair * kFragmentDepth<T>, across * 8, b + across);
+        }
 #pragma unroll
         for (unsigned down = 0; down < 2; ++down) {
-          const unsigned fragment = 2 * quarter + down;
-          ptx::mma_sparse_m16n8k32<T>(sums[down][across], values[fragment].items, b,
-                                      metadata.items[fragment % 4], fragment / 4);
+          const unsigned fragment = 2 * pair + down;
+          const Registers& loaded = values[fragment * kLoadsPerFragmentPair<T> / 2];
+          multiply_fragment<T>(sums[down][across], unpack_values<T>(loaded, down), b[across],
+                               metadata, fragment / 4, fragment % 4);
         }
       }
     }
   }
 
-  __device__ __forceinline__ void put(float* columns, unsigned lane) const {
-    float* own = columns + lane % 4 * 2 * kPitch + lane / 4;
+  __device__ __forceinline__ void put(Total<T>* columns, unsigned lane) const {
+    Total<T>* own = columns + lane % 4 * 2 * X::kFragmentsPerLoad * kPitch + lane / 4;
 #pragma unroll
     for (unsigned fragment = 0; fragment < 4; ++fragment) {
 #pragma unroll
       for (unsigned r = 0; r < 4; ++r) {
         const unsigned down = fragment / 2, across = fragment % 2;
-        own[(across * 8 + r % 2) * kPitch + down * kFragmentRows + r / 2 * 8] =
-            sums[down][across][r];
+        const unsigned col = X::kInterleaves ? r % 2 * 2 + across : across * 8 + r % 2;
+        own[col * kPitch + down * kFragmentRows + r / 2 * 8] = true_sum<T>(sums[down][across][r]);
       }
     }
   }
@@ -146,7 +154,7 @@ struct CudaCoreWarp {
 
 template <typename T, bool kXByRows>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  using Sum = Accumulator<T>;
+  using Sum = Total<T>;
   using Warp = std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows>,
                                   CudaCoreWarp<T, kXByRows>>;
   union WarpMemory {
@@ -186,7 +194,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     if (args.partial_sums) {
       *args.partial_sum(blockIdx.y, region.first_row + lane, region.first_col + own) = sum;
     } else {
-      args.operands.store(region.first_row + lane, region.first_col + own, sum);
+      args.store(region.first_row + lane, region.first_col + own, sum);
     }
   }
 }

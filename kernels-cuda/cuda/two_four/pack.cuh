@@ -30,8 +30,12 @@ __device__ __forceinline__ void values(const Args<T>& args) {
   for (unsigned item = 0; item < kPack<T>; ++item) {
     uint32_t row = first_row + lane, col = warp * kPack<T> + item;
     if constexpr (kUsesTensorCores<T>) {
-      row = first_row + warp % 2 * kFragmentRows + item / 2 % 2 * 8 + lane / 4;
-      col = warp / 2 * (kFragmentDepth / 2) + item / 4 * 8 + lane % 4 * 2 + item % 2;
+      // Registers are counted through the fragments that the warp's packs hold.
+      constexpr unsigned kPerRegister = kFragmentDepth<T> / 16;
+      const unsigned counted = (warp * kPack<T> + item) / kPerRegister;
+      const unsigned fragment = counted / 4, r = counted % 4;
+      row = first_row + fragment % 2 * kFragmentRows + r % 2 * 8 + lane / 4;
+      col = (fragment / 2 * 8 + r / 2 * 4 + lane % 4) * kPerRegister + item % kPerRegister;
     }
     if (row < args.a.rows && col < kept) {
       pack.items[item] = load_cached(static_cast<const Bits<T>*>(args.source) + row * kept + col);
@@ -53,8 +57,12 @@ __device__ __forceinline__ void metadata(const Args<T>& args) {
   const uint32_t first_row = blockIdx.x / blocks_per_band * kBandRows;
   const uint32_t own = blockIdx.x % blocks_per_band * kThreads + threadIdx.x;
   uint32_t packed;
-  if constexpr (kUsesTensorCores<T>) {
-    const uint32_t fragment = own % 4, slot = own / 4 % 16, tile = own / kTileDepth;
+  if constexpr (std::is_same_v<T, i8>) {
+    const uint32_t fragment = own % 4, lane = own / 4 % kWarpSize, tile = own / kTileDepth<T>;
+    const uint32_t row = first_row + fragment % 2 * kFragmentRows + lane % 2 * 8 + lane / 4;
+    packed = indices_of_masks(masks_at(row, 4 * tile + fragment / 2 * 2 + lane % 4 / 2));
+  } else if constexpr (kUsesTensorCores<T>) {
+    const uint32_t fragment = own % 4, slot = own / 4 % 16, tile = own / kTileDepth<T>;
     const uint32_t row = first_row + fragment % 2 * kFragmentRows + slot / 2;
     const auto four_groups = [&](uint32_t row) {
       return masks_at(row, 2 * tile + fragment / 2) >> slot % 2 * 16 & 0xffff;

@@ -1,12 +1,15 @@
 // How a 2:4 matrix lies on the device. sparse-kernels declares the same as partitionings.
 //
-// Rows are padded to bands of 32, and columns to a multiple of 128. Values and metadata are two
-// arrays. In each, bands follow one another and a band runs along its columns, so that any aligned
-// stretch of a band is contiguous.
+// Rows are padded to bands of 32, and columns to a multiple of 128, or of 256 for 8-bit types.
+// Values and metadata are two arrays. In each, bands follow one another and a band runs along its
+// columns, so that any aligned stretch of a band is contiguous.
 //
 // f16, bf16  A tile of 32 x 64 is four mma.sp fragments of 16 x 32, going down and then across. A
 //            fragment's values are each lane's four registers. A tile's metadata has, for each of
 //            the 16 lanes that one selector reads, that lane's register for each fragment.
+// e4m3       The same, with a byte for each value. A lane's 16 bytes then hold two fragments, one
+//            above the other.
+// i8         As f16, with fragments of 16 x 64, for which all 32 lanes have metadata.
 // f32, f64   A lane has a row. Its values come in packs of 16 bytes and its masks in words, and the
 //            32 lanes' packs or words are adjacent.
 //
@@ -15,20 +18,25 @@
 
 #include <cstdint>
 
+#include "common/eight_bit.cuh"
 #include "common/load.cuh"
 #include "common/warp.cuh"
 
 namespace sparse::two_four {
 
 constexpr unsigned kBandRows = 32;
-constexpr unsigned kDepthMultiple = 128;
 constexpr unsigned kFragmentRows = 16;
-constexpr unsigned kFragmentDepth = 32;
-constexpr unsigned kTileDepth = 2 * kFragmentDepth;
 constexpr unsigned kMaskDepth = 32;
 
 template <typename T>
-constexpr bool kUsesTensorCores = sizeof(T) == 2;
+constexpr unsigned kDepthMultiple = kIsEightBit<T> ? 256 : 128;
+template <typename T>
+constexpr unsigned kFragmentDepth = std::is_same_v<T, i8> ? 64 : 32;
+template <typename T>
+constexpr unsigned kTileDepth = 2 * kFragmentDepth<T>;
+
+template <typename T>
+constexpr bool kUsesTensorCores = sizeof(T) <= 2;
 
 // Elements in 16 bytes.
 template <typename T>
@@ -40,12 +48,6 @@ constexpr unsigned kValueBytesPerColumn = kBandRows / 2 * sizeof(T);
 constexpr unsigned kMetadataBytesPerColumn = kBandRows / 8;
 
 using Registers = Pack<uint32_t, 4>;
-
-// Where a lane finds its four registers in a tile's metadata.
-__device__ __forceinline__ unsigned metadata_slot(unsigned lane) { return lane / 4 * 2 + lane % 2; }
-
-// The selector that reads a lane's metadata. So one load can fetch two tiles' metadata.
-__device__ __forceinline__ unsigned selector_of(unsigned lane) { return lane % 4 / 2; }
 
 // Turns eight mask nibbles into the nibbles p + 4q of their positions p < q. An empty one gives
 // 0x4.
@@ -70,7 +72,7 @@ struct Packed {
   uint32_t depth;
 
   __device__ __forceinline__ uint32_t padded_depth() const {
-    return divide_up(depth, kDepthMultiple) * kDepthMultiple;
+    return divide_up(depth, kDepthMultiple<T>) * kDepthMultiple<T>;
   }
 
   __device__ __forceinline__ const char* values_at(uint32_t band, uint32_t column) const {

@@ -12,7 +12,7 @@ struct Args {
   Operands<T> operands;
   Packed<T> a;
   // Each split's sums, in Y's lines, padded to `partial_pitch`. Null if there is only one split.
-  Accumulator<T>* partial_sums;
+  Total<T>* partial_sums;
   uint64_t width;
   uint32_t partial_pitch;
   // A multiple of the kernel's step.
@@ -29,10 +29,19 @@ struct Args {
     return min(split_start() + split_depth, a.depth);
   }
 
-  __device__ __forceinline__ Accumulator<T>* partial_sum(unsigned split, uint32_t row,
-                                                         uint32_t col) const {
+  __device__ __forceinline__ Total<T>* partial_sum(unsigned split, uint32_t row,
+                                                   uint32_t col) const {
     const uint32_t line = y_by_rows ? split * a.rows + row : split * uint32_t(width) + col;
     return partial_sums + line * partial_pitch + (y_by_rows ? col : row);
+  }
+
+  // Takes an element's whole sum.
+  __device__ __forceinline__ void store(uint32_t row, uint64_t col, Total<T> sum) const {
+    if constexpr (kIsEightBit<T>) {
+      EightBitOutput<T>(operands).store(row, col, sum);
+    } else {
+      operands.store(row, col, sum);
+    }
   }
 };
 

@@ -8,7 +8,6 @@
 // Launch   ceil(rows / 32) * ceil(depth / 32) blocks, no shared memory.
 #pragma once
 
-#include "common/element.cuh"
 #include "two_four/packed.cuh"
 
 namespace sparse::two_four::prune {
@@ -31,14 +30,20 @@ struct Args {
 
 template <typename T>
 __device__ __forceinline__ Bits<T> magnitude(Bits<T> bits) {
-  constexpr unsigned kFractionBits = sizeof(T) == 8           ? 52
-                                     : sizeof(T) == 4         ? 23
-                                     : std::is_same_v<T, f16> ? 10
-                                                              : 7;
-  constexpr Bits<T> kAllButSign = Bits<T>(~0ull >> (65 - 8 * sizeof(T)));
-  constexpr Bits<T> kLowestNan = (kAllButSign >> kFractionBits << kFractionBits) + 1;
-  const Bits<T> size = bits & kAllButSign;
-  return size < kLowestNan ? size : kLowestNan;
+  if constexpr (std::is_same_v<T, i8>) {
+    return bits < 0x80 ? bits : 0x100 - bits;
+  } else if constexpr (std::is_same_v<T, e4m3>) {
+    return bits & 0x7f;
+  } else {
+    constexpr unsigned kFractionBits = sizeof(T) == 8           ? 52
+                                       : sizeof(T) == 4         ? 23
+                                       : std::is_same_v<T, f16> ? 10
+                                                                : 7;
+    constexpr Bits<T> kAllButSign = Bits<T>(~0ull >> (65 - 8 * sizeof(T)));
+    constexpr Bits<T> kLowestNan = (kAllButSign >> kFractionBits << kFractionBits) + 1;
+    const Bits<T> size = bits & kAllButSign;
+    return size < kLowestNan ? size : kLowestNan;
+  }
 }
 
 template <typename T>

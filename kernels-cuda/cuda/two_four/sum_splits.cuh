@@ -19,12 +19,12 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   const uint32_t line = element / length, item = element % length;
   const uint32_t row = args.y_by_rows ? line : item, col = args.y_by_rows ? item : line;
   const uint32_t splits = divide_up(args.a.depth, args.split_depth);
-  Accumulator<T> sum = 0;
+  Total<T> sum = 0;
 #pragma unroll 4
   for (uint32_t split = 0; split < splits; ++split) {
     sum += load_streamed(args.partial_sum(split, row, col));
   }
-  args.operands.store(row, col, sum);
+  args.store(row, col, sum);
 }
 
 }  // namespace sparse::two_four::sum_splits

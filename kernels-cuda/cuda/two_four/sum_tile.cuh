@@ -7,7 +7,8 @@ namespace sparse::two_four {
 
 template <typename T, unsigned kRows, unsigned kCols, unsigned kThreads>
 class SumTile {
-  using Sum = Accumulator<T>;
+  using Sum = Total<T>;
+  using Scale = Accumulator<T>;
   static constexpr unsigned kItems = kPack<Sum>;
   using Sums = Pack<Sum, kItems>;
   using Elements = Pack<T, kItems>;
@@ -21,8 +22,8 @@ class SumTile {
 
   struct Memory {
     Sum sums[kRows * kRowPitch];
-    Sum scales[kRows];
-    Sum biases[kRows];
+    Scale scales[kRows];
+    Scale biases[kRows];
   };
 
   __device__ __forceinline__ SumTile(const Args<T>& args, const Region& region, char* shared)
@@ -36,18 +37,25 @@ class SumTile {
   __device__ __forceinline__ void write() const {
     static_assert(kRows <= kThreads);
     if (threadIdx.x < region_.rows) {
-      memory_.scales[threadIdx.x] = args_.operands.scale_of(region_.first_row + threadIdx.x);
-      memory_.biases[threadIdx.x] = args_.operands.bias_of(region_.first_row + threadIdx.x);
+      const uint32_t row = region_.first_row + threadIdx.x;
+      memory_.scales[threadIdx.x] = args_.operands.scale_of(row);
+      if constexpr (kIsEightBit<T>) {
+        memory_.biases[threadIdx.x] = EightBitOutput<T>(args_.operands).bias_of(row);
+      } else {
+        memory_.biases[threadIdx.x] = args_.operands.bias_of(row);
+      }
     }
     __syncthreads();
-    const Activation activation = args_.operands.activation;
+    const bool takes_packs = args_.y_takes_packs && length() % kItems == 0;
     if (args_.partial_sums) {
       write_partial_sums();
-    } else if (!args_.y_takes_packs || length() % kItems != 0) {
+    } else if constexpr (kIsEightBit<T>) {
+      takes_packs ? write_runs<kItems>() : write_runs<1>();
+    } else if (!takes_packs) {
       write_elements();
-    } else if (activation == Activation::kIdentity) {
+    } else if (args_.operands.activation == Activation::kIdentity) {
       write_packs<Activation::kIdentity, 4>();
-    } else if (activation == Activation::kRelu) {
+    } else if (args_.operands.activation == Activation::kRelu) {
       write_packs<Activation::kRelu, 2>();
     } else {
       write_packs<Activation::kGelu, 1>();
@@ -81,6 +89,22 @@ class SumTile {
     return memory_.sums + line * (by_rows() ? kRowPitch : kColPitch) + item;
   }
 
+  // An element's scale is that of its line times that of its place in the line.
+  __device__ __forceinline__ Scale scale_of(bool is_row, unsigned index) const {
+    return is_row ? memory_.scales[index]
+                  : args_.operands.column_scale_of(region_.first_col + index);
+  }
+
+  template <unsigned kCount>
+  __device__ __forceinline__ Pack<Scale, kCount> scales_from(unsigned item) const {
+    Pack<Scale, kCount> scales;
+#pragma unroll
+    for (unsigned next = 0; next < kCount; ++next) {
+      scales.items[next] = scale_of(!by_rows(), item + next);
+    }
+    return scales;
+  }
+
   __device__ __forceinline__ uint64_t y_line_stride() const {
     return by_rows() ? args_.operands.y_row_stride : args_.operands.y_col_stride;
   }
@@ -107,12 +131,38 @@ class SumTile {
     const Walk own = walk<1>();
     if (own.item >= length()) return;
     char* first = y_at(own.item);
+    const Scale own_scale = scale_of(!by_rows(), own.item);
 #pragma unroll 1
     for (unsigned line = own.line; line < lines(); line += own.step) {
       const unsigned row = by_rows() ? line : own.item;
       T* target = reinterpret_cast<T*>(first + line * y_line_stride());
-      *target = args_.operands.finish(*sum_at(line, own.item), memory_.scales[row],
-                                      memory_.biases[row], target);
+      *target = args_.operands.finish(*sum_at(line, own.item),
+                                      own_scale * scale_of(by_rows(), line), memory_.biases[row],
+                                      target);
+    }
+  }
+
+  // For the 8-bit types, whose Y may be of several.
+  template <unsigned kCount>
+  __device__ __forceinline__ void write_runs() const {
+    const Walk own = walk<kCount>();
+    if (own.item >= length()) return;
+    char* first = y_at(own.item);
+    const auto own_scales = scales_from<kCount>(own.item);
+    // Fetched a line ahead, since a column's comes from global memory.
+    Scale line_scale = scale_of(by_rows(), min(own.line, lines() - 1));
+#pragma unroll 1
+    for (unsigned line = own.line; line < lines(); line += own.step) {
+      const auto sums = *reinterpret_cast<const Pack<Sum, kCount>*>(sum_at(line, own.item));
+      Scale scales[kCount], biases[kCount];
+#pragma unroll
+      for (unsigned item = 0; item < kCount; ++item) {
+        scales[item] = own_scales.items[item] * line_scale;
+        biases[item] = memory_.biases[by_rows() ? line : own.item + item];
+      }
+      line_scale = scale_of(by_rows(), min(line + own.step, lines() - 1));
+      EightBitOutput<T>(args_.operands)
+          .store_run(first + line * y_line_stride(), sums.items, scales, biases);
     }
   }
 
@@ -124,32 +174,33 @@ class SumTile {
     const Walk own = walk<kItems>();
     if (own.item >= length()) return;
     char* first = y_at(own.item);
+    const Sums scales = scales_from<kItems>(own.item);
     // With Y by columns, a thread has the same rows in every line.
-    const unsigned own_row = by_rows() ? 0 : own.item;
-    Sums scales = *reinterpret_cast<const Sums*>(memory_.scales + own_row);
-    Sums biases = *reinterpret_cast<const Sums*>(memory_.biases + own_row);
+    Sums biases = *reinterpret_cast<const Sums*>(memory_.biases + (by_rows() ? 0 : own.item));
 #pragma unroll 1
     for (unsigned start = own.line; start < lines(); start += kBatch * own.step) {
       Elements results[kBatch] = {};
       Elements* targets[kBatch];
+      Scale line_scales[kBatch];
 #pragma unroll
       for (unsigned turn = 0; turn < kBatch; ++turn) {
         const unsigned line = start + turn * own.step;
         targets[turn] = reinterpret_cast<Elements*>(first + line * y_line_stride());
         if (operands.beta != 0 && line < lines()) results[turn] = *targets[turn];
+        line_scales[turn] = scale_of(by_rows(), min(line, lines() - 1));
       }
 #pragma unroll
       for (unsigned turn = 0; turn < kBatch; ++turn) {
         const unsigned line = start + turn * own.step;
         const Sums sums = *reinterpret_cast<const Sums*>(sum_at(line, own.item));
         if (by_rows()) {
-          for (Sum& scale : scales.items) scale = memory_.scales[line];
           for (Sum& bias : biases.items) bias = memory_.biases[line];
         }
 #pragma unroll
         for (unsigned item = 0; item < kItems; ++item) {
           T& result = results[turn].items[item];
-          result = operands.finish(sums.items[item], scales.items[item], biases.items[item], &result);
+          result = operands.finish(sums.items[item], scales.items[item] * line_scales[turn],
+                                   biases.items[item], &result);
         }
         if (line < lines()) *targets[turn] = results[turn];
       }

@@ -13,7 +13,7 @@ class WeightTile {
   static constexpr unsigned kMetadataBytes = kDepth * kMetadataBytesPerColumn;
   static constexpr unsigned kValueChunks = kValueBytes / kChunkBytes;
   static constexpr unsigned kMetadataChunks = kMetadataBytes / kChunkBytes;
-  static_assert(kDepthMultiple % kDepth == 0, "the last tile would end past the padding");
+  static_assert(kDepthMultiple<T> % kDepth == 0, "the last tile would end past the padding");
   static_assert(kThreads % kValueChunks == 0 && kBands * kMetadataChunks <= kThreads);
 
  public:

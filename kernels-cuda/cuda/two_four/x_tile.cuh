@@ -7,6 +7,7 @@
 #include "ptx/async_copy.cuh"
 #include "ptx/ldmatrix.cuh"
 #include "ptx/scheduling.cuh"
+#include "ptx/widen_e4m3.cuh"
 #include "two_four/product.cuh"
 
 namespace sparse::two_four {
@@ -38,13 +39,38 @@ class XTile {
     return kByRows ? place(row, col) : place(col, row);
   }
 
-  // A warp loads mma.sp's fragment of 32 rows and 8 columns. Both start at multiples of that.
-  static __device__ __forceinline__ void load_fragment(const char* tile, unsigned row, unsigned col,
-                                                       uint32_t (&fragment)[4]) {
+  // ldmatrix transposes only pairs of bytes. So from rows of bytes it loads two fragments at once:
+  // the even columns of sixteen, and then the odd ones.
+  static constexpr bool kInterleaves = kByRows && kIsEightBit<T>;
+  static constexpr unsigned kFragmentsPerLoad = kInterleaves ? 2 : 1;
+
+  // A warp loads kFragmentsPerLoad of mma.sp's fragments, each kFragmentDepth rows by 8 columns.
+  // `row` and `col` are multiples of what it loads.
+  static __device__ __forceinline__ void load_fragments(const char* tile, unsigned row,
+                                                        unsigned col, uint32_t (*fragments)[4]) {
     // The swizzle repeats every eight lines, so most of each address is a constant.
     const unsigned lane = threadIdx.x % kWarpSize;
-    const char* own = tile + (kByRows ? place(lane, col) : place(lane % 8, row + lane / 8 * 8));
-    ptx::ldmatrix<kByRows>(fragment, own + (kByRows ? row : col) * kLineBytes);
+    const char* lines = tile + (kByRows ? row : col) * kLineBytes;
+    if constexpr (std::is_same_v<T, i8> && kByRows) {
+      load_byte_rows(lines, col, fragments);
+    } else if constexpr (std::is_same_v<T, e4m3> && kByRows) {
+      uint32_t squares[4];
+      ptx::ldmatrix<true>(squares, lines + place(lane, col));
+#pragma unroll
+      for (unsigned r = 0; r < 4; ++r) {
+        fragments[0][r] = ptx::widen_e4m3_pair<0, 2>(squares[r]);
+        fragments[1][r] = ptx::widen_e4m3_pair<1, 3>(squares[r]);
+      }
+    } else if constexpr (std::is_same_v<T, e4m3>) {
+#pragma unroll
+      for (unsigned r = 0; r < 4; ++r) {
+        const char* pair = lines + place(lane / 4, row + r / 2 * 16 + lane % 4 * 2) + r % 2 * 8;
+        fragments[0][r] = ptx::widen_e4m3_pair<0, 1>(*reinterpret_cast<const uint16_t*>(pair));
+      }
+    } else {
+      const unsigned own = kByRows ? place(lane, col) : place(lane % 8, row + lane / 8 * kPack<T>);
+      ptx::ldmatrix<kByRows>(fragments[0], lines + own);
+    }
   }
 
   // Whether X has all of the tile's columns, in aligned chunks.
@@ -78,7 +104,7 @@ class XTile {
     } else if (piece_bytes == 4 || sizeof(T) == 4) {
       if constexpr (sizeof(T) <= 4) copy_pieces<4>(tile, source, rows);
     } else {
-      if constexpr (sizeof(T) == 2) copy_halves(tile, source, rows);
+      if constexpr (sizeof(T) <= 2) copy_elements(tile, source, rows);
     }
   }
 
@@ -88,6 +114,26 @@ class XTile {
     constexpr unsigned kSpread = kChunks < kChunksAcrossBanks ? kChunks : kChunksAcrossBanks;
     const unsigned turn = kSwizzled ? line / (kChunksAcrossBanks / kSpread) % kSpread : 0;
     return line * kLineBytes + (item * unsigned{sizeof(T)} ^ turn * kChunkBytes);
+  }
+
+  // A register is four rows of one column, so it takes two rows from each of two matrices. Half the
+  // lanes take theirs in the other order, which keeps a matrix's eight lines in different banks.
+  static __device__ __forceinline__ void load_byte_rows(const char* lines, unsigned col,
+                                                        uint32_t (*fragments)[4]) {
+    const unsigned lane = threadIdx.x % kWarpSize, matrix = lane / 8, reader = lane % 8 / 2;
+    const unsigned line = matrix / 2 * 16 + reader * 4 + (matrix % 2 ^ reader / 2) * 2 + lane % 2;
+    const unsigned even_bytes = lane % 4 < 2 ? 0x6420 : 0x2064;
+#pragma unroll
+    for (unsigned half = 0; half < 2; ++half) {
+      uint32_t squares[4];
+      ptx::ldmatrix<true>(squares, lines + half * 32 * kLineBytes + place(line, col));
+#pragma unroll
+      for (unsigned pair = 0; pair < 2; ++pair) {
+        const uint32_t first = squares[2 * pair], second = squares[2 * pair + 1];
+        fragments[0][2 * half + pair] = __byte_perm(first, second, even_bytes);
+        fragments[1][2 * half + pair] = __byte_perm(first, second, even_bytes | 0x1111);
+      }
+    }
   }
 
   __device__ __forceinline__ uint64_t line_stride() const {
@@ -134,19 +180,22 @@ class XTile {
     }
   }
 
-  // cp.async has no 2-byte form, so these go through registers, a batch for each wait.
-  __device__ __forceinline__ void copy_halves(char* tile, const char* source, uint32_t rows) const {
+  // cp.async has no form below 4 bytes, so these go through registers, a batch for each wait.
+  __device__ __forceinline__ void copy_elements(char* tile, const char* source,
+                                                uint32_t rows) const {
 #pragma unroll 1
     for (unsigned chunk = thread_; chunk < lines_to_fill() * kChunks; chunk += kThreads) {
       const unsigned line = chunk / kChunks, item = chunk % kChunks * kPack<T>;
       const uint32_t count = left_in_line(line, item, rows);
       const char* from = source + line * line_stride() + item * item_stride();
-      Pack<uint16_t, kPack<T>> halves = {};
+      constexpr unsigned kPerWord = 4 / sizeof(T);
+      Registers words = {};
 #pragma unroll
-      for (unsigned half = 0; half < kPack<T>; ++half, from += item_stride()) {
-        if (half < count) halves.items[half] = load_cached(reinterpret_cast<const uint16_t*>(from));
+      for (unsigned next = 0; next < kPack<T>; ++next, from += item_stride()) {
+        const uint32_t bits = next < count ? load_cached(reinterpret_cast<const Bits<T>*>(from)) : 0;
+        words.items[next / kPerWord] |= bits << next % kPerWord * 8 * sizeof(T);
       }
-      *reinterpret_cast<decltype(halves)*>(tile + place(line, item)) = halves;
+      *reinterpret_cast<Registers*>(tile + place(line, item)) = words;
     }
   }
 

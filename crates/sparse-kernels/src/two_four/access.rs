@@ -1,5 +1,6 @@
 //! How a kernel reaches a dense operand: along which lines, and in how wide pieces.
 
+use sparse_format::{AnyDense, E4m3, bf16, f16};
 use tile_layout::{DenseRef, MatrixLayout, Space};
 
 const PIECE_BYTES: [usize; 3] = [16, 8, 4];
@@ -13,6 +14,17 @@ pub(super) struct Access {
 }
 
 impl Access {
+    pub fn of_output<S: Space>(y: AnyDense<'_, S>) -> Self {
+        (y.typed::<f64>().map(Self::of))
+            .or_else(|| y.typed::<f32>().map(Self::of))
+            .or_else(|| y.typed::<f16>().map(Self::of))
+            .or_else(|| y.typed::<bf16>().map(Self::of))
+            .or_else(|| y.typed::<i32>().map(Self::of))
+            .or_else(|| y.typed::<i8>().map(Self::of))
+            .or_else(|| y.typed::<E4m3>().map(Self::of))
+            .expect("no product gives another type")
+    }
+
     pub fn of<T, S: Space>(operand: DenseRef<'_, T, S>) -> Self {
         let layout = operand.layout();
         let by_rows = match layout.matrix_layout() {

@@ -1,7 +1,8 @@
 //! The layouts of `two_four/packed.cuh`, as partitionings.
 //!
 //! A fragment interleaves its rows and columns in a way that two axes cannot say. So each array is
-//! seen as squares of 8 x 8 items: `M` and `K` count squares, and `ROW` and `COL` lie within one.
+//! seen as patches of 16 rows by [`patch_items`]: `M` and `K` count patches, `HALF` picks eight of a
+//! patch's rows, and `ROW` and `COL` lie within those.
 
 use sparse_format::{Dtype, Shape};
 use tile_layout::{Axis, Placement, StorageLevels};
@@ -10,40 +11,52 @@ const M: Axis = Axis::M;
 const K: Axis = Axis::K;
 const ROW: Axis = Axis::new(3);
 const COL: Axis = Axis::new(4);
-pub(super) const SIDE: usize = 8;
+const HALF: Axis = Axis::new(5);
+
+pub(super) fn patch_items(dtype: Dtype) -> usize {
+    if dtype == Dtype::I8 { 16 } else { 8 }
+}
 
 /// Where the `rows x cols / 2` kept values lie.
 pub(super) fn values(shape: Shape, dtype: Dtype) -> Placement {
-    let pack = 16 / dtype.size();
-    let levels = if uses_tensor_cores(dtype) {
-        let registers = StorageLevels::new(&[(COL, 2), (M, 2), (K, 2)]);
-        let lanes = registers.tile(&[(COL, 4), (ROW, 8)]);
-        lanes.tile(&[(M, 2), (K, 4)])
-    } else {
-        let lanes = StorageLevels::new(&[(COL, pack), (ROW, 8), (M, 4)]);
-        lanes.tile(&[(COL, SIDE / pack), (K, 8)])
+    let lane = |per_register| StorageLevels::new(&[(COL, per_register), (HALF, 2), (K, 2)]);
+    let lanes = [(COL, 4), (ROW, 8)];
+    let levels = match dtype {
+        Dtype::F16 | Dtype::Bf16 => lane(2).tile(&lanes).tile(&[(M, 2), (K, 4)]),
+        Dtype::I8 => lane(4).tile(&lanes).tile(&[(M, 2), (K, 4)]),
+        Dtype::E4m3 => lane(2).tile(&[(M, 2)]).tile(&lanes).tile(&[(K, 8)]),
+        _ => {
+            let pack = 16 / dtype.size();
+            let lanes = StorageLevels::new(&[(COL, pack), (ROW, 8), (HALF, 2), (M, 2)]);
+            lanes.tile(&[(COL, 8 / pack), (K, 8)])
+        }
     };
-    place(levels, shape.rows(), shape.cols() / 2)
+    place(levels, dtype, shape.rows(), shape.cols() / 2)
 }
 
 /// Where the `rows x cols / 4` nibbles lie: indices for tensor cores, and otherwise masks.
 pub(super) fn metadata(shape: Shape, dtype: Dtype) -> Placement {
-    let levels = if uses_tensor_cores(dtype) {
-        let register = StorageLevels::new(&[(COL, 4), (M, 2)]);
-        let fragments = register.tile(&[(M, 2), (K, 2)]);
-        fragments.tile(&[(COL, 2), (ROW, 8), (K, 2)])
+    let fragments = [(M, 2), (K, 2)];
+    let levels = if dtype == Dtype::I8 {
+        let lane = StorageLevels::new(&[(COL, 8)]).tile(&fragments);
+        lane.tile(&[(HALF, 2), (COL, 2), (ROW, 8), (K, 2)])
+    } else if uses_tensor_cores(dtype) {
+        let lane = StorageLevels::new(&[(COL, 4), (HALF, 2)]).tile(&fragments);
+        lane.tile(&[(COL, 2), (ROW, 8), (K, 4 / dtype.size())])
     } else {
-        StorageLevels::new(&[(COL, 8), (ROW, 8), (M, 4), (K, 4)])
+        StorageLevels::new(&[(COL, 8), (ROW, 8), (HALF, 2), (M, 2), (K, 4)])
     };
-    place(levels, shape.rows(), shape.cols() / 4)
+    place(levels, dtype, shape.rows(), shape.cols() / 4)
 }
 
 pub(super) fn uses_tensor_cores(dtype: Dtype) -> bool {
-    dtype.size() == 2
+    dtype.size() <= 2
 }
 
-fn place(levels: StorageLevels, rows: usize, items: usize) -> Placement {
-    let extents = [(M, rows.div_ceil(SIDE)), (ROW, SIDE), (K, items.div_ceil(SIDE)), (COL, SIDE)];
-    let placement = levels.grid(&[K, M, ROW, COL]).and_then(|tiles| tiles.over(&extents));
+fn place(levels: StorageLevels, dtype: Dtype, rows: usize, items: usize) -> Placement {
+    let side = patch_items(dtype);
+    let extents =
+        [(M, rows.div_ceil(16)), (HALF, 2), (ROW, 8), (K, items.div_ceil(side)), (COL, side)];
+    let placement = levels.grid(&[K, M, HALF, ROW, COL]).and_then(|tiles| tiles.over(&extents));
     placement.expect("the axes agree, and a matrix has fewer than 2^31 entries")
 }

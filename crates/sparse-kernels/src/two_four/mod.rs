@@ -22,16 +22,21 @@ pub(crate) use self::pruned::prepare;
 use crate::Kernel;
 use crate::catalogue::Method;
 
-const NARROW: Kernel = Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFour);
+const NARROW: Kernel =
+    Kernel { dtypes: Dtype::ALL, ..Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFour) };
 const FMA: Kernel = Kernel { name: "2:4-fma", dtypes: &[Dtype::F64, Dtype::F32], ..NARROW };
 const MMA_128X64: Kernel = mma("2:4-mma-128x64");
 const MMA_128X128: Kernel = mma("2:4-mma-128x128");
-const MMA_256X128: Kernel = Kernel { large_shared_bytes: 138 << 10, ..mma("2:4-mma-256x128") };
+const MMA_256X128: Kernel = Kernel {
+    dtypes: &[Dtype::F16, Dtype::Bf16],
+    large_shared_bytes: 138 << 10,
+    ..mma("2:4-mma-256x128")
+};
 
 pub(crate) const KERNELS: &[Kernel] = &[NARROW, FMA, MMA_128X64, MMA_128X128, MMA_256X128];
 
 const fn mma(name: &'static str) -> Kernel {
-    Kernel { name, dtypes: &[Dtype::F16, Dtype::Bf16], ..NARROW }
+    Kernel { name, dtypes: &[Dtype::F16, Dtype::Bf16, Dtype::I8, Dtype::E4m3], ..NARROW }
 }
 
 #[cfg(feature = "cuda")]

@@ -96,22 +96,21 @@ impl<T: Element> Packed<T> {
 
 #[cfg(test)]
 mod tests {
-    use sparse_format::{TwoFour, bf16, f16};
+    use sparse_format::{E4m3, TwoFour, bf16, f16};
     use tile_layout::{DenseLayout, DenseRef, Placement};
 
-    use super::layouts::SIDE;
     use super::*;
 
     /// Moves each item to where `placement` says.
     fn placed<Item: Copy>(
         placement: &Placement,
-        (rows, items): (usize, usize),
+        (rows, items, side): (usize, usize, usize),
         padding: Item,
         item_at: impl Fn(usize, usize) -> Item,
     ) -> Vec<Item> {
         let mut placed = vec![padding; placement.len()];
         for (row, item) in (0..rows).flat_map(|row| (0..items).map(move |item| (row, item))) {
-            let coordinate = [row / SIDE, row % SIDE, item / SIDE, item % SIDE];
+            let coordinate = [row / 16, row / 8 % 2, row % 8, item / side, item % side];
             placed[placement.offset(&coordinate).unwrap()] = item_at(row, item);
         }
         placed
@@ -119,15 +118,17 @@ mod tests {
 
     fn check<T: Element>(rows: usize, cols: usize) {
         let mut random = fastrand::Rng::with_seed(1);
-        let dense: Vec<T> = (0..rows * cols).map(|_| T::from_f64(random.f64() - 0.5)).collect();
+        let dense: Vec<T> =
+            (0..rows * cols).map(|_| T::from_f64(200.0 * random.f64() - 100.0)).collect();
         let dense = DenseRef::new(&dense, DenseLayout::row_major(rows, cols)).unwrap();
         let matrix = TwoFour::prune(&dense).unwrap();
         let cuda = Cuda::new(0).unwrap();
         let packed = Packed::new(&cuda, &DeviceTwoFour::upload(&cuda, &matrix).unwrap()).unwrap();
 
+        let side = layouts::patch_items(T::DTYPE);
         let placement = layouts::values(matrix.shape(), T::DTYPE);
         let value_at = |row, slot| matrix.values()[row * cols / 2 + slot];
-        let expected = placed(&placement, (rows, cols / 2), T::default(), value_at);
+        let expected = placed(&placement, (rows, cols / 2, side), T::default(), value_at);
         assert!(cuda.download(&packed.values).unwrap() == expected, "{} values", T::DTYPE);
 
         let (masks, indices) = (matrix.masks(), matrix.masks().to_indices());
@@ -138,7 +139,7 @@ mod tests {
         let placement = layouts::metadata(matrix.shape(), T::DTYPE);
         let found = cuda.download(&packed.metadata).unwrap();
         let found: Vec<_> = (0..8 * found.len()).map(|at| nibble(&found, at)).collect();
-        let expected = placed(&placement, (rows, cols / 4), padding, nibble_at);
+        let expected = placed(&placement, (rows, cols / 4, side), padding, nibble_at);
         assert!(found == expected, "{} metadata", T::DTYPE);
     }
 
@@ -149,6 +150,8 @@ mod tests {
             check::<f32>(rows, cols);
             check::<f16>(rows, cols);
             check::<bf16>(rows, cols);
+            check::<i8>(rows, cols);
+            check::<E4m3>(rows, cols);
         }
     }
 }

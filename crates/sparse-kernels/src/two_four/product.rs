@@ -1,7 +1,7 @@
 //! Launches the 2:4 products.
 
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::Element;
+use sparse_format::{Element, TwoFour};
 
 use super::access::Access;
 use super::packed::{Packed, RawPacked};
@@ -38,7 +38,7 @@ struct Loaded {
 
 impl Loaded {
     fn new<T: Element>(cuda: &Cuda, kernel: Kernel) -> Result<Self> {
-        let (tiling, (family, name)) = (Tiling::of(kernel, T::DTYPE), entry_of(kernel));
+        let (tiling, (family, name)) = (Tiling::of(kernel, T::DTYPE), entry_of(kernel, T::DTYPE));
         let load = |lines| {
             EntryPoint::load(cuda, family, &format!("{name}-{lines}"), T::DTYPE, tiling.threads)?
                 .with_shared_memory(tiling.shared_bytes)
@@ -58,6 +58,7 @@ pub(super) struct Products<T> {
 
 impl<T: Element> Products<T> {
     pub fn new(cuda: &Cuda, matrix: &DeviceTwoFour<T>, kernels: &[Kernel]) -> Result<Self> {
+        TwoFour::<T>::check_sums(matrix.shape())?;
         let kernels = kernels.iter().map(|&kernel| Loaded::new::<T>(cuda, kernel));
         Ok(Self {
             kernels: kernels.collect::<Result<_>>()?,
@@ -92,11 +93,11 @@ impl<T: Element> Prepared<T> for Products<T> {
         let (rows, width) = (self.matrix.shape.rows(), launch.y.layout().cols());
         let Grid { tiles, splits, split_depth } =
             loaded.tiling.grid(self.matrix.shape, width, self.multiprocessors);
-        let (x, y) = (Access::of(launch.x), Access::of(launch.own_y()));
+        let (x, y) = (Access::of(launch.x), Access::of_output(launch.y));
         // Element by element, a few long columns keep more lanes busy than many short rows.
         let is_gathered = kernel == NARROW && x.piece_bytes == size_of::<T>();
         let entry = if x.by_rows && !is_gathered { &loaded.x_by_rows } else { &loaded.x_by_cols };
-        let y_pack_bytes = 16 / size_of::<T::Accumulator>() * size_of::<T>();
+        let y_pack_bytes = 16 / size_of::<T::Accumulator>() * launch.y.dtype().size();
         let args = Args {
             operands: launch.operands,
             a: self.matrix.raw(),

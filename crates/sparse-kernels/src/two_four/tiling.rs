@@ -10,6 +10,7 @@ use crate::Kernel;
 use crate::cuda::launch::{Family, family};
 
 static MMA_FAMILY: Family = family!("two_four_mma");
+static EIGHT_BIT_FAMILY: Family = family!("two_four_8bit");
 
 /// Lines of partial sums are padded to this many, so that they can be stored in packs.
 const PARTIAL_PITCH_MULTIPLE: usize = 4;
@@ -37,9 +38,13 @@ pub(super) struct Grid {
 }
 
 /// A kernel's family, and how the names of its entry points start.
-pub(super) fn entry_of(kernel: Kernel) -> (&'static Family, &'static str) {
+pub(super) fn entry_of(kernel: Kernel, dtype: Dtype) -> (&'static Family, &'static str) {
     let name = kernel.name().trim_start_matches("2:4-");
-    name.strip_prefix("mma-").map_or((&FAMILY, name), |tile| (&MMA_FAMILY, tile))
+    match name.strip_prefix("mma-") {
+        tile if dtype.size() == 1 => (&EIGHT_BIT_FAMILY, tile.unwrap_or(name)),
+        Some(tile) => (&MMA_FAMILY, tile),
+        None => (&FAMILY, name),
+    }
 }
 
 pub(super) fn partial_pitch(length: usize) -> usize {
@@ -54,7 +59,7 @@ impl Tiling {
             shared_bytes,
             rows,
             cols,
-            step: 64,
+            step: if dtype == Dtype::I8 { 128 } else { 64 },
             fewest_steps: 8,
         };
         match kernel {
@@ -68,6 +73,10 @@ impl Tiling {
                 let cols = 512 / size;
                 Self { threads: 256, shared_bytes, rows: 128, cols, step: 32, fewest_steps: 4 }
             }
+            MMA_128X64 if dtype == Dtype::I8 => mma(128, 64, 128, 73_728),
+            MMA_128X64 if dtype == Dtype::E4m3 => mma(128, 64, 128, 37_888),
+            MMA_128X128 if dtype == Dtype::I8 => mma(128, 128, 128, 79_872),
+            MMA_128X128 if dtype == Dtype::E4m3 => mma(128, 128, 128, 70_656),
             MMA_128X64 => mma(128, 64, 128, 69_632),
             MMA_128X128 => mma(128, 128, 128, 76_800),
             MMA_256X128 => mma(256, 128, 256, 141_312),
