@@ -1,5 +1,8 @@
 //! Times a whole solve, planning included, beside the same loop on sprs.
 //!
+//! sprs's product sums through memory, which is slow on long rows. So a plain serial loop over its
+//! arrays is timed too.
+//!
 //! ```sh
 //! cargo run --release -p sparse-dispatch --features sprs --example solve_speed -- MATRIX...
 //! ```
@@ -16,7 +19,7 @@ use sprs::{CsMatI, prod};
 
 const TOLERANCE: f64 = 1e-8;
 const MAX_STEPS: usize = 20_000;
-/// The two sides take turns until this has passed, or they have had `MAX_ROUNDS` each.
+/// The sides take turns until this has passed, or they have had `MAX_ROUNDS` each.
 const TIME_PER_MATRIX: Duration = Duration::from_secs(2);
 const MAX_ROUNDS: usize = 9;
 
@@ -35,7 +38,7 @@ fn main() -> Result<()> {
         return Err("name a symmetric positive definite matrix, such as poisson3d:64".into());
     }
     let mean = speed_ups.iter().map(|ratio| ratio.ln()).sum::<f64>() / speed_ups.len() as f64;
-    println!("geometric mean of {}: {:.2}x", speed_ups.len(), mean.exp());
+    println!("geometric mean of {}: {:.2}x sprs", speed_ups.len(), mean.exp());
     Ok(())
 }
 
@@ -51,9 +54,9 @@ fn compare(a: Csr<f64>) -> Result<Option<f64>> {
     let wanted: Vec<_> = (0..size).map(|row| 1.0 + (row % 7) as f64 / 8.0).collect();
     let b = product(&a, &wanted);
 
-    let (start, mut seconds, mut steps) = (Instant::now(), [Vec::new(), Vec::new()], [0; 2]);
+    let (start, mut seconds, mut steps) = (Instant::now(), [const { Vec::new() }; 3], [0; 3]);
     while start.elapsed() < TIME_PER_MATRIX && seconds[0].len() < MAX_ROUNDS {
-        for (side, solve) in [ours, theirs].into_iter().enumerate() {
+        for (side, solve) in [ours, theirs, plain].into_iter().enumerate() {
             let start = Instant::now();
             let Some((x, taken)) = solve(&a, &b)? else {
                 println!("does not converge");
@@ -64,15 +67,13 @@ fn compare(a: Csr<f64>) -> Result<Option<f64>> {
             check(&product(&a, &x), &b)?;
         }
     }
-    let [ours, theirs] = seconds.map(|mut seconds| {
+    let [ours, theirs, plain] = seconds.map(|mut seconds| {
         seconds.sort_by(f64::total_cmp);
         1e3 * seconds[seconds.len() / 2]
     });
-    let ([our_steps, their_steps], ratio) = (steps, theirs / ours);
-    println!(
-        "{ours:.1} ms for {our_steps} steps; sprs {theirs:.1} ms for {their_steps}; {ratio:.2}x"
-    );
-    Ok(Some(ratio))
+    let (over_sprs, over_plain) = (theirs / ours, plain / ours);
+    println!("{ours:.1} ms, {over_sprs:.2}x sprs, {over_plain:.2}x a plain loop; steps {steps:?}");
+    Ok(Some(over_sprs))
 }
 
 /// It starts from sprs's matrix too, so the copy is timed with the planning.
@@ -85,6 +86,16 @@ fn theirs(a: &Theirs, b: &[f64]) -> Result<Solution> {
     let multiply = |x: &[f64], y: &mut [f64]| {
         y.fill(0.0);
         prod::mul_acc_mat_vec_csr(a.view(), x, y);
+        Ok::<_, Infallible>(())
+    };
+    Ok(solver::solve(multiply, b, TOLERANCE, MAX_STEPS)?)
+}
+
+fn plain(a: &Theirs, b: &[f64]) -> Result<Solution> {
+    let multiply = |x: &[f64], y: &mut [f64]| {
+        for (y, row) in y.iter_mut().zip(a.outer_iterator()) {
+            *y = row.iter().map(|(col, value)| value * x[col]).sum();
+        }
         Ok::<_, Infallible>(())
     };
     Ok(solver::solve(multiply, b, TOLERANCE, MAX_STEPS)?)

@@ -67,17 +67,8 @@ impl<T: Real + RealField> LinOp<T> for Plan<T> {
         self.shape().cols()
     }
 
-    fn apply(&self, mut out: MatMut<'_, T>, rhs: MatRef<'_, T>, par: Par, stack: &mut MemStack) {
-        let Ok(x) = DenseRef::try_from(rhs) else {
-            let forwards = Mat::from_fn(rhs.nrows(), rhs.ncols(), |row, col| rhs[(row, col)]);
-            return self.apply(out, forwards.as_ref(), par, stack);
-        };
-        let Ok(mut y) = DenseMut::try_from(out.rb_mut()) else {
-            let mut forwards = Mat::zeros(out.nrows(), out.ncols());
-            self.apply(forwards.as_mut(), rhs, par, stack);
-            return out.copy_from(forwards);
-        };
-        self.spmm::<T>(&x, &mut y).unwrap_or_else(|error| panic!("{error}"));
+    fn apply(&self, out: MatMut<'_, T>, rhs: MatRef<'_, T>, _: Par, _: &mut MemStack) {
+        multiply_any_views(self, rhs, out).unwrap_or_else(|error| panic!("{error}"));
     }
 
     fn conj_apply(&self, out: MatMut<'_, T>, rhs: MatRef<'_, T>, par: Par, stack: &mut MemStack) {
@@ -87,3 +78,21 @@ impl<T: Real + RealField> LinOp<T> for Plan<T> {
 
 /// For an approximate inverse that is itself a sparse matrix.
 impl<T: Real + RealField> Precond<T> for Plan<T> {}
+
+fn multiply_any_views<T: Real + RealField>(
+    plan: &Plan<T>,
+    x: MatRef<'_, T>,
+    mut y: MatMut<'_, T>,
+) -> crate::Result<()> {
+    let Ok(input) = DenseRef::try_from(x) else {
+        let forwards = Mat::from_fn(x.nrows(), x.ncols(), |row, col| x[(row, col)]);
+        return multiply_any_views(plan, forwards.as_ref(), y);
+    };
+    if let Ok(mut output) = DenseMut::try_from(y.rb_mut()) {
+        return plan.spmm::<T>(&input, &mut output);
+    }
+    let mut forwards = Mat::<T>::zeros(y.nrows(), y.ncols());
+    plan.spmm::<T>(&input, &mut forwards)?;
+    y.copy_from(forwards);
+    Ok(())
+}
