@@ -6,10 +6,14 @@ use anyhow::{Result, ensure};
 use cuda_emulator::Architecture;
 
 use crate::cuda::{Device, Environment};
+use crate::shell::step;
 use crate::{DATA_VARIABLE, machine_code, pip, shell, workspace};
 
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
 const PYTHON_SOURCES: &[&str] = &["gpu-kit/torch_peers.py"];
+/// What a release build changes.
+const RELEASE_SETTINGS: &[&str] =
+    &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];
 
 /// Runs every test: the CUDA ones on the emulator, and on a card if there is one.
 pub fn test() -> Result<()> {
@@ -26,13 +30,19 @@ pub fn test() -> Result<()> {
         shell::run(cargo)
     };
 
-    step("CPU tests");
-    run_tests(shell::cargo().current_dir(shell::root()).args(["test", "--workspace"]))?;
+    // Every build here has the same packages and features, so that each dependency is built once.
+    let cpu_tests = || {
+        let mut cargo = shell::cargo();
+        cargo.current_dir(shell::root()).args(["test", "--workspace", workspace::INTEROP_FEATURES]);
+        cargo
+    };
+    step("CPU tests and examples");
+    run_tests(&mut cpu_tests())?;
 
     // Some kernels are unrolled only without debug assertions, and this is the code that users run.
-    step("CPU conformance in a release build");
-    let suite = ["test", "--release", "--package=sparse-conformance", "--test=cpu"];
-    run_tests(shell::cargo().current_dir(shell::root()).args(suite))?;
+    step("CPU conformance, with the kernels built as for a release");
+    let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
+    run_tests(cpu_tests().args(RELEASE_SETTINGS.iter().map(for_kernels)).arg("--test=cpu"))?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;
@@ -53,7 +63,7 @@ pub fn test() -> Result<()> {
             continue;
         }
         step(&format!("CUDA tests on {device}"));
-        run_tests(cargo()?.args(["--lib", "--bins"]).args(&cuda_tests))?;
+        run_tests(cargo()?.arg("--lib").args(&cuda_tests))?;
         run_tests(cargo()?.arg("--doc"))?;
         tested.push(kernels);
     }
@@ -88,8 +98,4 @@ fn lint_python() -> Result<()> {
         "mypy",
         &["--strict", "--no-site-packages", "--ignore-missing-imports", "--cache-dir=/dev/null"],
     )
-}
-
-fn step(name: &str) {
-    eprintln!("\n== {name}");
 }

@@ -4,6 +4,7 @@ mod bench;
 mod checks;
 mod cuda;
 mod gpu_kit;
+mod install;
 mod machine_code;
 mod pip;
 mod shell;
@@ -34,6 +35,8 @@ enum Task {
     Test,
     /// Check formatting, run clippy with and without features, and lint the Python
     Lint,
+    /// Install the last commit from a git URL and from packages, and use it as a user would
+    CheckInstall,
     /// Time our products beside other libraries'
     Bench(bench::Arguments),
     /// Compile the CUDA kernels, print what each uses, and check their machine code
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => checks::test(),
         Task::Lint => checks::lint(),
+        Task::CheckInstall => install::check(),
         Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {
             let out = out.unwrap_or_else(|| shell::target_dir().join("kernels"));

@@ -41,6 +41,11 @@ pub fn read(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// Announces a step of a long command.
+pub fn step(name: &str) {
+    eprintln!("\n== {name}");
+}
+
 fn cannot_start(command: &Command) -> String {
     format!("cannot start `{}`; is it installed?", command.get_program().display())
 }

@@ -1,23 +1,28 @@
-//! Which packages and tests concern CUDA.
+//! Which packages are published, and which features and tests they have.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::shell;
 
 const FEATURE: &str = "cuda";
 
-/// The Cargo options that turn the `cuda` feature on wherever there is one.
+/// The Cargo option that turns on the features for other crates' types. Without the `?`, it would
+/// also turn on the GPU kit's optional dependency on their package, and with that `cuda`.
+pub const INTEROP_FEATURES: &str = "--features=sparse-dispatch?/faer,sparse-dispatch?/nalgebra,\
+                                    sparse-dispatch?/ndarray,sparse-dispatch?/sprs";
+
+/// The Cargo options that add the `cuda` feature, wherever there is one, to the CPU tests' features.
 pub fn cuda_features() -> Result<Vec<String>> {
     let option =
         |package: &Value| Some(format!("--features={}/{FEATURE}", package["name"].as_str()?));
-    Ok(packages_with_cuda()?.iter().filter_map(option).collect())
+    Ok(packages_with_cuda()?.iter().filter_map(option).chain([INTEROP_FEATURES.into()]).collect())
 }
 
-/// The Cargo options that select the integration tests and examples that the feature changes.
+/// The Cargo options that select the binaries, integration tests and examples that the feature changes.
 pub fn cuda_tests() -> Result<Vec<String>> {
     let mut options = Vec::new();
     for package in packages_with_cuda()? {
@@ -29,7 +34,8 @@ pub fn cuda_tests() -> Result<Vec<String>> {
                 .is_some_and(|all| all.contains(&FEATURE.into()));
             let root = Path::new(&root);
             let sources = root.parent().filter(|_| root.ends_with("main.rs")).unwrap_or(root);
-            let is_test = ["test", "example"].contains(&kind.as_str()) && target["test"] == true;
+            let is_test =
+                ["bin", "test", "example"].contains(&kind.as_str()) && target["test"] == true;
             if is_test && (is_required || tests_feature(sources)?) {
                 options.push(format!("--{kind}={}", text(&target["name"])));
             }
@@ -48,12 +54,30 @@ fn tests_feature(sources: &Path) -> Result<bool> {
     Ok(text.contains(&condition) && !text.contains(&format!("#![cfg(not({condition}))]")))
 }
 
+/// The names of the published packages of the workspace at `root`, each of which must describe itself.
+pub fn published(root: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for package in packages(root)?.iter().filter(|package| package["publish"].is_null()) {
+        let name = package["name"].as_str().context("a package has no name")?;
+        for field in ["description", "license", "readme", "keywords", "categories"] {
+            let value = &package[field];
+            ensure!(value.is_string() || value[0].is_string(), "{name} has no {field}");
+        }
+        names.push(name.to_owned());
+    }
+    Ok(names)
+}
+
 fn packages_with_cuda() -> Result<Vec<Value>> {
+    let has_feature = |package: &Value| package["features"][FEATURE].is_array();
+    Ok(packages(shell::root())?.into_iter().filter(has_feature).collect())
+}
+
+fn packages(root: &Path) -> Result<Vec<Value>> {
     let mut cargo = shell::cargo();
-    cargo.current_dir(shell::root()).args(["metadata", "--no-deps", "--format-version=1"]);
+    cargo.current_dir(root).args(["metadata", "--no-deps", "--format-version=1"]);
     let metadata: Value = serde_json::from_str(&shell::read(&mut cargo)?)?;
-    let packages = metadata["packages"].as_array().context("cargo metadata lists no packages")?;
-    Ok(packages.iter().filter(|package| package["features"][FEATURE].is_array()).cloned().collect())
+    metadata["packages"].as_array().cloned().context("cargo metadata lists no packages")
 }
 
 #[cfg(test)]
@@ -69,6 +93,9 @@ mod tests {
             ("supervisor", false),
         ] {
             assert_eq!(options.contains(&format!("--test={test}")), is_run, "{test}");
+        }
+        for option in ["--example=foreign_stream", "--bin=xtask"] {
+            assert!(options.contains(&option.into()), "{option}");
         }
     }
 }
