@@ -61,11 +61,13 @@ impl Machine {
     fn time_on_all_threads(&self, buffer: &[u64], reader: fn(&[u64]) -> u64) -> f64 {
         let shares = buffer.chunks(buffer.len().div_ceil(self.threads));
         let ready = Barrier::new(shares.len());
+        // One pass over a small buffer would time little but the cold start.
+        let passes = (32_usize << 20).div_ceil(size_of_val(buffer));
         let timed = |share| {
             ready.wait();
             let start = Instant::now();
-            black_box(reader(share));
-            start.elapsed().as_secs_f64()
+            (0..passes).for_each(|_| _ = black_box(reader(black_box(share))));
+            start.elapsed().as_secs_f64() / passes as f64
         };
         thread::scope(|scope| {
             let threads: Vec<_> = shares.map(|share| scope.spawn(move || timed(share))).collect();

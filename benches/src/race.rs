@@ -9,18 +9,26 @@ use anyhow::{Context, Result};
 pub const SETTLE: Duration = Duration::from_millis(4);
 const WARM_UP: Duration = Duration::from_millis(2);
 const BATCH: Duration = Duration::from_millis(3);
+/// How many times the best time puts an outsider out of the race.
+const FAR_BEHIND: f64 = 4.0;
 
 /// One way to compute the product into a Y that all contenders share.
 pub struct Contender<'a, T> {
     name: String,
     run: Run<'a, T>,
+    is_outsider: bool,
 }
 
 type Run<'a, T> = Box<dyn FnMut(&mut [T]) + 'a>;
 
 impl<'a, T> Contender<'a, T> {
     pub fn new(name: impl Into<String>, run: impl FnMut(&mut [T]) + 'a) -> Self {
-        Self { name: name.into(), run: Box::new(run) }
+        Self { name: name.into(), run: Box::new(run), is_outsider: false }
+    }
+
+    /// Lets the race drop it after one round, if it is then far behind.
+    pub fn outsider(self) -> Self {
+        Self { is_outsider: true, ..self }
     }
 
     /// The mean time of the calls that fit in `span`, of which there is at least one.
@@ -55,7 +63,13 @@ pub fn race<T: Copy>(
     }
     let mut samples = vec![Vec::new(); contenders.len()];
     for _ in 0..rounds {
+        let best = samples.iter().flatten().copied().fold(f64::INFINITY, f64::min);
         for (contender, samples) in contenders.iter_mut().zip(&mut samples) {
+            if contender.is_outsider
+                && samples.first().is_some_and(|&first| first > FAR_BEHIND * best)
+            {
+                continue;
+            }
             sleep(SETTLE);
             contender.repeat_for(WARM_UP, &mut y);
             samples.push(contender.repeat_for(BATCH, &mut y));

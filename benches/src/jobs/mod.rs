@@ -1,5 +1,6 @@
 //! The comparisons, and the inputs they share.
 
+mod spmm;
 mod spmv;
 mod structured;
 
@@ -16,6 +17,7 @@ use crate::report::Report;
 
 pub fn run_all(bench: &Bench, report: &mut Report) -> Result<()> {
     spmv::run(bench, report)?;
+    spmm::run(bench, report)?;
     structured::run(bench, report)
 }
 

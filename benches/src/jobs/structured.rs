@@ -149,7 +149,7 @@ fn measure<T: Element>(bench: &Bench, group: &'static str, problem: Problem) -> 
     let csr = a.to_csr()?;
     let sparse_peers = match &a {
         Matrix::Bsr(bsr) if group == "blocks" && !gemm.is_linear => {
-            peers::spmm(bench, gemm, &csr, bsr, &x)?
+            peers::block_spmm(bench, gemm, &csr, bsr, &x)?
         }
         _ => Vec::new(),
     };

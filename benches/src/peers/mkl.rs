@@ -8,10 +8,13 @@ use anyhow::{Context, Result, ensure};
 use libloading::Library;
 use sparse_dispatch::{Csr, CsrPattern, Shape};
 
+use super::Gemm;
+
 type Handle = *mut c_void;
 
 const NON_TRANSPOSE: c_int = 10;
 const ROW_MAJOR: c_int = 101;
+const COLUMN_MAJOR: c_int = 102;
 const BASE_ZERO: c_int = 0;
 const GENERAL: Description = Description { kind: 20, fill: 42, diagonal: 50 };
 const EXPECTED_CALLS: c_int = 1_000_000;
@@ -113,20 +116,20 @@ impl Mkl {
         }
     }
 
-    /// CSR if `block` is 1, and otherwise BSR, hinted and optimised for a row-major X.
+    /// CSR if `block` is 1, and otherwise BSR, optimised for the product in `hint` if there is one.
     pub fn for_spmm<'a>(
         &'a self,
         pattern: &'a CsrPattern,
         block: usize,
         values: &'a [f32],
         threads: usize,
-        width: usize,
+        hint: Option<Gemm>,
     ) -> Result<Matrix<'a, f32>> {
         ensure!(values.len() == pattern.nnz() * block * block, "the values do not fit the pattern");
         let grid = pattern.shape();
         let shape = Shape::new(grid.rows() * block, grid.cols() * block);
-        let [rows, cols, block, threads, width] =
-            [grid.rows(), grid.cols(), block, threads, width].map(|n| c_int::try_from(n).unwrap());
+        let [rows, cols, block, threads] =
+            [grid.rows(), grid.cols(), block, threads].map(|n| c_int::try_from(n).unwrap());
         let (offsets, columns, values) =
             (pattern.offsets().as_ptr(), pattern.columns().as_ptr(), values.as_ptr());
         let mut handle = std::ptr::null_mut();
@@ -144,13 +147,26 @@ impl Mkl {
             };
             succeeded("creating a matrix", status)?;
             // A refused hint leaves a working handle, which is then the best that oneMKL offers.
-            if (self.hint_mm)(handle, NON_TRANSPOSE, GENERAL, ROW_MAJOR, width, EXPECTED_CALLS) == 0
+            if let Some(gemm) = hint
+                && let width = c_int::try_from(gemm.width)?
+                && (self.hint_mm)(
+                    handle,
+                    NON_TRANSPOSE,
+                    GENERAL,
+                    order(gemm),
+                    width,
+                    EXPECTED_CALLS,
+                ) == 0
             {
                 (self.optimize)(handle);
             }
         }
         Ok(Matrix { mkl: self, handle, shape, threads, arrays: PhantomData })
     }
+}
+
+fn order(gemm: Gemm) -> c_int {
+    if gemm.is_linear { COLUMN_MAJOR } else { ROW_MAJOR }
 }
 
 fn succeeded(function: &str, status: c_int) -> Result<()> {
@@ -179,13 +195,16 @@ impl Matrix<'_, f64> {
 }
 
 impl Matrix<'_, f32> {
-    pub fn spmm(&self, x: &[f32], width: usize, y: &mut [f32]) {
+    pub fn spmm(&self, gemm: Gemm, x: &[f32], y: &mut [f32]) {
+        let (Gemm { width, is_linear, .. }, shape) = (gemm, self.shape);
         assert_eq!([x.len(), y.len()], [self.shape.cols() * width, self.shape.rows() * width]);
-        let (x, y, n) = (x.as_ptr(), y.as_mut_ptr(), c_int::try_from(width).unwrap());
+        let (x, y, order) = (x.as_ptr(), y.as_mut_ptr(), order(gemm));
+        let strides = if is_linear { [shape.cols(), shape.rows()] } else { [width; 2] };
+        let [n, ldx, ldy] = [width, strides[0], strides[1]].map(|n| c_int::try_from(n).unwrap());
         // SAFETY: the handle is live, and the lengths were just checked.
         let status = unsafe {
             (self.mkl.set_threads)(self.threads);
-            (self.mkl.mm)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, ROW_MAJOR, x, n, n, 0.0, y, n)
+            (self.mkl.mm)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, order, x, n, ldx, 0.0, y, ldy)
         };
         assert_eq!(status, 0, "mkl_sparse_s_mm failed");
     }

@@ -7,7 +7,8 @@ use anyhow::Result;
 use faer::sparse::linalg::matmul::{dense_sparse_matmul, sparse_dense_matmul};
 use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
-use sparse_dispatch::{Bsr, Csr, DenseLayout};
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use sparse_dispatch::{Bsr, Csr, DenseLayout, Element};
 
 use crate::Bench;
 use crate::race::Contender;
@@ -21,9 +22,7 @@ pub fn spmv<'a>(
     let (rows, cols) = (a.shape().rows(), a.shape().cols());
     let mut peers = Vec::new();
 
-    let mut thread_counts = vec![1, bench.machine.threads];
-    thread_counts.dedup();
-    for threads in thread_counts {
+    for threads in thread_counts(bench) {
         for (optimise, setup) in [(true, "optimised"), (false, "plain")] {
             let matrix = bench.mkl.for_spmv(a, threads, optimise)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
@@ -34,8 +33,8 @@ pub fn spmv<'a>(
     let (offsets, columns) = (a.pattern().offsets(), a.pattern().columns());
     let by_rows = sprs::CsMatViewI::new((rows, cols), offsets, columns, a.values());
     peers.push(Contender::new("sprs", move |y: &mut [f64]| {
-        y.fill(0.0);
-        sprs::prod::mul_acc_mat_vec_csr(by_rows, x, y);
+        // Its matrix-vector product keeps each sum in memory, and takes up to four times as long.
+        y.iter_mut().zip(by_rows.outer_iterator()).for_each(|(y, row)| *y = row.dot_dense(x));
     }));
 
     // faer stores columns, so it gets both A, and Aᵀ for `yᵀ = xᵀ Aᵀ`.
@@ -53,7 +52,50 @@ pub fn spmv<'a>(
     Ok(peers)
 }
 
-fn faer_transpose(a: Csr<f64>) -> SparseColMat<u32, f64> {
+/// Every peer's `Y = A X`.
+pub fn spmm<'a>(
+    bench: &'a Bench,
+    gemm: Gemm,
+    a: &'a Csr<f32>,
+    x: &'a [f32],
+) -> Result<Vec<Contender<'a, f32>>> {
+    let Gemm { rows, cols, width, is_linear } = gemm;
+    let mut peers = Vec::new();
+    for threads in thread_counts(bench) {
+        for (optimise, setup) in [(true, "optimised"), (false, "plain")] {
+            let hint = optimise.then_some(gemm);
+            let matrix = bench.mkl.for_spmm(a.pattern(), 1, a.values(), threads, hint)?;
+            let name = format!("oneMKL, {setup}, threads: {threads}");
+            peers.push(Contender::new(name, move |y| matrix.spmm(gemm, x, y)));
+        }
+    }
+
+    let (offsets, columns) = (a.pattern().offsets(), a.pattern().columns());
+    let by_rows = sprs::CsMatViewI::new((rows, cols), offsets, columns, a.values());
+    let sprs = Contender::new("sprs", move |y: &mut [f32]| {
+        y.fill(0.0);
+        let x = ArrayView2::from_shape((cols, width).set_f(is_linear), x).unwrap();
+        let y = ArrayViewMut2::from_shape((rows, width).set_f(is_linear), y).unwrap();
+        sprs::prod::csr_mulacc_dense_rowmaj(by_rows, x, y);
+    });
+    // faer stores columns, so it computes `Yᵀ = Xᵀ Aᵀ`, which keeps each sum in a register.
+    let transposed = faer_transpose(a.clone());
+    let faer = Contender::new("faer", move |y| {
+        let (x, y) = gemm.for_faer(x, y);
+        let (y, par) = (y.transpose_mut(), Par::rayon(bench.machine.threads));
+        dense_sparse_matmul(y, Accum::Replace, x.transpose(), transposed.as_ref(), 1.0, par);
+    });
+    peers.extend([sprs, faer].map(Contender::outsider));
+    Ok(peers)
+}
+
+fn thread_counts(bench: &Bench) -> Vec<usize> {
+    let mut counts = vec![1, bench.machine.threads];
+    counts.dedup();
+    counts
+}
+
+fn faer_transpose<T: Element>(a: Csr<T>) -> SparseColMat<u32, T> {
     let shape = a.shape();
     let (offsets, indices, values) = a.into_parts();
     let pattern =
@@ -77,6 +119,20 @@ impl Gemm {
         let layout = if self.is_linear { DenseLayout::col_major } else { DenseLayout::row_major };
         (layout(self.cols, self.width), layout(self.rows, self.width))
     }
+
+    fn for_faer<'a>(self, x: &'a [f32], y: &'a mut [f32]) -> (MatRef<'a, f32>, MatMut<'a, f32>) {
+        let Self { rows, cols, width, is_linear } = self;
+        match is_linear || width == 1 {
+            true => (
+                MatRef::from_column_major_slice(x, cols, width),
+                MatMut::from_column_major_slice_mut(y, rows, width),
+            ),
+            false => (
+                MatRef::from_row_major_slice(x, cols, width),
+                MatMut::from_row_major_slice_mut(y, rows, width),
+            ),
+        }
+    }
 }
 
 /// Every peer's dense `Y = A X`. Each call takes its A from `a`.
@@ -86,22 +142,13 @@ pub fn gemm<'a>(
     a: impl Fn() -> &'a [f32] + Clone + 'a,
     x: &'a [f32],
 ) -> Vec<Contender<'a, f32>> {
-    let (Gemm { rows, cols, width, is_linear }, threads) = (gemm, bench.machine.threads);
+    let (Gemm { rows, cols, .. }, threads) = (gemm, bench.machine.threads);
     let openblas = Contender::new("OpenBLAS", {
         let a = a.clone();
         move |y| bench.openblas.multiply(gemm, threads, a(), x, y)
     });
     let faer = Contender::new("faer", move |y| {
-        let (x, y) = match is_linear || width == 1 {
-            true => (
-                MatRef::from_column_major_slice(x, cols, width),
-                MatMut::from_column_major_slice_mut(y, rows, width),
-            ),
-            false => (
-                MatRef::from_row_major_slice(x, cols, width),
-                MatMut::from_row_major_slice_mut(y, rows, width),
-            ),
-        };
+        let (x, y) = gemm.for_faer(x, y);
         let a = MatRef::from_row_major_slice(a(), rows, cols);
         faer::linalg::matmul::matmul(y, Accum::Replace, a, x, 1.0, Par::rayon(threads));
     });
@@ -109,18 +156,18 @@ pub fn gemm<'a>(
 }
 
 /// oneMKL's `Y = A X` for a row-major X, from CSR and from BSR.
-pub fn spmm<'a>(
+pub fn block_spmm<'a>(
     bench: &'a Bench,
     gemm: Gemm,
     csr: &'a Csr<f32>,
     bsr: &'a Bsr<f32>,
     x: &'a [f32],
 ) -> Result<Vec<Contender<'a, f32>>> {
-    let (threads, width) = (bench.machine.threads, gemm.width);
-    let csr = bench.mkl.for_spmm(csr.pattern(), 1, csr.values(), threads, width)?;
-    let bsr = bench.mkl.for_spmm(bsr.pattern(), bsr.block_size(), bsr.values(), threads, width)?;
+    let (threads, hint) = (bench.machine.threads, Some(gemm));
+    let csr = bench.mkl.for_spmm(csr.pattern(), 1, csr.values(), threads, hint)?;
+    let bsr = bench.mkl.for_spmm(bsr.pattern(), bsr.block_size(), bsr.values(), threads, hint)?;
     Ok(vec![
-        Contender::new("oneMKL CSR", move |y| csr.spmm(x, width, y)),
-        Contender::new("oneMKL BSR", move |y| bsr.spmm(x, width, y)),
+        Contender::new("oneMKL CSR", move |y| csr.spmm(gemm, x, y)),
+        Contender::new("oneMKL BSR", move |y| bsr.spmm(gemm, x, y)),
     ])
 }
