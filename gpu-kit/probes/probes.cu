@@ -11,9 +11,11 @@
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/mma_sparse.cuh"
+#include "ptx/mma_sparse_i8.cuh"
 #include "ptx/predicated.cuh"
 #include "ptx/scheduling.cuh"
 #include "ptx/shared_memory.cuh"
+#include "ptx/widen_e4m3.cuh"
 
 using namespace sparse;
 
@@ -118,16 +120,42 @@ __device__ void run_k16(Lane lane) {
   tile.give(lane);
 }
 
-template <typename T, unsigned kSelector>
-__device__ void run_sparse(Lane lane) {
+__device__ uint32_t take_metadata(Lane& lane) {
   constexpr uint32_t kDefinedNibbles = 0xED9C84;
-  Fragments<T, 4, 4> tile(lane);
   uint32_t metadata = 0;
   for (unsigned nibble = 0; nibble < 8; ++nibble) {
     metadata |= (kDefinedNibbles >> 4 * (lane.take() % 6) & 0xf) << 4 * nibble;
   }
-  ptx::mma_sparse_m16n8k32<T>(tile.sums, tile.a, tile.b, metadata, kSelector);
+  return metadata;
+}
+
+template <typename T, unsigned kSelector>
+__device__ void run_sparse(Lane lane) {
+  Fragments<T, 4, 4> tile(lane);
+  ptx::mma_sparse_m16n8k32<T>(tile.sums, tile.a, tile.b, take_metadata(lane), kSelector);
   tile.give(lane);
+}
+
+__device__ void run_sparse_i8(Lane lane) {
+  int32_t sums[4];
+  uint32_t a[4], b[4];
+  for (int32_t& sum : sums) sum = lane.take();
+  for (uint32_t& word : a) word = lane.take();
+  for (uint32_t& word : b) word = lane.take();
+  ptx::mma_sparse_m16n8k64(sums, a, b, take_metadata(lane));
+  for (uint32_t sum : sums) lane.give(sum);
+}
+
+// Every byte, in adjacent and in distant pairs. The scale differs between cards, so it is undone.
+__device__ void run_widen_e4m3(Lane lane) {
+  for (unsigned first = 8 * threadIdx.x; first < 8 * threadIdx.x + 8; first += 4) {
+    const uint32_t bytes = first * 0x01010101 + 0x03020100;
+    const uint32_t pairs[] = {ptx::widen_e4m3_pair<0, 1>(bytes), ptx::widen_e4m3_pair<2, 3>(bytes),
+                              ptx::widen_e4m3_pair<1, 3>(bytes)};
+    f16 halves[6];
+    memcpy(halves, pairs, sizeof halves);
+    for (const f16 half : halves) lane.give(widen(half) / ptx::kWidenedScale);
+  }
 }
 
 // Every group keeps positions 0 and 1. The odd lanes hold the rows of B at 2 and 3.
@@ -181,6 +209,8 @@ PROBE(mma_sparse_bf16_selector_0, run_sparse<bf16, 0>)
 PROBE(mma_sparse_bf16_selector_1, run_sparse<bf16, 1>)
 PROBE(mma_sparse_f16_dropped_nan, run_dropped_nan<f16>)
 PROBE(mma_sparse_bf16_dropped_nan, run_dropped_nan<bf16>)
+PROBE(mma_sparse_i8, run_sparse_i8)
+PROBE(widen_e4m3_pair, run_widen_e4m3)
 PROBE(add_products_if_f32, run_predicate<f32>)
 PROBE(add_products_if_f64, run_predicate<f64>)
 PROBE(held_in_registers, run_held_pointer)

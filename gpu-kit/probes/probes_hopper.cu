@@ -46,7 +46,8 @@ struct Thread {
   // Past its share, a thread folds further words into the earlier ones.
   __device__ void give(uint32_t word) {
     if (threadIdx.x >= 128) return;
-    uint32_t& slot = arguments.out[(128 * cluster_rank() + threadIdx.x) * kShare + given++ % kShare];
+    const unsigned giver = 128 * cluster_rank() + threadIdx.x;
+    uint32_t& slot = arguments.out[giver * kShare + given++ % kShare];
     slot = slot * 31 + word;
   }
   __device__ void give(int32_t sum) { give(static_cast<uint32_t>(sum)); }

@@ -52,12 +52,26 @@ KERNEL(load_box) {
   for (int word = 0; word < args.n / 4; ++word) args.data[64 + word] = box[word];
 }
 
+// Copies 32 bytes to offset `n`, waits if the first word says so, and reads if the second does.
+KERNEL(load_bytes) {
+  char* shared = dynamic_shared<char>();
+  Mbarrier* full = reinterpret_cast<Mbarrier*>(shared + 64);
+  mbarrier_init(full, 1);
+  mbarrier_init_fence();
+  mbarrier_arrive_expect_tx(full, 32);
+  bulk_load(shared + args.n, args.data, 32, full);
+  if (args.data[0]) mbarrier_wait(full, 0);
+  if (args.data[1]) args.data[0] = shared[args.n + 28];
+}
+
 // Half e of a lane's register r is 8 lane + 2r + e. Each lane returns the row that it addressed.
 template <unsigned kCount, bool kTransposed>
 __device__ void store_rows(Args args) {
   __shared__ uint4 rows[32];
   uint32_t registers[kCount];
-  for (unsigned r = 0; r < kCount; ++r) registers[r] = (8 * threadIdx.x + 2 * r) * 0x10001 + 0x10000;
+  for (unsigned r = 0; r < kCount; ++r) {
+    registers[r] = (8 * threadIdx.x + 2 * r) * 0x10001 + 0x10000;
+  }
   stmatrix<kTransposed>(&rows[threadIdx.x * 7 % 32], registers);
   if (args.n == 0) __syncwarp();
   const unsigned lane = threadIdx.x ^ 1;

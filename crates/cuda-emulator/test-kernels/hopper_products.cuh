@@ -56,7 +56,7 @@ void run_product(Args args) {
   product.threads[threadIdx.x] = own;
 }
 
-// B comes by cp.async and A by ldmatrix. Each `n` from 1 to 6 plants one mistake.
+// B comes by cp.async and A by ldmatrix. Each `n` from 1 to 7 plants one mistake.
 void run_staged_by_threads(Args args) {
   uint4* tile = dynamic_shared<uint4>();
   cp_async<16>(tile + threadIdx.x, args.data + 4 * threadIdx.x);
@@ -75,5 +75,5 @@ void run_staged_by_threads(Args args) {
   wgmma_commit();
   if (args.n == 5) ldmatrix(a, tile + (threadIdx.x ^ 1));
   if (args.n == 6 && threadIdx.x == 0) tile[0].x = 0;
-  wgmma_wait<0>();
+  if (args.n != 7) wgmma_wait<0>();
 }

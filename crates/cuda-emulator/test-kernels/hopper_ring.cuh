@@ -85,10 +85,10 @@ struct Ring {
     if (mistake != kNoFence && mistake != kFenceBeforeMetadata) wgmma_fence();
     const Descriptor a =
         make_descriptor(stage.a + (mistake == kUnalignedTile ? 128 : 0), 16, 512, Swizzle::k64);
-    const Descriptor b = make_descriptor(stage.b, 16, 1024,
-                                         mistake == kMapsSwizzleNumber ? Swizzle{3} : Swizzle::k128);
-    const Descriptor next_b = mistake == kUnshiftedAdvance ? Descriptor{b.bits + 64}
-                                                           : b.advanced(mistake == kEqualAdvance ? 32 : 64);
+    const Swizzle swizzle = mistake == kMapsSwizzleNumber ? Swizzle{3} : Swizzle::k128;
+    const Descriptor b = make_descriptor(stage.b, 16, 1024, swizzle);
+    Descriptor next_b = b.advanced(mistake == kEqualAdvance ? 32 : 64);
+    if (mistake == kUnshiftedAdvance) next_b.bits = b.bits + 64;
     wgmma_sparse<f16>(sums, a, b, metadata, adds && mistake != kNeverAccumulate);
     wgmma_sparse<f16, Major::kK, 1>(sums, a.advanced(32), next_b, metadata, true);
   }
@@ -112,8 +112,8 @@ struct Ring {
         const unsigned lap = (mistake == kParityPerTile ? step : use) / kStages;
         mbarrier_wait(&full[use % kStages], lap % 2 ^ (mistake == kConsumerParity));
         if (mistake == kLaneExits && threadIdx.x == 77) return;
-        multiply(sums, stages[use % kStages], metadata[mistake == kOneMetadataRegister ? 0 : use % 2],
-                 step > 0);
+        const unsigned set = mistake == kOneMetadataRegister ? 0 : use % 2;
+        multiply(sums, stages[use % kStages], metadata[set], step > 0);
         if (mistake == kNoLastCommit && step + 1 == kSteps) continue;
         wgmma_commit();
         if (step > 0 && mistake == kFreeBeforeWait) release(use - 1);

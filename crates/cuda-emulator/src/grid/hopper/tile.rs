@@ -4,7 +4,7 @@ use crate::failure::{Result, require};
 use crate::grid::races::CHUNK_BYTES;
 
 const FIELD: u64 = 0x3FFF;
-/// The start, the two strides and the swizzle. The base offset is left out: aligned tiles need none.
+/// The start, the two strides and the swizzle. Aligned tiles need no base offset.
 const MODELLED_BITS: u64 = FIELD | FIELD << 16 | FIELD << 32 | 3 << 62;
 /// A swizzle's pattern repeats after this many rows.
 const ROWS: usize = 8;

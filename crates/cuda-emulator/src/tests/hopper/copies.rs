@@ -63,6 +63,18 @@ fn a_box_that_a_card_may_refuse_or_misplace_is_a_fault() {
 }
 
 #[test]
+fn a_bulk_copy_needs_room_and_a_wait() {
+    needs_hopper!();
+    let rig = |waits, reads| rig(&[waits, reads, 0, 0, 0, 0, 0, 9], 1, 1);
+    assert_eq!(rig(1, 1).result("load_bytes", 16)[0], 9);
+    fails(rig(0, 1).run("load_bytes", 16), LaunchFailed, &["its load", "races with a bulk copy"]);
+    fails(rig(0, 0).run("load_bytes", 16), LaunchFailed, &["early exit", "still be in flight"]);
+    fails(rig(1, 1).run("load_bytes", 48), LaunchFailed, &["overwrites the mbarrier"]);
+    fails(rig(1, 1).run("load_bytes", 8), Status::MisalignedAddress, &["multiple of 16"]);
+    fails(rig(1, 1).run("load_bytes", 32752), Status::IllegalAddress, &["at offset 32752"]);
+}
+
+#[test]
 #[ignore = "needs SPARSE_TEST_DATA"]
 fn stmatrix_follows_the_tables() {
     needs_hopper!();

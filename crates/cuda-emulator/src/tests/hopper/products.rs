@@ -212,5 +212,6 @@ fn operands_that_threads_stage_need_their_fences() {
             fails(run(mistake), LaunchFailed, &[phrase]);
         }
         fails(run(6), LaunchFailed, &["its store", "races with"]);
+        fails(run(7), LaunchFailed, &["early exit", "wgmma in flight"]);
     });
 }
