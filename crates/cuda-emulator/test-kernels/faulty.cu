@@ -234,3 +234,4 @@ KERNEL(only_on_sm_80) { args.data[0] = 80; }
 // Tensor cores
 
 #include "fragments.cuh"
+#include "sparse_i8.cuh"

@@ -4,7 +4,6 @@
 
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma_sparse.cuh"
-#include "ptx/mma_sparse_i8.cuh"
 
 struct Lane {
   float sums[4];
@@ -37,11 +36,6 @@ __device__ auto& first(uint32_t (&registers)[4]) {
 
 PRODUCTS(f16)
 PRODUCTS(bf16)
-
-KERNEL(mma_sparse_i8) {
-  Lane& own = own_lane(args);
-  ptx::mma_sparse_m16n8k64(reinterpret_cast<int32_t(&)[4]>(own.sums), own.a, own.b, own.metadata);
-}
 
 // Lanes below `n` take another branch.
 KERNEL(mma_in_two_branches) {

@@ -1,6 +1,8 @@
 //! Checks the tensor-core models against layouts that other libraries give, never against the
 //! kernels that use them.
 
+mod sparse_i8;
+
 use std::array::from_fn;
 
 use super::*;
@@ -112,33 +114,6 @@ fn sparse_mma_follows_the_tables() {
         let b_row =
             |row: usize, k: usize| k / 2 * 4 + (nibbles[row][k / 2] as usize >> (k % 2 * 2)) % 4;
         check_product("mma_sparse", "mmasp_m16n8k32_f16", (16, 32), (metadata, selector), b_row);
-    }
-}
-
-#[test]
-#[ignore = "needs SPARSE_TEST_DATA"]
-fn sparse_mma_of_bytes_follows_the_tables() {
-    let mut random = fastrand::Rng::with_seed(3);
-    let [a, b]: [[[i32; 32]; 64]; 2] = from_fn(|_| from_fn(|_| from_fn(|_| random.i32(-128..128))));
-    let nibbles: [[i32; 16]; 16] = from_fn(|_| from_fn(|_| random.choice(VALID_NIBBLES).unwrap()));
-    let mut lanes = [[0; LANE_WORDS]; 32];
-    for (name, field, tile) in [("a", A, a), ("b", B, b)] {
-        for [lane, register, byte, row, col] in table(&format!("mmasp_m16n8k64_8bit_{name}")) {
-            lanes[lane][field + register] |= (tile[row][col] & 0xFF) << (8 * byte);
-        }
-    }
-    for [_, lane, nibble, row, group] in table("mmasp_m16n8k64_8bit_meta") {
-        lanes[lane][METADATA] |= nibbles[row][group] << (4 * nibble);
-    }
-    lanes.iter_mut().for_each(|lane| lane[SUMS..A].fill(i32::MAX));
-    let found = Rig::holding(lanes.as_flattened(), 1, 32).result("mma_sparse_i8", 0);
-    let sums = table("mmasp_m16n8k64_8bit_c");
-    assert_eq!(sums.len(), 16 * 8);
-    for [lane, register, _, row, col] in sums {
-        let b_row = |k: usize| k / 2 * 4 + (nibbles[row][k / 2] as usize >> (k % 2 * 2)) % 4;
-        let product: i32 = (0..32).map(|k| a[row][k] * b[b_row(k)][col]).sum();
-        let found = found[lane * LANE_WORDS + SUMS + register];
-        assert_eq!(found, product.wrapping_add(i32::MAX), "({row}, {col})");
     }
 }
 
