@@ -76,7 +76,9 @@ fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
 
 #[test]
 fn running_allocates_nothing() {
-    for width in [13, 21] { check_allocates_nothing(2000, width); }
+    for width in [13, 21] {
+        check_allocates_nothing(2000, width);
+    }
 }
 
 fn check_allocates_nothing(size: usize, width: usize) {

@@ -61,11 +61,11 @@ impl Kernel {
     }
 
     /// Whether a device has the instructions and the shared memory that it needs.
+    ///
+    /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`.
     pub fn runs_on(self, device: &DeviceInfo) -> bool {
         match self.method {
-            // Their models are not there yet.
-            Method::Hopper if device.is_emulated() => false,
-            Method::Hopper => device.compute_capability() == hopper::COMPUTE_CAPABILITY,
+            Method::Hopper => hopper::run_on(device),
             _ => self.large_shared_bytes <= device.shared_memory_per_block(),
         }
     }

@@ -37,10 +37,12 @@
 //! | `csr-merge` | equal shares of entries and rows | skewed rows, empty rows, or a few long ones |
 //! | `sell-32` | a thread per row of sliced ELL | many even rows, and enough products to repay converting |
 //! | `2:4-narrow` | streams the weights once, splitting K | 2:4 against up to 16 columns |
-//! | `2:4-mma-*` | tiles on sparse tensor cores | 16-bit 2:4 against a wide X |
+//! | `2:4-mma-*` | tiles on sparse tensor cores | 8- and 16-bit 2:4 against a wide X |
+//! | `2:4-wgmma-*` | a pipeline of warpgroups, on Hopper only | 8- and 16-bit 2:4 against a wide X |
 //! | `2:4-fma` | tiles on CUDA cores | `f32` and `f64` 2:4 against a wide X |
 //! | `bsr-narrow-*` | streams the blocks once, on tensor cores | 16-bit blocks against a narrow X |
 //! | `bsr-grouped-*` | block rows that share tiles of X | blocks of 4 to 64 against a wide X |
+//! | `bsr-wgmma-*` | as `2:4-wgmma-*` | 16-bit blocks of 64 or 128 against a wide X |
 //! | `bsr-general` | CUDA cores | any block size, and `f64` |
 //!
 //! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their
@@ -48,8 +50,9 @@
 //! Kernel names and device layouts may change between releases.
 //!
 //! [`Kernel::supports`] says which formats and element types a kernel takes. Each takes operands of
-//! any width, strides and alignment, though the CSR and sliced-ELL kernels read the matrix again for
-//! each column. `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
+//! any width, though the CSR and sliced-ELL kernels read the matrix again for each column. Only the
+//! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`] and [`Kernel::is_proven`].
+//! `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
 //!
 //! # Results
 //!

@@ -47,6 +47,11 @@ unsafe extern "C" {
         module: CUmodule,
         name: *const c_char,
     ) -> Status;
+    pub fn cuFuncGetAttribute(
+        value: *mut c_int,
+        attribute: CUfunction_attribute,
+        function: CUfunction,
+    ) -> Status;
     pub fn cuFuncSetAttribute(
         function: CUfunction,
         attribute: CUfunction_attribute,
@@ -66,6 +71,20 @@ unsafe extern "C" {
         from: CUdeviceptr,
         bytes: usize,
         stream: CUstream,
+    ) -> Status;
+    pub fn cuTensorMapEncodeTiled(
+        map: *mut c_void,
+        data_type: c_uint,
+        rank: u32,
+        address: *mut c_void,
+        extents: *const u64,
+        strides: *const u64,
+        box_extents: *const u32,
+        element_strides: *const u32,
+        interleave: c_uint,
+        swizzle: c_uint,
+        l2_promotion: c_uint,
+        outside_fill: c_uint,
     ) -> Status;
     pub fn cuLaunchKernel(
         function: CUfunction,

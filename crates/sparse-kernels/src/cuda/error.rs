@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
+use tile_layout::DenseLayout;
 
 use super::driver::{self, Status};
 
@@ -44,6 +45,25 @@ pub enum CudaError {
     #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
     #[non_exhaustive]
     WrongKernel { kernel: &'static str, format: Format, dtype: Dtype },
+    #[error(
+        "the kernel {kernel} does not run on {name}, of compute capability {major}.{minor}; the \
+         wgmma kernels need 9.0 and sm_90a in SPARSE_CUDA_ARCHS, and large tiles need more shared \
+         memory than some cards have"
+    )]
+    #[non_exhaustive]
+    KernelUnavailable { kernel: &'static str, name: String, major: u32, minor: u32 },
+    #[error(
+        "this build gave the kernel {kernel} {found} registers a thread, and it needs {needed}; \
+         build with another release of nvcc"
+    )]
+    #[non_exhaustive]
+    TooFewRegisters { kernel: &'static str, found: u32, needed: u32 },
+    #[error(
+        "the kernel {kernel} cannot address an X of {dtype} that is {layout} at {address:#x}; each \
+         column, or for 16-bit types each row, must be contiguous and start at a multiple of 16 bytes"
+    )]
+    #[non_exhaustive]
+    UnaddressableX { kernel: &'static str, dtype: Dtype, layout: DenseLayout, address: usize },
     #[error("the matrix was not laid out for the kernel {kernel}")]
     #[non_exhaustive]
     KernelNotPrepared { kernel: &'static str },

@@ -25,6 +25,13 @@ pub(crate) struct Family {
     pub image: &'static Aligned<[u8]>,
 }
 
+impl Family {
+    /// False if it confines itself to an architecture that this build left out.
+    pub fn is_built(&self) -> bool {
+        !self.image.0.is_empty()
+    }
+}
+
 /// Embeds the fatbin that the build script made of `<name>.cu`.
 macro_rules! family {
     ($name:literal) => {
@@ -82,6 +89,15 @@ impl EntryPoint {
         Ok(Self { shared_bytes, ..self })
     }
 
+    /// How many registers each thread is launched with.
+    pub fn registers(&self) -> Result<u32> {
+        let (mut count, which) = (0, driver::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS);
+        self.context.make_current()?;
+        // SAFETY: the function's module is loaded, and the driver writes only `count`.
+        let status = unsafe { driver::cuFuncGetAttribute(&mut count, which, self.function) };
+        check(status, format_args!("count the registers of {}", self.name)).map(|()| count as u32)
+    }
+
     /// # Safety
     /// The context must be current and `stream` one of its streams. `Args` must mirror the kernel's
     /// argument, and `args` and `grid` must meet the contract that opens the kernel's file.
@@ -91,7 +107,6 @@ impl EntryPoint {
         grid: [u32; 2],
         mut args: Args,
     ) -> Result<()> {
-        let Self { name, function, threads, shared_bytes, .. } = self;
         // As a sized buffer, so that the driver refuses an `Args` that does not mirror the kernel's.
         let mut size = size_of::<Args>();
         let mut extra = [
@@ -101,8 +116,35 @@ impl EntryPoint {
             (&raw mut size).cast(),
             null_mut(),
         ];
-        let ([x, y], extra) = (grid, extra.as_mut_ptr());
-        // SAFETY: the caller vouches for the launch, and the driver copies `args` before returning.
+        // SAFETY: the caller vouches for the launch.
+        unsafe { self.start(stream, grid, null_mut(), extra.as_mut_ptr()) }
+    }
+
+    /// [`launch`](Self::launch), for an argument that is aligned to more than 16 bytes. The compiler
+    /// puts padding before one, which a buffer would have to include.
+    ///
+    /// # Safety
+    /// As for `launch`. Here nothing checks the size of `Args`.
+    pub unsafe fn launch_aligned<Args>(
+        &self,
+        stream: driver::CUstream,
+        grid: [u32; 2],
+        mut args: Args,
+    ) -> Result<()> {
+        let mut parameters = [(&raw mut args).cast()];
+        // SAFETY: the caller vouches for the launch.
+        unsafe { self.start(stream, grid, parameters.as_mut_ptr(), null_mut()) }
+    }
+
+    unsafe fn start(
+        &self,
+        stream: driver::CUstream,
+        [x, y]: [u32; 2],
+        parameters: *mut *mut c_void,
+        extra: *mut *mut c_void,
+    ) -> Result<()> {
+        let Self { name, function, threads, shared_bytes, .. } = self;
+        // SAFETY: the caller vouches for the launch, and the driver copies the argument at once.
         let status = unsafe {
             driver::cuLaunchKernel(
                 *function,
@@ -114,7 +156,7 @@ impl EntryPoint {
                 1,
                 *shared_bytes,
                 stream,
-                null_mut(),
+                parameters,
                 extra,
             )
         };

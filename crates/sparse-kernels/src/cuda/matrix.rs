@@ -7,8 +7,9 @@ use tile_layout::AsDense;
 
 use super::support::NonFiniteFinder;
 use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
+use crate::catalogue::Method;
 use crate::unstructured::CSR_MERGE;
-use crate::{Kernel, blocks, two_four};
+use crate::{Kernel, blocks, hopper, two_four};
 
 /// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
 const FLAG_BYTES: usize = 256;
@@ -45,27 +46,36 @@ impl<T: Element> DeviceMatrix<T> {
     /// Lays a matrix out for each of `kernels`, uploads it, and loads them.
     ///
     /// # Errors
-    /// If a kernel does not take this matrix, its layout would be mostly padding, memory runs out,
-    /// or this build has no kernels for the GPU.
+    /// If a kernel does not take this matrix or run on this GPU, its layout would be mostly
+    /// padding, memory runs out, or this build has no kernels for the GPU.
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self> {
-        check_kernels::<T>(matrix.format(), kernels)?;
-        let prepare = |kernels: &[Kernel]| {
-            let prepared = prepare(cuda, matrix, kernels)?;
-            Ok((kernels.to_vec(), prepared))
+        check_kernels::<T>(cuda, matrix.format(), kernels)?;
+        if let Matrix::TwoFour(matrix) = matrix {
+            return two_four::prepare(cuda, matrix, kernels);
+        }
+        let prepare = |method, kernels: &[Kernel]| match (matrix, method) {
+            (Matrix::Bsr(matrix), Method::Hopper) => hopper::prepare_blocks(cuda, matrix, kernels),
+            (Matrix::Bsr(matrix), _) => blocks::prepare(cuda, matrix, kernels),
+            (other, _) => spmv::prepare(cuda, &*other.to_csr()?, kernels),
         };
-        let layouts = kernels.chunk_by(|left, right| left.method == right.method).map(prepare);
-        let layouts = layouts.collect::<Result<_>>()?;
-        Ok(Self::from_layouts(cuda, matrix.shape(), matrix.values().len(), layouts))
+        Self::lay_out(cuda, matrix.shape(), matrix.values().len(), kernels, prepare)
     }
 
-    /// `stored` is the number of values that `set_values` is to take.
-    pub(crate) fn from_layouts(
+    /// Calls `prepare` with the kernels of each method. `set_values` is to take `stored` values.
+    pub(crate) fn lay_out(
         cuda: &Cuda,
         shape: Shape,
         stored: usize,
-        layouts: Vec<Layout<T>>,
-    ) -> Self {
-        Self { cuda: cuda.clone(), shape, stored, layouts, mask: None }
+        kernels: &[Kernel],
+        prepare: impl Fn(Method, &[Kernel]) -> Result<Box<dyn Prepared<T>>>,
+    ) -> Result<Self> {
+        let (mut layouts, mut rest) = (Vec::new(), kernels.to_vec());
+        while let Some(&Kernel { method, .. }) = rest.first() {
+            let own: Vec<_> = rest.extract_if(.., |kernel| kernel.method == method).collect();
+            let prepared = prepare(method, &own)?;
+            layouts.push((own, prepared));
+        }
+        Ok(Self { cuda: cuda.clone(), shape, stored, layouts, mask: None })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
@@ -98,12 +108,19 @@ impl<T: Element> DeviceMatrix<T> {
         let values = values.as_dense();
         OperandError::check_vector("values", self.stored, values.layout())?;
         self.cuda.space().check_holds("the values", values.space())?;
-        let ([(_, prepared)], None) = (self.layouts.as_mut_slice(), &self.mask) else {
+        // No layout of a structured format refuses, so none is left behind the others.
+        let is_structured = |(kernels, _): &Layout<T>| kernels[0].format().is_structured();
+        if self.mask.is_some()
+            || (self.layouts.len() > 1 && !self.layouts.iter().all(is_structured))
+        {
             return Ok(false);
-        };
+        }
         self.cuda.context.make_current()?;
+        let (stream, values) = (self.cuda.raw_stream().cast(), values.as_ptr() as u64);
         // SAFETY: the length and device were checked above, and this stream orders all safe work.
-        unsafe { prepared.set_values(self.cuda.raw_stream().cast(), values.as_ptr() as u64) }
+        let set =
+            |all, (_, one): &mut Layout<T>| Ok(all && unsafe { one.set_values(stream, values) }?);
+        self.layouts.iter_mut().try_fold(true, set)
     }
 
     /// Allocates scratch for products of up to `width` columns. Most matrices need none, and then
@@ -125,8 +142,9 @@ impl<T: Element> DeviceMatrix<T> {
     /// It allocates nothing, so it can be captured in a CUDA graph.
     ///
     /// # Errors
-    /// Before any launch, if a shape or the kernel is wrong, something is on another GPU, or the
-    /// scratch is too small. Otherwise, if the driver refuses a launch.
+    /// Before any launch, if a shape or the kernel is wrong, the kernel does not
+    /// [take](Kernel::takes) X, something is on another GPU, or the scratch is too small.
+    /// Otherwise, if the driver refuses a launch.
     pub fn multiply(
         &self,
         kernel: Kernel,
@@ -169,6 +187,16 @@ impl<T: Element> DeviceMatrix<T> {
             space.map_or(Ok(()), |space| self.cuda.space().check_holds(what, space))?;
         }
         self.check_scratch(scratch, product.width())?;
+        let (dtype, layout, address) =
+            (T::DTYPE, product.x().layout(), product.x().as_ptr().addr());
+        if !kernel.takes(dtype, layout, address) {
+            return Err(CudaError::UnaddressableX {
+                kernel: kernel.name(),
+                dtype,
+                layout,
+                address,
+            });
+        }
         if product.y().layout().is_empty() {
             return Ok(());
         }
@@ -213,30 +241,23 @@ impl<T: Element> DeviceMatrix<T> {
     }
 }
 
-/// Lays `matrix` out for `kernels`, which have one method and all take it.
-fn prepare<T: Element>(
+/// Checks that each kernel runs on this GPU and takes a matrix given in `format`. Unstructured
+/// formats are packed from CSR.
+pub(crate) fn check_kernels<T: Element>(
     cuda: &Cuda,
-    matrix: &Matrix<T>,
+    format: Format,
     kernels: &[Kernel],
-) -> Result<Box<dyn Prepared<T>>> {
-    match matrix {
-        Matrix::TwoFour(matrix) => two_four::prepare(cuda, matrix, kernels),
-        Matrix::Bsr(matrix) => blocks::prepare(cuda, matrix, kernels),
-        other => spmv::prepare(cuda, &*other.to_csr()?, kernels),
-    }
-}
-
-/// Checks that each kernel takes a matrix given in `format`. Unstructured formats are packed
-/// from CSR.
-pub(crate) fn check_kernels<T: Element>(format: Format, kernels: &[Kernel]) -> Result<()> {
-    let takes = |kernel: &Kernel| {
+) -> Result<()> {
+    for kernel in kernels {
         let is_packed = format == Format::Csr && !kernel.format().is_structured();
-        kernel.supports(if is_packed { kernel.format() } else { format }, T::DTYPE)
-    };
-    match kernels.iter().find(|kernel| !takes(kernel)) {
-        Some(kernel) => {
-            Err(CudaError::WrongKernel { kernel: kernel.name(), format, dtype: T::DTYPE })
+        if !kernel.supports(if is_packed { kernel.format() } else { format }, T::DTYPE) {
+            return Err(CudaError::WrongKernel { kernel: kernel.name(), format, dtype: T::DTYPE });
         }
-        None => Ok(()),
+        if !kernel.runs_on(cuda.info()) {
+            let (name, (major, minor)) =
+                (cuda.info().name().into(), cuda.info().compute_capability());
+            return Err(CudaError::KernelUnavailable { kernel: kernel.name(), name, major, minor });
+        }
     }
+    Ok(())
 }

@@ -10,6 +10,7 @@ pub(crate) mod matrix;
 mod prepared;
 mod spmv;
 mod support;
+pub(crate) mod tensor_map;
 
 pub use buffer::DeviceBuffer;
 pub use error::CudaError;

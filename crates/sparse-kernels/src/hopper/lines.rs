@@ -6,7 +6,7 @@ use tile_layout::DenseLayout;
 const PIECE_BYTES: usize = 16;
 const PITCH_LIMIT: u64 = 1 << 40;
 /// Coordinates are signed 32-bit numbers, and the last tile reaches past the edge.
-const LONGEST_SIDE: usize = (1 << 31) - 256;
+const LONGEST_SIDE: usize = (1 << 31) - 512;
 
 /// A dense operand as equally spaced lines of adjacent elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Lines {
 
 /// An empty X is never read.
 pub(crate) fn can_address(dtype: Dtype, x: DenseLayout, address: usize) -> bool {
-    x.is_empty() || Lines::of_x(dtype, x, address).is_some()
+    (x.is_empty() && x.cols() <= LONGEST_SIDE) || Lines::of_x(dtype, x, address).is_some()
 }
 
 #[cfg(test)]

@@ -6,10 +6,11 @@ use tile_layout::AsDense;
 
 use super::FAMILY;
 use super::product::Products;
+use crate::catalogue::Method;
+use crate::cuda::Result;
 use crate::cuda::launch::EntryPoint;
 use crate::cuda::matrix::check_kernels;
-use crate::cuda::{Prepared, Result};
-use crate::{Cuda, Device, DeviceBuffer, DeviceMatrix, Kernel};
+use crate::{Cuda, Device, DeviceBuffer, DeviceMatrix, Kernel, hopper};
 
 const THREADS: u32 = 256;
 const ROWS_PER_BLOCK: usize = 32;
@@ -34,8 +35,8 @@ struct Args {
 pub struct DeviceTwoFour<T> {
     cuda: Cuda,
     shape: Shape,
-    pub(super) values: DeviceBuffer<T>,
-    pub(super) masks: DeviceBuffer<u32>,
+    pub(crate) values: DeviceBuffer<T>,
+    pub(crate) masks: DeviceBuffer<u32>,
 }
 
 impl<T: Element> DeviceTwoFour<T> {
@@ -104,27 +105,35 @@ impl<T: Element> DeviceMatrix<T> {
     /// As [`new`](Self::new), for a matrix that is already on the GPU. Nothing is copied to the host.
     ///
     /// # Errors
-    /// If a kernel does not take the matrix, it is on another GPU, or memory runs out.
+    /// If a kernel does not take the matrix or run on this GPU, the matrix is on another GPU, or
+    /// memory runs out.
     pub fn from_two_four(
         cuda: &Cuda,
         matrix: &DeviceTwoFour<T>,
         kernels: &[Kernel],
     ) -> Result<Self> {
-        check_kernels::<T>(Format::TwoFour, kernels)?;
+        check_kernels::<T>(cuda, Format::TwoFour, kernels)?;
         cuda.space().check_holds("the matrix", matrix.values.space())?;
-        let products: Box<dyn Prepared<T>> = Box::new(Products::new(cuda, matrix, kernels)?);
-        let layouts = vec![(kernels.to_vec(), products)];
-        Ok(Self::from_layouts(cuda, matrix.shape, matrix.values.len(), layouts))
+        Self::lay_out(
+            cuda,
+            matrix.shape,
+            matrix.values.len(),
+            kernels,
+            |method, own| match method {
+                Method::Hopper => hopper::prepare_two_four(cuda, matrix, own),
+                _ => Ok(Box::new(Products::new(cuda, matrix, own)?)),
+            },
+        )
     }
 }
 
-/// Lays `matrix` out for `kernels`, each of which is in `KERNELS` and supports it.
+/// Uploads `matrix` once, and lays it out for `kernels`.
 pub(crate) fn prepare<T: Element>(
     cuda: &Cuda,
     matrix: &TwoFour<T>,
     kernels: &[Kernel],
-) -> Result<Box<dyn Prepared<T>>> {
-    Ok(Box::new(Products::new(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)?))
+) -> Result<DeviceMatrix<T>> {
+    DeviceMatrix::from_two_four(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
 }
 
 /// Refuses the shapes that [`TwoFour::new`] does, which checks them before any length.

@@ -1,0 +1,123 @@
+// The shared memory in which a warpgroup turns fragments of results into runs along Y's lines.
+//
+// It holds one band by 64 columns of 16-bit results, or by 32 columns of words. All 128 threads
+// call each `put`, which waits until the last contents have been read and the new ones written.
+#pragma once
+
+#include "hopper/form.cuh"
+#include "ptx/held_index.cuh"
+#include "ptx/stmatrix.cuh"
+#include "ptx/warp_roles.cuh"
+
+namespace sparse::hopper {
+
+// A row and a column, of Y or of the outbox.
+struct Place {
+  uint32_t row;
+  uint32_t col;
+};
+
+class Outbox {
+ public:
+  static constexpr unsigned kLineBytes = kOutboxBytes / kBandRows;
+  template <unsigned kItemBytes>
+  static constexpr unsigned kCols = kLineBytes / kItemBytes;
+
+  __device__ __forceinline__ Outbox(char* bytes, unsigned consumer, bool by_rows)
+      : bytes_(bytes),
+        thread_(held_index(threadIdx.x) % kWarpgroupSize),
+        barrier_(1 + consumer),
+        by_rows_(by_rows) {}
+
+  // A copy whose addresses the compiler cannot compute ahead of a loop, and keep in registers.
+  __device__ __forceinline__ Outbox afresh() const { return {bytes_, barrier_ - 1, by_rows_}; }
+
+  // In a pass, adjacent threads take adjacent runs of kRun items.
+  template <unsigned kItemBytes, unsigned kRun>
+  __device__ __forceinline__ unsigned lines_per_pass() const {
+    return by_rows_ ? kWarpgroupSize * kRun / kCols<kItemBytes> : kWarpgroupSize * kRun / kBandRows;
+  }
+
+  // Where this thread's run starts.
+  template <unsigned kItemBytes, unsigned kRun>
+  __device__ __forceinline__ Place place_of(unsigned pass) const {
+    const unsigned own = thread_ * kRun, line = pass * lines_per_pass<kItemBytes, kRun>();
+    return by_rows_ ? Place{line + own / kCols<kItemBytes>, own % kCols<kItemBytes>}
+                    : Place{own % kBandRows, line + own / kBandRows};
+  }
+
+  // Takes the 32 columns from `first_col`, 0 and then 32, as pairs of adjacent 16-bit results. They
+  // are laid along Y's lines.
+  __device__ __forceinline__ void put_pairs(const uint32_t (&pairs)[2][4],
+                                            unsigned first_col) const {
+    const unsigned lane = thread_ % kWarpSize, matrix = lane / 8;
+    const unsigned row = thread_ / kWarpSize * kWarpRows + matrix % 2 * 8, col = matrix / 2 * 8;
+    if (first_col == 0) sync();
+    const unsigned own = by_rows_ ? half_at(row + lane % 8, col) : half_at(col + lane % 8, row);
+#pragma unroll
+    for (unsigned part = 0; part < 2; ++part) {
+      const unsigned across = first_col + 16 * part;
+      if (by_rows_) {
+        ptx::stmatrix<false>(bytes_ + (own ^ 2 * across), pairs[part]);
+      } else {
+        ptx::stmatrix<true>(bytes_ + own + across * kLineBytes, pairs[part]);
+      }
+    }
+    if (first_col > 0) sync();
+  }
+
+  // The eight results at `place_of<2, 8>(pass)`.
+  __device__ __forceinline__ Pack<uint32_t, 4> halves(unsigned pass) const {
+    const char* first = bytes_ + half_at(thread_ / 8, thread_ % 8 * 8);
+    return reinterpret_cast<const Pack<uint32_t, 4>*>(first)[pass * kWarpgroupSize];
+  }
+
+  // Takes the 16 words of a fragment that start at `words`. They always lie by rows.
+  template <typename Word>
+  __device__ __forceinline__ void put_words(const Word* words) const {
+    const unsigned lane = thread_ % kWarpSize, row = thread_ / kWarpSize * kWarpRows + lane / 4;
+    const unsigned own = word_at(row, lane % 4 * 2);
+    sync();
+#pragma unroll
+    for (unsigned pair = 0; pair < 8; ++pair) {
+      char* to = bytes_ + (own ^ word_at(pair % 2 * 8, pair / 2 * 8));
+      *reinterpret_cast<Pack<Word, 2>*>(to) = {{words[2 * pair], words[2 * pair + 1]}};
+    }
+    sync();
+  }
+
+  template <typename Word, unsigned kRun>
+  __device__ __forceinline__ Pack<Word, kRun> words(Place first) const {
+    const unsigned own = word_at(first.row, first.col);
+    if (by_rows_) return *reinterpret_cast<const Pack<Word, kRun>*>(bytes_ + own);
+    Pack<Word, kRun> run;
+#pragma unroll
+    for (unsigned item = 0; item < kRun; ++item) {
+      run.items[item] = *reinterpret_cast<const Word*>(bytes_ + (own ^ word_at(item, 0)));
+    }
+    return run;
+  }
+
+ private:
+  __device__ __forceinline__ void sync() const {
+    ptx::named_barrier_sync(barrier_, kWarpgroupSize);
+  }
+
+  static __device__ __forceinline__ unsigned half_at(unsigned line, unsigned item) {
+    return line * kLineBytes + (2 * item ^ line % 8 * 16);
+  }
+
+  // Spreads over the banks both four adjacent rows, as written, and every fourth, as read.
+  // Two places whose rows and columns have no bit in common add up by XOR.
+  static __device__ __forceinline__ unsigned word_at(unsigned row, unsigned col) {
+    return row * kLineBytes + (4 * col ^ row % 4 * 32 ^ row / 4 % 8 * 16);
+  }
+
+  char* bytes_;
+  // Opaque, or the addresses made from it would all be kept in registers through the main loop.
+  unsigned thread_;
+  unsigned barrier_;
+  bool by_rows_;
+};
+
+}  // namespace sparse::hopper
