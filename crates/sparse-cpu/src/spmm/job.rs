@@ -17,8 +17,8 @@ const BUFFER: usize = 8192;
 /// A smaller X stays near enough to the core without prefetching.
 const MIN_PREFETCHED_BYTES: usize = 1 << 20;
 /// From this size X comes from memory, and prefetching helps even where the columns are regular.
-const DISTANT_BYTES: usize = 24 << 20;
-/// How far ahead X is prefetched.
+const DISTANT_BYTES: usize = 15 << 20;
+/// How far ahead X is prefetched, or twice as far if it is distant and its rows are short.
 const BYTES_AHEAD: usize = 3072;
 const MIN_AHEAD: usize = 12;
 /// A Y of this size would not stay in the last-level cache beside X.
@@ -51,11 +51,12 @@ impl<T: Stored> Job<'_, T> {
         let Spmm { cpu, shape, layout, .. } = self.matrix;
         let widest = if source.col_stride == 1 { layout.widest_panel() } else { 1 };
         let bytes = shape.cols().saturating_mul(cols.len() * size_of::<T>());
-        let is_far = bytes > if part.is_scattered { MIN_PREFETCHED_BYTES } else { DISTANT_BYTES };
-        let ahead = if is_far && !layout.revisits_sums() {
-            (BYTES_AHEAD / size_of::<T>() / cols.len()).clamp(MIN_AHEAD, MAX_AHEAD)
-        } else {
-            0
+        let is_far = bytes > MIN_PREFETCHED_BYTES && part.is_scattered;
+        let near = (BYTES_AHEAD / size_of::<T>() / cols.len()).clamp(MIN_AHEAD, MAX_AHEAD / 2);
+        let ahead = match (layout.revisits_sums(), bytes > DISTANT_BYTES, is_far) {
+            (false, true, _) if near > MIN_AHEAD => 2 * near,
+            (false, true, _) | (false, _, true) => near,
+            _ => 0,
         };
         // Writes the sums of `rows` x `band` to `sums`.
         let sum = |rows: &Range<usize>, band: &Range<usize>, (sums, sums_pitch), streams| {

@@ -34,7 +34,7 @@ impl<T: Stored> Panel<T> {
 }
 
 /// The most that `Panel::ahead` can be.
-pub(super) const MAX_AHEAD: usize = 32;
+pub(super) const MAX_AHEAD: usize = 64;
 
 /// How many columns of sums fill this many 32-byte registers.
 pub(super) const fn columns_in<T: Stored>(registers: usize) -> usize {
@@ -136,7 +136,13 @@ unsafe fn run_shape<T: Stored, R: Loop<T>, S: Simd, const L: usize, const N: usi
     simd.vectorize(
         #[inline(always)]
         // SAFETY: the caller vouches for the panel and its shape.
-        move || unsafe { rows.run::<S, L, N>(simd, panel) },
+        move || unsafe {
+            // The compiler lifts the test for prefetching out of the smaller loops by itself.
+            if const { N >= 4 && size_of::<T>() >= 4 } && panel.ahead == 0 {
+                return rows.run::<S, L, N>(simd, Panel { ahead: 0, ..panel });
+            }
+            rows.run::<S, L, N>(simd, panel)
+        },
     );
 }
 
