@@ -1,5 +1,6 @@
 //! The comparisons, and the inputs they share.
 
+mod eight_bit;
 mod spmm;
 mod spmv;
 mod structured;
@@ -18,7 +19,8 @@ use crate::report::Report;
 pub fn run_all(bench: &Bench, report: &mut Report) -> Result<()> {
     spmv::run(bench, report)?;
     spmm::run(bench, report)?;
-    structured::run(bench, report)
+    structured::run(bench, report)?;
+    eight_bit::run(bench, report)
 }
 
 /// The name and source of each matrix file in the folder that was given, if any.
