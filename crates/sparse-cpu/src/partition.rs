@@ -71,7 +71,7 @@ impl Partition {
         group: usize,
         max_threads: usize,
     ) -> Self {
-        let RowTasks { threads, tasks, .. } = RowTasks::new(pattern, weight, max_threads);
+        let (threads, tasks) = crew(total_cost(pattern).saturating_mul(weight), max_threads);
         let start = |task| {
             let row = cut_at(pattern, total_cost(pattern) * task / tasks, usize::MAX).row;
             row.next_multiple_of(group).min(pattern.shape().rows())
@@ -102,27 +102,6 @@ impl Partition {
         }
         let rows = first_whole..to.row.max(first_whole);
         self.tasks.push(Task { rows, pieces: first_piece..self.pieces.len() });
-    }
-}
-
-/// Tasks of whole rows, for a product whose cost is known only when it runs.
-pub(crate) struct RowTasks<'a> {
-    pattern: &'a CsrPattern,
-    pub threads: usize,
-    pub tasks: usize,
-}
-
-impl<'a> RowTasks<'a> {
-    /// `weight` is the cost of an entry, next to its cost against one column of X.
-    pub fn new(pattern: &'a CsrPattern, weight: usize, max_threads: usize) -> Self {
-        let (threads, tasks) = crew(total_cost(pattern).saturating_mul(weight), max_threads);
-        Self { pattern, threads, tasks }
-    }
-
-    pub fn rows(&self, task: usize) -> Range<usize> {
-        let cost = |task| total_cost(self.pattern) * task / self.tasks;
-        let row = |task| cut_at(self.pattern, cost(task), usize::MAX).row;
-        row(task)..row(task + 1)
     }
 }
 
@@ -171,9 +150,6 @@ mod tests {
             covered.sort_by_key(|(row, _)| *row);
             let rows = (0..lengths.len()).map(|row| (row, a.pattern().row_range(row)));
             assert_eq!(covered, rows.collect::<Vec<_>>(), "{lengths:?}");
-
-            let tasks = RowTasks { pattern: a.pattern(), threads: 2, tasks: random.usize(1..30) };
-            assert!((0..tasks.tasks).flat_map(|task| tasks.rows(task)).eq(0..lengths.len()));
 
             let tasks = Partition::whole_rows(a.pattern(), 5000, 2, 3).tasks;
             assert!(tasks.iter().all(|task| task.rows.is_empty() || task.rows.start % 2 == 0));
