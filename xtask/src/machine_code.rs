@@ -2,6 +2,7 @@
 
 mod declarations;
 mod dump;
+mod in_flight;
 mod occupancy;
 #[cfg(test)]
 mod tests;
@@ -68,6 +69,7 @@ fn check_family(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String>
     for kernel in kernels {
         let named = |failure| format!("{} on {} {failure}", kernel.name, kernel.architecture);
         failures.extend(check_local_memory(kernel).map(named));
+        failures.extend(check_inputs_in_flight(kernel).map(named));
         failures.extend(check_occupancy(kernel, declarations).map(named));
         failures.extend(check_instructions(kernel, declarations).map(named));
     }
@@ -82,6 +84,11 @@ fn check_family(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String>
 fn check_local_memory(kernel: &Kernel) -> Option<String> {
     let bytes = kernel.local_bytes;
     (bytes > 0).then(|| format!("spills or keeps {bytes} bytes in local memory"))
+}
+
+fn check_inputs_in_flight(kernel: &Kernel) -> Option<String> {
+    let instruction = in_flight::overwrite(&kernel.instructions)?;
+    Some(format!("overwrites an input of a running wgmma, in `{instruction}`"))
 }
 
 fn check_occupancy(kernel: &Kernel, declarations: &[Declaration]) -> Option<String> {

@@ -53,7 +53,7 @@ __device__ __forceinline__ void run(const Args<typename F::Element>& args) {
   auto& shared = *ptx::dynamic_shared<typename F::Shared>();
   if (threadIdx.x == kWarpSize && !args.x_is_empty) ptx::prefetch_tensor_map(&args.x);
   Ring<F>::open(shared);
-  // The shuffle shows the compiler that a warp agrees, so descriptors stay in uniform registers.
+  // The shuffle shows the compiler that all lanes of a warp take the same role.
   const unsigned warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
   const unsigned warpgroup = warp / (kWarpgroupSize / kWarpSize);
   if (warpgroup == 0) {

@@ -91,3 +91,31 @@ fn failures_planted_in_real_machine_code_are_found() {
         assert_eq!(kernel.shared_bytes, 40 * 1024, "{}", kernel.architecture);
     }
 }
+
+#[cfg(feature = "cuda")]
+#[test]
+fn a_family_for_hopper_is_left_out_of_other_builds_and_fails_if_serialised() {
+    // The sums are read while the first product may still be running.
+    const SOURCE: &str = r#"
+// architecture: sm_90a
+extern "C" __global__ void early_read(float* out, unsigned long long tile) {
+  float a = out[0], b = out[1], c = out[2], d = out[3];
+  asm volatile("wgmma.fence.sync.aligned;");
+  for (int step = 0; step < 2; ++step) {
+    asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
+                 : "+f"(a), "+f"(b), "+f"(c), "+f"(d) : "l"(tile));
+    a *= b;
+  }
+  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;");
+  out[0] = a + b + c + d;
+}"#;
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out");
+    fs::write(folder.path().join("early.cu"), SOURCE).unwrap();
+    let recipe = Toolkit::set_up().unwrap().recipe().families(folder.path());
+
+    assert!(recipe.clone().architectures("sm_80,sm_90").build(&out).unwrap().is_empty());
+    assert!(fs::read(out.join("early.fatbin")).unwrap().is_empty());
+    let error = recipe.architectures("sm_80,sm_90a").build(&out).unwrap_err().to_string();
+    assert!(error.contains("instructions are serialized"), "{error}");
+}
