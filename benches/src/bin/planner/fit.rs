@@ -10,9 +10,9 @@ use crate::patterns::{Family, draw_entries};
 use crate::trial::{Trial, geometric_mean};
 
 const CASES: u64 = 400;
-const WIDTHS: [usize; 12] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 32, 32, 128];
+const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
-const HOPELESS: f64 = 6.0;
+const HOPELESS: f64 = 2.5;
 /// Rough rates in nanoseconds, for planning and for a run. They decide what the timings leave open.
 const PRIORS: [&[f64]; 2] =
     [&[5000.0, 2.0, 0.2, 2.0], &[100.0, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];

@@ -22,7 +22,6 @@ pub struct Stats {
     row_deviation: f64,
     is_two_four: bool,
     /// How many rows differ in length from the one above.
-    #[serde(skip)]
     pub(crate) length_changes: usize,
     pub(crate) structure: Structure,
 }
