@@ -76,7 +76,7 @@ fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
 
 #[test]
 fn running_allocates_nothing() {
-    for width in [13, 21] {
+    for width in [21, 37] {
         check_allocates_nothing(2000, width);
     }
 }
@@ -93,7 +93,7 @@ fn check_allocates_nothing(size: usize, width: usize) {
         .map(|kernel| kernel.name())
     {
         // The library behind it takes its own packing buffers beyond this width.
-        if kernel == "dense-gemm" && width > 16 {
+        if kernel == "dense-gemm" && width > 24 {
             continue;
         }
         let diagonal =

@@ -4,57 +4,61 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fastrand::Rng;
-use sparse_dispatch::{Backend, Candidate, Cpu, Dtype, Element, MatrixLayout, Stats, candidates};
+use sparse_dispatch::{
+    Backend, Candidate, Cpu, Dtype, Element, Format, MatrixLayout, Stats, candidates,
+};
 
 use crate::patterns::{Family, draw_entries};
 use crate::trial::{Trial, geometric_mean};
 
-const CASES: u64 = 400;
+const CASES: usize = 400;
 const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
 const HOPELESS: f64 = 2.5;
 /// Rough rates in nanoseconds, for planning and for a run. They decide what the timings leave open.
 const PRIORS: [&[f64]; 2] =
-    [&[5000.0, 2.0, 0.2, 2.0], &[100.0, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];
-const PRIOR_WEIGHT: f64 = 0.01;
+    [&[5000.0, 2.0, 0.2, 2.0], &[300.0, 0.3, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];
+const PRIOR_WEIGHT: f64 = 0.02;
 
-/// The terms of a prediction, each over the measured time, so that a perfect one sums to 1.
-type Observations = Vec<Vec<f64>>;
+/// How many kernels' worth of evidence holds a case's own factor at 1.
+const CASE_WEIGHT: f64 = 0.5;
+
+/// One timing. Its terms are each over the measured time, so that a perfect prediction sums to 1.
+struct Observation {
+    case: usize,
+    terms: Vec<f64>,
+}
+
+/// Each model's timings.
+type Observations = BTreeMap<&'static str, Vec<Observation>>;
 
 pub fn run(rounds: u16) -> Result<()> {
-    let mut models = BTreeMap::new();
-    let mut regrets = Vec::new();
-    for seed in 0..CASES {
-        let measure = match seed % 25 {
+    let (mut observations, mut regrets) = (Default::default(), Vec::new());
+    for case in 0..CASES {
+        let measure = match case % 25 {
             0 => measure::<i8>,
             1..13 => measure::<f64>,
             _ => measure::<f32>,
         };
-        regrets.push(measure(&mut Rng::with_seed(seed), rounds, &mut models)?);
+        regrets.push(measure(case, rounds, &mut observations)?);
     }
     let worst = regrets.iter().copied().fold(1.0, f64::max);
     let mean = geometric_mean(regrets.into_iter());
-    println!("// The present rates' regret here: geometric mean {mean:.2}, worst {worst:.2}.");
-    for (model, observations) in &models {
-        let [plan, run] = [0, 1].map(|part| fit(&observations[part], PRIORS[part]));
-        let errors = observations[1].iter().map(|terms| dot(terms, &run).ln().abs().exp());
-        let error = 100.0 * (geometric_mean(errors) - 1.0);
-        let cases = observations[1].len();
-        println!(
-            "    ({model:?}, {:?}, {:?}), // {cases} cases, off by {error:.0}%",
-            shortened(&plan),
-            shortened(&run)
-        );
+    eprintln!("The present rates' regret here: geometric mean {mean:.2}, worst {worst:.2}.");
+    let [plans, runs] = [0, 1].map(|part| fit(&observations[part], PRIORS[part]));
+    for ((model, plan), run) in observations[0].keys().zip(plans).zip(runs) {
+        println!("    ({model:?}, {:?}, {:?}),", shortened(&plan), shortened(&run));
     }
     Ok(())
 }
 
 /// Adds one case's observations, and returns the regret of the present rates on it.
 fn measure<T: Element>(
-    random: &mut Rng,
+    case: usize,
     rounds: u16,
-    models: &mut BTreeMap<&'static str, [Observations; 2]>,
+    observations: &mut [Observations; 2],
 ) -> Result<f64> {
+    let random = &mut Rng::with_seed(case as u64);
     let width = WIDTHS[random.usize(..WIDTHS.len())];
     let order =
         if random.usize(..4) == 0 { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor };
@@ -63,7 +67,9 @@ fn measure<T: Element>(
     let mut trial = Trial::new(family.generate::<T>(random, nnz)?.into(), width, order);
     let mut ranked = candidates(&Stats::of(&trial.a), &Cpu::new().target(), &trial.options)?;
     let limit = HOPELESS * ranked[0].run_seconds();
-    ranked.retain(|candidate| candidate.run_seconds() <= limit);
+    ranked.retain(|candidate| {
+        candidate.run_seconds() <= limit || candidate.format() == Format::TwoFour
+    });
     let plan = |candidate: &Candidate| {
         trial.plan(
             trial.options.clone().format(candidate.format()).kernel(candidate.kernel().name()),
@@ -76,11 +82,11 @@ fn measure<T: Element>(
     let shared = 0.9 * plan_seconds.iter().copied().fold(f64::INFINITY, f64::min);
     for (index, candidate) in ranked.iter().enumerate() {
         let (model, plan, run) = candidate.terms();
-        let over =
-            |terms: &[f64], seconds: f64| terms.iter().map(|term| term * 1e-9 / seconds).collect();
-        let [for_plan, for_run] = models.entry(model).or_default();
-        for_plan.push(over(plan, plan_seconds[index] - shared));
-        for_run.push(over(run, run_seconds[index]));
+        let timings = [(plan, plan_seconds[index] - shared), (run, run_seconds[index])];
+        for (observations, (terms, seconds)) in observations.iter_mut().zip(timings) {
+            let terms = terms.iter().map(|term| term * 1e-9 / seconds).collect();
+            observations.entry(model).or_default().push(Observation { case, terms });
+        }
     }
     let regret = run_seconds[0] / run_seconds.iter().copied().fold(f64::INFINITY, f64::min);
     if regret > 1.3 {
@@ -102,24 +108,39 @@ fn measure<T: Element>(
     Ok(regret)
 }
 
-/// Non-negative least squares by coordinate descent. Weights make the error about logarithmic, since
-/// plain relative error would forgive a low prediction more than a high one.
-fn fit(observations: &Observations, priors: &[f64]) -> Vec<f64> {
-    let mut rates = priors.to_vec();
-    for _ in 0..500 {
-        for (term, &prior) in priors.iter().enumerate() {
-            let mut curvature = PRIOR_WEIGHT / (prior * prior);
-            let mut slope = curvature * (rates[term] - prior);
-            for terms in observations {
-                let predicted = dot(terms, &rates).max(1e-3);
-                let sensitivity = terms[term] / predicted;
-                slope += sensitivity * predicted.ln().clamp(-0.4, 0.4);
-                curvature += sensitivity * sensitivity;
+/// Each model's rates. An error that all of a case's kernels share changes no choice, and is mostly
+/// the machine's noise, so each case has a factor of its own that takes it up.
+fn fit(observations: &Observations, priors: &[f64]) -> Vec<Vec<f64>> {
+    let mut all_rates = vec![priors.to_vec(); observations.len()];
+    let mut shared_errors = vec![0.0; CASES];
+    for _ in 0..300 {
+        let mut sums = vec![(0.0, CASE_WEIGHT); CASES];
+        for (observations, rates) in observations.values().zip(&mut all_rates) {
+            descend(rates, observations, &shared_errors, priors);
+            for Observation { case, terms } in observations {
+                sums[*case] =
+                    (sums[*case].0 + dot(terms, rates).max(1e-3).ln(), sums[*case].1 + 1.0);
             }
-            rates[term] = (rates[term] - slope / curvature).max(0.0);
         }
+        shared_errors = sums.into_iter().map(|(sum, count)| sum / count).collect();
     }
-    rates
+    all_rates
+}
+
+/// One step for each rate, which stays at 0 or above, on the squared logarithmic error. Outliers'
+/// pull is capped.
+fn descend(rates: &mut [f64], observations: &[Observation], shared_errors: &[f64], priors: &[f64]) {
+    for (term, &prior) in priors.iter().enumerate() {
+        let mut curvature = PRIOR_WEIGHT / (prior * prior);
+        let mut slope = curvature * (rates[term] - prior);
+        for Observation { case, terms } in observations {
+            let predicted = dot(terms, rates).max(1e-3);
+            let sensitivity = terms[term] / predicted;
+            slope += sensitivity * (predicted.ln() - shared_errors[*case]).clamp(-0.3, 0.3);
+            curvature += sensitivity * sensitivity;
+        }
+        rates[term] = (rates[term] - slope / curvature).max(0.0);
+    }
 }
 
 fn dot(terms: &[f64], rates: &[f64]) -> f64 {

@@ -30,14 +30,14 @@ fn log_uniform(random: &mut Rng, least: f64, most: f64) -> f64 {
 
 impl Family {
     pub fn draw(random: &mut Rng) -> Self {
-        match random.usize(..20) {
+        match random.usize(..22) {
             0..3 => Self::Stencil { irregular: [0.0, 0.02, 0.2][random.usize(..3)] },
             3..10 => Self::Scattered,
             10..16 => Self::Blocks {
                 size: [2, 3, 3, 4, 6, 8, 16, 32][random.usize(..8)],
                 fill: [1.0, 1.0, 0.85, 0.6][random.usize(..4)],
             },
-            16..19 => Self::Pruned { density: log_uniform(random, 0.04, 1.6).min(1.0) },
+            16..20 => Self::Pruned { density: log_uniform(random, 0.04, 1.6).min(1.0) },
             _ => Self::TwoFour,
         }
     }

@@ -34,8 +34,8 @@ const FORMATS: [Format; 11] = [
     Format::Bsr(8),
     Format::Dense,
 ];
-/// A format this many times the size of CSR cannot win, and would take most of the time.
-const MOST_GROWTH: u64 = 12;
+/// A kernel predicted to be this much slower than the choice would only take most of the time.
+const HOPELESS: f64 = 8.0;
 
 struct Verdict {
     regret: f64,
@@ -106,12 +106,13 @@ fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> 
             plans.push(plan);
         }
     }
-    let csr_bytes = candidates(&stats, &target, &options.clone().format(Format::Csr))?[0].bytes();
+    let least_predicted = candidates(&stats, &target, &options)?[0].run_seconds();
     for format in FORMATS {
         for candidate in candidates(&stats, &target, &options.clone().format(format))? {
             let kernel = candidate.kernel().name();
+            let is_hopeless = candidate.run_seconds() > HOPELESS * least_predicted;
             let is_new = plans.iter().all(|known| key(known) != (format, kernel.to_owned()));
-            if is_new && candidate.bytes() <= MOST_GROWTH * csr_bytes {
+            if is_new && !is_hopeless {
                 // A conversion that is refused is no rival.
                 plans.extend(
                     trial
@@ -122,7 +123,6 @@ fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> 
             }
         }
     }
-    trial.check(&plans)?;
     // Only those with a chance are timed closely.
     let rough = trial.race(&plans, 1)?;
     let least = rough.iter().copied().fold(f64::INFINITY, f64::min);
@@ -130,6 +130,7 @@ fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> 
     plans.retain(|plan| {
         rough.next().is_some_and(|seconds| seconds < 3.0 * least) || keys.contains(&key(plan))
     });
+    trial.check(&plans)?;
     let seconds = trial.race(&plans, rounds)?;
 
     let best = (0..plans.len())

@@ -2,6 +2,7 @@
 
 mod cpu;
 mod cpu_rates;
+mod cpu_work;
 mod cuda;
 mod cuda_card;
 mod cuda_tiles;

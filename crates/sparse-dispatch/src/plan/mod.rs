@@ -153,7 +153,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
     }
 
     /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. The one
-    /// exception is the CPU's `dense` format past 16 columns, whose library takes its own buffers.
+    /// exception is the CPU's `dense` format past 24 columns, whose library takes its own buffers.
     ///
     /// Freeing device memory, on any thread, invalidates a capture in progress. So meanwhile drop no
     /// buffer or plan, and make no plain call that outgrows its workspace.

@@ -9,6 +9,10 @@ use crate::{Kernel, PlanOptions};
 /// What "many runs" counts as: enough to repay any conversion that gains anything.
 const MANY_RUNS: f64 = 1e9;
 
+/// A fuller matrix than this is converted to `dense` or not at all. Other formats would only store
+/// it whole under another name.
+const NEARLY_DENSE: f64 = 0.9;
+
 /// A format and a kernel, with the cost model's predictions for them. Nothing here is measured.
 #[derive(Clone, Debug)]
 pub struct Candidate {
@@ -16,6 +20,7 @@ pub struct Candidate {
     pub(crate) estimate: Estimate,
     /// Whether the kernel can read an X of the expected kind.
     pub(crate) takes_operand: bool,
+    yields_to_dense: bool,
 }
 
 impl Candidate {
@@ -23,7 +28,11 @@ impl Candidate {
         let Workload { stats, operand, .. } = workload;
         let x = operand.aligned_layout(stats.shape().cols());
         let takes_operand = offer.kernel.takes(stats.dtype(), x, 0);
-        Self { offer, estimate: cost::estimate(offer, workload), takes_operand }
+        let estimate = cost::estimate(offer, workload);
+        let is_nearly_dense =
+            stats.nnz() as f64 >= NEARLY_DENSE * cost::stored(Format::Dense, stats);
+        let yields_to_dense = is_nearly_dense && estimate.converts && offer.format != Format::Dense;
+        Self { offer, estimate, takes_operand, yields_to_dense }
     }
 
     /// The format.
@@ -63,6 +72,7 @@ impl Candidate {
     pub(crate) fn is_eligible(&self, options: &PlanOptions) -> bool {
         self.takes_operand
             && self.estimate.fits
+            && (options.tune || !self.yields_to_dense)
             && !(self.estimate.converts && options.is_single_run())
     }
 

@@ -54,7 +54,7 @@ impl Operand {
 
     /// An X of this kind whose strides suit any kernel that takes the kind at all.
     pub fn aligned_layout(self, rows: usize) -> DenseLayout {
-        let pitch = |len: usize| len.min(1 << 31).max(1).next_multiple_of(64);
+        let pitch = |len: usize| len.clamp(1, 1 << 31).next_multiple_of(64);
         match self.has_contiguous_rows && self.width > 1 {
             true => DenseLayout::strided(rows, self.width, pitch(self.width), 1),
             false => DenseLayout::strided(rows, self.width, 1, pitch(rows)),

@@ -1,0 +1,234 @@
+//! Counts what each CPU kernel does in one product.
+
+use sparse_format::{Dtype, Format};
+
+use super::{Sizes, Workload};
+use crate::Stats;
+use crate::select::Offer;
+
+pub(super) const LANES: f64 = 8.0;
+/// The columns that `csr-pairs` takes at a time, if each row has a few entries among them.
+const PAIRS_TILE: f64 = 192.0;
+
+/// What one product does.
+#[derive(Default)]
+pub(super) struct Work {
+    /// The row of `RATES`.
+    pub model: &'static str,
+    pub bytes: f64,
+    /// How many times the matrix is read.
+    pub passes: f64,
+    /// Inner steps, of up to three kinds that each have their own rate.
+    pub steps: [f64; 3],
+    /// Vectors or elements of Y that are finished.
+    pub stores: f64,
+    /// Loop exits that follow no pattern, in one pass.
+    pub surprises: f64,
+    /// The reads of X that an index steers, in one pass, and the bytes of each.
+    pub gathers: (f64, f64),
+    /// Elements of X and Y that are copied.
+    pub staged: f64,
+    /// The most threads that it can keep busy.
+    pub parallelism: f64,
+    pub repacks: bool,
+}
+
+impl Work {
+    pub fn of(Offer { kernel, format }: Offer, workload: &Workload<'_>, sizes: Sizes) -> Self {
+        let stats = workload.stats;
+        let counter = Counter {
+            stats,
+            sizes,
+            has_contiguous_rows: workload.operand.has_contiguous_rows,
+            bytes: sizes.plain_bytes(format, stats),
+            sum_bytes: sizes.element.max(4.0),
+        };
+        let (name, is_double) = (kernel.name(), stats.dtype() == Dtype::F64);
+        match format {
+            Format::Csr if name == "csr-simd" => counter.csr(),
+            Format::Csr => counter.along_rows(name),
+            Format::Sell => counter.sell(),
+            Format::Ell | Format::Hyb | Format::Csr5 => counter.padded(name, format),
+            Format::Bsr(size) if name.contains("spmv") => counter.small_blocks(name, size as f64),
+            Format::Bsr(size) => counter.blocks(name, size as f64),
+            Format::TwoFour if name.contains("8bit") => {
+                let work = counter.streamed(name, 24.0);
+                // Only `i8` has vector code.
+                let slowness = if stats.dtype() == Dtype::I8 { 1.0 } else { 30.0 };
+                Self { steps: work.steps.map(|steps| slowness * steps), ..work }
+            }
+            Format::TwoFour if name.contains("narrow") => {
+                counter.streamed(name, if is_double { 4.0 } else { 8.0 })
+            }
+            Format::TwoFour => counter.by_panel(name, 64.0),
+            _ if sizes.width <= 24.0 => counter.streamed("dense-narrow", 4.0),
+            _ => counter.by_panel(name, 256.0),
+        }
+    }
+}
+
+struct Counter<'a> {
+    stats: &'a Stats,
+    sizes: Sizes,
+    has_contiguous_rows: bool,
+    /// The size of the format in its plain form.
+    bytes: f64,
+    sum_bytes: f64,
+}
+
+impl Counter<'_> {
+    /// One column at a time, each through a contiguous copy unless it is one already.
+    fn by_column(&self, model: &'static str, steps: [f64; 3]) -> Work {
+        let Sizes { rows, cols, nnz, width, element, .. } = self.sizes;
+        let is_staged = element < 4.0 || width > 1.0 && self.has_contiguous_rows;
+        Work {
+            model,
+            bytes: self.bytes,
+            passes: width,
+            steps: steps.map(|steps| steps * width),
+            stores: rows * width,
+            gathers: (nnz, self.sum_bytes),
+            staged: if is_staged { (rows + cols) * width } else { 0.0 },
+            parallelism: f64::INFINITY,
+            ..Work::default()
+        }
+    }
+
+    /// `panel` columns at a time, in vectors along the rows of a packed copy of X.
+    fn by_panel(&self, model: &'static str, panel: f64) -> Work {
+        let Sizes { rows, cols, stored, width, .. } = self.sizes;
+        let (vectors, passes) =
+            ((width / LANES).ceil() * self.sum_bytes / 4.0, (width / panel).ceil());
+        Work {
+            model,
+            bytes: self.bytes,
+            passes,
+            steps: [stored * vectors, stored * passes, 0.0],
+            stores: rows * vectors,
+            staged: cols * width,
+            parallelism: rows / LANES,
+            ..Work::default()
+        }
+    }
+
+    /// `panel` columns at a time, in vectors of A's values. An `f64` step is a kind of its own.
+    fn streamed(&self, model: &'static str, panel: f64) -> Work {
+        let Sizes { rows, stored, width, .. } = self.sizes;
+        let (work, steps) = (self.by_panel(model, panel), stored * width / LANES);
+        let (single, double) = if self.sum_bytes > 4.0 { (0.0, steps) } else { (steps, 0.0) };
+        Work { steps: [single, work.steps[1] / LANES, double], stores: rows * width, ..work }
+    }
+
+    /// Whole vectors of a row, then its last entries one by one.
+    fn csr(&self) -> Work {
+        let Sizes { rows, nnz, longest_row, .. } = self.sizes;
+        let last = if longest_row < LANES { nnz } else { (rows * (LANES - 1.0) / 2.0).min(nnz) };
+        Work {
+            surprises: self.stats.length_changes as f64,
+            ..self.by_column("csr-simd", [nnz - last, last, 0.0])
+        }
+    }
+
+    fn along_rows(&self, name: &'static str) -> Work {
+        let Sizes { rows, cols, nnz, width, element, .. } = self.sizes;
+        let is_paired = name.contains("pairs");
+        let panel = if is_paired { 128.0 } else { 256.0 } / self.sum_bytes;
+        let mut work = self.by_panel(name, panel);
+        // Past its whole vectors, a panel takes half a vector and single columns.
+        let tails = f64::from((width as usize % 8).count_ones()) - f64::from(width < LANES);
+        work.steps[1] += nnz * tails;
+        work.gathers = (nnz, width.min(panel) * element);
+        if self.has_contiguous_rows && element >= 4.0 {
+            work.staged = 0.0;
+        } else if !self.has_contiguous_rows {
+            work.staged += rows * width;
+        }
+        if !is_paired {
+            return Work { surprises: self.stats.length_changes as f64, ..work };
+        }
+        // Rows with the same columns share each load of X.
+        let twins = work.steps[0] * self.stats.structure.twin_share;
+        work = Work { steps: [work.steps[0] - twins, work.steps[1], twins], repacks: true, ..work };
+        let tiles = (cols / PAIRS_TILE).ceil();
+        match tiles > 1.0 && nnz >= 6.0 * rows * tiles {
+            true => Work {
+                model: "csr-pairs-tiled",
+                stores: work.stores * tiles,
+                gathers: (0.0, 0.0),
+                ..work
+            },
+            false => work,
+        }
+    }
+
+    /// Gathered entries of slices and of lone rows, and adjacent ones, which need no index each.
+    fn sell(&self) -> Work {
+        let (Sizes { rows, nnz, element, .. }, structure) = (self.sizes, &self.stats.structure);
+        let adjacent = nnz * (structure.diagonal_share + structure.run_share).min(1.0);
+        let alone = (nnz * (structure.long_row_share - structure.run_share)).min(nnz - adjacent);
+        let values = if structure.has_one_value { 0.0 } else { nnz * element };
+        let indices = (nnz - adjacent) * self.index_bytes() + adjacent * 4.0 / LANES;
+        let work = self.by_column("sell-8", [nnz - adjacent - alone, adjacent, alone]);
+        Work { bytes: values + indices + 4.0 * rows, ..work }
+    }
+
+    fn padded(&self, name: &'static str, format: Format) -> Work {
+        let Sizes { rows, nnz, stored, .. } = self.sizes;
+        let changes = self.stats.length_changes as f64;
+        let (steps, surprises) = match format {
+            Format::Ell => {
+                // Slots that are padding in all of eight rows are skipped.
+                let visited = (nnz + 1.5 * rows * self.stats.row_deviation()).min(stored);
+                ([visited, stored - visited, 0.0], changes.min(rows / LANES))
+            }
+            Format::Hyb => {
+                let overflow = nnz * self.stats.structure.overflow_share;
+                let long = overflow.min(nnz * self.stats.structure.long_row_share);
+                ([stored - overflow, overflow - long, long], changes.min(overflow) / 2.0)
+            }
+            _ => ([nnz, 0.0, 0.0], 0.0),
+        };
+        let bytes = self.bytes - (4.0 - self.index_bytes()) * stored;
+        Work { bytes, surprises, ..self.by_column(name, steps) }
+    }
+
+    fn small_blocks(&self, name: &'static str, side: f64) -> Work {
+        let Sizes { rows, stored, longest_row, .. } = self.sizes;
+        let (single, double) = if self.sum_bytes > 4.0 { (0.0, stored) } else { (stored, 0.0) };
+        Work {
+            gathers: (stored / (side * side), self.sum_bytes),
+            surprises: (self.stats.length_changes as f64).min(rows / side),
+            // A row of blocks is never split.
+            parallelism: stored / (longest_row * side).max(1.0),
+            ..self.by_column(name, [single, 0.0, double])
+        }
+    }
+
+    fn blocks(&self, name: &str, side: f64) -> Work {
+        let Sizes { stored, width, .. } = self.sizes;
+        // Rows go a vector at a time against a narrow X, and four at a time against a wide one.
+        let (work, rows_at_once) = match (width <= 4.0, name.contains("general")) {
+            (true, true) => (self.streamed("bsr-general-narrow", 4.0), LANES),
+            (true, false) => (self.streamed("bsr-narrow", 4.0), 4.0),
+            (false, true) => (self.by_panel("bsr-general", 24.0), 4.0),
+            (false, false) => (self.by_panel("bsr", 24.0), 4.0),
+        };
+        let (blocks, padding) =
+            (stored / (side * side), (side / rows_at_once).ceil() * rows_at_once / side);
+        Work {
+            steps: [work.steps[0] * padding, work.passes * blocks, work.steps[2] * padding],
+            gathers: (blocks, side * width.min(24.0) * self.sum_bytes),
+            ..work
+        }
+    }
+
+    /// Two, if nearby rows' columns mostly lie within 16 bits of each other.
+    fn index_bytes(&self) -> f64 {
+        let structure = &self.stats.structure;
+        if structure.reach <= f64::from(u16::MAX) || structure.scattered_share < 0.1 {
+            2.0
+        } else {
+            4.0
+        }
+    }
+}
