@@ -20,8 +20,9 @@ const PRIORS: [&[f64]; 2] =
     [&[5000.0, 2.0, 0.2, 2.0], &[300.0, 0.3, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];
 const PRIOR_WEIGHT: f64 = 0.02;
 
-/// How many kernels' worth of evidence holds a case's own factor at 1.
-const CASE_WEIGHT: f64 = 0.5;
+/// How many kernels' worth of evidence holds a case's own factor at 1. Planning times get none,
+/// since they are weighed against runs and not against each other.
+const CASE_WEIGHTS: [f64; 2] = [f64::INFINITY, 0.5];
 
 /// One timing. Its terms are each over the measured time, so that a perfect prediction sums to 1.
 struct Observation {
@@ -45,7 +46,7 @@ pub fn run(rounds: u16) -> Result<()> {
     let worst = regrets.iter().copied().fold(1.0, f64::max);
     let mean = geometric_mean(regrets.into_iter());
     eprintln!("The present rates' regret here: geometric mean {mean:.2}, worst {worst:.2}.");
-    let [plans, runs] = [0, 1].map(|part| fit(&observations[part], PRIORS[part]));
+    let [plans, runs] = [0, 1].map(|part| fit(&observations[part], PRIORS[part], CASE_WEIGHTS[part]));
     for ((model, plan), run) in observations[0].keys().zip(plans).zip(runs) {
         println!("    ({model:?}, {:?}, {:?}),", shortened(&plan), shortened(&run));
     }
@@ -110,11 +111,11 @@ fn measure<T: Element>(
 
 /// Each model's rates. An error that all of a case's kernels share changes no choice, and is mostly
 /// the machine's noise, so each case has a factor of its own that takes it up.
-fn fit(observations: &Observations, priors: &[f64]) -> Vec<Vec<f64>> {
+fn fit(observations: &Observations, priors: &[f64], case_weight: f64) -> Vec<Vec<f64>> {
     let mut all_rates = vec![priors.to_vec(); observations.len()];
     let mut shared_errors = vec![0.0; CASES];
     for _ in 0..300 {
-        let mut sums = vec![(0.0, CASE_WEIGHT); CASES];
+        let mut sums = vec![(0.0, case_weight); CASES];
         for (observations, rates) in observations.values().zip(&mut all_rates) {
             descend(rates, observations, &shared_errors, priors);
             for Observation { case, terms } in observations {
