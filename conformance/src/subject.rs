@@ -39,6 +39,7 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     pub fn is_wide(&self) -> bool {
         let name = self.kernel.name();
         name.contains("wide")
+            || name.contains("pairs")
             || name.starts_with("dense")
             || (self.format().is_structured() && !name.contains("spmv"))
     }
