@@ -144,7 +144,7 @@ fn eight_bit_products_give_wide_results() {
             assert_eq!(read_npy::<f64>(&path).unwrap().values(), [first, -13.0]);
         }
     }
-    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --dtype i8", 1), @"");
+    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --dtype i8", 1), @"error: the matrix is not 2:4: row 1 has 3 entries in group 0 (columns 0 to 3)");
 }
 
 #[cfg(feature = "cuda")]
@@ -190,7 +190,7 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
     assert_snapshot!(text.split("\n\nPredicted").next().unwrap(), @r"
     matrix    fem:3:2: 54 x 54, 1,372 entries, f64
     density   47.1%
-    rows      16 to 54 entries; mean 25.41, deviation 9.16, variation 0.361, skew 2.13
+    rows      16 to 54 entries; mean 25.41, deviation 9.07, variation 0.357, skew 2.13
     blocks    2 x 2
     2:4       no
     baseline  the fixed rules would pick bsr:2

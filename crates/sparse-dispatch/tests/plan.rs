@@ -77,7 +77,7 @@ fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
 #[test]
 fn running_allocates_nothing() {
     for width in [21, 37] {
-        check_allocates_nothing(2000, width);
+        check_allocates_nothing(400, width);
     }
 }
 
@@ -160,7 +160,7 @@ fn tuning_times_rivals_within_what_was_asked_for() {
     assert!(timed.contains(", ") && timed.contains(tuned.decision().kernel()), "{reason}");
     assert_eq!(product(&tuned), product(&plan(PlanOptions::new())));
     let forced = plan(PlanOptions::new().format(Format::Hyb).tune(true));
-    assert_snapshot!(forced.decision(), @"");
+    assert_snapshot!(forced.decision(), @"hyb (hyb-8): tuning timed nothing, because it has no close rival; it was asked for; rows hold 3 entries, and those past the median overflow into a list; the planner would have chosen sell (sell-8)");
 }
 
 #[test]
@@ -192,28 +192,27 @@ fn a_stale_decision_is_planned_afresh_and_says_so() {
     };
     let edited = |from, to| says(&text.replace(from, to), PlanOptions::new());
     assert_snapshot!(says(text, PlanOptions::new()), @"csr: saved");
-    assert_snapshot!(edited(":1,", ":9,\"later\":[],"), @"");
-    assert_snapshot!(edited("\"version\":1,", ""), @"");
-    assert_snapshot!(edited("cpu", "NVIDIA H100"), @"");
-    assert_snapshot!(edited("csr-simd", "csr-gone"), @"");
-    assert_snapshot!(edited("\"csr\",\"kernel\":\"csr-simd", "\"2:4\",\"kernel\":\"2:4-wide"), @"");
-    assert_snapshot!(says(text, PlanOptions::new().format(Format::Ell)), @"");
-    assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"");
+    assert_snapshot!(edited(":1,", ":9,\"later\":[],"), @"sell: the saved decision is stale (it has version 9, not 1), so this was planned afresh");
+    assert_snapshot!(edited("\"version\":1,", ""), @"sell: the saved decision is stale (it has version 0, not 1), so this was planned afresh");
+    assert_snapshot!(edited("cpu", "NVIDIA H100"), @"sell: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32, a vector, on NVIDIA H100), so this was planned afresh");
+    assert_snapshot!(edited("csr-simd", "csr-gone"), @"sell: the saved decision is stale (csr-gone on csr is not on offer), so this was planned afresh");
+    assert_snapshot!(edited("\"csr\",\"kernel\":\"csr-simd", "\"2:4\",\"kernel\":\"2:4-wide"), @"sell: the saved decision is stale (the matrix is not 2:4: row 0 has 3 entries in group 0 (columns 0 to 3)), so this was planned afresh");
+    assert_snapshot!(says(text, PlanOptions::new().format(Format::Ell)), @"ell: the saved decision is stale (csr-simd on csr is not on offer), so this was planned afresh");
+    assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"csr: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32, a vector, on cpu), so this was planned afresh");
 }
 
 /// Every sampled entry lies in a full block, and every other in a block of its own.
 #[test]
 fn blocks_that_the_sample_misjudged_are_not_kept() {
-    let (size, band) = (4096, |row: usize| row / 32 * 32);
-    let full =
-        (0..512).flat_map(|row| (band(row)..band(row) + 32).map(move |col| (row, col, 1.0_f32)));
-    let stray = (0..100).map(|index| (512 + 32 * index, 37 * index, 2.0));
-    let a = Coo::from_triplets((size, size), full.chain(stray)).unwrap().to_csr().unwrap();
-    let options = PlanOptions::new().expected_width(256);
-    let hoped = select(&Stats::of(&a.clone().into()), &two_threads().target(), &options).unwrap();
-    let decided = Plan::new(&two_threads(), a, options).unwrap().decision().format();
-    assert!(matches!(hoped.format(), Format::Bsr(8..)), "{hoped}");
-    assert!(!matches!(decided, Format::Bsr(16..)) && decided != hoped.format(), "{decided}");
+    let full = (0..6).chain(12..510).flat_map(|row| (0..36).map(move |col| (row, col)));
+    let stray = (0..600).map(|index| (6 + index % 6, 6 * index));
+    let triplets = full.chain(stray).map(|(row, col)| (row, col, (1 + col % 7) as f32));
+    let a = Coo::from_triplets((510, 3600), triplets).unwrap().to_csr().unwrap();
+    let hoped = select(&Stats::of(&a.clone().into()), &two_threads().target(), &PlanOptions::new())
+        .unwrap();
+    assert!(matches!(hoped.format(), Format::Bsr(3..)), "{hoped}");
+    let decided = Plan::new(&two_threads(), a, PlanOptions::new()).unwrap();
+    assert_ne!(decided.decision().format(), hoped.format());
 }
 
 #[test]

@@ -91,23 +91,23 @@ fn statistics_describe_the_rows() {
 #[test]
 fn the_cpu_finds_each_kind_of_structure() {
     let says = |stats: Stats, options| says(&stats, &cpu(), options);
-    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"");
-    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"");
-    assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"");
-    assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"");
-    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"");
-    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"");
-    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"");
-    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"");
+    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 4.0x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted 1.1x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"csr (csr-wide): each entry scales a whole vector of X");
+    assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted 2.3x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"csr (csr-pairs): rows of like length are paired, so that each loop's end is foreseen; it is predicted 1.2x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted 2.6x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices; it is predicted 1.3x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices; it is predicted 1.9x as fast as csr-simd, and many runs will repay the conversion");
 }
 
 #[test]
 fn a_conversion_is_made_only_when_the_runs_repay_it() {
     let stencil = generated::<f64>("poisson2d:200");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(1)), @"");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"");
-    assert_snapshot!(says(&stencil, &h100(), many().expected_runs(100)), @"");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(1)), @"csr (csr-simd): 1 run would not repay a conversion; the rows are read as they were given");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"csr5 (csr5-8x16): 2 runs would not repay converting for sell-8, predicted 1.7x as fast; rows hold 3 to 5 entries (mean 5.0), and work is shared out by entries");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 4.0x as fast as csr-simd, and 100 runs will repay the conversion");
+    assert_snapshot!(says(&stencil, &h100(), many().expected_runs(100)), @"csr (csr-lanes-4): rows hold 3 to 5 entries (mean 5.0), and each gets 4 threads");
 }
 
 #[test]
@@ -128,56 +128,56 @@ fn one_run_never_pays_for_a_conversion() {
 #[test]
 fn unstructured_matrices_are_routed_on_an_h100_and_an_a100() {
     let once = || many().expected_runs(1);
-    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), many()), @"");
-    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), once()), @"");
-    assert_snapshot!(on_cards(&generated::<f64>("fem:20"), many()), @"");
-    assert_snapshot!(on_cards(&stats(20_000, |_| 27), once()), @"");
-    assert_snapshot!(on_cards(&stats(5000, |_| 200), once()), @"");
-    assert_snapshot!(on_cards(&stats(25, |_| 5000), once()), @"");
-    assert_snapshot!(on_cards(&stats(0, |_| 0), many()), @"");
+    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), many()), @"sell-32, sell-32");
+    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), once()), @"csr-lanes-4, csr-lanes-4");
+    assert_snapshot!(on_cards(&generated::<f64>("fem:20"), many()), @"bsr-spmv-3, bsr-spmv-3");
+    assert_snapshot!(on_cards(&stats(20_000, |_| 27), once()), @"csr-lanes-8, csr-lanes-8");
+    assert_snapshot!(on_cards(&stats(5000, |_| 200), once()), @"csr-lanes-16, csr-lanes-16");
+    assert_snapshot!(on_cards(&stats(25, |_| 5000), once()), @"csr-merge, csr-merge");
+    assert_snapshot!(on_cards(&stats(0, |_| 0), many()), @"csr-thread, csr-thread");
     let graph = generated::<f32>("powerlaw:100000");
-    assert_snapshot!(on_cards(&graph, once()), @"");
-    assert_snapshot!(on_cards(&graph, many()), @"");
-    assert_snapshot!(on_cards(&graph, wide(32)), @"");
-    assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"");
-    assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"");
-    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"");
+    assert_snapshot!(on_cards(&graph, once()), @"csr-merge, csr-merge");
+    assert_snapshot!(on_cards(&graph, many()), @"csr-merge, csr-merge");
+    assert_snapshot!(on_cards(&graph, wide(32)), @"csr-wide, csr-wide");
+    assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"csr-wide-staged, csr-wide-staged");
+    assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"hyb (hyb-segmented): rows hold 2 to 4096 entries (mean 3.0), and those past the median overflow into a list; it is predicted 1.4x as fast as csr-merge, and many runs will repay the conversion");
+    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all; it is predicted 16.7x as fast as csr-wide, and many runs will repay the conversion");
 }
 
 #[test]
 fn two_four_is_routed_on_an_h100_and_an_a100() {
     let layer = two_four::<f16>(4096, 4096);
-    assert_snapshot!(on_cards(&layer, wide(16)), @"");
-    assert_snapshot!(on_cards(&layer, wide(64)), @"");
-    assert_snapshot!(on_cards(&layer, wide(4096)), @"");
-    assert_snapshot!(on_cards(&two_four::<f32>(4096, 4096), wide(4)), @"");
-    assert_snapshot!(on_cards(&two_four::<f64>(4096, 4096), wide(256)), @"");
-    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), wide(4096)), @"");
+    assert_snapshot!(on_cards(&layer, wide(16)), @"2:4-narrow, 2:4-narrow");
+    assert_snapshot!(on_cards(&layer, wide(64)), @"2:4-mma-128x64, 2:4-mma-128x64");
+    assert_snapshot!(on_cards(&layer, wide(4096)), @"2:4-mma-256x128, 2:4-mma-256x128");
+    assert_snapshot!(on_cards(&two_four::<f32>(4096, 4096), wide(4)), @"2:4-narrow, 2:4-narrow");
+    assert_snapshot!(on_cards(&two_four::<f64>(4096, 4096), wide(256)), @"2:4-fma, 2:4-fma");
+    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), wide(4096)), @"2:4-mma-128x128, 2:4-mma-128x128");
 
     let mut device = serde_json::to_value(DeviceInfo::a100()).unwrap();
     device["shared_memory_per_block"] = (99 << 10).into();
-    assert_snapshot!(says(&layer, &Target::Cuda(serde_json::from_value(device).unwrap()), wide(4096)), @"");
+    assert_snapshot!(says(&layer, &Target::Cuda(serde_json::from_value(device).unwrap()), wide(4096)), @"2:4 (2:4-mma-128x128): the matrix is 2:4, and tiles of it run on sparse tensor cores");
 }
 
 #[test]
 fn blocks_are_routed_on_an_h100_and_an_a100() {
-    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(8)), @"");
-    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(1024)), @"");
-    assert_snapshot!(on_cards(&blocks::<f32>(8), wide(256)), @"");
-    assert_snapshot!(on_cards(&blocks::<f64>(3), many()), @"");
-    assert_snapshot!(on_cards(&blocks::<f64>(5), wide(64)), @"");
+    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(8)), @"bsr-narrow-16, bsr-narrow-16");
+    assert_snapshot!(on_cards(&blocks::<f16>(16), wide(1024)), @"bsr-grouped-16, bsr-grouped-16");
+    assert_snapshot!(on_cards(&blocks::<f32>(8), wide(256)), @"bsr-grouped-8, bsr-grouped-8");
+    assert_snapshot!(on_cards(&blocks::<f64>(3), many()), @"bsr-general, bsr-general");
+    assert_snapshot!(on_cards(&blocks::<f64>(5), wide(64)), @"bsr-general, bsr-general");
 }
 
 #[test]
 fn unproven_kernels_run_only_on_request() {
     let (layer, bytes) = (two_four::<f16>(4096, 4096), two_four::<i8>(4096, 4096));
     let allowed = |width| wide(width).unproven_kernels(true);
-    assert_snapshot!(on_cards(&layer, allowed(4096)), @"");
-    assert_snapshot!(on_cards(&layer, allowed(8)), @"");
-    assert_snapshot!(on_cards(&blocks::<f16>(128), allowed(4096)), @"");
-    assert_snapshot!(on_cards(&bytes, allowed(4096)), @"");
-    assert_snapshot!(on_cards(&bytes, allowed(4096).expected_layout(MatrixLayout::ColMajor)), @"");
-    assert_snapshot!(says(&layer, &h100(), wide(4096).kernel("wgmma")), @"");
+    assert_snapshot!(on_cards(&layer, allowed(4096)), @"2:4-wgmma-256x192-cluster, 2:4-mma-256x128");
+    assert_snapshot!(on_cards(&layer, allowed(8)), @"2:4-narrow, 2:4-narrow");
+    assert_snapshot!(on_cards(&blocks::<f16>(128), allowed(4096)), @"bsr-wgmma-128x256, bsr-general");
+    assert_snapshot!(on_cards(&bytes, allowed(4096)), @"2:4-mma-128x128, 2:4-mma-128x128");
+    assert_snapshot!(on_cards(&bytes, allowed(4096).expected_layout(MatrixLayout::ColMajor)), @"2:4-wgmma-128x256-cluster, 2:4-mma-128x128");
+    assert_snapshot!(says(&layer, &h100(), wide(4096).kernel("wgmma")), @"2:4 (2:4-wgmma-256x192-cluster): it was asked for; the matrix is 2:4, and warpgroups multiply its tiles on Hopper's tensor cores; the planner would have chosen 2:4 (2:4-mma-256x128)");
     for part in ["mma", "2:4", "128"] {
         assert!(
             !select(&layer, &h100(), &wide(4096).kernel(part)).unwrap().kernel().contains("wgmma")
@@ -192,9 +192,9 @@ fn unproven_kernels_run_only_on_request() {
 fn a_request_is_met_or_refused() {
     let even = generated::<f32>("poisson2d:100");
     let says = |options| says(&even, &cpu(), options);
-    assert_snapshot!(says(many().format(Format::Csr)), @"");
-    assert_snapshot!(says(wide(32).format(Format::Ell)), @"");
-    assert_snapshot!(says(many().kernel("CSR5")), @"");
+    assert_snapshot!(says(many().format(Format::Csr)), @"csr (csr-wide): it was asked for; the rows are read as they were given; the planner would have chosen sell (sell-8)");
+    assert_snapshot!(says(wide(32).format(Format::Ell)), @"ell (ell-8): it was asked for; rows hold 3 to 5 entries (mean 5.0), and each is padded to the longest; the planner would have chosen csr (csr-wide)");
+    assert_snapshot!(says(many().kernel("CSR5")), @"csr5 (csr5-8x16): it was asked for; rows hold 3 to 5 entries (mean 5.0), and work is shared out by entries; the planner would have chosen sell (sell-8)");
     assert!(
         says(many().kernel("merge"))
             .starts_with(r#"no cpu kernel is named like "merge"; the choices are csr-simd, "#)
@@ -239,7 +239,7 @@ fn a_block_matrix_keeps_its_format_unless_another_is_asked_for() {
     let ragged = Stats::of(&a.into());
     assert_eq!((ragged.nnz(), ragged.shortest_row(), ragged.longest_row()), (37, 3, 7));
     let says = |options| says(&blocks::<f32>(4), &cpu(), options);
-    assert_snapshot!(says(wide(256)), @"");
-    assert_snapshot!(says(wide(256).kernel("general")), @"");
-    assert_snapshot!(says(wide(256).format(Format::Csr)), @"");
+    assert_snapshot!(says(wide(256)), @"bsr:4 (bsr-4): the matrix is in 4 x 4 blocks, and tiles of Y stay in registers over packed panels of X");
+    assert_snapshot!(says(wide(256).kernel("general")), @"bsr:4 (bsr-general): it was asked for; the matrix is in 4 x 4 blocks, and this kernel takes any block size and type; the planner would have chosen bsr:4 (bsr-4)");
+    assert_snapshot!(says(wide(256).format(Format::Csr)), @"csr (csr-pairs): it was asked for; rows of like length are paired, so that each loop's end is foreseen; the planner would have chosen bsr:4 (bsr-4)");
 }

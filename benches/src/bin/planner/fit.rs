@@ -46,7 +46,8 @@ pub fn run(rounds: u16) -> Result<()> {
     let worst = regrets.iter().copied().fold(1.0, f64::max);
     let mean = geometric_mean(regrets.into_iter());
     eprintln!("The present rates' regret here: geometric mean {mean:.2}, worst {worst:.2}.");
-    let [plans, runs] = [0, 1].map(|part| fit(&observations[part], PRIORS[part], CASE_WEIGHTS[part]));
+    let [plans, runs] =
+        [0, 1].map(|part| fit(&observations[part], PRIORS[part], CASE_WEIGHTS[part]));
     for ((model, plan), run) in observations[0].keys().zip(plans).zip(runs) {
         println!("    ({model:?}, {:?}, {:?}),", shortened(&plan), shortened(&run));
     }

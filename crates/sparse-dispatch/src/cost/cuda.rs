@@ -96,7 +96,7 @@ fn gathering_load(
         Format::Ell | Format::Sell => by_column(1.0, rows, longest_row, 1.0),
         Format::Hyb => {
             let threads = rows.max(nnz * stats.structure.overflow_share / ENTRIES_PER_THREAD);
-            by_column(3.0, threads, stats.structure.median_row as f64 + ENTRIES_PER_THREAD, 1.1)
+            by_column(2.0, threads, stats.structure.median_row as f64 + ENTRIES_PER_THREAD, 1.1)
         }
         Format::Csr5 => by_entries(2.0, 1.3),
         Format::Bsr(size) => {

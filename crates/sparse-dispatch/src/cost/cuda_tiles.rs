@@ -38,16 +38,18 @@ pub(super) fn load(offer: Offer, sizes: Sizes, bytes: f64, card: &Card) -> Load 
         }
         _ => cols,
     };
-    let x_bytes = down / cluster * x_rows * width * element;
+    let x_bytes = down / cluster * x_rows * across * breadth * element;
     let partial_sums = if pieces > 1.0 { 8.0 * pieces * rows * width } else { 0.0 };
     let padded_rows = (down * height / rows.max(1.0)).min(2.0);
+    // A kernel for any block size reads its values one at a time, where the others read 16 bytes.
+    let waste = if offer.kernel.name().contains("general") { 2.0 } else { 1.0 };
     Load {
         launches: if pieces > 1.0 { 2.0 } else { 1.0 },
-        streamed: bytes / busy.sqrt(),
-        reread: ((across - 1.0) * bytes + x_bytes + partial_sums) / busy,
+        streamed: waste * bytes / busy.sqrt(),
+        reread: ((across - 1.0) * waste * bytes + x_bytes + partial_sums) / busy,
         arithmetic_seconds: stored * padded_rows * across * breadth / rate / busy,
         threads: f64::INFINITY,
-        longest_chain: sizes.longest_row / pieces / 256.0,
+        longest_chain: 8.0 + sizes.longest_row / pieces / 256.0,
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) fn merit(Offer { kernel, format }: Offer, workload: &Workload<'_>) ->
         }
         Format::Bsr(size) if stats.structure.block_fill(size).is_some() => {
             format!(
-                "its {size} x {size} blocks are {}% full, and {}",
+                "its {size} x {size} blocks are about {}% full, and {}",
                 fill(),
                 structured_method(name)
             )
@@ -45,10 +45,12 @@ pub(crate) fn merit(Offer { kernel, format }: Offer, workload: &Workload<'_>) ->
             format!("{}, and work is shared out by entries", rows())
         }
         _ if name.contains("pairs") => {
-            "rows of like length are paired, and each entry scales a whole vector of X".to_owned()
+            "rows of like length are paired, so that each loop's end is foreseen".to_owned()
         }
-        _ if name.contains("wide") => "each entry scales a whole vector of X".to_owned(),
-        _ if on_gpu => match super::cuda::lanes_of(name) {
+        _ if name.contains("wide") && workload.operand.width > 1 => {
+            "each entry scales a whole vector of X".to_owned()
+        }
+        _ if on_gpu && !name.contains("wide") => match super::cuda::lanes_of(name) {
             1 => format!("{}, and each gets one thread", rows()),
             lanes => format!("{}, and each gets {lanes} threads", rows()),
         },

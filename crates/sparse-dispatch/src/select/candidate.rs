@@ -9,6 +9,9 @@ use crate::{Kernel, PlanOptions};
 /// What "many runs" counts as: enough to repay any conversion that gains anything.
 const MANY_RUNS: f64 = 1e9;
 
+/// A conversion must promise this gain, which is about the error of the model between like kernels.
+pub(super) const CLEAR_GAIN: f64 = 1.06;
+
 /// A fuller matrix than this is converted to `dense` or not at all. Other formats would only store
 /// it whole under another name.
 const NEARLY_DENSE: f64 = 0.9;
@@ -80,7 +83,8 @@ impl Candidate {
     pub(crate) fn rank(&self, options: &PlanOptions) -> (bool, bool, f64) {
         let runs =
             options.runs.filter(|_| !options.tune).map_or(MANY_RUNS, |runs| runs.max(1) as f64);
-        let seconds = self.plan_seconds() + runs * self.run_seconds();
+        let margin = if self.estimate.converts { CLEAR_GAIN } else { 1.0 };
+        let seconds = self.plan_seconds() + runs * margin * self.run_seconds();
         (!self.takes_operand, !self.is_eligible(options), seconds)
     }
 }

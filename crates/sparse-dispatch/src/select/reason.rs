@@ -1,11 +1,9 @@
 //! The sentence that says why a kernel was chosen.
 
+use super::candidate::CLEAR_GAIN;
 use super::{Candidate, Offer};
 use crate::PlanOptions;
 use crate::cost::{self, Workload};
-
-/// A smaller predicted gain than this is not worth mentioning.
-const CLEAR_GAIN: f64 = 1.05;
 
 /// `ranked` has the choice first.
 pub(super) fn of_planner(

@@ -38,7 +38,7 @@ pub(crate) fn offers_in(formats: &[Format], stats: &Stats, kernels: &[Kernel]) -
 /// The formats that the planner may choose unasked. A structured matrix keeps its own, in which new
 /// values replace the old where they lie.
 fn natural_formats(stats: &Stats) -> Vec<Format> {
-    if stats.format().is_structured() {
+    if stats.format().is_structured() || stats.nnz() == 0 {
         return vec![stats.format()];
     }
     let mut formats =
