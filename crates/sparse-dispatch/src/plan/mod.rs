@@ -152,8 +152,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
         Ok(Workspace { scratch: scratch.collect::<Result<_>>()? })
     }
 
-    /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. The one
-    /// exception is the CPU's `dense` format past 24 columns, whose library takes its own buffers.
+    /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. On the CPU
+    /// there are two exceptions: the library behind `dense` takes its own buffers past 24 columns, and
+    /// a call inside a rayon pool allocates a few words to invite its threads.
     ///
     /// Freeing device memory, on any thread, invalidates a capture in progress. So meanwhile drop no
     /// buffer or plan, and make no plain call that outgrows its workspace.
