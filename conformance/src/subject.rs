@@ -55,6 +55,17 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
 
     pub fn patterns(&self, random: &mut Rng) -> Vec<Pattern> {
         let mut all = patterns::all(self.format(), self.scale, random);
+        if self.scale == Scale::Full
+            && self.backend.target().name() == "cuda"
+            && !self.format().is_structured()
+        {
+            // The large ones probe indices and are slow to emulate, so three types share them out.
+            let mut turn = T::DTYPE as usize;
+            all.retain(|pattern| {
+                turn += 1;
+                pattern.is_small() || turn.is_multiple_of(3)
+            });
+        }
         if self.scale >= Scale::Full && self.has_limits() {
             all.push(patterns::many_tiles(self.format(), self.scale, random));
         } else if self.scale >= Scale::Full && self.is_wide() && !self.format().is_structured() {
