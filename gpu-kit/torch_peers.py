@@ -18,7 +18,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "i8": torch.int8,
+    "e4m3": torch.float8_e4m3fn,
+}
 # As in race.rs, but with fewer calls, since capturing each costs far more here.
 GRAPH_SECONDS = 1e-3
 MAX_CALLS = 64
@@ -64,13 +69,17 @@ def replay_of(product: Product, copies: list[Tensor]) -> Replay:
 
 
 def cusparselt_variants(first: Tensor, x: Tensor) -> Iterator[Variant]:
+    # As in operands.rs. PyTorch lets only 8-bit operands name Y's type.
+    out = torch.bfloat16 if x.element_size() == 1 else None
+
     def searched(transposed: bool) -> Product:
-        found = torch._C._cusparselt.mm_search(first, x, None, None, None, transposed)
+        found = torch._C._cusparselt.mm_search(first, x, None, None, out, transposed)
 
         def product(a: Tensor) -> Tensor:
             y = torch._cslt_sparse_mm(
                 a,
                 x,
+                out_dtype=out,
                 transpose_result=transposed,
                 alg_id=found[0],
                 split_k=found[1],
@@ -80,7 +89,7 @@ def cusparselt_variants(first: Tensor, x: Tensor) -> Iterator[Variant]:
 
         return product
 
-    yield "default", lambda: lambda a: torch._cslt_sparse_mm(a, x)
+    yield "default", lambda: lambda a: torch._cslt_sparse_mm(a, x, out_dtype=out)
     yield "searched", partial(searched, False)
     if not x.is_contiguous():
         yield "searched, Y transposed", partial(searched, True)
@@ -124,7 +133,8 @@ def bsr_copies(dense: Tensor, block: int, copies: int) -> list[Tensor]:
 
 
 def arranged(x: Tensor, by_rows: bool) -> Tensor:
-    padded = torch.nn.functional.pad(x, (0, -x.shape[1] % WIDTH_MULTIPLE))
+    missing = -x.shape[1] % WIDTH_MULTIPLE
+    padded = torch.nn.functional.pad(x, (0, missing)) if missing else x
     return padded.contiguous() if by_rows else padded.t().contiguous().t()
 
 
@@ -217,7 +227,7 @@ def serve() -> None:
 def compile_triton_kernels(size: int = 8192) -> None:
     """Triton specialises on strides, so the shapes are those that cases.rs times."""
     dense = torch.eye(size, dtype=torch.float16).cuda()
-    for block in (16, 32, 64):
+    for block in (16, 32, 64, 128):
         (a,) = bsr_copies(dense, block, 1)
         for width in (16, 1024):
             for by_rows in (False, True):

@@ -76,24 +76,31 @@ pub struct Device {
 pub enum Family {
     #[serde(rename = "spmv")]
     Spmv,
+    #[serde(rename = "spmm")]
+    Spmm,
     #[serde(rename = "2:4")]
     #[value(name = "2:4")]
     TwoFour,
     #[serde(rename = "blocks")]
     Blocks,
+    /// The kernels that might hang a card, for 2:4 and for blocks.
+    #[serde(rename = "wgmma")]
+    Wgmma,
 }
 
 impl Family {
     /// In the order that they are run.
-    pub const ALL: [Self; 3] = [Self::Spmv, Self::TwoFour, Self::Blocks];
+    pub const ALL: [Self; 5] = [Self::Spmv, Self::Spmm, Self::TwoFour, Self::Blocks, Self::Wgmma];
 }
 
 impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Spmv => "spmv",
+            Self::Spmm => "spmm",
             Self::TwoFour => "2:4",
             Self::Blocks => "blocks",
+            Self::Wgmma => "wgmma",
         })
     }
 }
@@ -174,6 +181,8 @@ pub struct Case {
     pub targets: Vec<(Baseline, f64)>,
     /// Whether it counts toward the target for SpMV's geometric mean.
     pub is_in_mean: bool,
+    /// Whether the planner had formats to choose among, and so has a regret.
+    pub is_unstructured: bool,
     pub entries: Vec<Entry>,
 }
 

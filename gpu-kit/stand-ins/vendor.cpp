@@ -7,6 +7,7 @@
 #include <cuda.h>
 #include <cusparse.h>
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -45,7 +46,7 @@ struct Entry {
 struct cusparseSpMatDescr {
   int64_t rows, cols;
   std::vector<int> vector_algorithms;
-  int matrix_algorithm;
+  std::vector<int> matrix_algorithms;
   std::vector<Entry> entries;
 };
 
@@ -87,12 +88,14 @@ cusparseStatus_t multiply(cudaStream_t stream, const Sparse* a, Dense x, Dense y
   return CUSPARSE_STATUS_SUCCESS;
 }
 
+bool contains(const std::vector<int>& algorithms, int wanted) {
+  return std::count(algorithms.begin(), algorithms.end(), wanted) > 0;
+}
+
 cusparseStatus_t check_vector_call(cusparseOperation_t op, const Sparse* a, cusparseSpMVAlg_t alg) {
   REQUIRE(op == CUSPARSE_OPERATION_NON_TRANSPOSE);
-  for (int known : a->vector_algorithms) {
-    if (known == alg) return CUSPARSE_STATUS_SUCCESS;
-  }
-  return CUSPARSE_STATUS_NOT_SUPPORTED;
+  return contains(a->vector_algorithms, alg) ? CUSPARSE_STATUS_SUCCESS
+                                             : CUSPARSE_STATUS_NOT_SUPPORTED;
 }
 
 }  // namespace
@@ -121,7 +124,7 @@ cusparseStatus_t cusparseCreateBsr(cusparseSpMatDescr_t* out, int64_t block_rows
   REQUIRE(are_plain(offset_type, column_type, base) && index_at(offsets, block_rows) == blocks);
   REQUIRE(order == CUSPARSE_ORDER_ROW || order == CUSPARSE_ORDER_COL);
   *out = new Sparse{
-      block_rows * height, block_cols * width, {CUSPARSE_SPMV_BSR_ALG1}, CUSPARSE_SPMM_BSR_ALG1};
+      block_rows * height, block_cols * width, {CUSPARSE_SPMV_BSR_ALG1}, {CUSPARSE_SPMM_BSR_ALG1}};
   for (int64_t row = 0; row < block_rows * height; ++row) {
     const int64_t band = row / height, i = row % height;
     for (int block = index_at(offsets, band); block < index_at(offsets, band + 1); ++block) {
@@ -142,7 +145,8 @@ cusparseStatus_t cusparseCreateCsr(cusparseSpMatDescr_t* out, int64_t rows, int6
   REQUIRE(cusparseCreateBsr(out, rows, cols, nnz, 1, 1, offsets, columns, values, offset_type,
                             column_type, base, type, CUSPARSE_ORDER_ROW) == 0);
   (*out)->vector_algorithms = {CUSPARSE_SPMV_CSR_ALG1, CUSPARSE_SPMV_CSR_ALG2};
-  (*out)->matrix_algorithm = CUSPARSE_SPMM_CSR_ALG2;
+  (*out)->matrix_algorithms = {CUSPARSE_SPMM_CSR_ALG1, CUSPARSE_SPMM_CSR_ALG2,
+                               CUSPARSE_SPMM_CSR_ALG3};
   return CUSPARSE_STATUS_SUCCESS;
 }
 
@@ -154,7 +158,7 @@ cusparseStatus_t cusparseCreateSlicedEll(cusparseSpMatDescr_t* out, int64_t rows
                                          cudaDataType type) {
   const int64_t slices = (rows + height - 1) / height;
   REQUIRE(are_plain(offset_type, column_type, base) && index_at(offsets, slices) == stored);
-  *out = new Sparse{rows, cols, {CUSPARSE_SPMV_SELL_ALG1}, -1};
+  *out = new Sparse{rows, cols, {CUSPARSE_SPMV_SELL_ALG1}, {}};
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t first = index_at(offsets, row / height) + row % height;
     for (int64_t place = first; place < index_at(offsets, row / height + 1); place += height) {
@@ -171,7 +175,7 @@ cusparseStatus_t cusparseCreateBlockedEll(cusparseSpMatDescr_t* out, int64_t row
                                           void* values, cusparseIndexType_t column_type,
                                           cusparseIndexBase_t base, cudaDataType type) {
   REQUIRE(are_plain(column_type, column_type, base) && length % block == 0);
-  *out = new Sparse{rows, cols, {}, CUSPARSE_SPMM_BLOCKED_ELL_ALG1};
+  *out = new Sparse{rows, cols, {}, {CUSPARSE_SPMM_BLOCKED_ELL_ALG1}};
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t slot = 0; slot < length; ++slot) {
       const int64_t first = index_at(columns, (row / block * length + slot) / block) * block;
@@ -224,14 +228,19 @@ cusparseStatus_t cusparseSpMV(VECTOR_CALL, void* buffer) {
       cusparseDnMatDescr_t y, cudaDataType compute, cusparseSpMMAlg_t algorithm
 
 cusparseStatus_t cusparseSpMM_bufferSize(MATRIX_CALL, size_t* bytes) {
-  REQUIRE(algorithm == a->matrix_algorithm);
+  REQUIRE(contains(a->matrix_algorithms, algorithm));
   *bytes = kBufferBytes;
+  return CUSPARSE_STATUS_SUCCESS;
+}
+
+cusparseStatus_t cusparseSpMM_preprocess(MATRIX_CALL, void* buffer) {
+  REQUIRE(buffer && contains(a->matrix_algorithms, algorithm));
   return CUSPARSE_STATUS_SUCCESS;
 }
 
 cusparseStatus_t cusparseSpMM(MATRIX_CALL, void* buffer) {
   REQUIRE(op_a == CUSPARSE_OPERATION_NON_TRANSPOSE && op_x == op_a);
-  REQUIRE(buffer && algorithm == a->matrix_algorithm);
+  REQUIRE(buffer && contains(a->matrix_algorithms, algorithm));
   return multiply(handle->stream, a, *x, *y, alpha, beta, compute);
 }
 

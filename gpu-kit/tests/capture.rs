@@ -7,7 +7,7 @@
 #[path = "../src/worker/driver.rs"]
 mod driver;
 
-use sparse_dispatch::{Backend, Coo, Cuda, Dtype, Element, Plan, PlanOptions, Product, f16};
+use sparse_dispatch::{Backend, Coo, Cuda, Dtype, E4m3, Element, Plan, PlanOptions, Product, f16};
 
 use crate::driver::Graph;
 
@@ -18,8 +18,10 @@ fn every_kernel_replays_from_a_graph() {
         let options = PlanOptions::new().kernel(kernel.name()).format(kernel.format());
         if kernel.supports(kernel.format(), Dtype::F32) {
             check::<f32>(&cuda, options);
-        } else {
+        } else if kernel.supports(kernel.format(), Dtype::F16) {
             check::<f16>(&cuda, options);
+        } else {
+            check::<E4m3>(&cuda, options);
         }
     }
     // SAFETY: the work uses no memory.

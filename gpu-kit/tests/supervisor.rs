@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 const WORKER: &str = r#"#!/bin/sh
 entry() { echo "{\"name\":\"$1\",\"side\":\"$2\",\"layout\":\"\",\"verdict\":\"passed\",\"seconds\":$3,\"bytes\":900}"; }
 timed() {
-    echo "{\"timed\":{\"name\":\"$1\",\"nnz\":1,\"targets\":[[\"copy\",0.85]],\"is_in_mean\":true,\"entries\":[
-        $(entry planned planned 1),$(entry slow sparse_peer 99),$(entry fast sparse_peer $2)]}}" | tr -d '\n'
+    echo "{\"timed\":{\"name\":\"$1\",\"nnz\":1,\"targets\":[[\"copy\",0.85]],\"is_in_mean\":true,
+        \"is_unstructured\":true,\"entries\":[$(entry planned planned 1),$(entry sound kernel $3),
+        $(entry slow sparse_peer 99),$(entry fast sparse_peer $2)]}}" | tr -d '\n'
     echo
 }
 case "$*" in
@@ -18,16 +19,17 @@ survey*)
     [ "$PLANT" = no-driver ] && { echo "libcuda.so.1: cannot open" >&2; exit 127; }
     [ "$PLANT" = emulator ] && emulated=true || emulated=false
     echo '{"survey":{"device":{"name":"card","compute_capability":[9,0],"multiprocessors":1,"l2_bytes":1,
-        "driver_cuda_version":1,"is_emulated":'$emulated'},"timed":["spmv"],
-        "kernels":[["sound","spmv"],["suspect","2:4"]]}}' | tr -d '\n'
+        "driver_cuda_version":1,"is_emulated":'$emulated'},"timed":["spmv","wgmma"],
+        "kernels":[["sound","spmv"],["suspect","wgmma"]]}}' | tr -d '\n'
     printf '\n{"bandwidth":1000}\n' ;;
 conform\ suspect*)
     [ "$PLANT" = hang ] && sleep 600
     [ "$PLANT" = crash ] && kill -SEGV $$
     echo '{"checked":["",{"verdict":"passed"}]}' ;;
 conform*) echo '{"checked":["",{"verdict":"passed"}]}' ;;
-time*--skip=first*--skip=peer*) timed second 8 ;;
-time*) timed first 2; echo '{"started":["peer","sparse_peer"]}'; exit 1 ;;
+time\ wgmma*) ;;
+time*--skip=first*--skip=peer*) timed second 8 0.25 ;;
+time*) timed first 2 1; echo '{"started":["peer","sparse_peer"]}'; exit 1 ;;
 esac
 "#;
 
@@ -55,6 +57,7 @@ fn a_fault_costs_only_its_own_results() {
     for line in [
         "2.00x fast  0.90x copy (meets 0.85)",
         "4.00x 2 matrices (meets 1.2)",
+        "Regret: geometric mean 2.00, at worst 4.00 in second",
         "Skipped: peer in Timing",
     ] {
         assert!(table.contains(line), "{line} is not in {table}");
@@ -67,6 +70,9 @@ fn a_fault_costs_only_its_own_results() {
         let verdicts = [0, 1].map(|kernel| &report["kernels"][kernel]["verdict"]);
         assert_eq!(json!(verdicts), json!(["passed", verdict]));
         assert_eq!(report["cases"][0]["name"], "first");
+        let checks = report["checks"].as_array().unwrap();
+        let place = |subject| checks.iter().position(|check| check["subject"] == subject).unwrap();
+        assert!(place("peer") < place("suspect"), "a wgmma kernel ran before the others' timing");
     }
     for (plant, cause) in [("no-driver", "libcuda.so.1"), ("emulator", "not a card")] {
         let (succeeded, table, report) = run(plant);

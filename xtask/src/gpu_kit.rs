@@ -67,7 +67,8 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
     let models = shell::read(environment.apply_to(Command::new(out.join(WORKER)).arg("record")))?;
     fs::write(out.join("models.json"), models)?;
 
-    let files = ["run", WORKER, "torch_peers.py", "probes.fatbin", "models.json"];
+    let files =
+        ["run", WORKER, "torch_peers.py", "probes.fatbin", "probes_hopper.fatbin", "models.json"];
     let bytes =
         files.iter().map(|file| Ok(fs::metadata(out.join(file))?.len())).sum::<Result<u64>>()?;
     ensure!(bytes <= MAX_BYTES, "the kit takes {bytes} bytes, and its limit is {MAX_BYTES}");

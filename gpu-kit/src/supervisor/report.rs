@@ -23,6 +23,8 @@ pub struct Report {
     pub copy_bytes_per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spmv_geometric_mean: Option<Ratio>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regret: Option<Regret>,
     pub kernels: Vec<Kernel>,
     pub checks: Vec<Check>,
     pub cases: Vec<Comparison>,
@@ -60,8 +62,19 @@ pub struct Check {
 pub struct Comparison {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ratios: Vec<Ratio>,
+    /// The planner's time over the best forced kernel's, with the layout in which that is worse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regret: Option<f64>,
     #[serde(flatten)]
     pub case: Case,
+}
+
+/// Over the unstructured cases.
+#[derive(Serialize)]
+pub struct Regret {
+    pub geometric_mean: f64,
+    pub worst: f64,
+    pub worst_case: String,
 }
 
 /// The speed of the planner's choice over a baseline's.
@@ -105,7 +118,8 @@ impl Report {
         }
         let baselines = [Baseline::Dense, Baseline::Sparse, Baseline::Copy];
         let ratios = baselines.into_iter().filter_map(|over| self.ratio(&case, over)).collect();
-        self.cases.push(Comparison { ratios, case });
+        self.cases.push(Comparison { ratios, regret: regret_of(&case), case });
+        self.regret = self.regret();
         self.spmv_geometric_mean = self.mean();
     }
 
@@ -140,6 +154,13 @@ impl Report {
         Some(Ratio { over, of: of.into(), value: baseline / seconds, target })
     }
 
+    fn regret(&self) -> Option<Regret> {
+        let each = self.cases.iter().filter_map(|timed| Some((timed.regret?, &timed.case.name)));
+        let (worst, name) = each.clone().max_by(|left, right| left.0.total_cmp(&right.0))?;
+        let mean = each.clone().map(|(regret, _)| regret.ln()).sum::<f64>() / each.count() as f64;
+        Some(Regret { geometric_mean: mean.exp(), worst, worst_case: name.clone() })
+    }
+
     fn mean(&self) -> Option<Ratio> {
         let counted = self.cases.iter().filter(|timed| timed.case.is_in_mean);
         let ratios =
@@ -152,6 +173,15 @@ impl Report {
             target: Some(SPMV_MEAN_TARGET),
         })
     }
+}
+
+fn regret_of(case: &Case) -> Option<f64> {
+    let of_side = |side| case.entries.iter().filter(move |entry| entry.side == side);
+    let regrets = of_side(Side::Planned).filter(|_| case.is_unstructured).filter_map(|planned| {
+        let rivals = of_side(Side::Kernel).filter(|entry| entry.layout == planned.layout);
+        Some(planned.seconds? / rivals.filter_map(|entry| entry.seconds).reduce(f64::min)?)
+    });
+    regrets.reduce(f64::max)
 }
 
 pub fn fastest(case: &Case, side: Side) -> Option<(&Entry, f64)> {

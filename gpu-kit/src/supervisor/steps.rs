@@ -23,8 +23,11 @@ const MAX_PROCESSES: usize = 8;
 /// A task of a few seconds counts as hung after this share of the whole time.
 const PATIENCE: f64 = 0.075;
 /// Shares of the time left when each begins, so what a step does not use goes to those after it.
+const SHORT_SHARE: f64 = 0.4;
 const CONFORMANCE_SHARE: f64 = 0.25;
 const SANITIZER_SHARE: f64 = 0.15;
+/// The share of the whole time that is kept for the kernels that might hang the card.
+const WGMMA_SHARE: f64 = 0.25;
 
 struct Run<'a> {
     arguments: &'a Arguments,
@@ -41,7 +44,7 @@ pub fn run_all(arguments: &Arguments, journal: &Journal) -> Result<()> {
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
     let folders = inherited.iter().flat_map(env::split_paths).chain(DRIVER_DIRS.map(PathBuf::from));
     let limit = Duration::from_secs(arguments.seconds.into());
-    let run = Run {
+    let mut run = Run {
         arguments,
         journal,
         kit: kit_dir()?,
@@ -51,19 +54,27 @@ pub fn run_all(arguments: &Arguments, journal: &Journal) -> Result<()> {
         patience: limit.mul_f64(PATIENCE),
     };
     let survey = run.survey()?;
-    let hung = if arguments.only_timing { Vec::new() } else { run.check(&survey) };
-    for (index, &family) in survey.timed.iter().enumerate() {
-        journal.announce(&format!("Timing {family}"));
-        let share = weight(family) / survey.timed[index..].iter().copied().map(weight).sum::<f64>();
-        run.resume(Step::Timing, &["time", &family.to_string()], hung.clone(), run.share(share));
+    // Nothing else depends on a card that has run a `wgmma` kernel, and a hang there costs little.
+    let (last, first) = Family::ALL.split_last().expect("there are families");
+    let (deadline, has_last) = (run.deadline, survey.timed.contains(last));
+    if has_last && survey.timed.len() > 1 {
+        run.deadline -= limit.mul_f64(WGMMA_SHARE);
     }
+    if !arguments.only_timing {
+        journal.announce(&format!("Probing the PTX wrappers on {}", survey.device.name));
+        run.resume(Step::Probe, &["probe"], Vec::new(), run.soon());
+    }
+    run.check_and_time(&survey, first);
+    (run.deadline, run.patience) = (deadline, run.patience / 2);
+    run.check_and_time(&survey, &[*last]);
     Ok(())
 }
 
 /// In proportion to the matrices that each makes, converts and uploads.
 fn weight(family: Family) -> f64 {
     match family {
-        Family::Spmv | Family::TwoFour => 3.0,
+        Family::Spmm => 2.0,
+        Family::Spmv | Family::TwoFour | Family::Wgmma => 3.0,
         Family::Blocks => 4.0,
     }
 }
@@ -130,20 +141,35 @@ impl Run<'_> {
         Ok(survey)
     }
 
-    /// Runs the probes, the suite and the sanitizer. Returns the kernels that hung.
-    fn check(&self, survey: &Survey) -> Vec<String> {
-        self.journal.announce(&format!("Probing the PTX wrappers on {}", survey.device.name));
-        self.resume(Step::Probe, &["probe"], Vec::new(), self.soon());
+    fn check_and_time(&self, survey: &Survey, families: &[Family]) {
+        let is_checked = !self.arguments.only_timing
+            && survey.kernels.iter().any(|(_, family)| families.contains(family));
+        let hung = if is_checked { self.check(survey, families) } else { Vec::new() };
+        let timed: Vec<_> = families.iter().filter(|own| survey.timed.contains(own)).collect();
+        for (index, &&family) in timed.iter().enumerate() {
+            self.journal.announce(&format!("Timing {family}"));
+            let share =
+                weight(family) / timed[index..].iter().map(|own| weight(**own)).sum::<f64>();
+            let task = ["time", &family.to_string()];
+            self.resume(Step::Timing, &task, hung.clone(), self.share(share));
+        }
+    }
 
+    /// Runs the suite and the sanitizer. Returns the kernels that hung.
+    fn check(&self, survey: &Survey, families: &[Family]) -> Vec<String> {
         // A family at a time, since a kernel that hangs slows every process beside it.
         let mut verdicts = Vec::new();
-        for family in Family::ALL {
+        for &family in families {
             let kernels = survey.kernels.iter().filter(|kernel| kernel.1 == family);
             let kernels: Vec<_> = kernels.map(|kernel| kernel.0.as_str()).collect();
-            if !kernels.is_empty() {
-                self.journal.announce(&format!("Checking {family} on small matrices"));
+            // A rehearsal's next step is on small matrices too.
+            if kernels.is_empty() || self.arguments.rehearse.is_some() {
+                verdicts.push(kernels.into_iter().map(|name| (name, Verdict::Passed)).collect());
+                continue;
             }
-            verdicts.push(self.conform(Step::ShortConformance, &[], &kernels, self.soon()));
+            self.journal.announce(&format!("Checking {family} on small matrices"));
+            let limits = Limits { deadline: self.share(SHORT_SHARE), silence: self.patience };
+            verdicts.push(self.conform(Step::ShortConformance, &[], &kernels, limits));
         }
         // The families take turns, so that each gets some results if time runs out.
         let longest = verdicts.iter().map(Vec::len).max().unwrap_or(0);
@@ -157,10 +183,10 @@ impl Run<'_> {
         self.journal.announce("Checking at sizes that fill the card");
         let deadline = self.share(CONFORMANCE_SHARE);
         thread::scope(|scope| {
-            if survey.timed.contains(&Family::Blocks) {
+            if families.contains(&Family::Blocks) && survey.timed.contains(&Family::Blocks) {
                 scope.spawn(|| self.compile_triton_kernels(deadline));
             }
-            self.conform(Step::Conformance, &[], &sound, deadline);
+            self.conform(Step::Conformance, &[], &sound, Limits::until(deadline));
         });
         // The sanitizer may say why a kernel failed.
         self.sanitize(those(Verdict::Failed).chain(sound).collect());
@@ -210,8 +236,8 @@ impl Run<'_> {
             let outcome = Outcome::new(Verdict::Skipped, end.outcome().detail);
             return self.note(Step::Memcheck, "compute-sanitizer", outcome);
         }
-        self.conform(Step::Memcheck, &wrapper("memcheck"), &kernels, deadline);
-        self.conform(Step::Racecheck, &wrapper("racecheck"), &kernels, deadline);
+        self.conform(Step::Memcheck, &wrapper("memcheck"), &kernels, Limits::until(deadline));
+        self.conform(Step::Racecheck, &wrapper("racecheck"), &kernels, Limits::until(deadline));
     }
 
     /// Runs the suite on each kernel, in a process of its own.
@@ -220,7 +246,7 @@ impl Run<'_> {
         step: Step,
         wrapper: &[OsString],
         kernels: &[&'a str],
-        deadline: Instant,
+        limits: Limits,
     ) -> Vec<(&'a str, Verdict)> {
         let scale = if step == Step::Conformance { "card" } else { "short" };
         let (waiting, verdicts) = (Mutex::new(kernels.iter()), Mutex::new(Vec::new()));
@@ -229,17 +255,11 @@ impl Run<'_> {
             while let Some(&kernel) = next() {
                 let (command, mut found) =
                     (self.worker(wrapper, &["conform", kernel, scale]), None);
-                let end = process::run(
-                    command,
-                    kernel,
-                    Limits::until(deadline),
-                    self.journal,
-                    |record| {
-                        if let Record::Checked(_, outcome) = record {
-                            found = Some(outcome);
-                        }
-                    },
-                );
+                let end = process::run(command, kernel, limits, self.journal, |record| {
+                    if let Record::Checked(_, outcome) = record {
+                        found = Some(outcome);
+                    }
+                });
                 // The sanitizer tells of a fault only by its exit status.
                 let found = found.unwrap_or_else(|| match end {
                     End::Succeeded => Outcome::new(Verdict::Failed, "it gave no verdict"),

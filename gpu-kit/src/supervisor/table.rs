@@ -2,7 +2,7 @@
 
 use gpu_kit::{Side, Verdict};
 
-use crate::report::{Check, Comparison, Ratio, Report, Step, fastest};
+use crate::report::{Check, Comparison, Ratio, Regret, Report, Step, fastest};
 
 const MAX_PROBLEMS: usize = 12;
 /// These often run out of time, which is counted rather than listed.
@@ -18,7 +18,7 @@ pub fn summary(report: &Report) -> String {
     for kernel in &report.kernels {
         let (name, verdict, cases) = (&kernel.name, kernel.verdict, kernel.cases_passed);
         lines.push(format!(
-            "{name:20} {:10} timed cases that were right: {cases}",
+            "{name:36} {:10} timed cases that were right: {cases}",
             format!("{verdict:?}")
         ));
     }
@@ -30,6 +30,9 @@ pub fn summary(report: &Report) -> String {
             .iter()
             .map(|mean| format!("f64 SpMV over cuSPARSE, geometric mean: {}", ratio(mean))),
     );
+    lines.extend(report.regret.iter().map(|Regret { geometric_mean, worst, worst_case }| {
+        format!("Regret: geometric mean {geometric_mean:.2}, at worst {worst:.2} in {worst_case}")
+    }));
 
     for step in SANITIZER_STEPS {
         let verdicts = || {
@@ -62,6 +65,7 @@ pub fn row(timed: &Comparison) -> Option<String> {
     let mut row =
         format!("{:36} {:16} {:8.1} us", timed.case.name, ours.outcome.detail, seconds * 1e6);
     row.extend(timed.ratios.iter().map(|each| format!("  {}", ratio(each))));
+    row.extend(timed.regret.map(|regret| format!("  regret {regret:.2}")));
     if let Some((best, least)) =
         fastest(&timed.case, Side::Kernel).filter(|best| best.1 < 0.95 * seconds)
     {

@@ -19,7 +19,11 @@ const SPMV: [(&str, bool, &str); 6] = [
     ("poisson2d:2000", true, "poisson2d:9"),
     ("stencil27:150", true, "stencil27:3"),
 ];
+/// For the block sizes that `SPMV` lacks: each generator, its block size and its rehearsal size.
+const MESHES: [(&str, usize, &str); 3] =
+    [("fem:64:2", 2, "fem:2:2"), ("fem:40:4", 4, "fem:2:4"), ("fem:32:6", 6, "fem:2:6")];
 const WEIGHTS: [(usize, usize); 3] = [(4096, 4096), (14336, 4096), (4096, 14336)];
+const TINY: (usize, usize) = (32, 64);
 const BLOCK_SIZES: [usize; 5] = [4, 8, 16, 32, 64];
 
 pub enum Source {
@@ -28,6 +32,15 @@ pub enum Source {
         spec: &'static str,
         is_regular: bool,
         block: usize,
+    },
+    /// A graph, whose nodes' features are the rows of X.
+    Graph {
+        spec: &'static str,
+    },
+    /// A layer of a network, with equally many weights left at random in each row.
+    Pruned {
+        size: usize,
+        percent: usize,
     },
     TwoFour {
         rows: usize,
@@ -43,6 +56,7 @@ pub enum Source {
 
 /// A matrix, which is made and uploaded once for all its widths.
 pub struct Job {
+    pub family: Family,
     pub source: Source,
     pub dtype: Dtype,
     pub widths: Vec<usize>,
@@ -51,11 +65,21 @@ pub struct Job {
 
 /// The family's jobs that the filter leaves. Those with targets are first, as time may run out.
 pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
-    let mut jobs = match family {
-        Family::Spmv => spmv(worker.is_rehearsal()),
-        Family::TwoFour => two_four(worker.is_rehearsal()),
-        Family::Blocks => blocks(worker.is_rehearsal()),
+    let list = match family {
+        Family::Spmv => spmv,
+        Family::Spmm => spmm,
+        Family::TwoFour => two_four,
+        Family::Blocks => blocks,
+        Family::Wgmma => wgmma,
     };
+    let job = |(source, dtype, widths): Spec| Job {
+        family,
+        source,
+        dtype,
+        widths: widths.into(),
+        kernels: Vec::new(),
+    };
+    let mut jobs: Vec<_> = list(worker.is_rehearsal()).into_iter().map(job).collect();
     let filter = worker.arguments.filter.as_str();
     let names_kernel = |kernel: &Kernel| kernel.name().contains(filter);
     for job in &mut jobs {
@@ -72,58 +96,97 @@ pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
     jobs
 }
 
-fn job(source: Source, dtype: Dtype, widths: &[usize]) -> Job {
-    Job { source, dtype, widths: widths.into(), kernels: Vec::new() }
-}
+/// A matrix, its type and its widths.
+type Spec = (Source, Dtype, &'static [usize]);
 
-fn spmv(is_tiny: bool) -> Vec<Job> {
-    let generated = |dtype| {
-        move |&(full, is_regular, tiny): &(&'static str, bool, &'static str)| {
-            let block = if full.starts_with("fem") { 3 } else { 1 };
-            job(
-                Source::Generated { spec: if is_tiny { tiny } else { full }, is_regular, block },
-                dtype,
-                &[1],
-            )
-        }
+fn spmv(is_tiny: bool) -> Vec<Spec> {
+    let generated = |(full, tiny), is_regular, block, dtype| -> Spec {
+        let spec = if is_tiny { tiny } else { full };
+        (Source::Generated { spec, is_regular, block }, dtype, &[1])
     };
-    let doubles = SPMV.iter().map(generated(Dtype::F64));
-    doubles.chain(SPMV[..3].iter().map(generated(Dtype::F32))).collect()
+    let listed = |dtype| {
+        SPMV.map(|(full, is_regular, tiny)| {
+            generated((full, tiny), is_regular, if full.starts_with("fem") { 3 } else { 1 }, dtype)
+        })
+    };
+    let meshes = MESHES.map(|(full, block, tiny)| generated((full, tiny), true, block, Dtype::F32));
+    let singles = listed(Dtype::F32).into_iter().take(3);
+    listed(Dtype::F64).into_iter().chain(meshes).chain(singles).collect()
 }
 
-fn two_four(is_tiny: bool) -> Vec<Job> {
-    let weights = |(rows, cols), dtype, widths| job(Source::TwoFour { rows, cols }, dtype, widths);
+fn spmm(is_tiny: bool) -> Vec<Spec> {
+    let widths: &[_] = if is_tiny { &[4] } else { &[4, 32, 256] };
+    let graph = |spec, dtype| (Source::Graph { spec }, dtype, widths);
+    let pruned = |size, percent, dtype| (Source::Pruned { size, percent }, dtype, widths);
     if is_tiny {
-        return vec![weights((32, 64), Dtype::F16, &[1, 16]), weights((32, 64), Dtype::F32, &[16])];
+        return vec![graph("powerlaw:40:4", Dtype::F32), pruned(40, 10, Dtype::F16)];
+    }
+    vec![
+        graph("powerlaw:200000:32", Dtype::F32),
+        pruned(4096, 10, Dtype::F32),
+        graph("powerlaw:200000:6", Dtype::F32),
+        pruned(4096, 2, Dtype::F32),
+        graph("powerlaw:200000:32", Dtype::F16),
+        pruned(4096, 10, Dtype::F16),
+        pruned(2048, 30, Dtype::F32),
+    ]
+}
+
+fn weights((rows, cols): (usize, usize), dtype: Dtype, widths: &'static [usize]) -> Spec {
+    (Source::TwoFour { rows, cols }, dtype, widths)
+}
+
+fn two_four(is_tiny: bool) -> Vec<Spec> {
+    if is_tiny {
+        let others = [Dtype::F32, Dtype::I8, Dtype::E4m3].map(|dtype| weights(TINY, dtype, &[16]));
+        return [weights(TINY, Dtype::F16, &[1, 16])].into_iter().chain(others).collect();
     }
     let mut jobs = Vec::new();
     jobs.extend(WEIGHTS.map(|shape| weights(shape, Dtype::F16, &[1, 16])));
     jobs.push(weights(WEIGHTS[0], Dtype::F32, &[1, 16, 1024]));
+    jobs.extend([Dtype::I8, Dtype::E4m3].map(|dtype| weights(WEIGHTS[0], dtype, &[16, 1024])));
     jobs.extend(WEIGHTS.map(|shape| weights(shape, Dtype::F16, &[128, 1024, 8192])));
     jobs.push(weights(WEIGHTS[0], Dtype::Bf16, &[16, 1024]));
     jobs
 }
 
-fn blocks(is_tiny: bool) -> Vec<Job> {
+fn blocks(is_tiny: bool) -> Vec<Spec> {
     let (size, widths): (_, &[_]) = if is_tiny { (64, &[16]) } else { (8192, &[16, 1024]) };
     let kinds =
         [(Dtype::F16, 10), (Dtype::F32, 10), (Dtype::F16, 2), (Dtype::F16, 50), (Dtype::F16, 25)];
     let each_size = |&(dtype, percent): &(Dtype, usize)| {
-        BLOCK_SIZES.map(|block| job(Source::Blocks { size, block, percent }, dtype, widths))
+        BLOCK_SIZES.map(|block| (Source::Blocks { size, block, percent }, dtype, widths))
     };
     kinds[..if is_tiny { 2 } else { kinds.len() }].iter().flat_map(each_size).collect()
 }
 
+/// Every kernel gets a case before any gets a second.
+fn wgmma(is_tiny: bool) -> Vec<Spec> {
+    let (shape, size, widths): (_, _, &[_]) =
+        if is_tiny { (TINY, 128, &[16]) } else { (WEIGHTS[0], 8192, &[1024, 8192]) };
+    let blocks = |percent| {
+        [64, 128].map(|block| (Source::Blocks { size, block, percent }, Dtype::F16, &widths[..1]))
+    };
+    let mut jobs = Vec::new();
+    jobs.extend([Dtype::F16, Dtype::I8, Dtype::E4m3].map(|dtype| weights(shape, dtype, widths)));
+    jobs.extend(blocks(10));
+    if !is_tiny {
+        jobs.extend(WEIGHTS[1..].iter().map(|&shape| weights(shape, Dtype::F16, widths)));
+        jobs.push(weights(shape, Dtype::Bf16, widths));
+        jobs.extend(blocks(50));
+    }
+    jobs
+}
+
 impl Job {
     pub fn name(&self) -> String {
-        let dtype = self.dtype;
-        match self.source {
-            Source::Generated { spec, .. } => format!("spmv/{dtype}/{spec}"),
-            Source::TwoFour { rows, cols } => format!("2:4/{dtype}/{rows}x{cols}"),
-            Source::Blocks { block, percent, .. } => {
-                format!("blocks/{dtype}/{block}x{block}/{percent}%")
-            }
-        }
+        let matrix = match self.source {
+            Source::Generated { spec, .. } | Source::Graph { spec } => spec.into(),
+            Source::Pruned { size, percent } => format!("pruned:{size}/{percent}%"),
+            Source::TwoFour { rows, cols } => format!("{rows}x{cols}"),
+            Source::Blocks { block, percent, .. } => format!("{block}x{block}/{percent}%"),
+        };
+        format!("{}/{}/{matrix}", self.family, self.dtype)
     }
 
     pub fn case_name(&self, width: usize) -> String {
@@ -133,15 +196,33 @@ impl Job {
     /// The format that `kernel` is to keep the matrix in.
     pub fn format_for(&self, kernel: Kernel) -> Format {
         match self.source {
-            Source::Generated { .. } => kernel.format(),
             Source::TwoFour { .. } => Format::TwoFour,
             Source::Blocks { block, .. } => Format::Bsr(block),
+            _ => kernel.format(),
         }
     }
 
+    pub fn is_unstructured(&self) -> bool {
+        matches!(self.family, Family::Spmv | Family::Spmm)
+    }
+
+    /// Whether the kernel takes the matrix, and has any chance on it.
     fn suits(&self, kernel: Kernel) -> bool {
-        let is_structured = crate::family_of(kernel.format()) != Family::Spmv;
-        is_structured != matches!(self.source, Source::Generated { .. })
+        let is_named = |part| kernel.name().contains(part);
+        let has_chance = match (&self.source, kernel.format()) {
+            (&Source::Generated { block, .. }, Format::Bsr(own)) => {
+                own == block && is_named("spmv")
+            }
+            (&Source::Generated { is_regular, .. }, Format::Ell) => is_regular,
+            (Source::Generated { .. }, Format::Dense) => false,
+            (Source::Graph { .. }, Format::Ell | Format::Dense) => false,
+            (Source::TwoFour { .. } | Source::Blocks { .. }, _) => !is_named("spmv"),
+            (_, format) if format.is_structured() => false,
+            (Source::Generated { .. }, _) => !is_named("wide"),
+            _ => !is_named("lanes") && !is_named("csr-thread"),
+        };
+        has_chance
+            && is_named("wgmma") == (self.family == Family::Wgmma)
             && kernel.supports(self.format_for(kernel), self.dtype)
     }
 
@@ -153,6 +234,10 @@ impl Job {
         match (&self.source, self.dtype) {
             (Source::Generated { is_regular: true, .. }, Dtype::F64) => {
                 vec![(Baseline::Copy, 0.85)]
+            }
+            (Source::Graph { .. } | Source::Pruned { .. }, _) => vec![(Baseline::Sparse, 1.3)],
+            (Source::TwoFour { .. }, _) if self.family == Family::Wgmma => {
+                vec![(Baseline::Sparse, 1.1), (Baseline::Dense, 1.3)]
             }
             (Source::TwoFour { .. }, Dtype::F16 | Dtype::Bf16) if width <= 16 => {
                 vec![(Baseline::Dense, 1.5)]
@@ -167,7 +252,13 @@ impl Job {
 
     pub fn matrix<T: Element>(&self) -> Result<Matrix<T>> {
         Ok(match self.source {
-            Source::Generated { spec, .. } => spec.parse::<Generator>()?.generate()?.into(),
+            Source::Generated { spec, .. } | Source::Graph { spec } => {
+                spec.parse::<Generator>()?.generate()?.into()
+            }
+            Source::Pruned { size, percent } => {
+                let spec = format!("random:{size}:{}", size * percent / 100);
+                spec.parse::<Generator>()?.generate()?.into()
+            }
             Source::TwoFour { rows, cols } => {
                 let dense = random_values(rows * cols, 1);
                 TwoFour::prune(&DenseRef::new(&dense, DenseLayout::row_major(rows, cols))?)?.into()
@@ -190,12 +281,13 @@ impl Job {
     }
 }
 
-/// Uniform between -1 and 1, and the same with any number of threads.
+/// Uniform between -1 and 1, or over the range of `i8`, and the same with any number of threads.
 pub fn random_values<T: Element>(len: usize, seed: u64) -> Vec<T> {
     let mut values = vec![T::default(); len];
+    let scale = if T::DTYPE == Dtype::I8 { 127.0 } else { 1.0 };
     values.par_chunks_mut(1 << 16).enumerate().for_each(|(index, chunk)| {
         let mut random = fastrand::Rng::with_seed(seed << 32 | index as u64).fork();
-        chunk.fill_with(|| T::from_f64(2.0 * random.f64() - 1.0));
+        chunk.fill_with(|| T::from_f64(scale * (2.0 * random.f64() - 1.0)));
     });
     values
 }

@@ -5,6 +5,8 @@ use rayon::prelude::*;
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Product};
 
+use crate::operands::Timed;
+
 const SAMPLED_ELEMENTS: usize = 2048;
 const SAMPLED_COLUMNS: usize = 16;
 
@@ -17,7 +19,7 @@ pub struct Sample {
 
 impl Sample {
     /// `columns` is X, column after column.
-    pub fn new<T: Element>(a: &Csr<T>, columns: &[T]) -> Result<Self> {
+    pub fn new<T: Timed>(a: &Csr<T>, columns: &[T]) -> Result<Self> {
         let (height, depth) = (a.shape().rows(), a.shape().cols());
         let cols = pick(columns.len() / depth, SAMPLED_COLUMNS);
         let mut rows = pick(height, SAMPLED_ELEMENTS / cols.len());
@@ -33,7 +35,7 @@ impl Sample {
         let x: Vec<_> =
             cols.iter().flat_map(|col| &columns[col * depth..][..depth]).copied().collect();
         let x = DenseRef::new(&x, DenseLayout::col_major(depth, cols.len()))?;
-        let mut y = vec![T::default(); rows.len() * cols.len()];
+        let mut y = vec![T::Y::default(); rows.len() * cols.len()];
         let mut y = DenseMut::new(&mut y, DenseLayout::row_major(rows.len(), cols.len()))?;
         let expected = Expected::new(&a, &Product::new(&x, &mut y))?;
         Ok(Self { rows, cols, expected })

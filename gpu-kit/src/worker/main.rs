@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use gpu_kit::{Device, Family, Outcome, Record, Survey};
 use sparse_conformance::{Scale, check_kernel};
-use sparse_dispatch::{Backend, Cuda, Format, Kernel};
+use sparse_dispatch::{Backend, Cuda, Kernel};
 
 /// One task of the GPU kit. Start `run` instead.
 #[derive(Parser)]
@@ -75,19 +75,21 @@ impl Worker {
     }
 
     fn survey(&self) -> Result<()> {
-        let (info, mut kernels, mut timed) = (self.cuda.info(), Vec::new(), Vec::new());
+        let (info, mut kernels, mut timed) =
+            (self.cuda.info(), Vec::<(String, Family)>::new(), Vec::new());
         let filter = self.arguments.filter.as_str();
         for family in Family::ALL {
             let jobs = cases::jobs(self, family);
             timed.extend((!jobs.is_empty()).then_some(family));
-            let is_used = |kernel: &Kernel| jobs.iter().any(|job| job.kernels.contains(kernel));
-            for kernel in
-                self.kernels().iter().filter(|kernel| family_of(kernel.format()) == family)
-            {
-                let name = kernel.name();
-                ensure!(is_used(kernel) || !filter.is_empty(), "cases.rs has no case for {name}");
-                kernels.extend(is_used(kernel).then(|| (name.into(), family)));
+            // A kernel is checked with the first family that times it.
+            for kernel in jobs.iter().flat_map(|job| &job.kernels) {
+                if kernels.iter().all(|(name, _)| name != kernel.name()) {
+                    kernels.push((kernel.name().to_owned(), family));
+                }
             }
+        }
+        for name in self.kernels().into_iter().map(Kernel::name).filter(|_| filter.is_empty()) {
+            ensure!(kernels.iter().any(|used| used.0 == name), "cases.rs has no case for {name}");
         }
         for (name, family, _) in other_kernels::ALL {
             kernels
@@ -123,14 +125,6 @@ impl Worker {
         };
         Record::Checked(name.into(), Outcome::of(result)).send();
         Ok(())
-    }
-}
-
-fn family_of(format: Format) -> Family {
-    match format {
-        Format::TwoFour => Family::TwoFour,
-        Format::Bsr(_) => Family::Blocks,
-        _ => Family::Spmv,
     }
 }
 

@@ -4,7 +4,20 @@ use std::fmt;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use sparse_dispatch::{Cuda, DenseLayout, DeviceBuffer, Element, Shape};
+use sparse_dispatch::{
+    Cuda, DenseLayout, DeviceBuffer, Dtype, E4m3, Element, Gives, Shape, bf16, f16,
+};
+
+/// A type of A and X, and the type of Y that it is timed with.
+pub trait Timed: Element + Gives<<Self as Timed>::Y> {
+    type Y: Element;
+}
+
+macro_rules! timed {
+    ($($input:ty => $output:ty),*) => {$(impl Timed for $input { type Y = $output; })*};
+}
+
+timed!(f64 => f64, f32 => f32, f16 => f16, bf16 => bf16, i8 => bf16, E4m3 => bf16);
 
 /// How both X and Y lie. A linear layer's are column-major.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,9 +27,13 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// Both, unless they are the same.
-    pub fn all(width: usize) -> &'static [Self] {
-        if width == 1 { &[Self::ColMajor] } else { &[Self::ColMajor, Self::RowMajor] }
+    /// Both, unless they are the same, or tensor cores can take only one.
+    pub fn all(dtype: Dtype, width: usize) -> &'static [Self] {
+        if width == 1 || dtype.size() == 1 {
+            &[Self::ColMajor]
+        } else {
+            &[Self::ColMajor, Self::RowMajor]
+        }
     }
 
     fn of(self, rows: usize, cols: usize) -> DenseLayout {
@@ -34,17 +51,17 @@ impl fmt::Display for Layout {
 }
 
 /// What all contenders multiply by and write to, one at a time.
-pub struct Operands<T> {
+pub struct Operands<T: Timed> {
     /// The matrix's.
     pub shape: Shape,
     pub width: usize,
     pub layout: Layout,
     pub host_x: Vec<T>,
     pub x: DeviceBuffer<T>,
-    pub y: DeviceBuffer<T>,
+    pub y: DeviceBuffer<T::Y>,
 }
 
-impl<T: Element> Operands<T> {
+impl<T: Timed> Operands<T> {
     /// `columns` is X, column after column.
     pub fn new(cuda: &Cuda, shape: Shape, columns: &[T], layout: Layout) -> Result<Self> {
         let (depth, width) = (shape.cols(), columns.len() / shape.cols());

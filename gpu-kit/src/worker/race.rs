@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use gpu_kit::{Case, Entry, Family, Outcome, Record, Side, Verdict};
-use sparse_dispatch::{Csr, Cuda, Dtype, Element, bf16, f16};
+use sparse_dispatch::{Csr, Cuda, Dtype, E4m3, bf16, f16};
 
 use crate::cases::{self, Job};
 use crate::check::Sample;
 use crate::driver::{self, Graph};
-use crate::operands::{Layout, Operands};
+use crate::operands::{Layout, Operands, Timed};
 use crate::peers::Peers;
 use crate::{Worker, ours};
 
@@ -22,10 +22,13 @@ const GRAPH_SECONDS: f64 = 1e-3;
 const HOPELESS: f64 = 10.0;
 
 /// A way to multiply by one matrix, of which it holds enough copies to outgrow the cache.
-pub trait Contender<T> {
+pub trait Contender<T: Timed> {
     /// Runs once, and returns Y. `None` if these operands are not for it.
-    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<(Runner<'a>, Vec<T>)>>;
+    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>>;
 }
+
+/// A runner, and the Y that it gave.
+pub type Started<'a, T> = (Runner<'a>, Vec<<T as Timed>::Y>);
 
 /// A contender that is ready to repeat one product.
 pub struct Runner<'a> {
@@ -40,12 +43,12 @@ pub struct Runner<'a> {
 ///
 /// # Safety
 /// `call` must own, or borrow for `'a`, all the memory that it puts work on.
-pub unsafe fn replayed<'a, T: Element>(
+pub unsafe fn replayed<'a, T: Timed>(
     cuda: &Cuda,
     operands: &'a Operands<T>,
     copies: usize,
     mut call: impl FnMut(usize) -> Result<()> + 'a,
-) -> Result<(Runner<'a>, Vec<T>)> {
+) -> Result<Started<'a, T>> {
     // Libraries load and tune their kernels in the first call, which a capture does not allow.
     call(0)?;
     driver::poison(cuda, &operands.y)?;
@@ -70,20 +73,20 @@ pub unsafe fn replayed<'a, T: Element>(
     Ok((Runner { time, choice: String::new(), bytes: None }, y))
 }
 
-struct Entrant<'a, T> {
+struct Entrant<'a, T: Timed> {
     name: String,
     side: Side,
     contender: Result<Box<dyn Contender<T> + 'a>>,
 }
 
 /// The contenders for one matrix.
-pub struct Field<'a, T> {
+pub struct Field<'a, T: Timed> {
     pub worker: &'a Worker,
     pub job: &'a Job,
     entrants: Vec<Entrant<'a, T>>,
 }
 
-impl<'a, T: Element> Field<'a, T> {
+impl<'a, T: Timed> Field<'a, T> {
     /// How many copies to hold of a matrix with this many stored values.
     pub fn copies(&self, values: usize) -> usize {
         let to_fill = CACHES_TO_FILL * self.worker.cuda.info().l2_bytes();
@@ -124,7 +127,8 @@ impl<'a, T: Element> Field<'a, T> {
         let sample = Sample::new(a, &columns)?;
         let operands =
             |&layout: &Layout| Operands::new(&self.worker.cuda, a.shape(), &columns, layout);
-        let operands = Layout::all(width).iter().map(operands).collect::<Result<Vec<_>>>()?;
+        let operands =
+            Layout::all(T::DTYPE, width).iter().map(operands).collect::<Result<Vec<_>>>()?;
         let mut lanes = Vec::new();
         for entrant in &self.entrants {
             for operands in &operands {
@@ -227,13 +231,15 @@ pub fn run_family(worker: &Worker, family: Family) -> Result<()> {
             Dtype::F32 => run_job::<f32>(worker, &peers, &job)?,
             Dtype::F16 => run_job::<f16>(worker, &peers, &job)?,
             Dtype::Bf16 => run_job::<bf16>(worker, &peers, &job)?,
+            Dtype::I8 => run_job::<i8>(worker, &peers, &job)?,
+            Dtype::E4m3 => run_job::<E4m3>(worker, &peers, &job)?,
             other => anyhow::bail!("the kit cannot time {other}"),
         }
     }
     Ok(())
 }
 
-fn run_job<T: Element>(worker: &Worker, peers: &Peers, job: &Job) -> Result<()> {
+fn run_job<T: Timed>(worker: &Worker, peers: &Peers, job: &Job) -> Result<()> {
     let matrix = job.matrix::<T>()?;
     let csr = matrix.to_csr()?;
     let mut field = Field { worker, job, entrants: Vec::new() };
@@ -242,9 +248,15 @@ fn run_job<T: Element>(worker: &Worker, peers: &Peers, job: &Job) -> Result<()> 
     for &width in &job.widths {
         Record::Started(job.name(), Side::Kit).send();
         let entries = field.race(&csr, width)?;
-        let (name, targets, is_in_mean) =
-            (job.case_name(width), job.targets(width), job.is_in_mean());
-        Record::Timed(Case { name, nnz: matrix.nnz(), targets, is_in_mean, entries }).send();
+        let case = Case {
+            name: job.case_name(width),
+            nnz: matrix.nnz(),
+            targets: job.targets(width),
+            is_in_mean: job.is_in_mean(),
+            is_unstructured: job.is_unstructured(),
+            entries,
+        };
+        Record::Timed(case).send();
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use sparse_dispatch::{Cuda, DeviceBuffer, Dtype, Element};
 
 use super::library::{self, data_type, functions};
 use crate::driver::address;
-use crate::operands::{Layout, Operands};
-use crate::race::{Contender, Runner, replayed, rotated};
+use crate::operands::{Layout, Operands, Timed};
+use crate::race::{Contender, Started, replayed, rotated};
 
 type Pointer = *mut c_void;
 
@@ -77,8 +77,8 @@ impl Cublas {
     }
 }
 
-impl<T: Element> Contender<T> for Dense<'_, T> {
-    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<(Runner<'a>, Vec<T>)>> {
+impl<T: Timed> Contender<T> for Dense<'_, T> {
+    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
         if self.is_tuned && operands.width > WIDEST_TUNED {
             return Ok(None);
         }

@@ -17,6 +17,7 @@ use self::cusparse::{Cusparse, Path};
 use self::pytorch::Pytorch;
 use crate::Worker;
 use crate::cases::Source;
+use crate::operands::Timed;
 use crate::race::Field;
 
 const CUSPARSELT: &str = "cuSPARSELt";
@@ -41,7 +42,12 @@ impl Peers {
             cublas: open(worker, "cuBLAS", family != Family::Spmv, || {
                 Cublas::load(&worker.cuda, &folders)
             }),
-            pytorch: open(worker, "PyTorch", family != Family::Spmv, Pytorch::start),
+            pytorch: open(
+                worker,
+                "PyTorch",
+                !matches!(family, Family::Spmv | Family::Spmm),
+                Pytorch::start,
+            ),
         };
         worker.cuda.synchronize()?;
         Ok(peers)
@@ -52,7 +58,7 @@ impl Peers {
         [CUSPARSELT, TRITON].contains(&name)
     }
 
-    pub fn enter<'a, T: Element>(
+    pub fn enter<'a, T: Timed>(
         &'a self,
         field: &mut Field<'a, T>,
         matrix: &Matrix<T>,
@@ -72,6 +78,9 @@ impl Peers {
                     Path::BsrByColumns(block),
                 ]
             }
+            Source::Graph { .. } | Source::Pruned { .. } => {
+                vec![Path::CsrFirst, Path::CsrSecond, Path::CsrThird]
+            }
             Source::TwoFour { .. } => Vec::new(),
             Source::Blocks { block, .. } => vec![Path::Bsr(block), Path::BlockedEll(block)],
         };
@@ -80,19 +89,25 @@ impl Peers {
                 loaded(&self.cusparse)?.upload(path, matrix, csr, copies)
             })?;
         }
-        let (name, block) = match *source {
-            Source::Generated { .. } => return Ok(()),
-            Source::TwoFour { .. } => (CUSPARSELT, None),
-            Source::Blocks { block, .. } => (TRITON, Some(block)),
+        let through_pytorch = match *source {
+            Source::Generated { .. } | Source::Graph { .. } => return Ok(()),
+            Source::TwoFour { .. } if size_of::<T>() <= 2 => Some((CUSPARSELT, None)),
+            Source::Blocks { block: block @ MIN_TRITON_BLOCK.., .. } if size_of::<T>() == 2 => {
+                Some((TRITON, Some(block)))
+            }
+            _ => None,
         };
         let (shape, dense) = (matrix.shape(), LazyCell::new(|| to_dense(csr)));
         let dense_copies = field.copies(shape.rows() * shape.cols());
-        for (name, is_tuned) in [("cuBLAS", false), ("cuBLAS autotuned", true)] {
-            field.enter(name, Side::DensePeer, || {
-                loaded(&self.cublas)?.upload(&dense, dense_copies, is_tuned)
-            })?;
+        // Its `cublasGemmEx` gives no 16-bit Y from 8-bit operands.
+        if size_of::<T>() > 1 {
+            for (name, is_tuned) in [("cuBLAS", false), ("cuBLAS autotuned", true)] {
+                field.enter(name, Side::DensePeer, || {
+                    loaded(&self.cublas)?.upload(&dense, dense_copies, is_tuned)
+                })?;
+            }
         }
-        if size_of::<T>() == 2 && block.is_none_or(|block| block >= MIN_TRITON_BLOCK) {
+        if let Some((name, block)) = through_pytorch {
             field.enter(name, Side::SparsePeer, || {
                 loaded(&self.pytorch)?.upload(&dense, shape, block, copies)
             })?;

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use sparse_dispatch::{Element, Shape};
 use tempfile::NamedTempFile;
 
-use crate::operands::{Layout, Operands};
-use crate::race::{Contender, Runner, rotated};
+use crate::operands::{Layout, Operands, Timed};
+use crate::race::{Contender, Runner, Started, rotated};
 
 /// The script, or nothing if it has died. It holds one matrix at a time.
 pub struct Pytorch(RefCell<Option<Script>>);
@@ -87,14 +87,14 @@ impl Pytorch {
     }
 }
 
-impl<T: Element> Contender<T> for Loaded<'_> {
-    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<(Runner<'a>, Vec<T>)>> {
+impl<T: Timed> Contender<T> for Loaded<'_> {
+    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
         let (file, by_rows) = (holding(&operands.host_x)?, operands.layout == Layout::RowMajor);
         let choice = self.pytorch.ask(&json!({
             "call": "start", "path": file.path(), "width": operands.width, "by_rows": by_rows,
             "copies": rotated(self.copies, operands.width),
         }))?;
-        let y: Vec<T> = bytemuck::pod_collect_to_vec(&fs::read(&file)?);
+        let y: Vec<T::Y> = bytemuck::pod_collect_to_vec(&fs::read(&file)?);
         ensure!(
             y.len() == operands.y.len(),
             "Y has {} elements, not {}",

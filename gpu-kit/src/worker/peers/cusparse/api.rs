@@ -17,6 +17,9 @@ pub const SPMV_CSR_ALG1: c_int = 2;
 pub const SPMV_CSR_ALG2: c_int = 3;
 pub const SPMV_SELL_ALG1: c_int = 5;
 pub const SPMV_BSR_ALG1: c_int = 6;
+pub const SPMM_CSR_ALG1: c_int = 4;
+pub const SPMM_CSR_ALG2: c_int = 6;
+pub const SPMM_CSR_ALG3: c_int = 12;
 pub const SPMM_BLOCKED_ELL_ALG1: c_int = 13;
 pub const SPMM_BSR_ALG1: c_int = 14;
 
@@ -50,6 +53,9 @@ functions! {
     cusparseSpMM_bufferSize(handle: Pointer, op_a: c_int, op_x: c_int, alpha: *const c_void,
         a: Pointer, x: Pointer, beta: *const c_void, y: Pointer, compute: c_int, algorithm: c_int,
         bytes: *mut usize);
+    cusparseSpMM_preprocess(handle: Pointer, op_a: c_int, op_x: c_int, alpha: *const c_void,
+        a: Pointer, x: Pointer, beta: *const c_void, y: Pointer, compute: c_int, algorithm: c_int,
+        buffer: Pointer);
     cusparseSpMM(handle: Pointer, op_a: c_int, op_x: c_int, alpha: *const c_void, a: Pointer,
         x: Pointer, beta: *const c_void, y: Pointer, compute: c_int, algorithm: c_int,
         buffer: Pointer);

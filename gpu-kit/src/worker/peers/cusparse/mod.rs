@@ -12,8 +12,8 @@ use sparse_dispatch::{Csr, Cuda, DeviceBuffer, Element, Format, Matrix, Sell};
 use self::api::*;
 use super::library::{self, data_type};
 use crate::driver::address;
-use crate::operands::{Layout, Operands};
-use crate::race::{Contender, Runner, replayed, rotated};
+use crate::operands::{Layout, Operands, Timed};
+use crate::race::{Contender, Started, replayed, rotated};
 
 const SLICE_HEIGHT: usize = 32;
 
@@ -22,6 +22,8 @@ const SLICE_HEIGHT: usize = 32;
 pub enum Path {
     CsrFirst,
     CsrSecond,
+    /// Only for SpMM.
+    CsrThird,
     SlicedEll,
     Bsr(usize),
     BsrByColumns(usize),
@@ -34,6 +36,7 @@ impl Path {
         match self {
             Self::CsrFirst => "cuSPARSE CSR 1",
             Self::CsrSecond => "cuSPARSE CSR 2",
+            Self::CsrThird => "cuSPARSE CSR 3",
             Self::SlicedEll => "cuSPARSE sliced ELL",
             Self::Bsr(_) => "cuSPARSE BSR",
             Self::BsrByColumns(_) => "cuSPARSE BSR by columns",
@@ -43,8 +46,11 @@ impl Path {
 
     fn algorithm(self, is_vector: bool) -> c_int {
         match self {
-            Self::CsrFirst => SPMV_CSR_ALG1,
-            Self::CsrSecond => SPMV_CSR_ALG2,
+            Self::CsrFirst if is_vector => SPMV_CSR_ALG1,
+            Self::CsrSecond if is_vector => SPMV_CSR_ALG2,
+            Self::CsrFirst => SPMM_CSR_ALG1,
+            Self::CsrSecond => SPMM_CSR_ALG2,
+            Self::CsrThird => SPMM_CSR_ALG3,
             Self::SlicedEll => SPMV_SELL_ALG1,
             Self::Bsr(_) | Self::BsrByColumns(_) if is_vector => SPMV_BSR_ALG1,
             Self::Bsr(_) | Self::BsrByColumns(_) => SPMM_BSR_ALG1,
@@ -106,7 +112,7 @@ impl Cusparse {
             Ok(Sparse { cusparse: self, path, nnz: csr.nnz(), copies })
         };
         match path {
-            Path::CsrFirst | Path::CsrSecond => {
+            Path::CsrFirst | Path::CsrSecond | Path::CsrThird => {
                 upload(csr.pattern().offsets(), csr.pattern().columns(), csr.values())
             }
             Path::SlicedEll => {
@@ -137,7 +143,7 @@ fn transpose_blocks<T: Copy>(values: &[T], block: usize) -> Vec<T> {
     values.chunks(order.len()).flat_map(|values| order.iter().map(|&index| values[index])).collect()
 }
 
-impl<T: Element> Sparse<'_, T> {
+impl<T: Timed> Sparse<'_, T> {
     fn describe(&self, arrays: &Arrays<T>, operands: &Operands<T>) -> Result<Pointer> {
         let (api, kind, mut a) = (&self.cusparse.api, data_type(T::DTYPE), null_mut());
         let (offsets, columns, values) =
@@ -149,7 +155,7 @@ impl<T: Element> Sparse<'_, T> {
         // SAFETY: `upload` laid the arrays out for this path, and the counts are theirs.
         unsafe {
             match self.path {
-                Path::CsrFirst | Path::CsrSecond => api.cusparseCreateCsr(
+                Path::CsrFirst | Path::CsrSecond | Path::CsrThird => api.cusparseCreateCsr(
                     &mut a, rows, cols, nnz, offsets, columns, values, index, index, base, kind,
                 ),
                 Path::SlicedEll => api.cusparseCreateSlicedEll(
@@ -193,7 +199,11 @@ impl<T: Element> Sparse<'_, T> {
         Ok(a)
     }
 
-    fn describe_dense(&self, buffer: &DeviceBuffer<T>, operands: &Operands<T>) -> Result<Pointer> {
+    fn describe_dense<E>(
+        &self,
+        buffer: &DeviceBuffer<E>,
+        operands: &Operands<T>,
+    ) -> Result<Pointer> {
         let (api, kind, mut out) = (&self.cusparse.api, data_type(T::DTYPE), null_mut());
         let (rows, width) = ((buffer.len() / operands.width) as i64, operands.width as i64);
         let (pitch, order) = if operands.layout == Layout::RowMajor {
@@ -220,8 +230,8 @@ impl<T: Element> Sparse<'_, T> {
     }
 }
 
-impl<T: Element> Contender<T> for Sparse<'_, T> {
-    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<(Runner<'a>, Vec<T>)>> {
+impl<T: Timed> Contender<T> for Sparse<'_, T> {
+    fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
         let (Cusparse { api, cuda, .. }, handle) = (self.cusparse, self.cusparse.handle);
         let (x, y) = (
             self.describe_dense(&operands.x, operands)?,
@@ -249,18 +259,15 @@ impl<T: Element> Contender<T> for Sparse<'_, T> {
                 }
                 let buffer = cuda.zeros::<u8>(bytes.max(1))?;
                 // It has no effect on the other formats.
-                if matches!(self.path, Path::CsrFirst | Path::CsrSecond) {
+                let is_csr = matches!(self.path, Path::CsrFirst | Path::CsrSecond | Path::CsrThird);
+                let space = address(&buffer);
+                if is_csr && is_vector {
                     api.cusparseSpMV_preprocess(
-                        handle,
-                        AS_IS,
-                        one,
-                        a,
-                        x,
-                        zero,
-                        y,
-                        compute,
-                        algorithm,
-                        address(&buffer),
+                        handle, AS_IS, one, a, x, zero, y, compute, algorithm, space,
+                    )?;
+                } else if is_csr {
+                    api.cusparseSpMM_preprocess(
+                        handle, AS_IS, AS_IS, one, a, x, zero, y, compute, algorithm, space,
                     )?;
                 }
                 Ok((a, buffer))
