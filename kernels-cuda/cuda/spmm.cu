@@ -27,11 +27,11 @@ static_assert(sizeof(staged::Shared<f32>) == 82944, "the host and the line above
 
 #define PRODUCT(kernel, T) ENTRY_POINT(kernel, T, !args.output.operands.is_gated_off())
 
-#define ENTRY_POINTS(T)      \
-  PRODUCT(wide, T)           \
-  PRODUCT(carries, T)        \
-  PRODUCT(staged, T)         \
-  ENTRY_POINT(pack, T, true) \
+#define ENTRY_POINTS(T)                              \
+  PRODUCT(wide, T)                                   \
+  PRODUCT(carries, T)                                \
+  PRODUCT(staged, T)                                 \
+  ENTRY_POINT(pack, T, !args.product.is_gated_off()) \
   ENTRY_POINT(sample, T, true)
 
 ENTRY_POINTS(f64)

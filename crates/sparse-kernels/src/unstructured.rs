@@ -18,6 +18,7 @@ pub(crate) enum Packing {
     Hyb,
     Csr5,
     Dense,
+    Mask,
 }
 
 /// Each has twice as many lanes to a row as the one before.
@@ -29,7 +30,10 @@ pub(crate) const CSR_LANES: [Kernel; 6] = [
     csr("csr-lanes-16"),
     csr("csr-warp"),
 ];
-pub(crate) const CSR_MERGE: Kernel = csr("csr-merge");
+pub(crate) const MERGE: Kernel = csr("csr-merge");
+/// The exact product behind a mask: `csr-wide` on a small grid. It is in no catalogue.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) const CSR_MERGE: Kernel = kernel("csr-mask", Format::Csr, Packing::Mask);
 
 /// Each dense kernel, and the block kernel that does its work.
 pub(crate) const DENSE: [(Kernel, Kernel); 3] = [
@@ -45,7 +49,7 @@ pub(crate) const KERNELS: &[Kernel] = &[
     CSR_LANES[3],
     CSR_LANES[4],
     CSR_LANES[5],
-    CSR_MERGE,
+    MERGE,
     csr("csr-wide"),
     kernel("csr-wide-staged", Format::Csr, Packing::Stages),
     kernel("sell-32", Format::Sell, Packing::Sell),

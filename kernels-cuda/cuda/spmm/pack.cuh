@@ -18,6 +18,7 @@ constexpr unsigned kMinBlocks = 8;
 
 template <typename T>
 struct Args {
+  Operands<T> product;  // Only for its gate.
   const char* source;
   Vector<T>* target;
   uint64_t row_stride;

@@ -10,7 +10,7 @@
 // Numerics sums in an order that the tiles fix. The entries that pad a tile to whole chunks go to
 //          sums that are dropped. A row that tiles share is not written here: each part goes
 //          unrounded to `carries`, for carries.cuh. beta == 0 never reads Y.
-// Launch   tiles by ceil(vectors / 2^lanes_log2) blocks, static shared memory.
+// Launch   up to tile_count by ceil(vectors / 2^lanes_log2) blocks, static shared memory.
 #pragma once
 
 #include "common/warp.cuh"
@@ -41,6 +41,7 @@ struct Args {
   Csr<T> matrix;
   const Tile* tiles;
   Sums<T>* carries;  // [carry][vector]
+  uint32_t tile_count;
   uint32_t lanes_log2;
 };
 
@@ -166,13 +167,12 @@ __device__ __forceinline__ Sums<T> sum_of(Cell cell, unsigned lanes_log2, const 
 }
 
 template <typename T>
-__device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Shared<T> shared;
+__device__ __forceinline__ void sum_tile(const Args<T>& args, uint32_t number, Shared<T>& shared) {
   const Output<T>& output = args.output;
   const unsigned log2 = args.lanes_log2;
 
-  const Tile tile = load_cached(args.tiles + blockIdx.x);
-  const Tile next = load_cached(args.tiles + blockIdx.x + 1);
+  const Tile tile = load_cached(args.tiles + number);
+  const Tile next = load_cached(args.tiles + number + 1);
   const uint32_t base = tile.entry - tile.entry % kChunk;
   const unsigned end_slot = next.entry - base;
   const unsigned group_slots = ((end_slot << log2) + kSlots - 1) / kSlots * kChunk;
@@ -200,6 +200,16 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     } else {
       output.store(tile.row + cell.row, vector, sums);
     }
+  }
+}
+
+template <typename T>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  __shared__ Shared<T> shared;
+  // A tile's first barrier comes before it overwrites anything that the last one's stores read.
+#pragma unroll 1
+  for (uint32_t number = blockIdx.x; number < args.tile_count; number += gridDim.x) {
+    sum_tile(args, number, shared);
   }
 }
 

@@ -1,11 +1,13 @@
 //! Dense operands as the `spmm` family reads them: the host side of `spmm/pack.cuh`.
 
+use std::mem::MaybeUninit;
+
 use cust::sys::{CUdeviceptr, CUstream};
 use sparse_format::Element;
 use tile_layout::DenseRef;
 
 use crate::cuda::launch::{EntryPoint, Family, family};
-use crate::cuda::{Cuda, Device, Result};
+use crate::cuda::{Cuda, Device, Operands, Result};
 
 pub(crate) static FAMILY: Family = family!("spmm");
 
@@ -28,7 +30,9 @@ pub(crate) struct Rows {
 }
 
 #[repr(C)]
-struct Args {
+struct Args<T: Element> {
+    /// Zeros give no gate.
+    product: MaybeUninit<Operands<T>>,
     source: CUdeviceptr,
     target: CUdeviceptr,
     row_stride: u64,
@@ -57,16 +61,18 @@ impl Packer {
         width.div_ceil(vector::<T>()).saturating_mul(rows).saturating_mul(VECTOR_BYTES)
     }
 
-    /// The rows of `view` itself, or of a copy that this starts to make at `target`.
+    /// The rows of `view` itself, or of a copy that this starts to make at `target`. The copy
+    /// honours the gate of the `product` that it is for.
     ///
     /// # Safety
     /// The context is current, and `T` is the type it was loaded for. If it must copy, `target` is
     /// aligned to a vector and has [`bytes`](Self::bytes) to itself until the work ends.
-    pub unsafe fn rows<T>(
+    pub unsafe fn rows<T: Element>(
         &self,
         stream: CUstream,
         view: DenseRef<'_, T, Device>,
         target: CUdeviceptr,
+        product: Option<Operands<T>>,
     ) -> Result<Rows> {
         // A stride that no element follows may be any number, so this arithmetic may wrap.
         let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
@@ -78,6 +84,7 @@ impl Packer {
         let lanes = vectors.next_power_of_two().min(WARP_SIZE * size_of::<T>() / SECTOR_BYTES);
         let tiles_across = vectors.div_ceil(lanes);
         let args = Args {
+            product: product.map_or(MaybeUninit::zeroed(), MaybeUninit::new),
             source,
             target,
             row_stride: bytes(layout.row_stride()),

@@ -108,6 +108,21 @@ fn an_x_too_large_to_copy_at_once_goes_in_batches() {
 }
 
 #[test]
+fn a_mask_goes_through_more_tiles_than_it_has_blocks() {
+    let a = matrix(300, 90, |row| (1..90).filter(|col| (row + col) % 3 != 0).collect());
+    let (cuda, dense) = (Cuda::new(0).unwrap(), kernel("dense-general"));
+    let masked = DeviceMatrix::new(&cuda, &a.clone().into(), &[dense]).unwrap();
+    let masked = masked.masked_by(&a).unwrap();
+    let mut column = vector(90);
+    column[0] = f64::NAN;
+    let (x, mut y) = (cuda.upload(&column.repeat(9)).unwrap(), cuda.zeros(300 * 9).unwrap());
+    let x = DenseRef::new(&x, COLUMNS(90, 9)).unwrap();
+    let mut output = DenseMut::new(&mut y, COLUMNS(300, 9)).unwrap();
+    masked.multiply(dense, Product::new(&x, &mut output), &mut masked.scratch(9).unwrap()).unwrap();
+    assert_eq!(cuda.download(&y).unwrap(), scalar_product(&a, &column).repeat(9));
+}
+
+#[test]
 fn stages_run_out_of_lines_or_of_room_for_entries() {
     let mut rng = fastrand::Rng::with_seed(5);
     // Panels that are sparse, empty, dense and cut short.

@@ -72,8 +72,8 @@ impl Entries {
         // the caller vouches for the rest.
         unsafe {
             let args = Args::<T> {
-                left: self.packer.rows(stream, sample.left(), scratch)?,
-                right: self.packer.rows(stream, sample.right(), after_left)?,
+                left: self.packer.rows(stream, sample.left(), scratch, None)?,
+                right: self.packer.rows(stream, sample.right(), after_left, None)?,
                 values: sample.values_mut().as_mut_ptr() as CUdeviceptr,
                 runs: self.runs.address(),
                 columns: self.columns.address(),

@@ -8,8 +8,10 @@ use crate::blocks::{Access, nearest_layout};
 use crate::cuda::{Cuda, Launch, Operands, Result};
 use crate::unstructured::rows::{Packer, Rows, VECTOR_BYTES, vector};
 
-/// A batch takes more only if its kernel's narrowest does.
+/// A batch takes more only to stay as wide as its kernel likes.
 const SCRATCH_BYTES: usize = 64 << 20;
+/// And more than this only if one vector of the width does.
+const MAX_SCRATCH_BYTES: usize = 512 << 20;
 /// Keeps a grid's height within its limit.
 const MAX_VECTORS: usize = 1 << 15;
 
@@ -28,7 +30,7 @@ pub(super) struct Output<T: Element> {
 pub(super) struct Feed {
     packer: Packer,
     x_rows: usize,
-    /// Every batch but the last has a multiple of this many vectors.
+    /// The kernel likes batches of a multiple of this many vectors.
     grain: usize,
     /// The kernel's own scratch, for each vector of the width.
     own_bytes: usize,
@@ -48,7 +50,8 @@ impl Feed {
     fn batch(&self, copies_x: bool) -> (usize, usize) {
         let bytes = self.own_bytes + if copies_x { self.x_rows * VECTOR_BYTES } else { 0 };
         let fitting = SCRATCH_BYTES / bytes.max(1) / self.grain * self.grain;
-        (fitting.clamp(self.grain, MAX_VECTORS), bytes)
+        let least = (MAX_SCRATCH_BYTES / bytes.max(1)).clamp(1, self.grain);
+        (fitting.clamp(least, MAX_VECTORS), bytes)
     }
 
     pub fn scratch_bytes<T>(&self, width: usize) -> usize {
@@ -77,7 +80,7 @@ impl Feed {
             let copy = launch.scratch + (vectors * self.own_bytes) as u64;
             // SAFETY: a batch starts on a vector, so it is copied only if X must be, and the scratch
             // was sized for that. Our caller vouches for the rest.
-            let x = unsafe { self.packer.rows(launch.stream, x, copy) }?;
+            let x = unsafe { self.packer.rows(launch.stream, x, copy, Some(launch.operands)) }?;
             let operands = launch.operands.skip_columns(first);
             let (width, vectors) = (width as u32, vectors as u32);
             start(Output { operands, width, vectors, is_by_rows, is_vector }, x, launch.scratch)?;

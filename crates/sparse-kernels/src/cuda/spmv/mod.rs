@@ -34,7 +34,7 @@ use super::launch::{Family, family};
 use super::{Cuda, Launch, Operands, Prepared, Result};
 use crate::Kernel;
 use crate::catalogue::Method;
-use crate::unstructured::{CSR_LANES, CSR_MERGE, Packing};
+use crate::unstructured::{CSR_LANES, MERGE, Packing};
 
 static FAMILY: Family = family!("spmv");
 static FORMATS: Family = family!("spmv_formats");
@@ -114,7 +114,7 @@ impl<T: Element> SharedCsr<T> {
                 Some(log2) => {
                     Box::new(InBatches(CsrLanes::new(cuda, rows, matrix, kernel, 1 << log2)?))
                 }
-                None if kernel == CSR_MERGE => {
+                None if kernel == MERGE => {
                     Box::new(InBatches(CsrMerge::new(cuda, pattern, matrix)?))
                 }
                 None => Box::new(Wide::new(cuda, pattern, matrix)?),
@@ -163,5 +163,9 @@ pub(super) fn prepare<T: Element>(
         Packing::Hyb => Box::new(InBatches(Ell::with_overflow(cuda, csr)?)),
         Packing::Csr5 => Box::new(InBatches(Csr5::new(cuda, csr)?)),
         Packing::Dense => Box::new(Dense::new(cuda, csr, kernels)?),
+        Packing::Mask => {
+            let matrix = Arc::new(CsrBuffers::upload(cuda, csr)?);
+            Box::new(Wide::new(cuda, csr.pattern(), matrix)?.in_one_wave(cuda))
+        }
     })
 }

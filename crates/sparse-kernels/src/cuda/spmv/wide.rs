@@ -29,6 +29,7 @@ const LINE_LANES: usize = 8;
 const TILES_TO_FILL: usize = 12;
 /// A batch this wide spends a sixteenth or less of its bytes on reading the matrix again.
 const BATCH_VECTORS: usize = 16;
+const RESIDENT_BLOCKS: usize = 6;
 const CARRY_THREADS: u32 = 256;
 const CARRY_LANES: u32 = 8;
 
@@ -39,6 +40,7 @@ struct TileArgs<T: Element> {
     matrix: csr::Csr,
     tiles: CUdeviceptr,
     carries: CUdeviceptr,
+    tile_count: u32,
     lanes_log2: u32,
 }
 
@@ -65,6 +67,7 @@ pub(super) struct Wide<T> {
     /// For groups of 1, 2, 4 and more lanes, as far as a group should go.
     tilings: Vec<Tiling>,
     feed: Feed,
+    max_blocks: u32,
 }
 
 impl<T: Element> Wide<T> {
@@ -98,7 +101,13 @@ impl<T: Element> Wide<T> {
             matrix,
             tilings,
             feed: Feed::new::<T>(cuda, x_rows, BATCH_VECTORS, carries as usize * sums_bytes)?,
+            max_blocks: u32::MAX,
         })
+    }
+
+    /// For products that their gate nearly always stops, and that then cost what their grid does.
+    pub fn in_one_wave(self, cuda: &Cuda) -> Self {
+        Self { max_blocks: (cuda.info().multiprocessors() * RESIDENT_BLOCKS) as u32, ..self }
     }
 
     /// # Safety
@@ -114,8 +123,10 @@ impl<T: Element> Wide<T> {
             output.vectors.next_power_of_two().ilog2().min(self.tilings.len() as u32 - 1);
         let Tiling { tiles, split } = &self.tilings[lanes_log2 as usize];
         let matrix = self.matrix.addresses();
-        let args = TileArgs { output, x, matrix, tiles: tiles.address(), carries, lanes_log2 };
-        let grid = [tiles.len() as u32 - 1, output.vectors.div_ceil(1 << lanes_log2)];
+        let (tile_count, tiles) = (tiles.len() as u32 - 1, tiles.address());
+        let args = TileArgs { output, x, matrix, tiles, carries, tile_count, lanes_log2 };
+        let across = output.vectors.div_ceil(1 << lanes_log2);
+        let grid = [tile_count.min(self.max_blocks.div_ceil(across)), across];
         // SAFETY: `Csr::new` validated the matrix, `Partition::new` kept each tile within the
         // kernel's limits, and the caller vouches for the batch.
         unsafe { self.sum_tiles.launch(launch.stream, grid, args) }?;
