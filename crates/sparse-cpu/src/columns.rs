@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use sparse_format::CsrPattern;
 
-use crate::pages::with_huge_pages;
+use crate::CpuError;
+use crate::memory::with_huge_pages;
 use crate::simd::LANES;
 
 /// The columns of a task's slots, of which each names one for every lane.
@@ -19,7 +20,11 @@ pub(crate) enum Columns {
 
 impl Columns {
     /// Room for this many slots, whose columns will be those of some of `entries`.
-    pub fn new(pattern: &CsrPattern, entries: Range<usize>, slots: usize) -> Self {
+    pub fn new(
+        pattern: &CsrPattern,
+        entries: Range<usize>,
+        slots: usize,
+    ) -> Result<Self, CpuError> {
         let is_narrow = |span: usize| u16::try_from(span).is_ok();
         let mut least = 0;
         if !is_narrow(pattern.shape().cols().saturating_sub(1)) && !entries.is_empty() {
@@ -30,11 +35,11 @@ impl Columns {
             for chunk in columns.chunks(1024) {
                 (least, most) = chunk.iter().fold((least, most), |(a, b), &c| (a.min(c), b.max(c)));
                 if !is_narrow((most - least) as usize) {
-                    return Self::Wide(with_huge_pages(slots));
+                    return Ok(Self::Wide(with_huge_pages(slots)?));
                 }
             }
         }
-        Self::Narrow { base: least as u32, slots: with_huge_pages(slots) }
+        Ok(Self::Narrow { base: least as u32, slots: with_huge_pages(slots)? })
     }
 
     /// Appends `count` slots, in which each lane holds its own columns, and then a valid one.
@@ -85,7 +90,7 @@ mod tests {
     fn columns_are_narrow_just_when_they_span_16_bits() {
         let columns = vec![4, 5, 65_540, 65_541];
         let csr = Csr::new((1, 1 << 20), vec![0, 4], columns, vec![1.0; 4]).unwrap();
-        let bytes = |entries| Columns::new(csr.pattern(), entries, 1).slot_bytes();
+        let bytes = |entries| Columns::new(csr.pattern(), entries, 1).unwrap().slot_bytes();
         assert_eq!([0..3, 1..3, 1..4, 2..4, 4..4].map(bytes), [32, 16, 32, 16, 16]);
     }
 }

@@ -136,15 +136,15 @@ fn prepare_any(cpu: &Cpu, matrix: &dyn Any, kernels: &[Kernel]) -> Box<dyn Any> 
 fn prepare_float<T: Stored>(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Preparation<T> {
     Ok(match (kernels[0].method, matrix.clone()) {
         (Method::CsrSpmv, Matrix::Csr(csr)) => csr::prepare(cpu, csr),
-        (Method::SellSpmv, Matrix::Csr(csr)) => sell::prepare(cpu, &csr),
+        (Method::SellSpmv, Matrix::Csr(csr)) => sell::prepare(cpu, &csr)?,
         (Method::EllSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Ell)?,
         (Method::HybSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Hyb)?,
-        (Method::Csr5Spmv, Matrix::Csr(csr)) => csr5::prepare(cpu, &csr),
+        (Method::Csr5Spmv, Matrix::Csr(csr)) => csr5::prepare(cpu, &csr)?,
         (Method::Dense, Matrix::Csr(csr)) => dense::prepare(cpu, &csr)?,
         (Method::BlockSpmv, Matrix::Bsr(matrix)) => blocks::spmv::prepare(cpu, matrix),
         (Method::Spmm(_), Matrix::Csr(csr)) => spmm::prepare(cpu, csr, kernels)?,
-        (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels),
-        (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels),
+        (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels)?,
+        (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels)?,
         (method, matrix) => unreachable!("{method:?} does not take {}", matrix.format()),
     })
 }

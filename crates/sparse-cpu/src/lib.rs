@@ -15,6 +15,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Sizes such as columns times pitch multiply two 31-bit numbers unchecked, and then index memory.
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("sparse-cpu needs a 64-bit target: its offsets would overflow on this one");
+
 mod blocks;
 mod columns;
 mod cpu;
@@ -27,8 +31,8 @@ mod error;
 mod finite;
 mod kernel;
 mod matrix;
+mod memory;
 mod output;
-mod pages;
 mod partition;
 mod pool;
 pub mod reference;

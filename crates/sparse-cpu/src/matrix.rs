@@ -27,7 +27,8 @@ impl<T: Element> CpuMatrix<T> {
     /// Lays a matrix out for each of `kernels`. Formats that are not structured are packed from CSR.
     ///
     /// # Errors
-    /// If a kernel does not take this matrix, or its layout would be mostly padding.
+    /// If a kernel does not take this matrix, its layout would be mostly padding, or there is not
+    /// enough memory.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, CpuError> {
         let (format, dtype) = (matrix.format(), T::DTYPE);
         let takes = |kernel: &Kernel| {

@@ -1,6 +1,7 @@
 //! Memory that a product may use while it runs.
 
 use crate::CpuError;
+use crate::memory::CACHE_LINE;
 
 /// Working memory for one product at a time, from [`CpuMatrix::scratch`](crate::CpuMatrix::scratch).
 #[derive(Debug)]
@@ -9,8 +10,7 @@ pub struct Scratch {
 }
 
 /// The start is moved up to a cache line. An allocator asked for that alignment would write the zeros.
-const ALIGNMENT: usize = 64;
-const SLACK_WORDS: usize = ALIGNMENT / size_of::<u64>() - 1;
+const SLACK_WORDS: usize = CACHE_LINE / size_of::<u64>() - 1;
 
 impl Scratch {
     /// Zeroed pages cost nothing until they are used, so callers size this for the worst operands.
@@ -31,7 +31,7 @@ impl Scratch {
 
     /// All of it, starting on a cache line, and holding whatever the last product left there.
     pub(crate) fn as_mut_slice<A: bytemuck::Pod>(&mut self) -> &mut [A] {
-        let skipped = self.words.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<u64>();
+        let skipped = self.words.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<u64>();
         let len = self.words.len() - SLACK_WORDS;
         bytemuck::cast_slice_mut(&mut self.words[skipped..][..len])
     }

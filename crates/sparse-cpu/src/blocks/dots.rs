@@ -11,7 +11,8 @@ use sparse_format::Sample;
 
 use super::operand::widen;
 use super::sample::Pattern;
-use super::{Shared, share, threads_for};
+use super::{share, threads_for};
+use crate::memory::Shared;
 use crate::simd::{LANES, Stored, Vector, on_simd, prefetch, zeros};
 use crate::spmm::totals;
 use crate::{Cpu, Scratch, pool};
@@ -24,7 +25,7 @@ pub(super) unsafe fn sample<T: Stored>(
     mut sample: Sample<'_, T>,
     scratch: &mut Scratch,
 ) {
-    let Pattern { shape, size, blocks, items } = pattern;
+    let Pattern { shape, size, columns, items, .. } = pattern;
     let pitch = sample.width().next_multiple_of(LANES);
     let left = Shared(scratch.as_mut_slice::<T::Accumulator>().as_mut_ptr());
     let right = Shared(left.at(shape.rows() * pitch));
@@ -48,7 +49,7 @@ pub(super) unsafe fn sample<T: Stored>(
     let (alpha, beta, values) =
         (sample.alpha(), sample.beta(), Shared(sample.values_mut().as_mut_ptr()));
     let job = Job { pattern, left, right, pitch, values, alpha, beta };
-    let work = (blocks.nnz() * size * size).saturating_mul(1 + pitch / 4);
+    let work = (columns.len() * size * size).saturating_mul(1 + pitch / 4);
     pool::run(threads_for(cpu, work), items.len(), &|task| {
         for block_row in items[task].block_rows() {
             // SAFETY: both operands are packed, and items have disjoint block rows.
@@ -74,15 +75,15 @@ impl<T: Stored> Job<'_, T> {
     unsafe fn blocks<S: Simd>(&self, simd: S, block_row: usize) {
         const ROWS: usize = 2;
         const COLS: usize = 4;
-        let Pattern { shape, size, blocks, .. } = self.pattern;
-        let (size, columns) = (*size, blocks.columns());
+        let Pattern { shape, size, offsets, columns, .. } = self.pattern;
+        let (size, columns) = (*size, columns.as_slice());
         let inside = |block: usize, extent: usize| block * size..extent.min((block + 1) * size);
         let rows = inside(block_row, shape.rows());
         // Past the last row or column a tile repeats it, and those sums are dropped.
         let line = |packed: Shared<T::Accumulator>, lines: &Range<usize>, offset: usize| {
             packed.at((lines.start + offset).min(lines.end - 1) * self.pitch)
         };
-        for block in blocks.row_range(block_row) {
+        for block in offsets[block_row] as usize..offsets[block_row + 1] as usize {
             let cols = inside(columns[block] as usize, shape.cols());
             let next_block = *columns.get(block + 1).unwrap_or(&0) as usize * size;
             for col in (0..cols.len()).step_by(COLS) {

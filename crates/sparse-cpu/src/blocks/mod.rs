@@ -23,7 +23,7 @@ use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords
 pub(crate) use self::operand::widen;
 use self::values::Values;
 use self::work::WorkList;
-use crate::kernel::{Method, Prepared};
+use crate::kernel::{Method, Preparation, Prepared};
 use crate::simd::Stored;
 use crate::{Cpu, Kernel, Scratch};
 
@@ -50,16 +50,16 @@ pub(crate) fn prepare<T: Stored>(
     cpu: &Cpu,
     matrix: &Bsr<T>,
     _kernels: &[Kernel],
-) -> Box<dyn Prepared<T>> {
+) -> Preparation<T> {
     let stream = BlockStream::new(matrix.pattern());
-    Box::new(Blocks {
+    Ok(Box::new(Blocks {
         cpu: cpu.clone(),
         shape: matrix.shape(),
         size: matrix.block_size(),
         work: WorkList::new(matrix.pattern(), matrix.block_size(), cpu.threads()),
-        values: Values::new(cpu, matrix),
+        values: Values::new(cpu, matrix)?,
         stream,
-    })
+    }))
 }
 
 struct Blocks<T> {
@@ -92,21 +92,6 @@ impl<T: Stored> Prepared<T> for Blocks<T> {
     fn set_values(&mut self, values: &[T]) -> bool {
         self.values.set(&self.cpu, values);
         true
-    }
-}
-
-const CACHE_LINE: usize = 64;
-
-/// A buffer of which each task takes a part of its own.
-#[derive(Clone, Copy)]
-pub(crate) struct Shared<E>(pub *mut E);
-
-// SAFETY: it only hands out pointers, and those who write through them keep to their own parts.
-unsafe impl<E: Send> Sync for Shared<E> {}
-
-impl<E> Shared<E> {
-    pub fn at(self, offset: usize) -> *mut E {
-        self.0.wrapping_add(offset)
     }
 }
 

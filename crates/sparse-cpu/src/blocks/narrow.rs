@@ -4,9 +4,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::CACHE_LINE;
 use super::run::{ANY_SIZE, MicroKernel, Run};
 use super::sheet::COLUMN_PITCH;
+use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, Level, Stored, Vector, keep_first, on_simd, prefetch, zeros};
 
 pub(super) const MAX_WIDTH: usize = 4;

@@ -14,7 +14,8 @@ use super::panels::Panels;
 use super::run::{ANY_SIZE, MicroKernel, Run, Words};
 use super::sheet::{self, Sheet, Target};
 use super::work::{ITEMS_PER_THREAD, Item, Split};
-use super::{Blocks, Shared, narrow, share, threads_for, wide};
+use super::{Blocks, narrow, share, threads_for, wide};
+use crate::memory::Shared;
 use crate::simd::{LANES, Stored};
 use crate::{Kernel, pool};
 

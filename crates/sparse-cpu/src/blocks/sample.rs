@@ -2,10 +2,11 @@
 
 use std::any::Any;
 
-use sparse_format::{CsrPattern, Element, FormatError, Matrix, Sample, Shape, WorkItem, bf16, f16};
+use sparse_format::{Element, FormatError, Matrix, Sample, Shape, WorkItem, bf16, f16};
 
 use super::dots;
 use super::work::ITEMS_PER_THREAD;
+use crate::memory::collect;
 use crate::simd::{LANES, Stored};
 use crate::spmm::Entries;
 use crate::{Cpu, CpuError, Scratch};
@@ -40,7 +41,9 @@ enum Places {
 pub(super) struct Pattern {
     pub shape: Shape,
     pub size: usize,
-    pub blocks: CsrPattern,
+    /// Those of the matrix's pattern of blocks.
+    pub offsets: Vec<u32>,
+    pub columns: Vec<u32>,
     pub items: Vec<WorkItem>,
 }
 
@@ -53,10 +56,12 @@ impl<T: Element> CpuSampler<T> {
         let shape = matrix.shape();
         let places = match matrix {
             Matrix::Bsr(matrix) if matrix.block_size() > 1 => {
-                let (size, blocks) = (matrix.block_size(), matrix.pattern().clone());
-                let items = WorkItem::balanced(&blocks, 1, cpu.threads() * ITEMS_PER_THREAD);
+                let (size, blocks) = (matrix.block_size(), matrix.pattern());
+                let items = WorkItem::balanced(blocks, 1, cpu.threads() * ITEMS_PER_THREAD);
                 let items = items.expect("there is at least one thread");
-                Places::Blocks(Pattern { shape, size, blocks, items })
+                let offsets = collect(blocks.offsets().iter().copied())?;
+                let columns = collect(blocks.columns().iter().copied())?;
+                Places::Blocks(Pattern { shape, size, offsets, columns, items })
             }
             Matrix::Bsr(matrix) => Places::Entries(Entries::new(matrix.pattern())?),
             other => {
@@ -90,7 +95,7 @@ impl<T: Element> CpuSampler<T> {
     pub fn sample(&self, sample: Sample<'_, T>, scratch: &mut Scratch) -> Result<(), CpuError> {
         let stored = match &self.places {
             Places::Entries(entries) => entries.len(),
-            Places::Blocks(Pattern { size, blocks, .. }) => blocks.nnz() * size * size,
+            Places::Blocks(Pattern { size, columns, .. }) => columns.len() * size * size,
         };
         sample.check(self.shape, stored)?;
         scratch.check(self.scratch_bytes(sample.width()))?;
@@ -102,9 +107,18 @@ impl<T: Element> CpuSampler<T> {
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
-        let shape = self.shape;
-        let row = width.div_ceil(LANES).saturating_mul(size_of::<[T::Accumulator; LANES]>());
-        row.saturating_mul(shape.rows() + shape.cols())
+        let (rows, cols) = (self.shape.rows(), self.shape.cols());
+        match &self.places {
+            Places::Entries(entries) => {
+                let [left, right] = [rows, cols].map(|rows| entries.packed_len(rows, width));
+                left.saturating_add(right).saturating_mul(size_of::<T>())
+            }
+            Places::Blocks(pattern) if pattern.columns.is_empty() => 0,
+            Places::Blocks(_) => {
+                let vectors = width.div_ceil(LANES).saturating_mul(rows + cols);
+                vectors.saturating_mul(size_of::<[T::Accumulator; LANES]>())
+            }
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
 use sparse_format::Product;
 
-use super::Shared;
+use crate::memory::Shared;
 use crate::output::{Output, own_y};
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, transpose, zeros};
 

@@ -12,9 +12,9 @@ use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::Bsr;
 
-use super::CACHE_LINE;
 use crate::Cpu;
 use crate::kernel::Prepared;
+use crate::memory::CACHE_LINE;
 use crate::partition::Partition;
 use crate::simd::{Level, QUAD, Quad, Stored, on_simd, prefetch};
 use crate::spmv::{ByColumn, Spmv, VectorOutput};

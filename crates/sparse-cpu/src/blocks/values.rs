@@ -6,9 +6,10 @@
 use fearless_simd::Simd;
 use sparse_format::Bsr;
 
-use super::{CACHE_LINE, Shared, share, threads_for};
+use super::{share, threads_for};
+use crate::memory::{CACHE_LINE, Shared, push, zeroed};
 use crate::simd::{LANES, Stored, on_simd, transpose};
-use crate::{Cpu, pool};
+use crate::{Cpu, CpuError, pool};
 
 pub(super) struct Values<T> {
     /// The blocks start on a cache line, and a vector of zeros follows them.
@@ -23,19 +24,19 @@ pub(super) struct Values<T> {
 }
 
 impl<T: Stored> Values<T> {
-    pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Self {
+    pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Result<Self, CpuError> {
         let (pattern, size, len) = (matrix.pattern(), matrix.block_size(), matrix.values().len());
-        let storage = bytemuck::zeroed_vec::<T>(CACHE_LINE / size_of::<T>() + len + LANES);
+        let storage = zeroed::<T>(CACHE_LINE / size_of::<T>() + len + LANES)?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         let (whole, edge_width) = (matrix.shape().cols() / size, matrix.shape().cols() % size);
-        let edge_blocks = (0..pattern.shape().rows())
+        let mut edge_blocks = Vec::new();
+        (0..pattern.shape().rows())
             .filter_map(|block_row| pattern.row_range(block_row).next_back())
             .filter(|&block| pattern.columns()[block] as usize == whole)
-            .map(|block| block as u32)
-            .collect();
+            .try_for_each(|block| push(&mut edge_blocks, block as u32))?;
         let mut values = Self { storage, start, len, size, edge_blocks, edge_width };
         values.set(cpu, matrix.values());
-        values
+        Ok(values)
     }
 
     pub fn as_slice(&self) -> &[T] {
@@ -122,7 +123,11 @@ mod tests {
             let mut expected = vec![f32::NAN; given.len()];
             repack(&given, &over(&[(k, size), (m, size)]), &mut expected, &over(&[(m, size)]), 0.0)
                 .unwrap();
-            assert_eq!(Values::new(&Cpu::new(), &matrix.unwrap()).as_slice(), expected, "{size}");
+            assert_eq!(
+                Values::new(&Cpu::new(), &matrix.unwrap()).unwrap().as_slice(),
+                expected,
+                "{size}"
+            );
         }
     }
 }

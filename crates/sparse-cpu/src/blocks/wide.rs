@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::CACHE_LINE;
 use super::run::{ANY_SIZE, MicroKernel, Run};
 use super::sheet::{self, ROW_PITCH};
+use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
 
 pub(super) const MAX_VECTORS: usize = 3;

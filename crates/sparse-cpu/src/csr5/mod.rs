@@ -13,7 +13,7 @@ mod run;
 use sparse_format::Csr;
 
 use crate::columns::Columns;
-use crate::kernel::Prepared;
+use crate::kernel::Preparation;
 use crate::partition::Partition;
 use crate::simd::{LANES, Level, Slot, Stored, on_simd};
 use crate::spmv::{ByColumn, Spmv, VectorOutput};
@@ -58,7 +58,7 @@ struct Csr5Spmv<T: Stored> {
     tasks: Vec<Vec<Tiles<T>>>,
 }
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Box<dyn Prepared<T>> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let tasks = pool::map(partition.threads, partition.tasks.len(), |task| {
         let task = &partition.tasks[task];
@@ -67,9 +67,10 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Box<dyn Prepared<T>
         for piece in &partition.pieces[task.pieces.clone()] {
             runs.push(pack::pack(csr, &[piece.entries.start as u32, piece.entries.end as u32]));
         }
-        runs
+        runs.into_iter().collect::<Result<Vec<_>, _>>()
     });
-    ByColumn::boxed(cpu, csr.shape(), partition, Box::new(Csr5Spmv { tasks }))
+    let tasks = tasks.into_iter().collect::<Result<_, _>>()?;
+    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(Csr5Spmv { tasks })))
 }
 
 impl<T: Stored> Spmv<T> for Csr5Spmv<T> {

@@ -5,31 +5,32 @@ use std::array::from_fn;
 use sparse_format::Csr;
 
 use super::{DEPTH, Descriptor, EMPTY_ROW, TILE, Tiles};
+use crate::CpuError;
 use crate::columns::{Columns, push_lanes};
-use crate::pages::with_huge_pages;
+use crate::memory::{collect, with_huge_pages, zeroed};
 use crate::simd::{LANES, Slot, Stored};
 
 /// `offsets` says where each row starts among the entries of `csr`, and where the last one ends.
-pub(super) fn pack<T: Stored>(csr: &Csr<T>, offsets: &[u32]) -> Tiles<T> {
+pub(super) fn pack<T: Stored>(csr: &Csr<T>, offsets: &[u32]) -> Result<Tiles<T>, CpuError> {
     let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
     let slots = (end - start).div_ceil(TILE) * DEPTH;
-    let mut columns = Columns::new(csr.pattern(), start..end, slots);
-    let mut values = with_huge_pages(slots);
+    let mut columns = Columns::new(csr.pattern(), start..end, slots)?;
+    let mut values = with_huge_pages(slots)?;
     for first in (start..end).step_by(TILE) {
         let edge = |lane| end.min(first + lane * DEPTH);
         let lanes: [_; LANES] = from_fn(|lane| edge(lane)..edge(lane + 1));
         columns.push(csr.pattern().columns(), &lanes, DEPTH);
         push_lanes(&mut values, Slot::zeros(), csr.values(), &lanes, DEPTH, |value| value);
     }
-    let (descriptors, places) = describe(offsets);
-    Tiles { descriptors, columns, values, places }
+    let (descriptors, places) = describe(offsets)?;
+    Ok(Tiles { descriptors, columns, values, places })
 }
 
-fn describe(offsets: &[u32]) -> (Vec<Descriptor>, Vec<u8>) {
+fn describe(offsets: &[u32]) -> Result<(Vec<Descriptor>, Vec<u8>), CpuError> {
     let relative = |offset: u32| (offset - offsets[0]) as usize;
     let tiles = relative(offsets[offsets.len() - 1]).div_ceil(TILE);
     // One bit an entry. The last offset starts the filling, or a tile that is never made.
-    let mut starts = vec![0_u16; (tiles + 1) * LANES];
+    let mut starts = zeroed::<u16>((tiles + 1) * LANES)?;
     for entry in offsets.iter().map(|&offset| relative(offset)) {
         starts[entry / DEPTH] |= 1 << (entry % DEPTH);
     }
@@ -48,13 +49,13 @@ fn describe(offsets: &[u32]) -> (Vec<Descriptor>, Vec<u8>) {
             rows_done: rows_done as u32,
         }
     };
-    let descriptors = starts.as_chunks().0[..tiles].iter().enumerate().map(describe_tile).collect();
+    let descriptors = collect(starts.as_chunks().0[..tiles].iter().enumerate().map(describe_tile))?;
     let place = |span: &[u32]| {
         let last = relative(span[1]).wrapping_sub(1) % TILE;
         let place = ((last % DEPTH + 1) * LANES + last / DEPTH) as u8;
         if span[0] == span[1] { EMPTY_ROW } else { place }
     };
-    (descriptors, offsets.windows(2).map(place).collect())
+    Ok((descriptors, collect(offsets.windows(2).map(place))?))
 }
 
 #[cfg(test)]
@@ -70,8 +71,10 @@ mod tests {
         let entries = lengths.flat_map(|(row, n)| (0..n).map(move |col| (row, col)));
         let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, f32::from(value)));
         let csr = Coo::from_triplets((90, 150), triplets).unwrap().to_csr().unwrap();
-        let (ours, public) =
-            (pack(&csr, csr.pattern().offsets()), Csr5::from_csr(&csr, LANES, DEPTH).unwrap());
+        let (ours, public) = (
+            pack(&csr, csr.pattern().offsets()).unwrap(),
+            Csr5::from_csr(&csr, LANES, DEPTH).unwrap(),
+        );
         for entry in 0..public.tile_count() * TILE {
             let (tile, step, lane) = (entry / TILE, entry % TILE / LANES, entry % LANES);
             assert_eq!(ours.values[entry / LANES].0[lane], public.values()[entry]);

@@ -15,10 +15,10 @@ use sparse_format::{Csr, Format, Product, Shape};
 
 use crate::blocks::threads_for;
 use crate::kernel::{Preparation, Prepared};
+use crate::memory::with_huge_pages;
 use crate::output::Output;
-use crate::pages::prefer_huge_pages;
 use crate::simd::{LANES, Slot, Stored};
-use crate::{Cpu, CpuError, Kernel, Scratch, pool};
+use crate::{Cpu, Kernel, Scratch, pool};
 
 struct Dense<T: Stored> {
     cpu: Cpu,
@@ -32,11 +32,8 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let (shape, pitch) = (csr.shape(), csr.shape().cols().div_ceil(LANES));
     let vectors = shape.rows().saturating_mul(pitch);
     Format::Dense.check_padding(csr.nnz(), vectors.saturating_mul(LANES), size_of::<T>())?;
-    let mut values = Vec::new();
-    let bytes = vectors * size_of::<Slot<T>>();
-    values.try_reserve_exact(vectors).map_err(|_| CpuError::OutOfMemory { bytes })?;
+    let mut values = with_huge_pages(vectors)?;
     let blank = &mut values.spare_capacity_mut()[..vectors];
-    prefer_huge_pages(blank);
     let threads = threads_for(cpu, vectors * LANES);
     let band = shape.rows().div_ceil(threads);
     let bands: Vec<_> = blank.chunks_mut((band * pitch).max(1)).map(Mutex::new).collect();
@@ -85,7 +82,7 @@ mod tests {
     use crate::CpuMatrix;
     use crate::reference::Expected;
 
-    fn laid_out<T: Stored>(a: &Csr<T>) -> (Kernel, Result<CpuMatrix<T>, CpuError>) {
+    fn laid_out<T: Stored>(a: &Csr<T>) -> (Kernel, Result<CpuMatrix<T>, crate::CpuError>) {
         let kernel = Kernel::all().find(|kernel| kernel.format() == Format::Dense).unwrap();
         (kernel, CpuMatrix::new(&Cpu::new().with_threads(3).unwrap(), &a.clone().into(), &[kernel]))
     }
@@ -129,7 +126,7 @@ mod tests {
         let refusal = laid_out::<f64>(&a).1.unwrap_err();
         assert!(matches!(
             refusal,
-            CpuError::Format(FormatError::TooMuchPadding { bytes: 268_697_600, .. })
+            crate::CpuError::Format(FormatError::TooMuchPadding { bytes: 268_697_600, .. })
         ));
     }
 }

@@ -10,7 +10,8 @@ use sparse_format::Element;
 use tile_layout::{DenseLayout, DenseRef};
 
 use super::Dense;
-use crate::blocks::{Shared, threads_for, widen};
+use crate::blocks::{threads_for, widen};
+use crate::memory::Shared;
 use crate::output::Output;
 use crate::pool;
 use crate::simd::{LANES, Stored, Sum, Vector, on_simd, zeros};

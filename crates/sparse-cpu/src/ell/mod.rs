@@ -101,6 +101,7 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Pre
     format.check_padding(csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
     let pack = |task| pack::pack(csr, width, &partition, task);
     let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
+    let tasks = tasks.into_iter().collect::<Result<_, _>>()?;
     Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(EllSpmv { tasks })))
 }
 

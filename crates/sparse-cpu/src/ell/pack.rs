@@ -6,8 +6,9 @@ use std::ops::Range;
 use sparse_format::Csr;
 
 use super::{Coordinate, Group, Packed, Stretch, WINDOW, WindowEnd};
+use crate::CpuError;
 use crate::columns::{Columns, push_lanes};
-use crate::pages::with_huge_pages;
+use crate::memory::{extend, push, reserve, with_capacity, with_huge_pages};
 use crate::partition::Partition;
 use crate::simd::{LANES, Slot, Stored};
 
@@ -16,17 +17,17 @@ pub(super) fn pack<T: Stored>(
     width: usize,
     partition: &Partition,
     task: usize,
-) -> Packed<T> {
+) -> Result<Packed<T>, CpuError> {
     let (pattern, task) = (csr.pattern(), &partition.tasks[task]);
     let [start, end] = [task.rows.start, task.rows.end].map(|row| pattern.offsets()[row] as usize);
     let groups = task.rows.len().div_ceil(LANES);
     let mut packed = Packed {
         width,
-        groups: Vec::with_capacity(groups),
-        columns: Columns::new(pattern, start..end, groups * width),
-        values: with_huge_pages(groups * width),
+        groups: with_capacity(groups)?,
+        columns: Columns::new(pattern, start..end, groups * width)?,
+        values: with_huge_pages(groups * width)?,
         live_lanes: Vec::new(),
-        windows: Vec::new(),
+        windows: with_capacity(task.rows.len().div_ceil(WINDOW))?,
         coordinates: Vec::new(),
         stretches: Vec::new(),
         long_columns: Vec::new(),
@@ -45,28 +46,29 @@ pub(super) fn pack<T: Stored>(
                     csr,
                     first + lane - window,
                     entries.start + width..entries.end,
-                );
+                )?;
                 entries.end = entries.start + width;
             }
-            packed.push_group(csr, &lanes);
+            packed.push_group(csr, &lanes)?;
         }
         let (coordinates, stretches) = (packed.coordinates.len(), packed.stretches.len());
         packed.windows.push(WindowEnd { coordinates, stretches });
     }
     for piece in &partition.pieces[task.pieces.clone()] {
-        packed.push_long(csr, piece.entries.clone());
+        packed.push_long(csr, piece.entries.clone())?;
     }
-    packed
+    Ok(packed)
 }
 
 impl<T: Stored> Packed<T> {
-    fn push_group(&mut self, csr: &Csr<T>, lanes: &[Range<usize>; LANES]) {
+    fn push_group(&mut self, csr: &Csr<T>, lanes: &[Range<usize>; LANES]) -> Result<(), CpuError> {
         let lengths: [_; LANES] = from_fn(|lane| lanes[lane].len());
         let used = lengths.into_iter().fold(0, usize::max);
         let is_ragged = lengths != [used; LANES];
         if is_ragged {
             // Each lane's bit is set where its padding starts, and then toggles all later slots.
             let first = self.live_lanes.len();
+            reserve(&mut self.live_lanes, used + 1)?;
             self.live_lanes.resize(first + used + 1, 0);
             (0..LANES).for_each(|lane| self.live_lanes[first + lengths[lane]] |= 1 << lane);
             self.live_lanes.pop();
@@ -78,22 +80,28 @@ impl<T: Stored> Packed<T> {
         self.groups.push(Group { used: used as u32, is_ragged });
         self.columns.push(csr.pattern().columns(), lanes, self.width);
         push_lanes(&mut self.values, Slot::zeros(), csr.values(), lanes, self.width, |value| value);
+        Ok(())
     }
 
-    fn push_overflow(&mut self, csr: &Csr<T>, row: usize, entries: Range<usize>) {
+    fn push_overflow(
+        &mut self,
+        csr: &Csr<T>,
+        row: usize,
+        entries: Range<usize>,
+    ) -> Result<(), CpuError> {
         let (row, len) = (row as u32, entries.len() / LANES * LANES);
         if len > 0 {
-            self.stretches.push(Stretch { row, len: len as u32 });
-            self.push_long(csr, entries.start..entries.start + len);
+            push(&mut self.stretches, Stretch { row, len: len as u32 })?;
+            self.push_long(csr, entries.start..entries.start + len)?;
         }
         let rest = entries.start + len..entries.end;
         let rest = csr.pattern().columns()[rest.clone()].iter().zip(&csr.values()[rest]);
-        self.coordinates.extend(rest.map(|(&col, &value)| Coordinate { row, col, value }));
+        extend(&mut self.coordinates, rest.map(|(&col, &value)| Coordinate { row, col, value }))
     }
 
-    fn push_long(&mut self, csr: &Csr<T>, entries: Range<usize>) {
-        self.long_columns.extend_from_slice(&csr.pattern().columns()[entries.clone()]);
-        self.long_values.extend_from_slice(&csr.values()[entries]);
+    fn push_long(&mut self, csr: &Csr<T>, entries: Range<usize>) -> Result<(), CpuError> {
+        extend(&mut self.long_columns, csr.pattern().columns()[entries.clone()].iter().copied())?;
+        extend(&mut self.long_values, csr.values()[entries].iter().copied())
     }
 }
 
@@ -109,7 +117,7 @@ mod tests {
         let rows = lengths.into_iter().enumerate();
         let triplets = rows.flat_map(|(row, n)| (0..n).map(move |col| (row, col, 1.0_f32)));
         let csr = Coo::from_triplets((9, 13), triplets).unwrap().to_csr().unwrap();
-        let packed = pack(&csr, 2, &Partition::splitting_rows(csr.pattern(), 1), 0);
+        let packed = pack(&csr, 2, &Partition::splitting_rows(csr.pattern(), 1), 0).unwrap();
         assert_eq!(packed.values.len(), 4);
         assert_eq!(packed.live_lanes, [0b1111_0111, 0b1111_0101, 0b1]);
         assert!(packed.long_columns.into_iter().eq(2..10));

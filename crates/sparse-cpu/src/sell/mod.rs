@@ -14,7 +14,7 @@ mod values;
 use sparse_format::Csr;
 
 use self::values::Values;
-use crate::kernel::Prepared;
+use crate::kernel::Preparation;
 use crate::partition::Partition;
 use crate::simd::{LANES, Level, Stored, on_simd};
 use crate::spmv::{ByColumn, Spmv, VectorOutput};
@@ -78,12 +78,13 @@ struct SellSpmv<T: Stored> {
     is_in_memory: bool,
 }
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Box<dyn Prepared<T>> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let pack = |task| pack::pack(csr, &partition, task);
     let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
+    let tasks = tasks.into_iter().collect::<Result<_, _>>()?;
     let kernel = SellSpmv { tasks, is_in_memory: size_of_val(csr.values()) > CACHED_BYTES };
-    ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel))
+    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel)))
 }
 
 impl<T: Stored> Spmv<T> for SellSpmv<T> {

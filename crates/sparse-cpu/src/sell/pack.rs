@@ -7,6 +7,8 @@ use sparse_format::Csr;
 
 use super::values::{Values, ValuesBuilder};
 use super::{Gathers, Packed, Slice, Target};
+use crate::CpuError;
+use crate::memory::{extend, push, with_capacity};
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
@@ -17,7 +19,11 @@ const MAX_SLICED_ROW: usize = 56;
 /// The most padded lanes a slice may have. With more, its longest row is cheaper alone.
 const MAX_PADDING: usize = 4 * LANES;
 
-pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) -> Packed<T> {
+pub(super) fn pack<T: Stored>(
+    csr: &Csr<T>,
+    partition: &Partition,
+    task: usize,
+) -> Result<Packed<T>, CpuError> {
     let task = &partition.tasks[task];
     let offsets = csr.pattern().offsets();
     let pieces = &partition.pieces[task.pieces.clone()];
@@ -35,7 +41,7 @@ pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) 
         packed: Packed {
             slices: Vec::new(),
             words: Vec::new(),
-            narrow: Vec::with_capacity(slots + task.rows.len() / LANES),
+            narrow: with_capacity(slots + task.rows.len() / LANES)?,
             wide: Vec::new(),
             live_lanes: Vec::new(),
             values: Values::Each(Vec::new()),
@@ -44,12 +50,12 @@ pub(super) fn pack<T: Stored>(csr: &Csr<T>, partition: &Partition, task: usize) 
         scattered: Vec::new(),
     };
     for first in task.rows.clone().step_by(SORT_WINDOW) {
-        packer.window(first..task.rows.end.min(first + SORT_WINDOW));
+        packer.window(first..task.rows.end.min(first + SORT_WINDOW))?;
     }
     for (index, piece) in task.pieces.clone().zip(pieces) {
-        packer.alone(Target::Piece(index as u32), piece.entries.clone());
+        packer.alone(Target::Piece(index as u32), piece.entries.clone())?;
     }
-    Packed { values: packer.slot_values.finish(), ..packer.packed }
+    Ok(Packed { values: packer.slot_values.finish(), ..packer.packed })
 }
 
 struct Packer<'a, T: Stored> {
@@ -68,14 +74,14 @@ impl<T: Stored> Packer<'_, T> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 
-    fn window(&mut self, rows: Range<usize>) {
+    fn window(&mut self, rows: Range<usize>) -> Result<(), CpuError> {
         let mut others = Vec::with_capacity(rows.len());
         let mut streak = 0;
         for row in rows.clone() {
             streak = if streak > 0 && self.continues_diagonals(row) { streak + 1 } else { 1 };
             others.push(row as u32);
             if streak == LANES {
-                self.diagonals(row + 1 - LANES);
+                self.diagonals(row + 1 - LANES)?;
                 others.truncate(others.len() - LANES);
                 streak = 0;
             }
@@ -88,15 +94,16 @@ impl<T: Stored> Packer<'_, T> {
             match rest.split_first_chunk().filter(|(slice, _)| whole_slices && self.is_even(slice))
             {
                 Some((slice, after)) => {
-                    self.rows(rows.start as u32, slice);
+                    self.rows(rows.start as u32, slice)?;
                     rest = after;
                 }
                 None => {
-                    self.alone(Target::Row(*longest), self.entries(*longest as usize));
+                    self.alone(Target::Row(*longest), self.entries(*longest as usize))?;
                     rest = shorter;
                 }
             }
         }
+        Ok(())
     }
 
     fn continues_diagonals(&self, row: usize) -> bool {
@@ -125,88 +132,100 @@ impl<T: Stored> Packer<'_, T> {
             && lengths[0] * LANES - lengths.iter().sum::<usize>() <= MAX_PADDING
     }
 
-    fn diagonals(&mut self, first_row: usize) {
-        let entries = self.entries(first_row);
+    fn diagonals(&mut self, first_row: usize) -> Result<(), CpuError> {
+        let mut entries = self.entries(first_row);
         let length = entries.len();
-        self.packed
-            .slices
-            .push(Slice::Diagonals { first_row: first_row as u32, runs: length as u32 });
-        self.packed.words.extend(&self.columns[entries.clone()]);
-        entries.for_each(|entry| self.push_values(LANES, |lane| entry + lane * length));
+        let slice = Slice::Diagonals { first_row: first_row as u32, runs: length as u32 };
+        push(&mut self.packed.slices, slice)?;
+        extend(&mut self.packed.words, self.columns[entries.clone()].iter().copied())?;
+        entries.try_for_each(|entry| self.push_values(LANES, |lane| entry + lane * length))
     }
 
-    fn rows(&mut self, base_row: u32, rows: &[u32; LANES]) {
-        self.packed.narrow.push(rows.map(|row| (row - base_row) as u16));
+    fn rows(&mut self, base_row: u32, rows: &[u32; LANES]) -> Result<(), CpuError> {
+        push(&mut self.packed.narrow, rows.map(|row| (row - base_row) as u16))?;
         let lanes = rows.map(|row| self.entries(row as usize));
         let ends = lanes.iter().filter(|lane| !lane.is_empty()).flat_map(|l| [l.start, l.end - 1]);
-        let base = self.narrow_base(ends);
+        let base = self.narrow_base(ends)?;
         let (full, width) = (lanes[LANES - 1].len(), lanes[0].len());
         for slot in 0..full {
-            self.push_gather(base, LANES, |lane| lanes[lane].start + slot);
+            self.push_gather(base, LANES, |lane| lanes[lane].start + slot)?;
         }
         for slot in full..width {
             let live = lanes.partition_point(|lane| lane.len() > slot);
-            self.push_gather(base, live, |lane| lanes[lane].start + slot);
+            self.push_gather(base, live, |lane| lanes[lane].start + slot)?;
         }
         let (full, ragged) = (full as u32, (width - full) as u16);
         let gathers = Gathers { full, ragged, narrow: base.is_some() };
-        self.packed.slices.push(Slice::Rows { base_row, gathers });
+        push(&mut self.packed.slices, Slice::Rows { base_row, gathers })
     }
 
-    fn alone(&mut self, target: Target, entries: Range<usize>) {
+    fn alone(&mut self, target: Target, entries: Range<usize>) -> Result<(), CpuError> {
         let mut scattered = std::mem::take(&mut self.scattered);
         scattered.clear();
         let (mut entry, mut runs) = (entries.start, 0);
         while entry < entries.end {
             let (col, last) = (self.columns[entry], entry + LANES - 1);
             if last < entries.end && (self.columns[last] - col) as usize == LANES - 1 {
-                self.packed.words.push(col);
-                self.push_values(LANES, |lane| entry + lane);
+                push(&mut self.packed.words, col)?;
+                self.push_values(LANES, |lane| entry + lane)?;
                 (entry, runs) = (entry + LANES, runs + 1);
             } else {
-                scattered.push(entry);
+                push(&mut scattered, entry)?;
                 entry += 1;
             }
         }
-        let base = self.narrow_base(scattered.first().into_iter().chain(scattered.last()).copied());
+        let base =
+            self.narrow_base(scattered.first().into_iter().chain(scattered.last()).copied())?;
         let (full, last) = scattered.as_chunks::<LANES>();
-        full.iter().for_each(|slot| self.push_gather(base, LANES, |lane| slot[lane]));
+        full.iter().try_for_each(|slot| self.push_gather(base, LANES, |lane| slot[lane]))?;
         if !last.is_empty() {
-            self.push_gather(base, last.len(), |lane| last[lane]);
+            self.push_gather(base, last.len(), |lane| last[lane])?;
         }
         let (full, ragged) = (full.len() as u32, u16::from(!last.is_empty()));
         let gathers = Gathers { full, ragged, narrow: base.is_some() };
-        self.packed.slices.push(Slice::Alone { target, runs, gathers });
         self.scattered = scattered;
+        push(&mut self.packed.slices, Slice::Alone { target, runs, gathers })
     }
 
     /// Stores and returns the least of these entries' columns, if the rest are within 16 bits of it.
-    fn narrow_base(&mut self, entries: impl Iterator<Item = usize> + Clone) -> Option<u32> {
+    fn narrow_base(
+        &mut self,
+        entries: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Option<u32>, CpuError> {
         let columns = entries.map(|entry| self.columns[entry]);
         let (least, most) = (columns.clone().min().unwrap_or(0), columns.max().unwrap_or(0));
-        u16::try_from(most - least).ok()?;
-        self.packed.words.push(least);
-        Some(least)
+        if u16::try_from(most - least).is_err() {
+            return Ok(None);
+        }
+        push(&mut self.packed.words, least)?;
+        Ok(Some(least))
     }
 
     /// Padded lanes repeat the first lane's column, which costs no extra cache line.
     #[inline(always)]
-    fn push_gather(&mut self, base: Option<u32>, live: usize, entry: impl Fn(usize) -> usize) {
+    fn push_gather(
+        &mut self,
+        base: Option<u32>,
+        live: usize,
+        entry: impl Fn(usize) -> usize,
+    ) -> Result<(), CpuError> {
         let columns = from_fn(|lane| self.columns[entry(if lane < live { lane } else { 0 })]);
         match base {
-            Some(base) => self.packed.narrow.push(columns.map(|col: u32| (col - base) as u16)),
-            None => self.packed.wide.push(columns),
+            Some(base) => {
+                push(&mut self.packed.narrow, columns.map(|col: u32| (col - base) as u16))?
+            }
+            None => push(&mut self.packed.wide, columns)?,
         }
         if live < LANES {
-            self.packed.live_lanes.push(live as u8);
+            push(&mut self.packed.live_lanes, live as u8)?;
         }
-        self.push_values(live, entry);
+        self.push_values(live, entry)
     }
 
     #[inline(always)]
-    fn push_values(&mut self, live: usize, entry: impl Fn(usize) -> usize) {
+    fn push_values(&mut self, live: usize, entry: impl Fn(usize) -> usize) -> Result<(), CpuError> {
         self.slot_values
-            .push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() });
+            .push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() })
     }
 }
 
@@ -221,7 +240,7 @@ mod tests {
         let entries = (0..rows).flat_map(|row| columns(row).into_iter().map(move |col| (row, col)));
         let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, value.into()));
         let csr = Coo::from_triplets((rows, 1 << 20), triplets).unwrap().to_csr().unwrap();
-        let packed = pack(&csr, &Partition::splitting_rows(csr.pattern(), 1), 0);
+        let packed = pack(&csr, &Partition::splitting_rows(csr.pattern(), 1), 0).unwrap();
         (csr, packed)
     }
 

@@ -1,6 +1,7 @@
 //! The values of a task's slots, in the most compact form that holds them exactly.
 
-use crate::pages::with_huge_pages;
+use crate::CpuError;
+use crate::memory::{extend, push, with_huge_pages};
 use crate::simd::{LANES, Slot, Stored};
 
 /// A table must save most of the bytes to repay its extra load (`cargo xtask bench spmv/files`).
@@ -52,11 +53,11 @@ impl<T: Stored> ValuesBuilder<T> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, value: impl Fn(usize) -> T) {
+    pub fn push(&mut self, value: impl Fn(usize) -> T) -> Result<(), CpuError> {
         let slot = || Slot(std::array::from_fn(&value), []);
         match &mut self.values {
             Values::Common(_) => {}
-            Values::Each(slots) => slots.push(slot()),
+            Values::Each(slots) => push(slots, slot())?,
             Values::Repeated { table, picks } => {
                 let slot = slot();
                 let bucket = &mut self.buckets[hash(&slot)];
@@ -65,14 +66,15 @@ impl<T: Stored> ValuesBuilder<T> {
                     .is_some_and(|known| same_bits(&known.0, &slot.0))
                 {
                     *bucket = table.len() as u16;
-                    table.push(slot);
+                    push(table, slot)?;
                 }
-                picks.push(*bucket);
+                push(picks, *bucket)?;
                 if table.len() > MAX_TABLE.min(self.expected_slots / MIN_REPEATS) {
-                    self.values = Values::Each(expand(table, picks, self.expected_slots));
+                    self.values = Values::Each(expand(table, picks, self.expected_slots)?);
                 }
             }
         }
+        Ok(())
     }
 
     pub fn finish(self) -> Values<T> {
@@ -81,11 +83,15 @@ impl<T: Stored> ValuesBuilder<T> {
 }
 
 #[cold]
-fn expand<T: Stored>(table: &[Slot<T>], picks: &[u16], expected_slots: usize) -> Vec<Slot<T>> {
+fn expand<T: Stored>(
+    table: &[Slot<T>],
+    picks: &[u16],
+    expected_slots: usize,
+) -> Result<Vec<Slot<T>>, CpuError> {
     // Room for padding that stays unused is never touched, and so costs no memory.
-    let mut slots = with_huge_pages(expected_slots + expected_slots / 4 + LANES);
-    slots.extend(picks.iter().map(|&pick| table[usize::from(pick)]));
-    slots
+    let mut slots = with_huge_pages(expected_slots + expected_slots / 4 + LANES)?;
+    extend(&mut slots, picks.iter().map(|&pick| table[usize::from(pick)]))?;
+    Ok(slots)
 }
 
 fn same_bits<V: bytemuck::Pod>(left: &V, right: &V) -> bool {
@@ -112,7 +118,7 @@ mod tests {
         let check = |value: fn(usize) -> f64, bytes| {
             let entries: Vec<_> = (0..600 * LANES).map(value).collect();
             let mut builder = ValuesBuilder::new(entries.iter(), entries.len());
-            entries.chunks(LANES).for_each(|slot| builder.push(|lane| slot[lane]));
+            entries.chunks(LANES).for_each(|slot| builder.push(|lane| slot[lane]).unwrap());
             let values = builder.finish();
             assert_eq!(values.bytes(), bytes);
             let at = |index: usize| match &values {

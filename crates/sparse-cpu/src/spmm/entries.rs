@@ -11,7 +11,8 @@ use num_traits::Zero;
 use sparse_format::{CsrPattern, Sample};
 use tile_layout::DenseRef;
 
-use super::{CACHE_LINE, Shared, pack, parts};
+use super::{pack, parts};
+use crate::memory::{CACHE_LINE, Shared, zeroed};
 use crate::simd::{LANES, Stored, Sum, Vector, on_simd, prefetch, zeros};
 use crate::{Cpu, CpuError, Scratch, pool};
 
@@ -38,11 +39,7 @@ pub(crate) struct Entries {
 impl Entries {
     pub fn new(pattern: &CsrPattern) -> Result<Self, CpuError> {
         let (len, padded) = (pattern.nnz(), pattern.nnz() + LANES + ENTRIES_AHEAD);
-        let zeroed = || {
-            let indices = bytemuck::allocation::try_zeroed_vec::<u32>(padded);
-            indices.map_err(|()| CpuError::OutOfMemory { bytes: padded * size_of::<u32>() })
-        };
-        let (mut rows, mut columns) = (zeroed()?, zeroed()?);
+        let (mut rows, mut columns) = (zeroed::<u32>(padded)?, zeroed::<u32>(padded)?);
         for row in 0..pattern.shape().rows() {
             rows[pattern.row_range(row)].fill(row as u32);
         }
@@ -56,9 +53,19 @@ impl Entries {
         self.len
     }
 
+    /// Packing an operand that is mostly unread would cost more than the product.
+    fn can_pack(&self, rows: usize, width: usize) -> bool {
+        width >= HALF && self.len > rows / 8
+    }
+
+    /// The elements of scratch that an operand of this shape may take.
+    pub fn packed_len(&self, rows: usize, width: usize) -> usize {
+        let vectors = if self.can_pack(rows, width) { width.div_ceil(LANES) } else { 0 };
+        vectors.saturating_mul(rows * LANES)
+    }
+
     /// # Safety
-    /// There is an entry, the operands fit the pattern, and the scratch holds both with their rows
-    /// padded to whole vectors.
+    /// There is an entry, the operands fit the pattern, and the scratch has each one's `packed_len`.
     pub unsafe fn sample<T: Stored>(
         &self,
         cpu: &Cpu,
@@ -67,10 +74,10 @@ impl Entries {
     ) {
         let (left, right, width) = (sample.left(), sample.right(), sample.width());
         let packed = Shared(scratch.as_mut_slice::<T>().as_mut_ptr());
-        let past_left = Shared(packed.at(left.layout().rows() * width.next_multiple_of(LANES)));
-        // Packing an operand that is mostly unread would cost more than the product.
-        let is_worth_packing =
-            |x: DenseRef<'_, T>| x.layout().col_stride() == 1 || self.len > x.layout().rows() / 8;
+        let past_left = Shared(packed.at(self.packed_len(left.layout().rows(), width)));
+        let is_worth_packing = |x: DenseRef<'_, T>| {
+            x.layout().col_stride() == 1 || self.can_pack(x.layout().rows(), width)
+        };
         let by_vectors = width >= HALF && is_worth_packing(left) && is_worth_packing(right);
         let is_far =
             right.layout().rows().saturating_mul(width * size_of::<T>()) > MIN_PREFETCHED_BYTES;
@@ -81,7 +88,8 @@ impl Entries {
             && width >= 2 * LANES
             && self.len / MIN_READS_TO_ALIGN >= right.layout().rows();
         let operands = [(left, packed, false), (right, past_left, aligns)];
-        // SAFETY: our caller sized the scratch.
+        // SAFETY: our caller sized the scratch. `can_pack` holds of an operand that is packed:
+        // `by_vectors` asks it, and `aligns` asks more.
         let [left, right] = operands.map(|(x, to, aligns)| unsafe {
             match by_vectors && (aligns || x.layout().col_stride() != 1) {
                 true => Operand::packed(cpu, x, to),

@@ -8,7 +8,8 @@ use std::ops::Range;
 use super::panel::{MAX_AHEAD, Panel, end_streaming, widest_within};
 use super::parts::Part;
 use super::product::Spmm;
-use super::{Shared, finish, steps};
+use super::{finish, steps};
+use crate::memory::Shared;
 use crate::output::Output;
 use crate::simd::{LANES, Stored};
 
@@ -62,8 +63,10 @@ impl<T: Stored> Job<'_, T> {
         let sum = |rows: &Range<usize>, band: &Range<usize>, (sums, sums_pitch), streams| {
             let (sums, mut col): (*mut T::Accumulator, _) = (sums, band.start);
             while col < band.end {
+                // An X without rows may have any strides.
+                let offset = (col - cols.start).wrapping_mul(source.col_stride);
                 let panel = Panel {
-                    x: source.first.wrapping_add((col - cols.start) * source.col_stride),
+                    x: source.first.wrapping_add(offset),
                     x_pitch: source.row_stride,
                     width: widest_within(widest.min(band.end - col)),
                     sums: sums.wrapping_add(col - band.start),

@@ -14,7 +14,7 @@ mod parts;
 mod product;
 mod rows;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::sync::Arc;
 
@@ -45,21 +45,6 @@ pub(crate) fn prepare<T: Stored>(
         let parts = parts::cut(pattern, threads, 1);
         Spmm::new(cpu, pattern, parts, Box::new(rows::Rows(Arc::clone(&csr))))
     }))
-}
-
-const CACHE_LINE: usize = 64;
-
-/// A buffer of which each task takes a part of its own.
-#[derive(Clone, Copy)]
-struct Shared<E>(*mut E);
-
-// SAFETY: it only hands out pointers, and those who write through them keep to their own parts.
-unsafe impl<E: Send> Sync for Shared<E> {}
-
-impl<E> Shared<E> {
-    fn at(self, offset: usize) -> *mut E {
-        self.0.wrapping_add(offset)
-    }
 }
 
 /// `range` in steps of `step`, the last of which may be shorter.

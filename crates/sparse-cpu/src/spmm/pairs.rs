@@ -15,6 +15,7 @@ use super::panel::{self, Loop, MAX_AHEAD, Panel, Strip, columns_in};
 use super::parts::Part;
 use super::product::Layout;
 use super::steps;
+use crate::memory::reserve;
 use crate::simd::{Level, Stored};
 use crate::{CpuError, pool};
 
@@ -80,10 +81,6 @@ impl<T: Stored> Pairs<T> {
     }
 }
 
-fn reserve<E>(vec: &mut Vec<E>, more: usize) -> Result<(), CpuError> {
-    vec.try_reserve(more).map_err(|_| CpuError::OutOfMemory { bytes: more * size_of::<E>() })
-}
-
 impl<T: Stored> Packed<T> {
     fn new(csr: &Csr<T>, part: &Part, tile: usize) -> Result<Self, CpuError> {
         let mut packed = Self {
@@ -92,6 +89,7 @@ impl<T: Stored> Packed<T> {
             columns: Vec::new(),
             values: Vec::new(),
         };
+        reserve(&mut packed.windows, part.rows.len().div_ceil(WINDOW) + 1)?;
         reserve(&mut packed.columns, part.entries.len() + MAX_AHEAD)?;
         reserve(&mut packed.values, part.entries.len())?;
         let (mut unread, mut segments) = (Vec::new(), Vec::new());

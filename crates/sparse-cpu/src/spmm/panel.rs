@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::CACHE_LINE;
+use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, Level, Stored, Vector, prefetch, zeros};
 
 /// Columns of X whose elements are adjacent in each row, and the place for their sums.

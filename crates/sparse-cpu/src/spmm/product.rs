@@ -11,8 +11,9 @@ use tile_layout::DenseRef;
 use super::job::{Job, Source};
 use super::panel::Panel;
 use super::parts::{self, Part};
-use super::{CACHE_LINE, Shared, finish, pack, steps};
+use super::{finish, pack, steps};
 use crate::kernel::Prepared;
+use crate::memory::{CACHE_LINE, Shared};
 use crate::output::{Output, own_y};
 use crate::simd::{LANES, Level, Stored};
 use crate::{Cpu, Kernel, Scratch, pool};
@@ -68,6 +69,13 @@ impl<T: Stored> Spmm<T> {
         Self { cpu: cpu.clone(), shape, nnz, cost, parts, pieces, layout }
     }
 
+    /// How many threads a product of this width deserves.
+    fn threads(&self, width: usize) -> usize {
+        let work =
+            (self.cost + self.shape.cols().min(self.nnz)).saturating_mul(width.div_ceil(LANES));
+        (work / MIN_THREAD_WORK).clamp(1, self.cpu.threads())
+    }
+
     /// How X would be packed. One column needs no packing, nor does an X that is mostly unread.
     fn packing(&self, width: usize) -> Option<Packing> {
         (width > 1 && self.nnz > self.shape.cols() / 4).then(|| {
@@ -108,7 +116,7 @@ impl<T: Stored> Prepared<T> for Spmm<T> {
         // This never falls as the width grows, though the panels may cease to be private.
         let packed = self.packing(width).map_or(0, |Packing { len, .. }| {
             let bytes = len * size_of::<T>();
-            bytes.max(bytes.min(PRIVATE_BYTES) * self.cpu.threads())
+            bytes.max(bytes.min(PRIVATE_BYTES) * self.threads(width))
         });
         self.piece_bytes(width).saturating_add(packed)
     }
@@ -128,9 +136,7 @@ impl<T: Stored> Prepared<T> for Spmm<T> {
             pieces: Shared(scratch.cast()),
             piece_pitch: width.next_multiple_of(16),
         };
-        let work =
-            (self.cost + self.shape.cols().min(self.nnz)).saturating_mul(width.div_ceil(LANES));
-        let threads = (work / MIN_THREAD_WORK).clamp(1, self.cpu.threads());
+        let threads = self.threads(width);
         let has_rows = x.layout().col_stride() == 1;
         let packing = self.packing(width);
         // SAFETY: our caller checked the shapes, and the scratch holds the packed panels.

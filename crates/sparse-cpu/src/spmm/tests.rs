@@ -1,11 +1,13 @@
 //! The paths that only large or unusual products take. Small integers sum exactly in any order.
 
 use fastrand::Rng;
-use sparse_format::{Activation, Csr, Element, Product, Sample, bf16, f16};
+use sparse_format::{
+    Activation, Bsr, Csr, Element, Format, Matrix, Product, Sample, TwoFour, bf16, f16,
+};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use super::{KERNELS, parts};
-use crate::{Cpu, CpuMatrix, CpuSampler};
+use crate::{Cpu, CpuMatrix, CpuSampler, Kernel};
 
 type Arrange = fn(usize, usize) -> DenseLayout;
 
@@ -30,7 +32,7 @@ fn matrix(cols: usize, lengths: impl IntoIterator<Item = usize>) -> Csr<f64> {
     Csr::new((offsets.len() - 1, cols), offsets, columns, values).unwrap()
 }
 
-fn uneven(rows: usize, cols: usize, longest: usize) -> Csr<f64> {
+pub(crate) fn uneven(rows: usize, cols: usize, longest: usize) -> Csr<f64> {
     let mut random = Rng::with_seed(2);
     let lengths = [0, 1, 3, longest / 2, longest / 2, longest - 1, longest];
     matrix(cols, (0..rows).map(|_| lengths[random.usize(..lengths.len())]))
@@ -238,4 +240,44 @@ fn entries_are_sampled_at_every_width() {
 fn a_tall_operand_is_sampled_on_several_threads_or_read_where_it_is() {
     check_sample::<f32>(&threads(3), &uneven(900, 11_001, 30), 35);
     check_sample::<f32>(&threads(3), &uneven(40, 11_001, 8), 35);
+}
+
+#[test]
+fn scratch_is_only_for_what_can_be_packed() {
+    let one_entry = |cols| matrix(cols, [1]).cast::<f16>().into();
+    let long = one_entry(i32::MAX as usize);
+    let sampler = CpuSampler::new(&threads(2), &long).unwrap();
+    assert_eq!([1, 3, 16].map(|width| sampler.scratch(width).unwrap().bytes()), [0, 0, 32]);
+
+    let bytes = |a: &Matrix<f16>, width| {
+        CpuMatrix::new(&threads(8), a, KERNELS).unwrap().scratch(width).unwrap().bytes()
+    };
+    assert_eq!([1, 64].map(|width| bytes(&long, width)), [0, 0]);
+    // One thread's copy of X, since a second is not worth waking.
+    let small = matrix(64, [64]).cast().into();
+    assert_eq!([1, 8].map(|width| bytes(&small, width)), [0, 64 * 8 * 2]);
+}
+
+#[test]
+fn every_kernel_takes_an_x_without_rows_at_any_strides() {
+    let csr = matrix(0, [0]).cast::<f32>();
+    for kernel in Kernel::all().filter(|kernel| kernel.supports(kernel.format(), f32::DTYPE)) {
+        let a: Matrix<f32> = match kernel.format() {
+            Format::TwoFour => TwoFour::from_csr(&csr).unwrap().into(),
+            Format::Bsr(size) => Bsr::from_csr(&csr, size).unwrap().into(),
+            _ => csr.clone().into(),
+        };
+        let a = CpuMatrix::new(&threads(1), &a, &[kernel]).unwrap();
+        for (down, across) in [(1, usize::MAX), (usize::MAX, 1), (usize::MAX, usize::MAX)] {
+            for width in [3, 40] {
+                let layout = DenseLayout::strided(0, width, down, across);
+                let (x, mut y) =
+                    (DenseRef::<f32>::new(&[], layout).unwrap(), vec![f32::NAN; width]);
+                let mut view = DenseMut::new(&mut y, ROWS(1, width)).unwrap();
+                let scratch = &mut a.scratch(width).unwrap();
+                a.multiply(kernel, Product::new(&x, &mut view), scratch).unwrap();
+                assert_eq!(y, vec![0.0; width], "{kernel:?}: {layout}");
+            }
+        }
+    }
 }

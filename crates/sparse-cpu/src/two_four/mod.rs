@@ -14,7 +14,7 @@ mod wide;
 use sparse_format::{Format, Product, TwoFour};
 
 use self::packed::Packed;
-use crate::kernel::{Method, Prepared};
+use crate::kernel::{Method, Preparation, Prepared};
 use crate::output::Output;
 use crate::simd::{Level, Stored};
 use crate::{Cpu, Kernel, Scratch};
@@ -24,16 +24,14 @@ const WIDE: Kernel = Kernel::new("2:4-wide", Format::TwoFour, Method::TwoFour);
 
 pub(crate) const KERNELS: &[Kernel] = &[NARROW, WIDE];
 
-const CACHE_LINE: usize = 64;
-
 /// Lays `matrix` out for every kernel in `KERNELS`.
 pub(crate) fn prepare<T: Stored>(
     cpu: &Cpu,
     matrix: &TwoFour<T>,
     _kernels: &[Kernel],
-) -> Box<dyn Prepared<T>> {
-    let packed = Packed::new(matrix, cpu.threads());
-    Box::new(Weights { packed, level: cpu.level, max_threads: cpu.threads() })
+) -> Preparation<T> {
+    let packed = Packed::try_new(matrix, cpu.threads())?;
+    Ok(Box::new(Weights { packed, level: cpu.level, max_threads: cpu.threads() }))
 }
 
 struct Weights<T> {

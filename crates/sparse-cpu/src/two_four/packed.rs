@@ -7,9 +7,9 @@ use std::sync::Mutex;
 
 use sparse_format::{Dtype, Shape, TwoFour};
 
-use crate::pages::prefer_huge_pages;
-use crate::pool;
+use crate::memory::with_huge_pages;
 use crate::simd::{LANES, Stored};
+use crate::{CpuError, pool};
 
 pub(crate) const STRIP_ROWS: usize = LANES;
 pub(crate) const TILE_COLS: usize = 32;
@@ -53,13 +53,18 @@ pub(crate) struct Packed<T> {
 }
 
 impl<T: Stored> Packed<T> {
+    /// # Panics
+    /// If there is not enough memory.
     pub fn new(matrix: &TwoFour<T>, threads: usize) -> Self {
+        Self::try_new(matrix, threads).expect("the packed weights fit in memory")
+    }
+
+    pub fn try_new(matrix: &TwoFour<T>, threads: usize) -> Result<Self, CpuError> {
         let shape = matrix.shape();
         let indices = matrix.masks().to_indices();
         let strip_len = indices.words_per_row();
         let len = shape.rows().div_ceil(STRIP_ROWS) * strip_len;
-        let mut tiles = Vec::with_capacity(len);
-        prefer_huge_pages(tiles.spare_capacity_mut());
+        let mut tiles = with_huge_pages(len)?;
         for_each_tile(&mut tiles.spare_capacity_mut()[..len], shape, threads, |tile, row, col| {
             let mut positions = [0; STRIP_ROWS];
             for (offset, row) in (row..shape.rows()).take(STRIP_ROWS).enumerate() {
@@ -71,7 +76,7 @@ impl<T: Stored> Packed<T> {
         });
         // SAFETY: each of these tiles was just written.
         unsafe { tiles.set_len(len) };
-        Self { shape, tiles }
+        Ok(Self { shape, tiles })
     }
 
     /// Takes values in the order of [`TwoFour::values`].
@@ -167,7 +172,7 @@ mod tests {
         let mut expected = vec![f32::NAN; tiled.len()];
         repack(matrix.values(), &row_major, &mut expected, &tiled, 0.0).unwrap();
 
-        let packed = Packed::new(&matrix, 2);
+        let packed = Packed::try_new(&matrix, 2).unwrap();
         let found = packed.tiles().iter().flat_map(|tile| tile.quads).flatten().flatten();
         assert_eq!(found.collect::<Vec<_>>(), expected);
     }
