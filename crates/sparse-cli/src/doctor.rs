@@ -14,7 +14,7 @@ use crate::device::{Device, Input, with_element};
 
 /// Regular rows against a vector, and skewed ones against an awkward width. Both have a multiple of
 /// 16 columns, so that every kernel can address a column-major X.
-const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:304", 13)];
+const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:304", 29)];
 
 #[derive(clap::Args)]
 pub struct Arguments {

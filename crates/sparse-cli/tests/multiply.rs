@@ -219,6 +219,7 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
                 .any(|candidate| candidate["format"] == "csr5")
         );
     }
+    assert!(failure(&folder, "inspect poisson2d:4 --dtype i8", 1).contains("not 2:4"));
     assert!(failure(&folder, "inspect a.mtx --spy missing/spy.png", 1).contains("spy.png"));
 }
 

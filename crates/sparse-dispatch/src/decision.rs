@@ -50,6 +50,13 @@ impl Decision {
         }
     }
 
+    /// A copy without the note that ends with `end`, if it has one.
+    pub(crate) fn without_note(&self, end: &str) -> Self {
+        let reason =
+            self.reason.rsplit_once(&format!("{end}; ")).map_or(&*self.reason, |(_, rest)| rest);
+        Self { reason: reason.to_owned(), ..self.clone() }
+    }
+
     /// Why it does not hold for the problem that `made_for` describes, if it does not.
     pub(crate) fn staleness(&self, made_for: &str) -> Option<String> {
         if self.version != VERSION {
@@ -66,7 +73,10 @@ pub(crate) fn made_for(stats: &Stats, target: &Target, operand: Operand) -> Stri
         _ => target.name(),
     };
     let (shape, format, nnz, dtype) = (stats.shape(), stats.format(), stats.nnz(), stats.dtype());
-    format!("{shape} {format} with {nnz} entries of {dtype}, {}, on {device}", operand.rounded())
+    let (longest, x) = (stats.longest_row(), operand.rounded());
+    format!(
+        "{shape} {format} with {nnz} entries of {dtype} and up to {longest} a row, {x}, on {device}"
+    )
 }
 
 impl std::fmt::Display for Decision {

@@ -160,7 +160,7 @@ fn tuning_times_rivals_within_what_was_asked_for() {
     assert!(timed.contains(", ") && timed.contains(tuned.decision().kernel()), "{reason}");
     assert_eq!(product(&tuned), product(&plan(PlanOptions::new())));
     let forced = plan(PlanOptions::new().format(Format::Hyb).tune(true));
-    assert_snapshot!(forced.decision(), @"hyb (hyb-8): tuning timed nothing, because it has no close rival; it was asked for; rows hold 3 entries, and those past the median overflow into a list; the planner would have chosen sell (sell-8)");
+    assert_snapshot!(forced.decision(), @"hyb (hyb-8): tuning timed nothing, because the options allow no close rival; it was asked for; rows hold 3 entries, and those past the median overflow into a list; the planner would have chosen sell (sell-8)");
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn a_saved_decision_is_repeated_without_a_search() {
 #[test]
 fn a_stale_decision_is_planned_afresh_and_says_so() {
     let text = r#"{"version":1,"format":"csr","kernel":"csr-simd","reason":"saved",
-"made_for":"4000 x 4000 csr with 12000 entries of f32, a vector, on cpu"}"#;
+"made_for":"4000 x 4000 csr with 12000 entries of f32 and up to 3 a row, a vector, on cpu"}"#;
     let says = |text: &str, options: PlanOptions| {
         let options = options.decision(serde_json::from_str(text).unwrap());
         let plan = Plan::new(&two_threads(), stencil(4000), options).unwrap();
@@ -194,11 +194,11 @@ fn a_stale_decision_is_planned_afresh_and_says_so() {
     assert_snapshot!(says(text, PlanOptions::new()), @"csr: saved");
     assert_snapshot!(edited(":1,", ":9,\"later\":[],"), @"sell: the saved decision is stale (it has version 9, not 1), so this was planned afresh");
     assert_snapshot!(edited("\"version\":1,", ""), @"sell: the saved decision is stale (it has version 0, not 1), so this was planned afresh");
-    assert_snapshot!(edited("cpu", "NVIDIA H100"), @"sell: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32, a vector, on NVIDIA H100), so this was planned afresh");
+    assert_snapshot!(edited("cpu", "NVIDIA H100"), @"sell: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32 and up to 3 a row, a vector, on NVIDIA H100), so this was planned afresh");
     assert_snapshot!(edited("csr-simd", "csr-gone"), @"sell: the saved decision is stale (csr-gone on csr is not on offer), so this was planned afresh");
     assert_snapshot!(edited("\"csr\",\"kernel\":\"csr-simd", "\"2:4\",\"kernel\":\"2:4-wide"), @"sell: the saved decision is stale (the matrix is not 2:4: row 0 has 3 entries in group 0 (columns 0 to 3)), so this was planned afresh");
     assert_snapshot!(says(text, PlanOptions::new().format(Format::Ell)), @"ell: the saved decision is stale (csr-simd on csr is not on offer), so this was planned afresh");
-    assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"csr: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32, a vector, on cpu), so this was planned afresh");
+    assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"csr: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32 and up to 3 a row, a vector, on cpu), so this was planned afresh");
 }
 
 /// Every sampled entry lies in a full block, and every other in a block of its own.
@@ -213,6 +213,37 @@ fn blocks_that_the_sample_misjudged_are_not_kept() {
     assert!(matches!(hoped.format(), Format::Bsr(3..)), "{hoped}");
     let decided = Plan::new(&two_threads(), a, PlanOptions::new()).unwrap();
     assert_ne!(decided.decision().format(), hoped.format());
+}
+
+#[test]
+fn a_fresh_decision_forgets_that_it_replaced_a_stale_one() {
+    let plan = |size, options| Plan::new(&two_threads(), stencil(size), options).unwrap();
+    let again = |size, earlier: Plan<f32>| {
+        plan(size, PlanOptions::new().decision(earlier.decision().clone()))
+    };
+    let afresh = again(4000, plan(100, PlanOptions::new()));
+    assert!(afresh.decision().reason().contains("stale"));
+    assert_eq!(again(4000, afresh).decision(), plan(4000, PlanOptions::new()).decision());
+}
+
+#[test]
+fn a_saved_format_that_is_refused_is_planned_afresh() {
+    let size = 10_000;
+    let plan = |options| Plan::new(&two_threads(), arrowhead(size), options).unwrap();
+    let text =
+        serde_json::to_string(plan(PlanOptions::new().kernel("csr-simd")).decision()).unwrap();
+    let text = text.replace(r#""csr","kernel":"csr-simd""#, r#""ell","kernel":"ell-8""#);
+    let afresh = plan(PlanOptions::new().decision(serde_json::from_str(&text).unwrap()));
+    assert!(afresh.decision().reason().contains("stale (ell would pad"), "{}", afresh.decision());
+}
+
+#[test]
+fn a_full_column_is_not_padded_out_to_dense() {
+    let a = Coo::from_triplets((50_000, 1), (0..50_000).map(|row| (row, 0, row as f64))).unwrap();
+    assert_ne!(
+        Plan::new(&two_threads(), a, PlanOptions::new()).unwrap().decision().format(),
+        Format::Dense
+    );
 }
 
 #[test]

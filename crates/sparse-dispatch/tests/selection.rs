@@ -97,8 +97,8 @@ fn the_cpu_finds_each_kind_of_structure() {
     assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted 2.3x as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"csr (csr-pairs): rows of like length are paired, so that each loop's end is foreseen; it is predicted 1.2x as fast as csr-wide, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted 2.6x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices; it is predicted 1.3x as fast as csr-wide, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices; it is predicted 1.9x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.3x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.9x as fast as csr-simd, and many runs will repay the conversion");
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn unstructured_matrices_are_routed_on_an_h100_and_an_a100() {
     assert_snapshot!(on_cards(&graph, wide(32)), @"csr-wide, csr-wide");
     assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"csr-wide-staged, csr-wide-staged");
     assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"hyb (hyb-segmented): rows hold 2 to 4096 entries (mean 3.0), and those past the median overflow into a list; it is predicted 1.4x as fast as csr-merge, and many runs will repay the conversion");
-    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all; it is predicted 16.7x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all (CSR takes over if X is not finite); it is predicted 16.7x as fast as csr-wide, and many runs will repay the conversion");
 }
 
 #[test]

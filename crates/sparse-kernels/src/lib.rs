@@ -36,6 +36,11 @@
 //! | `csr-warp` | 32 threads per row | many even rows of about 100 entries or more |
 //! | `csr-merge` | equal shares of entries and rows | skewed rows, empty rows, or a few long ones |
 //! | `sell-32` | a thread per row of sliced ELL | many even rows, and enough products to repay converting |
+//! | `ell-thread` | a thread per row of ELL | rows of one length |
+//! | `hyb-segmented` | ELL, then segmented sums of the overflow | the same, with a few long rows |
+//! | `csr5-32x8` | a warp per 256 entries | skewed rows, and many products |
+//! | `csr-wide` | equal shares of entries, against 16-byte pieces of X's rows | any rows, from about 3 columns |
+//! | `csr-wide-staged` | 64 rows share X in shared memory | pruned networks against a wide X |
 //! | `2:4-narrow` | streams the weights once, splitting K | 2:4 against up to 16 columns |
 //! | `2:4-mma-*` | tiles on sparse tensor cores | 8- and 16-bit 2:4 against a wide X |
 //! | `2:4-wgmma-*` | a pipeline of warpgroups, on Hopper only | 8- and 16-bit 2:4 against a wide X |
@@ -43,14 +48,16 @@
 //! | `bsr-narrow-*` | streams the blocks once, on tensor cores | 16-bit blocks against a narrow X |
 //! | `bsr-grouped-*` | block rows that share tiles of X | blocks of 4 to 64 against a wide X |
 //! | `bsr-wgmma-*` | as `2:4-wgmma-*` | 16-bit blocks of 64 or 128 against a wide X |
+//! | `bsr-spmv-*` | a block per thread | blocks of 2, 3, 4 or 6 against a vector |
 //! | `bsr-general` | CUDA cores | any block size, and `f64` |
+//! | `dense-*` | the block kernels, on filled blocks of 64 | a nearly full matrix |
 //!
 //! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their
 //! diagonals, as in a stencil, and a 16-bit one where their columns lie close together.
 //! Kernel names and device layouts may change between releases.
 //!
 //! [`Kernel::supports`] says which formats and element types a kernel takes. Each takes operands of
-//! any width, though the CSR and sliced-ELL kernels read the matrix again for each column. Only the
+//! any width, though the kernels for vectors read the matrix again for each column. Only the
 //! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`] and [`Kernel::is_proven`].
 //! `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
 //!

@@ -67,6 +67,10 @@ fn inspect<T: Element, D: Device>(
     }
     let target = device.target();
     let decision = select(&stats, &target, &options)?;
+    if T::DTYPE.size() == 1 {
+        // These types have only 2:4, so it is chosen whether or not the matrix fits it.
+        a.convert(decision.format())?;
+    }
     if let Some(path) = &arguments.spy {
         spy::write(path, csr.pattern())?;
     }

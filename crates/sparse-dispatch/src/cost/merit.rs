@@ -1,12 +1,18 @@
 //! What it is about a matrix that suits a kernel, in words.
 
-use sparse_format::Format;
+use sparse_format::{Dtype, Format};
 
-use super::{Workload, stored};
+use super::{Workload, has_fill, stored};
 use crate::select::Offer;
 use crate::{Stats, Target};
 
-pub(crate) fn merit(Offer { kernel, format }: Offer, workload: &Workload<'_>) -> String {
+pub(crate) fn merit(offer: Offer, workload: &Workload<'_>) -> String {
+    let is_masked = has_fill(offer.format, workload.stats) && workload.stats.dtype() != Dtype::I8;
+    let mask = if is_masked { " (CSR takes over if X is not finite)" } else { "" };
+    suitability(offer, workload) + mask
+}
+
+fn suitability(Offer { kernel, format }: Offer, workload: &Workload<'_>) -> String {
     let (stats, name) = (workload.stats, kernel.name());
     let percent = |share: f64| (100.0 * share).round() as u64;
     let fill = || percent(stats.nnz() as f64 / stored(format, stats).max(1.0));
@@ -21,7 +27,13 @@ pub(crate) fn merit(Offer { kernel, format }: Offer, workload: &Workload<'_>) ->
             "{}% of the positions hold an entry, and a dense product needs no indices",
             fill()
         ),
-        Format::TwoFour => format!("the matrix is 2:4, and {}", structured_method(name)),
+        Format::TwoFour if stats.is_two_four() => {
+            format!("the matrix is 2:4, and {}", structured_method(name))
+        }
+        Format::TwoFour if stats.dtype().size() == 1 => {
+            format!("{} runs only as 2:4, and {}", stats.dtype(), structured_method(name))
+        }
+        Format::TwoFour => structured_method(name).to_owned(),
         Format::Bsr(size) if format == stats.format() => {
             format!("the matrix is in {size} x {size} blocks, and {}", structured_method(name))
         }

@@ -53,17 +53,22 @@ struct Sizes {
 
 pub(crate) fn estimate(offer: Offer, workload: &Workload<'_>) -> Estimate {
     let (stats, format) = (workload.stats, offer.format);
-    let (nnz, stored) = (stats.nnz() as f64, stored(format, stats));
-    let adds_zeros = format == Format::Dense || format.is_structured() && format != stats.format();
+    let stored = match (format, workload.target) {
+        // The CPU fills each row out to whole vectors.
+        (Format::Dense, Target::Cpu { .. }) => {
+            stats.shape().rows() as f64 * stats.shape().cols().next_multiple_of(8) as f64
+        }
+        _ => stored(format, stats),
+    };
     let sizes = Sizes {
         rows: stats.shape().rows() as f64,
         cols: stats.shape().cols() as f64,
-        nnz,
+        nnz: stats.nnz() as f64,
         longest_row: stats.longest_row() as f64,
         stored,
         width: workload.operand.width as f64,
         element: stats.dtype().size() as f64,
-        has_fill: adds_zeros && stored > nnz + 0.5,
+        has_fill: has_fill(format, stats),
     };
     let estimate = match workload.target {
         Target::Cuda(device) => cuda::estimate(offer, workload, sizes, device),
@@ -79,6 +84,12 @@ pub(crate) fn estimate(offer: Offer, workload: &Workload<'_>) -> Estimate {
             || format.check_padding(stats.nnz(), stored as usize, slot_bytes).is_ok(),
         ..estimate
     }
+}
+
+/// Whether converting to `format` would add zeros that meet X.
+fn has_fill(format: Format, stats: &Stats) -> bool {
+    let fills = format == Format::Dense || format.is_structured() && format != stats.format();
+    fills && stored(format, stats) > stats.nnz() as f64 + 0.5
 }
 
 /// The positions that `format` would hold. Sliced ELL's padding is each back end's own.

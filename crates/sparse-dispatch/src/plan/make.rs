@@ -1,6 +1,6 @@
 //! From a matrix and options to a plan.
 
-use sparse_format::{Element, Format, Matrix};
+use sparse_format::{Element, Format, FormatError, Matrix};
 
 use super::{Origin, Plan, Routes};
 use crate::decision::made_for;
@@ -9,6 +9,8 @@ use crate::{Backend, PlanOptions, Result, Stats, Target};
 
 /// A matrix whose blocks take this many times the room that its sample promised is judged again.
 const MISJUDGED_GROWTH: f64 = 1.25;
+
+const AFRESH: &str = "so this was planned afresh";
 
 /// What is known before any choice.
 pub(super) struct Problem<'a, T, B> {
@@ -28,8 +30,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
         let mut problem = Problem { backend, target, given, matrix, stats, options };
         let (saved, mut note) = recall(&problem.stats, &problem.target, &problem.options);
         if let Some(saved) = saved {
-            match problem.matrix.convert(saved.decision.format()) {
-                Ok(converted) => return problem.plan(saved, converted),
+            let converted = problem.matrix.convert(saved.decision.format());
+            match problem.plan(saved, converted) {
+                Ok(plan) => return Ok(plan),
                 Err(error) => note = Some(stale(&error.to_string())),
             }
         }
@@ -43,29 +46,40 @@ impl<T: Element, B: Backend> Plan<T, B> {
 }
 
 impl<T: Element, B: Backend> Problem<'_, T, B> {
-    /// Follows the cost model. Its block fills are only sampled, so it is corrected if they mislead.
+    /// Follows the cost model. It is corrected, and asked again, if the sampled fill of blocks
+    /// misled it or a format that it chose unasked is refused.
     pub fn search(&mut self) -> Result<Plan<T, B>> {
         loop {
             let choice = choose(&self.stats, &self.target, &self.options)?;
             let format = choice.decision.format();
             let converted = self.matrix.convert(format);
-            let is_free = self.options.format.is_none() && self.options.kernel.is_none();
-            if let (Format::Bsr(size), true) = (format, is_free && format != self.stats.format()) {
-                let stored = converted.as_ref().map_or(usize::MAX, |bsr| bsr.values().len());
-                if stored as f64 > MISJUDGED_GROWTH * crate::cost::stored(format, &self.stats) {
-                    self.stats.set_stored(size, stored);
-                    continue;
-                }
+            let is_asked = self.options.format.is_some() || self.options.kernel.is_some();
+            if is_asked || format == self.stats.format() || self.stats.refused.contains(&format) {
+                return self.plan(choice, converted);
             }
-            return self.plan(choice, converted?);
+            if let (Format::Bsr(size), Ok(bsr)) = (format, &converted)
+                && bsr.values().len() as f64
+                    > MISJUDGED_GROWTH * crate::cost::stored(format, &self.stats)
+            {
+                self.stats.set_stored(size, bsr.values().len());
+                continue;
+            }
+            match self.plan(choice, converted) {
+                Ok(plan) => return Ok(plan),
+                Err(_) => self.stats.refused.push(format),
+            }
         }
     }
 
     /// `converted` is the matrix in the choice's format.
-    pub fn plan(&self, choice: Choice, converted: Matrix<T>) -> Result<Plan<T, B>> {
+    pub fn plan(
+        &self,
+        choice: Choice,
+        converted: Result<Matrix<T>, FormatError>,
+    ) -> Result<Plan<T, B>> {
         let Self { backend, target, given, matrix, stats, options } = self;
         let routes = Routes::new(choice, stats, target, options);
-        let (prepared, has_fill) = prepare(*backend, matrix, converted, &routes)?;
+        let (prepared, has_fill) = prepare(*backend, matrix, converted?, &routes)?;
         let origin = Origin::new(given.clone(), has_fill, &routes, options);
         Plan::assemble(backend, options.clone(), matrix.shape(), routes, prepared, origin)
     }
@@ -87,7 +101,9 @@ pub(super) fn recall(
             && options.format.is_none_or(|format| format == saved.format())
     });
     match (saved.staleness(&made_for(stats, target, Operand::expected(options))), kernel) {
-        (None, Some(kernel)) => (Some(Choice { kernel, decision: saved.clone() }), None),
+        (None, Some(kernel)) => {
+            (Some(Choice { kernel, decision: saved.without_note(AFRESH) }), None)
+        }
         (Some(why), _) => (None, Some(stale(&why))),
         (None, None) => {
             let why = format!("{} on {} is not on offer", saved.kernel(), saved.format());
@@ -97,7 +113,7 @@ pub(super) fn recall(
 }
 
 fn stale(why: &str) -> String {
-    format!("the saved decision is stale ({why}), so this was planned afresh")
+    format!("the saved decision is stale ({why}), {AFRESH}")
 }
 
 /// The matrix as it multiplies.

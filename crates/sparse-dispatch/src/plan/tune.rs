@@ -9,7 +9,7 @@ use super::Plan;
 use super::make::Problem;
 use crate::cost::{self, Workload};
 use crate::select::{Candidate, Choice, Operand, candidates};
-use crate::{Backend, Error, Result, Target};
+use crate::{Backend, Result, Target};
 
 const MOST_CANDIDATES: usize = 5;
 /// The model is not so wrong that a candidate predicted to be this much slower would win.
@@ -36,7 +36,11 @@ impl<T: Element, B: Backend> Problem<'_, T, B> {
             ranked[1..].iter().filter(is_hopeful).take(MOST_CANDIDATES - 1).collect();
         let is_emulated = matches!(&self.target, Target::Cuda(device) if device.is_emulated());
         if is_emulated || challengers.is_empty() {
-            let why = if is_emulated { "the device is emulated" } else { "it has no close rival" };
+            let why = if is_emulated {
+                "the device is emulated"
+            } else {
+                "the options allow no close rival"
+            };
             best.routes.explain(Some(format!("tuning timed nothing, because {why}")));
             return Ok(best);
         }
@@ -45,9 +49,9 @@ impl<T: Element, B: Backend> Problem<'_, T, B> {
         let (mut winner, mut timed) = (ranked[0].offer, vec![ranked[0].offer.kernel.name()]);
         for challenger in challengers {
             let choice = Choice::new(challenger.offer, String::new(), &workload);
-            let converted = self.matrix.convert(challenger.format()).map_err(Error::from);
+            let converted = self.matrix.convert(challenger.format());
             // One that does not fit in memory beside the best has lost.
-            let Ok(plan) = converted.and_then(|converted| self.plan(choice, converted)) else {
+            let Ok(plan) = self.plan(choice, converted) else {
                 continue;
             };
             timed.push(challenger.kernel().name());

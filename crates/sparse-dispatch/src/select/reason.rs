@@ -13,7 +13,7 @@ pub(super) fn of_planner(
 ) -> String {
     let best = &ranked[0];
     let merit = cost::merit(best.offer, workload);
-    let runs = match options.runs {
+    let runs = match options.runs.filter(|_| !options.tune) {
         Some(1) => "1 run".to_owned(),
         Some(runs) => format!("{runs} runs"),
         None => "many runs".to_owned(),

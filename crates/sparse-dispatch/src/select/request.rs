@@ -45,6 +45,7 @@ fn natural_formats(stats: &Stats) -> Vec<Format> {
         vec![Format::Csr, Format::Sell, Format::Ell, Format::Hyb, Format::Csr5, Format::Dense];
     formats.extend(stats.is_two_four().then_some(Format::TwoFour));
     formats.extend(stats.structure.blocks.iter().map(|blocks| Format::Bsr(blocks.size)));
+    formats.retain(|format| !stats.refused.contains(format));
     formats
 }
 

@@ -10,7 +10,7 @@ pub(crate) use self::structure::Structure;
 /// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
 /// are all 0.
 ///
-/// Its serialised form is for reading. The part named `structure` may change between versions.
+/// Its serialised form is for reading. `structure` and `length_changes` may change between versions.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Stats {
     dtype: Dtype,
@@ -24,6 +24,9 @@ pub struct Stats {
     /// How many rows differ in length from the one above.
     pub(crate) length_changes: usize,
     pub(crate) structure: Structure,
+    /// The formats that a plan has failed to convert it to.
+    #[serde(skip)]
+    pub(crate) refused: Vec<Format>,
 }
 
 impl Stats {
@@ -59,7 +62,12 @@ impl Stats {
     /// What [`of_lengths`](Self::of_lengths) would have given for the same matrix.
     pub(crate) fn without_sample(&self) -> Self {
         match self.format {
-            Format::Csr => Self { is_two_four: false, structure: Structure::default(), ..*self },
+            Format::Csr => Self {
+                is_two_four: false,
+                structure: Structure::default(),
+                refused: self.refused.clone(),
+                ..*self
+            },
             _ => self.clone(),
         }
     }
@@ -130,6 +138,7 @@ impl Stats {
             row_deviation: ratio((scaled_variance as f64).sqrt(), shape.rows() as f64),
             is_two_four: false,
             length_changes: 0,
+            refused: Vec::new(),
             structure: Structure::default(),
         }
     }
