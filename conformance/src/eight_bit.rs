@@ -42,6 +42,7 @@ pub fn check_i8<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
         check().with_context(|| format!("on the pattern {:?}", pattern.name))?;
     }
     epilogues(subject)?;
+    new_csr_values(subject).context("new values for CSR")?;
     extremes(subject).context("the largest sums")?;
     refusals(subject).context("refusals")
 }
@@ -58,12 +59,9 @@ pub fn check_e4m3<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
                 exact::<_, f32, B>(subject, (&plan, &csr), width, random, small_integer)?;
             }
             if pattern.is_small() {
-                // Fill is a stored zero here, so the reference has it too.
                 let a = pattern.with_values(|| rare_nan(random));
-                let (plan, filled) =
-                    (subject.plan(a.clone())?, a.convert(subject.format())?.to_csr()?);
-                exact::<_, f32, B>(subject, (&plan, &filled), 19, random, rare_nan)
-                    .context("NaN")?;
+                let (plan, csr) = (subject.plan(a.clone())?, a.to_csr()?);
+                exact::<_, f32, B>(subject, (&plan, &csr), 19, random, rare_nan).context("NaN")?;
             }
             let a = pattern.with_values(|| 8.0 * random.f64().powi(3) - 2.0);
             each_output(subject, &pattern, &a, random)
@@ -71,7 +69,29 @@ pub fn check_e4m3<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
         check().with_context(|| format!("on the pattern {:?}", pattern.name))?;
     }
     epilogues(subject)?;
+    new_csr_values(subject).context("new values for CSR")?;
+    fill(subject).context("fill")?;
     every_value(subject).context("every value")
+}
+
+/// A NaN in X reaches the rows that have an entry there, and not those that have only fill.
+fn fill<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
+    let plan = subject.plan(matrix((3, 16), &[(0, 0, 1.0), (1, 1, 2.0)])?)?;
+    let mut x = [3.0; 16];
+    x[0] = f64::NAN;
+    let operands = Operands::<_, f32>::plain(Operand::vector(&x), Operand::vector(&[7.0; 3]), 0.0);
+    expect(&subject.run(&plan, &operands)?, &[f64::NAN, 6.0, 0.0])?;
+
+    let random = &mut Rng::with_seed(3);
+    let rare_nan =
+        |random: &mut Rng| if random.u8(..16) == 0 { f64::NAN } else { small_integer(random) };
+    let entry = |index: usize| (index / 3, 5 * index % 16, small_integer(random));
+    let a = matrix((43, 16), &(0..120).map(entry).collect::<Vec<_>>())?.to_csr()?;
+    let a = (&subject.plan(a.clone())?, &a);
+    exact::<_, E4m3, B>(subject, a, 9, random, rare_nan)?;
+    exact::<_, f16, B>(subject, a, 4, random, rare_nan)?;
+    exact::<_, bf16, B>(subject, a, 1, random, rare_nan)?;
+    exact::<_, f32, B>(subject, a, 200, random, rare_nan)
 }
 
 fn exact<T: Gives<Y>, Y: Element, B: Backend>(
@@ -115,6 +135,16 @@ fn epilogues<T: EightBit, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()>
         .and_then(|()| scales::<T, bf16, B>(subject))
         .context("every option at once")?;
     own_rounding(subject).context("rounding to the input's type")
+}
+
+/// A CSR matrix that needs no fill takes its new values on the back end.
+fn new_csr_values<T: EightBit, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let entries: Vec<_> = (0..8).map(|index| (0, 2 * index, 1.0)).collect();
+    let mut plan = subject.plan(matrix((1, 16), &entries)?.to_csr()?)?;
+    plan.set_values(&subject.backend.upload(&[T::from_f64(3.0); 8])?)?;
+    let operands =
+        Operands::<T, f32>::plain(Operand::vector(&[1.0; 16]), Operand::vector(&[0.0]), 0.0);
+    expect(&subject.run(&plan, &operands)?, &[24.0])
 }
 
 /// Row scales carry every value of the type, every tie and its neighbours, and what lies beyond.

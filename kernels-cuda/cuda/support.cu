@@ -2,9 +2,11 @@
 //
 // sass support_find_non_finite_*: LDG && RED
 // sass support_gather_*: LDG && STG
+// sass support_masked_product_*: LDG && FFMA && STG
 
 #include "support/find_non_finite.cuh"
 #include "support/gather.cuh"
+#include "support/masked_product.cuh"
 
 using namespace sparse;
 
@@ -20,3 +22,6 @@ ENTRY_POINTS(f64)
 ENTRY_POINTS(f32)
 ENTRY_POINTS(f16)
 ENTRY_POINTS(bf16)
+ENTRY_POINTS(e4m3)
+ENTRY_POINT(gather, i8)
+ENTRY_POINT(masked_product, e4m3)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
+use sparse_format::{Csr, Dtype, Element, Format, Matrix, OperandError, Product, Shape};
 use tile_layout::AsDense;
 
 use crate::finite::is_finite;
@@ -46,13 +46,17 @@ impl<T: Element> CpuMatrix<T> {
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
-    /// an infinity, the product is that of `exact`, the same matrix without them.
+    /// an infinity, the product is that of `exact`, the same matrix without them. An `i8` X
+    /// holds neither, so that matrix stays as it is.
     ///
     /// # Errors
     /// If `exact` has another shape.
     pub fn masked_by(self, exact: Arc<Csr<T>>) -> Result<Self, CpuError> {
         if exact.shape() != self.shape {
             return Err(CpuError::MaskShape { matrix: self.shape, mask: exact.shape() });
+        }
+        if T::DTYPE == Dtype::I8 {
+            return Ok(self);
         }
         Ok(Self { mask: Some(prepare(&self.cpu, &exact.into(), &[CSR_WIDE])?), ..self })
     }

@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include "common/element.cuh"
+#include "common/eight_bit.cuh"
 
 namespace sparse::gather {
 

@@ -10,6 +10,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod exact;
 mod input;
 mod output;
 mod portable;
@@ -17,6 +18,7 @@ mod task;
 
 use sparse_format::{Dtype, E4m3, Format, Matrix, Product, TwoFour};
 
+use self::exact::Exact;
 use self::output::AnyOutput;
 use crate::kernel::{Method, Preparation, Prepared};
 use crate::simd::{Level, Stored};
@@ -85,7 +87,13 @@ impl EightBit for E4m3 {
 }
 
 pub(crate) fn prepare<T: EightBit>(cpu: &Cpu, matrix: &Matrix<T>, _: &[Kernel]) -> Preparation<T> {
-    let Matrix::TwoFour(matrix) = matrix else { unreachable!("8-bit kernels take only 2:4") };
+    let matrix = match (matrix, T::DTYPE) {
+        (Matrix::TwoFour(matrix), _) => matrix,
+        (Matrix::Csr(mask), Dtype::E4m3) => {
+            return Ok(Box::new(Exact { matrix: mask.clone(), level: cpu.level }));
+        }
+        _ => unreachable!("8-bit kernels take only 2:4, and only e4m3 has a mask"),
+    };
     TwoFour::<T>::check_sums(matrix.shape())?;
     let mut weights = Weights {
         packed: Packed::new(matrix, cpu.threads()),

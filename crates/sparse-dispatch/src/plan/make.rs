@@ -135,8 +135,7 @@ pub(super) fn prepare<T: Element, B: Backend>(
         let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
         let stored = if *format == Format::Dense { positions } else { converted.nnz() };
         let has_fill = stored > matrix.nnz();
-        let needs_mask = has_fill && T::DTYPE.size() > 1;
-        let exact = needs_mask.then(|| matrix.to_csr()).transpose()?;
+        let exact = has_fill.then(|| matrix.to_csr()).transpose()?;
         prepared.push(backend.prepare(&converted, exact, kernels)?);
         any_fill |= has_fill;
     }

@@ -2,10 +2,10 @@
 
 use std::ffi::c_void;
 
-use sparse_format::{Csr, Element, Format, Matrix, OperandError, Product, Shape};
+use sparse_format::{Csr, Dtype, Element, Format, Matrix, OperandError, Product, Shape};
 use tile_layout::AsDense;
 
-use super::support::NonFiniteFinder;
+use super::support::{MaskedProduct, NonFiniteFinder};
 use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
 use crate::catalogue::Method;
 use crate::unstructured::CSR_MERGE;
@@ -79,7 +79,8 @@ impl<T: Element> DeviceMatrix<T> {
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
-    /// an infinity, the product is that of `exact`, the same matrix without them.
+    /// an infinity, the product is that of `exact`, the same matrix without them. An `i8` X
+    /// holds neither, so that matrix stays as it is.
     ///
     /// # Errors
     /// If `exact` has another shape, or memory runs out.
@@ -87,8 +88,12 @@ impl<T: Element> DeviceMatrix<T> {
         if exact.shape() != self.shape {
             return Err(CudaError::MaskShape { matrix: self.shape, mask: exact.shape() });
         }
+        let exact = match T::DTYPE {
+            Dtype::I8 => return Ok(self),
+            Dtype::E4m3 => Box::new(MaskedProduct::new(&self.cuda, exact)?),
+            _ => spmv::prepare(&self.cuda, exact, &[CSR_MERGE])?,
+        };
         let finder = NonFiniteFinder::load::<T>(&self.cuda)?;
-        let exact = spmv::prepare(&self.cuda, exact, &[CSR_MERGE])?;
         Ok(Self { mask: Some(Mask { finder, exact }), ..self })
     }
 

@@ -1,18 +1,21 @@
 //! The host side of `support.cu`.
 
-use sparse_format::{Element, OperandError};
+use sparse_format::{Csr, Element, OperandError};
 use tile_layout::{AsDense, DenseRef};
 
 use super::driver::{self, CUdeviceptr, CUstream};
 use super::error::check;
 use super::launch::{EntryPoint, Family, family};
-use super::{Cuda, Device, DeviceBuffer, Result};
+use super::{Cuda, Device, DeviceBuffer, Launch, Operands, Prepared, Result};
+use crate::Kernel;
 
 static FAMILY: Family = family!("support");
 
 const THREADS: u32 = 256;
 /// Enough blocks to fill any card several times over.
 const MAX_BLOCKS: usize = 4096;
+/// What the launch bounds promise to fit on a multiprocessor.
+const RESIDENT_BLOCKS: usize = 4;
 
 #[repr(C)]
 struct FindArgs {
@@ -67,6 +70,64 @@ impl NonFiniteFinder {
             check(driver::cuMemsetD8Async(flag, 0, size_of::<u32>(), stream), "clear a flag")?;
             self.0.launch(stream, [across as u32, down as u32], args)
         }
+    }
+}
+
+#[repr(C)]
+struct MaskedArgs<T: Element> {
+    operands: Operands<T>,
+    offsets: CUdeviceptr,
+    columns: CUdeviceptr,
+    values: CUdeviceptr,
+    rows: u64,
+    width: u64,
+}
+
+/// The product behind an `E4m3` matrix's mask.
+#[derive(Debug)]
+pub(super) struct MaskedProduct<T> {
+    entry_point: EntryPoint,
+    offsets: DeviceBuffer<u32>,
+    columns: DeviceBuffer<u32>,
+    values: DeviceBuffer<T>,
+    /// One wave, since nearly every launch only reads its gate.
+    max_blocks: usize,
+}
+
+impl<T: Element> MaskedProduct<T> {
+    pub fn new(cuda: &Cuda, csr: &Csr<T>) -> Result<Self> {
+        Ok(Self {
+            entry_point: EntryPoint::load(cuda, &FAMILY, "masked-product", T::DTYPE, THREADS)?,
+            offsets: cuda.upload(csr.pattern().offsets())?,
+            columns: cuda.upload(csr.pattern().columns())?,
+            values: cuda.upload(csr.values())?,
+            max_blocks: RESIDENT_BLOCKS * cuda.info().multiprocessors(),
+        })
+    }
+}
+
+impl<T: Element> Prepared<T> for MaskedProduct<T> {
+    fn bytes(&self, _: Kernel) -> usize {
+        self.offsets.bytes() + self.columns.bytes() + self.values.bytes()
+    }
+
+    fn scratch_bytes(&self, _: usize) -> usize {
+        0
+    }
+
+    unsafe fn launch(&self, _: Kernel, launch: &Launch<'_, T>) -> Result<()> {
+        let (rows, width) = (launch.y.layout().rows(), launch.y.layout().cols());
+        let args = MaskedArgs {
+            operands: launch.operands,
+            offsets: self.offsets.address(),
+            columns: self.columns.address(),
+            values: self.values.address(),
+            rows: rows as u64,
+            width: width as u64,
+        };
+        let blocks = (rows * width).div_ceil(THREADS as usize).min(self.max_blocks);
+        // SAFETY: `Csr` checked its indices, and the caller vouches for the operands.
+        unsafe { self.entry_point.launch(launch.stream, [blocks as u32, 1], args) }
     }
 }
 
