@@ -23,7 +23,7 @@ use self::output::AnyOutput;
 use crate::kernel::{Method, Preparation, Prepared};
 use crate::simd::{Level, Stored};
 use crate::two_four::packed::{Packed, STRIP_ROWS, TILE_COLS, Tile};
-use crate::{Cpu, Kernel, Scratch};
+use crate::{Cpu, Kernel, Scratch, memory};
 
 pub(crate) const KERNELS: &[Kernel] = &[Kernel {
     dtypes: &[Dtype::I8, Dtype::E4m3],
@@ -95,9 +95,10 @@ pub(crate) fn prepare<T: EightBit>(cpu: &Cpu, matrix: &Matrix<T>, _: &[Kernel]) 
         _ => unreachable!("8-bit kernels take only 2:4, and only e4m3 has a mask"),
     };
     TwoFour::<T>::check_sums(matrix.shape())?;
+    let packed = Packed::try_new(matrix, cpu.threads())?;
     let mut weights = Weights {
-        packed: Packed::new(matrix, cpu.threads()),
-        starts: Vec::new(),
+        starts: memory::zeroed(packed.strips())?,
+        packed,
         routine: T::routine(cpu.level),
         level: cpu.level,
         max_threads: cpu.threads(),
@@ -118,8 +119,9 @@ struct Weights<T> {
 
 impl<T: EightBit> Weights<T> {
     fn find_starts(&mut self) {
-        let start = |strip| (self.routine.start)(self.packed.strip(strip));
-        self.starts = (0..self.packed.strips()).map(start).collect();
+        for (strip, start) in self.starts.iter_mut().enumerate() {
+            *start = (self.routine.start)(self.packed.strip(strip));
+        }
     }
 
     /// How many threads a product of this width deserves.

@@ -53,12 +53,6 @@ pub(crate) struct Packed<T> {
 }
 
 impl<T: Stored> Packed<T> {
-    /// # Panics
-    /// If there is not enough memory.
-    pub fn new(matrix: &TwoFour<T>, threads: usize) -> Self {
-        Self::try_new(matrix, threads).expect("the packed weights fit in memory")
-    }
-
     pub fn try_new(matrix: &TwoFour<T>, threads: usize) -> Result<Self, CpuError> {
         let shape = matrix.shape();
         let indices = matrix.masks().to_indices();
