@@ -33,7 +33,7 @@ pub(crate) const CSR_LANES: [Kernel; 6] = [
 pub(crate) const MERGE: Kernel = csr("csr-merge");
 /// The exact product behind a mask: `csr-wide` on a small grid. It is in no catalogue.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-pub(crate) const CSR_MERGE: Kernel = kernel("csr-mask", Format::Csr, Packing::Mask);
+pub(crate) const MASK: Kernel = kernel("csr-mask", Format::Csr, Packing::Mask);
 
 /// Each dense kernel, and the block kernel that does its work.
 pub(crate) const DENSE: [(Kernel, Kernel); 3] = [

@@ -8,7 +8,7 @@ use tile_layout::AsDense;
 use super::support::{MaskedProduct, NonFiniteFinder};
 use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
 use crate::catalogue::Method;
-use crate::unstructured::CSR_MERGE;
+use crate::unstructured::MASK;
 use crate::{Kernel, blocks, hopper, two_four};
 
 /// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
@@ -91,7 +91,7 @@ impl<T: Element> DeviceMatrix<T> {
         let exact = match T::DTYPE {
             Dtype::I8 => return Ok(self),
             Dtype::E4m3 => Box::new(MaskedProduct::new(&self.cuda, exact)?),
-            _ => spmv::prepare(&self.cuda, exact, &[CSR_MERGE])?,
+            _ => spmv::prepare(&self.cuda, exact, &[MASK])?,
         };
         let finder = NonFiniteFinder::load::<T>(&self.cuda)?;
         Ok(Self { mask: Some(Mask { finder, exact }), ..self })
@@ -219,7 +219,7 @@ impl<T: Element> DeviceMatrix<T> {
                 |open| Launch { stream, x, y, operands: operands.behind(flag, open), scratch };
             finder.launch(stream, x, flag)?;
             prepared.launch(kernel, &when(0))?;
-            exact.launch(CSR_MERGE, &when(1))
+            exact.launch(MASK, &when(1))
         }
     }
 
