@@ -5,14 +5,21 @@
 use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
 use sparse_dispatch::{Backend, Cpu, Format};
 
+/// `SPARSE_SHORT_SUITE` is for a build whose kernels are not optimised.
+fn scale() -> Scale {
+    if std::env::var_os("SPARSE_SHORT_SUITE").is_some() { Scale::Short } else { Scale::Full }
+}
+
 fn check_family(belongs: fn(Format) -> bool) {
     let with_threads = |threads| Cpu::new().with_threads(threads).unwrap();
     let mut cpus = with_threads(3).each_instruction_set();
-    cpus.extend([with_threads(1), with_threads(16)]);
+    if scale() == Scale::Full {
+        cpus.extend([with_threads(1), with_threads(16)]);
+    }
     let mut kernels = selected_kernels(&Cpu::new().target()).unwrap();
     kernels.retain(|kernel| belongs(kernel.format()));
     for cpu in cpus {
-        kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, Scale::Full).unwrap());
+        kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, scale()).unwrap());
     }
 }
 
@@ -36,7 +43,7 @@ fn samples_and_gradients_are_right() {
     let blocks = [3, 4, 8, 16, 32, 64].map(Format::Bsr);
     for format in [Format::Csr, Format::TwoFour].into_iter().chain(blocks) {
         for cpu in Cpu::new().each_instruction_set() {
-            check_training(&cpu, format, Scale::Full).unwrap();
+            check_training(&cpu, format, scale()).unwrap();
         }
     }
 }

@@ -36,11 +36,11 @@ pub fn test() -> Result<()> {
         cargo.current_dir(shell::root()).args(["test", "--workspace", workspace::INTEROP_FEATURES]);
         cargo
     };
-    step("CPU tests and examples");
-    run_tests(&mut cpu_tests())?;
+    step("CPU tests and examples, with the short conformance suite");
+    run_tests(cpu_tests().env("SPARSE_SHORT_SUITE", "1"))?;
 
     // Some kernels are unrolled only without debug assertions, and this is the code that users run.
-    step("CPU conformance, with the kernels built as for a release");
+    step("The full conformance suite, with the kernels built as for a release");
     let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
     run_tests(cpu_tests().args(RELEASE_SETTINGS.iter().map(for_kernels)).arg("--test=cpu"))?;
 

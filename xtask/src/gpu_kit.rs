@@ -71,7 +71,10 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
         ["run", WORKER, "torch_peers.py", "probes.fatbin", "probes_hopper.fatbin", "models.json"];
     let bytes =
         files.iter().map(|file| Ok(fs::metadata(out.join(file))?.len())).sum::<Result<u64>>()?;
-    ensure!(bytes <= MAX_BYTES, "the kit takes {bytes} bytes, and its limit is {MAX_BYTES}");
+    ensure!(
+        debug || bytes <= MAX_BYTES,
+        "the kit takes {bytes} bytes, and its limit is {MAX_BYTES}"
+    );
     eprintln!("The kit is in {}, and takes {} MiB", out.display(), bytes.div_ceil(1 << 20));
     Ok(environment)
 }
