@@ -22,13 +22,14 @@ pub fn test() -> Result<()> {
         Some(data) => ensure!(data.is_dir(), "{DATA_VARIABLE}: {} is no folder", data.display()),
         None => eprintln!("{DATA_VARIABLE} is not set, so the tests that need it are skipped."),
     }
-    let run_tests = |cargo: &mut Command| {
-        cargo.arg("--no-fail-fast");
+    let run_some_tests = |cargo: &mut Command, filters: &[&str]| {
+        cargo.args(["--no-fail-fast", "--"]).args(filters);
         if let Some(data) = &data {
-            cargo.env(DATA_VARIABLE, data).args(["--", "--include-ignored"]);
+            cargo.env(DATA_VARIABLE, data).arg("--include-ignored");
         }
         shell::run(cargo)
     };
+    let run_tests = |cargo: &mut Command| run_some_tests(cargo, &[]);
 
     // Every build here has the same packages and features, so that each dependency is built once.
     let cpu_tests = || {
@@ -37,12 +38,16 @@ pub fn test() -> Result<()> {
         cargo
     };
     step("CPU tests and examples, with the short conformance suite");
-    run_tests(cpu_tests().env("SPARSE_SHORT_SUITE", "1"))?;
+    run_some_tests(cpu_tests().env("SPARSE_SHORT_SUITE", "1"), &["--skip=_edges::"])?;
 
     // Some kernels are unrolled only without debug assertions, and this is the code that users run.
-    step("The full conformance suite, with the kernels built as for a release");
+    step("The full conformance suite and the edge tests, on kernels built as for a release");
     let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
-    run_tests(cpu_tests().args(RELEASE_SETTINGS.iter().map(for_kernels)).arg("--test=cpu"))?;
+    run_tests(
+        cpu_tests()
+            .args(RELEASE_SETTINGS.iter().map(for_kernels))
+            .args(["--test=cpu", "--test=edges"]),
+    )?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;
