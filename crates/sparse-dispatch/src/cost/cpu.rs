@@ -49,7 +49,7 @@ pub(super) fn estimate(
         misses[0] / threads,
         misses[1] / threads,
         misses[2] / threads,
-        moved * miss_share(held / threads, CACHES[1]) / threads,
+        moved * sweep_miss_share(held / threads, CACHES[1]) / threads,
         moved * miss_share(held, CACHES[2]) / threads.min(THREADS_TO_SATURATE),
         work.staged + scanned,
     ];
@@ -70,4 +70,9 @@ pub(super) fn estimate(
         fits: true,
         terms: (work.model, plan, run),
     }
+}
+
+/// Unlike random reads, a sweep evicts what it is about to need, and soon misses altogether.
+fn sweep_miss_share(bytes: f64, cache_bytes: f64) -> f64 {
+    (bytes / cache_bytes - 0.5).clamp(0.0, 1.0)
 }
