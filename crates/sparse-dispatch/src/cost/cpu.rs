@@ -34,7 +34,13 @@ pub(super) fn estimate(
     let (scattered, reach) = scatter(workload.stats);
     let (gathers, gather_bytes) = work.gathers;
     let lines = work.passes * gathers * scattered * (gather_bytes / CACHE_LINE).ceil();
-    let misses = CACHES.map(|cache| lines * miss_share(reach * gather_bytes, cache));
+    // The other entries find X where the row above left it, unless one row's X outgrows the cache.
+    let near_lines = work.passes * gathers * (1.0 - scattered) * gather_bytes / CACHE_LINE;
+    let row_bytes = gathers / sizes.rows.max(1.0) * gather_bytes;
+    let misses = CACHES.map(|cache| {
+        lines * miss_share(reach * gather_bytes, cache)
+            + near_lines * sweep_miss_share(row_bytes, cache)
+    });
     let operands = (sizes.rows + sizes.cols) * sizes.width * sizes.element;
     let (moved, held) = (work.passes * work.bytes + operands, work.bytes + operands);
     let scanned = if sizes.has_fill { sizes.cols * sizes.width / LANES } else { 0.0 };
