@@ -7,7 +7,7 @@ use cuda_emulator::Architecture;
 
 use crate::cuda::{Device, Environment};
 use crate::shell::step;
-use crate::{DATA_VARIABLE, machine_code, pip, shell, workspace};
+use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
 
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
 const PYTHON_SOURCES: &[&str] = &["gpu-kit/torch_peers.py"];
@@ -75,7 +75,7 @@ pub fn test() -> Result<()> {
     Ok(())
 }
 
-/// Checks the formatting and the Python, then runs clippy with no features and with all of them.
+/// Checks the formatting and the Python, runs clippy with no features and with all, and checks the API.
 pub fn lint() -> Result<()> {
     step("rustfmt");
     shell::run(shell::cargo().current_dir(shell::root()).args(["fmt", "--all", "--check"]))?;
@@ -86,7 +86,9 @@ pub fn lint() -> Result<()> {
     step("clippy");
     clippy(shell::cargo().current_dir(shell::root()).args(["clippy", "--workspace"]))?;
     step("clippy with all features");
-    clippy(Environment::set_up()?.cargo_on_workspace("clippy")?.arg("--all-features"))
+    clippy(Environment::set_up()?.cargo_on_workspace("clippy")?.arg("--all-features"))?;
+    step("rustdoc and the public API");
+    api::run(false)
 }
 
 fn lint_python() -> Result<()> {

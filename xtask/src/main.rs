@@ -1,5 +1,6 @@
 //! Development commands.
 
+mod api;
 mod bench;
 mod checks;
 mod cuda;
@@ -33,8 +34,14 @@ const BUILD_COMMANDS: [&str; 4] = ["build", "check", "clippy", "doc"];
 enum Task {
     /// Run every test; CUDA ones use the emulator, and also a GPU if there is one
     Test,
-    /// Check formatting, run clippy with and without features, and lint the Python
+    /// Check formatting, lint the Rust and the Python, and do what `api` does
     Lint,
+    /// Check the doc comments, and compare the public API with its listings in api/
+    Api {
+        /// Rewrite the listings
+        #[arg(long)]
+        accept: bool,
+    },
     /// Install the last commit from a git URL and from packages, and use it as a user would
     CheckInstall,
     /// Time our products beside other libraries'
@@ -71,6 +78,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => checks::test(),
         Task::Lint => checks::lint(),
+        Task::Api { accept } => api::run(accept),
         Task::CheckInstall => install::check(),
         Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {

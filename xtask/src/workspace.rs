@@ -68,6 +68,16 @@ pub fn published(root: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The names of the published packages that have a library.
+pub fn published_libraries() -> Result<Vec<String>> {
+    let is_library = |target: &Value| target["kind"][0] == "lib";
+    let name = |package: Value| {
+        let has_library = package["targets"].as_array()?.iter().any(is_library);
+        (has_library && package["publish"].is_null()).then_some(package["name"].as_str()?.into())
+    };
+    Ok(packages(shell::root())?.into_iter().filter_map(name).collect())
+}
+
 fn packages_with_cuda() -> Result<Vec<Value>> {
     let has_feature = |package: &Value| package["features"][FEATURE].is_array();
     Ok(packages(shell::root())?.into_iter().filter(has_feature).collect())
