@@ -216,7 +216,7 @@ fn refusals<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
     let (backend, plan) = (subject.backend, subject.plan(constant_row(16, 1)?)?);
     let (x, mut y) = (backend.upload(&[1; 16])?, backend.upload(&[7])?);
     let result = plan.multiply(Product::new::<i32>(&x, &mut y).with_alpha(2.0));
-    let is_refused = matches!(result, Err(Error::Operand(OperandError::InexactSums)));
+    let is_refused = matches!(result, Err(Error::Operand(OperandError::InexactSums { .. })));
     ensure!(is_refused, "scaling exact sums gave {result:?}");
     expect(&backend.download(&y)?, &[7.0])
 }

@@ -60,6 +60,6 @@ fn weights_pruned_on_the_device_are_planned_there() {
     assert_eq!(cuda.download(&y).unwrap(), [110.0, 101.0].map(f16::from_f32));
 
     for options in [PlanOptions::new().transpose(true), PlanOptions::new().format(Format::Csr)] {
-        assert!(matches!(Plan::from_device(&cuda, &pruned, options), Err(Error::NeedsHost)));
+        assert!(matches!(Plan::from_device(&cuda, &pruned, options), Err(Error::NeedsHost { .. })));
     }
 }

@@ -1,32 +1,32 @@
 //! What can go wrong on the CPU.
 
-use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
+use sparse_format::{FormatError, KernelError, OperandError};
 
-/// Why a product was refused.
+/// Why work on the CPU was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum CpuError {
+    /// Never a lack of memory, which is [`OutOfMemory`](Self::OutOfMemory).
     #[error(transparent)]
-    Format(#[from] FormatError),
+    Format(FormatError),
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
     #[error(transparent)]
     Operand(#[from] OperandError),
-    #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
-    #[non_exhaustive]
-    WrongKernel { kernel: &'static str, format: Format, dtype: Dtype },
-    #[error("the matrix was not laid out for the kernel {kernel}")]
-    #[non_exhaustive]
-    KernelNotPrepared { kernel: &'static str },
-    #[error("the matrix is {matrix}, but its mask is {mask}")]
-    #[non_exhaustive]
-    MaskShape { matrix: Shape, mask: Shape },
-    #[error("the product needs {needed} bytes of scratch, but was given {found}")]
-    #[non_exhaustive]
-    ScratchTooSmall { needed: usize, found: usize },
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },
     #[error("the number of threads must be from 1 to {limit}, not {threads}")]
     #[non_exhaustive]
     Threads { threads: usize, limit: usize },
+}
+
+impl From<FormatError> for CpuError {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::OutOfMemory { bytes, .. } => Self::OutOfMemory { bytes },
+            other => Self::Format(other),
+        }
+    }
 }

@@ -1,90 +1,111 @@
-//! The catalogue of kernels.
+//! The catalogue of kernels, and what each implements.
 
-use std::any::Any;
+use sparse_format::{Element, Format, Kernel, Matrix, Product, internal};
 
-use sparse_format::{Dtype, E4m3, Element, Format, Matrix, Product, bf16, f16};
-
-use crate::simd::Stored;
 use crate::{
     Cpu, CpuError, Scratch, blocks, csr, csr5, dense, eight_bit, ell, sell, spmm, two_four,
 };
 
-/// One way to multiply on the CPU.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Kernel {
-    pub(crate) name: &'static str,
-    pub(crate) format: Format,
-    /// Whether it takes blocks of any size, of which `format` gives one.
-    pub(crate) any_block: bool,
-    pub(crate) dtypes: &'static [Dtype],
-    pub(crate) method: Method,
-}
+pub(crate) type Entry = internal::Entry<Kind>;
 
-/// Which code lays the matrix out and runs the kernel. Kernels of one method share it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Method {
-    CsrSpmv,
-    /// The family tells its layouts apart by this number.
-    Spmm(u8),
-    SellSpmv,
-    EllSpmv,
-    HybSpmv,
-    Csr5Spmv,
+/// How a kernel works. The cost model has an estimate for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Csr,
+    CsrWide,
+    CsrPairs,
+    Sell,
+    Ell,
+    Hyb,
+    Csr5,
     Dense,
-    TwoFour,
+    TwoFourNarrow,
+    TwoFourWide,
     EightBit,
-    Blocks,
+    SizedBlocks,
+    GeneralBlocks,
     BlockSpmv,
 }
 
-const UNSTRUCTURED: &[Kernel] = &[
-    Kernel::new("csr-simd", Format::Csr, Method::CsrSpmv),
-    Kernel::new("sell-8", Format::Sell, Method::SellSpmv),
-    Kernel::new("ell-8", Format::Ell, Method::EllSpmv),
-    Kernel::new("hyb-8", Format::Hyb, Method::HybSpmv),
-    Kernel::new("csr5-8x16", Format::Csr5, Method::Csr5Spmv),
-    Kernel::new("dense-gemm", Format::Dense, Method::Dense),
+impl Kind {
+    /// The kind of one of this crate's kernels.
+    pub fn of(kernel: Kernel) -> Self {
+        internal::kind(kernel).expect("the kernel is the CPU's")
+    }
+}
+
+/// Makes a [`Packer`](internal::Packer) of an expression that gives a [`Preparation`], for the
+/// listed element types or else for the floats. It sees the matrix as an `&Arc` of its format.
+macro_rules! packer {
+    (|$cpu:ident, $format:ident($matrix:ident)| $body:expr) => {
+        $crate::kernel::packer!(
+            f64, f32, sparse_format::f16, sparse_format::bf16 => |$cpu, $format($matrix)| $body
+        )
+    };
+    ($($type:ty),* => |$cpu:ident, $format:ident($matrix:ident)| $body:expr) => {
+        sparse_format::internal::Packer(&[$(&((|$cpu, matrix| match matrix {
+            sparse_format::Matrix::$format($matrix) => $body,
+            other => unreachable!("`Layouts` gives this packer no {}", other.format()),
+        }) as $crate::kernel::Pack<$type>)),*])
+    };
+}
+pub(crate) use packer;
+
+static UNSTRUCTURED: &[Entry] = &[
+    Entry::new(
+        "csr-simd",
+        Format::Csr,
+        Kind::Csr,
+        &packer!(|cpu, Csr(matrix)| Ok(csr::prepare(cpu, matrix.clone()))),
+        "the rows are read as they were given",
+    ),
+    Entry::new(
+        "sell-8",
+        Format::Sell,
+        Kind::Sell,
+        &packer!(|cpu, Csr(matrix)| sell::prepare(cpu, matrix)),
+        "{rows}, and grouping like lengths fills the SIMD lanes",
+    ),
+    Entry::new(
+        "ell-8",
+        Format::Ell,
+        Kind::Ell,
+        &packer!(|cpu, Csr(matrix)| ell::prepare(cpu, matrix, Format::Ell)),
+        "{rows}, and each is padded to the longest",
+    ),
+    Entry::new(
+        "hyb-8",
+        Format::Hyb,
+        Kind::Hyb,
+        &packer!(|cpu, Csr(matrix)| ell::prepare(cpu, matrix, Format::Hyb)),
+        "{rows}, and those past the median overflow into a list",
+    ),
+    Entry::new(
+        "csr5-8x16",
+        Format::Csr5,
+        Kind::Csr5,
+        &packer!(|cpu, Csr(matrix)| csr5::prepare(cpu, matrix)),
+        "{rows}, and work is shared out by entries",
+    ),
+    Entry::new(
+        "dense-gemm",
+        Format::Dense,
+        Kind::Dense,
+        &packer!(|cpu, Csr(matrix)| dense::prepare(cpu, matrix)),
+        "{fill}, and a dense product needs no indices",
+    ),
 ];
 
-impl Kernel {
-    /// A kernel for one format and every float of 16 bits or more.
-    pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
-        Self { name, format, any_block: false, dtypes: Dtype::FLOATS, method }
-    }
-
-    /// Every kernel.
-    pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [UNSTRUCTURED, spmm::KERNELS, two_four::KERNELS, eight_bit::KERNELS, blocks::KERNELS]
-            .into_iter()
-            .flatten()
-            .copied()
-    }
-
-    /// The kernel's name, which may change between releases.
-    pub fn name(self) -> &'static str {
-        self.name
-    }
-
-    /// The format in which it keeps its matrix. One that takes any block size gives one of them.
-    pub fn format(self) -> Format {
-        self.format
-    }
-
-    /// Whether it runs on this format and element type. If so, it takes any operands.
-    pub fn supports(self, format: Format, dtype: Dtype) -> bool {
-        let takes_format =
-            format == self.format || (self.any_block && matches!(format, Format::Bsr(_)));
-        takes_format && self.dtypes.contains(&dtype)
-    }
+/// Every kernel for the CPU. Each takes operands of any width, strides and alignment.
+pub fn kernels() -> impl Iterator<Item = Kernel> + Clone {
+    [UNSTRUCTURED, spmm::KERNELS, two_four::KERNELS, eight_bit::KERNELS, blocks::KERNELS]
+        .into_iter()
+        .flatten()
+        .map(Entry::kernel)
 }
 
-impl std::fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(self.name)
-    }
-}
-
-/// A matrix converted and partitioned for the kernels of one method.
+/// A matrix converted and partitioned for the kernels of one packer.
 pub(crate) trait Prepared<T: Element>: Send + Sync {
     /// The bytes of the matrix that one pass of `kernel` reads.
     fn bytes(&self, kernel: Kernel) -> usize;
@@ -97,8 +118,8 @@ pub(crate) trait Prepared<T: Element>: Send + Sync {
     /// shape, Y is not empty, and the scratch is large enough.
     unsafe fn multiply(&self, kernel: Kernel, product: Product<'_, T>, scratch: &mut Scratch);
 
-    /// Replaces the values, of which there are as many as before, and returns true. Or returns
-    /// false, if the layout depends on them.
+    /// Replaces the values, of which there are as many as before, and returns true. The layouts of
+    /// structured formats must, and no other is asked to.
     fn set_values(&mut self, _values: &[T]) -> bool {
         false
     }
@@ -106,45 +127,5 @@ pub(crate) trait Prepared<T: Element>: Send + Sync {
 
 pub(crate) type Preparation<T> = Result<Box<dyn Prepared<T>>, CpuError>;
 
-/// Lays `matrix` out for `kernels`, which have one method and all take it.
-pub(crate) fn prepare<T: Element>(
-    cpu: &Cpu,
-    matrix: &Matrix<T>,
-    kernels: &[Kernel],
-) -> Preparation<T> {
-    *prepare_any(cpu, matrix, kernels).downcast().expect("the element type is the matrix's own")
-}
-
-/// Not generic, so that the kernels are compiled once, here, and not in each calling crate.
-fn prepare_any(cpu: &Cpu, matrix: &dyn Any, kernels: &[Kernel]) -> Box<dyn Any> {
-    fn with<T: Element>(
-        prepare: fn(&Cpu, &Matrix<T>, &[Kernel]) -> Preparation<T>,
-        (cpu, matrix, kernels): (&Cpu, &dyn Any, &[Kernel]),
-    ) -> Option<Box<dyn Any>> {
-        Some(Box::new(prepare(cpu, matrix.downcast_ref()?, kernels)))
-    }
-    let arguments = (cpu, matrix, kernels);
-    (with(prepare_float::<f64>, arguments))
-        .or_else(|| with(prepare_float::<f32>, arguments))
-        .or_else(|| with(prepare_float::<f16>, arguments))
-        .or_else(|| with(prepare_float::<bf16>, arguments))
-        .or_else(|| with(eight_bit::prepare::<i8>, arguments))
-        .or_else(|| with(eight_bit::prepare::<E4m3>, arguments))
-        .expect("no kernel takes another type")
-}
-
-fn prepare_float<T: Stored>(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Preparation<T> {
-    Ok(match (kernels[0].method, matrix.clone()) {
-        (Method::CsrSpmv, Matrix::Csr(csr)) => csr::prepare(cpu, csr),
-        (Method::SellSpmv, Matrix::Csr(csr)) => sell::prepare(cpu, &csr)?,
-        (Method::EllSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Ell)?,
-        (Method::HybSpmv, Matrix::Csr(csr)) => ell::prepare(cpu, &csr, Format::Hyb)?,
-        (Method::Csr5Spmv, Matrix::Csr(csr)) => csr5::prepare(cpu, &csr)?,
-        (Method::Dense, Matrix::Csr(csr)) => dense::prepare(cpu, &csr)?,
-        (Method::BlockSpmv, Matrix::Bsr(matrix)) => blocks::spmv::prepare(cpu, matrix),
-        (Method::Spmm(_), Matrix::Csr(csr)) => spmm::prepare(cpu, csr, kernels)?,
-        (Method::TwoFour, Matrix::TwoFour(matrix)) => two_four::prepare(cpu, &matrix, kernels)?,
-        (Method::Blocks, Matrix::Bsr(matrix)) => blocks::prepare(cpu, &matrix, kernels)?,
-        (method, matrix) => unreachable!("{method:?} does not take {}", matrix.format()),
-    })
-}
+/// What a packer holds for each element type.
+pub(crate) type Pack<T> = fn(&Cpu, &Matrix<T>) -> Preparation<T>;

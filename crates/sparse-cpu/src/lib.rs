@@ -3,11 +3,11 @@
 //! This crate runs the kernel it is told to. `sparse-dispatch` chooses one for you.
 //!
 //! ```
-//! use sparse_cpu::{Cpu, CpuMatrix, Kernel};
+//! use sparse_cpu::{Cpu, CpuMatrix, kernels};
 //! use sparse_format::{Csr, Product};
 //!
 //! let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
-//! let kernel = Kernel::all().find(|kernel| kernel.name() == "sell-8").unwrap();
+//! let kernel = kernels().find(|kernel| kernel.name() == "sell-8").unwrap();
 //! let a = CpuMatrix::new(&Cpu::new(), &a.into(), &[kernel])?;
 //! let mut y = [0.0; 2];
 //! a.multiply(kernel, Product::new(&[1.0, 1.0], &mut y), &mut a.scratch(1)?)?;
@@ -46,6 +46,13 @@ mod two_four;
 pub use blocks::CpuSampler;
 pub use cpu::Cpu;
 pub use error::CpuError;
-pub use kernel::Kernel;
+pub use kernel::kernels;
 pub use matrix::CpuMatrix;
 pub use scratch::Scratch;
+pub use sparse_format::Kernel;
+
+/// What `sparse-dispatch` needs of this crate. It is not API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::kernel::Kind;
+}

@@ -1,84 +1,78 @@
 //! A matrix that is ready to multiply.
 
-use std::sync::Arc;
-
-use sparse_format::{Csr, Dtype, Element, Format, Matrix, OperandError, Product, Shape};
+use sparse_format::internal::{Layouts, Packer, check_mask, check_vector, entry};
+use sparse_format::{Dtype, Element, Kernel, Matrix, Product, Shape};
 use tile_layout::AsDense;
 
 use crate::finite::is_finite;
-use crate::kernel::{Prepared, prepare};
-use crate::spmm::CSR_WIDE;
-use crate::{Cpu, CpuError, Kernel, Scratch};
+use crate::kernel::{Kind, Pack, Prepared};
+use crate::{Cpu, CpuError, Scratch, eight_bit, kernels};
 
 /// A matrix laid out for some kernels, with its work divided among threads.
 pub struct CpuMatrix<T: Element> {
     cpu: Cpu,
     shape: Shape,
     stored: usize,
-    layouts: Vec<Layout<T>>,
+    layouts: Layouts<Box<dyn Prepared<T>>>,
     /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
-    mask: Option<Box<dyn Prepared<T>>>,
+    mask: Option<(Kernel, Box<dyn Prepared<T>>)>,
 }
-
-/// One copy of the matrix, and the kernels that read it.
-type Layout<T> = (Vec<Kernel>, Box<dyn Prepared<T>>);
 
 impl<T: Element> CpuMatrix<T> {
     /// Lays a matrix out for each of `kernels`. Formats that are not structured are packed from CSR.
     ///
     /// # Errors
-    /// If a kernel does not take this matrix, its layout would be mostly padding, or there is not
-    /// enough memory.
+    /// If a kernel is not the CPU's or does not take this matrix, its layout would be mostly
+    /// padding, or there is not enough memory.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, CpuError> {
-        let (format, dtype) = (matrix.format(), T::DTYPE);
-        let takes = |kernel: &Kernel| {
-            let is_packed = format == Format::Csr && !kernel.format().is_structured();
-            kernel.supports(if is_packed { kernel.format() } else { format }, dtype)
-        };
-        if let Some(kernel) = kernels.iter().find(|kernel| !takes(kernel)) {
-            return Err(CpuError::WrongKernel { kernel: kernel.name(), format, dtype });
-        }
-        let methods = kernels.chunk_by(|left, right| left.method == right.method);
-        let layouts = methods.map(|kernels| Ok((kernels.to_vec(), prepare(cpu, matrix, kernels)?)));
-        let layouts = layouts.collect::<Result<_, CpuError>>()?;
+        let pack = |packer: &Packer, _: &[Kernel]| packer.get::<Pack<T>>()(cpu, matrix);
+        let layouts = Layouts::new::<Kind, _>(kernels, matrix.format(), T::DTYPE, pack)?;
         let (shape, stored) = (matrix.shape(), matrix.values().len());
         Ok(Self { cpu: cpu.clone(), shape, stored, layouts, mask: None })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
-    /// an infinity, the product is that of `exact`, the same matrix without them. An `i8` X
+    /// an infinity, the product is that of `exact`, the same matrix without them. An integer X
     /// holds neither, so that matrix stays as it is.
     ///
     /// # Errors
-    /// If `exact` has another shape.
-    pub fn masked_by(self, exact: Arc<Csr<T>>) -> Result<Self, CpuError> {
-        if exact.shape() != self.shape {
-            return Err(CpuError::MaskShape { matrix: self.shape, mask: exact.shape() });
-        }
-        if T::DTYPE == Dtype::I8 {
-            return Ok(self);
-        }
-        Ok(Self { mask: Some(prepare(&self.cpu, &exact.into(), &[CSR_WIDE])?), ..self })
+    /// If `exact` has another shape, or there is not enough memory.
+    pub fn masked_by(self, exact: &Matrix<T>) -> Result<Self, CpuError> {
+        check_mask(self.shape, exact.shape())?;
+        let wide = kernels().find(|&kernel| Kind::of(kernel) == Kind::CsrWide);
+        let wide = wide.expect("it is in the catalogue");
+        let packer = match T::DTYPE {
+            Dtype::I8 | Dtype::I32 => return Ok(self),
+            Dtype::E4m3 => &eight_bit::MASK,
+            _ => entry(wide).packer,
+        };
+        let exact = packer.get::<Pack<T>>()(&self.cpu, &exact.to_csr()?.into())?;
+        Ok(Self { mask: Some((wide, exact)), ..self })
+    }
+
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
     }
 
     /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
     pub fn bytes(&self, kernel: Kernel) -> Option<usize> {
-        self.layout_for(kernel).ok().map(|prepared| prepared.bytes(kernel))
+        self.layouts.get(kernel).ok().map(|prepared| prepared.bytes(kernel))
     }
 
     /// Replaces the values with these, in the order of the matrix given to `new`.
     ///
-    /// Returns false, having changed nothing, if the layout depends on the values, as a CSR
-    /// matrix's or a masked one's does. The matrix must then be made anew.
-    ///
     /// # Errors
-    /// If `values` is not a contiguous vector of the right length.
-    pub fn set_values(&mut self, values: &(impl AsDense<T> + ?Sized)) -> Result<bool, CpuError> {
+    /// If `values` is not a contiguous vector of the right length, or the matrix was given as CSR or
+    /// is masked. Its layout then depends on the values, so it must be made anew.
+    pub fn set_values(&mut self, values: &(impl AsDense<T> + ?Sized)) -> Result<(), CpuError> {
         let values = values.as_dense();
-        OperandError::check_vector("values", self.stored, values.layout())?;
-        let (None, Some(values)) = (&self.mask, values.column_slice(0)) else { return Ok(false) };
-        // Either every layout of a matrix takes new values, or none does.
-        Ok(self.layouts.iter_mut().all(|(_, prepared)| prepared.set_values(values)))
+        check_vector("values", self.stored, values.layout())?;
+        let values = values.column_slice(0).expect("the vector was checked");
+        for layout in self.layouts.for_new_values(self.mask.is_some())? {
+            assert!(layout.set_values(values), "a structured format's layouts take new values");
+        }
+        Ok(())
     }
 
     /// Working memory for products up to this width.
@@ -106,28 +100,23 @@ impl<T: Element> CpuMatrix<T> {
         product: Product<'_, T>,
         scratch: &mut Scratch,
     ) -> Result<(), CpuError> {
-        let prepared = self.layout_for(kernel)?;
+        let prepared = self.layouts.get(kernel)?;
         product.check(self.shape)?;
-        scratch.check(self.scratch_bytes(product.width()))?;
-        if product.y().layout().is_empty() {
+        scratch.check(product.width(), self.scratch_bytes(product.width()))?;
+        if self.shape.rows() == 0 || product.width() == 0 {
             return Ok(());
         }
-        let (prepared, kernel) = match &self.mask {
-            Some(exact) if !is_finite(&self.cpu, product.x()) => (&**exact, CSR_WIDE),
-            _ => (prepared, kernel),
+        let (kernel, prepared) = match &self.mask {
+            Some((wide, exact)) if !is_finite(&self.cpu, product.x()) => (*wide, exact),
+            _ => (kernel, prepared),
         };
         // SAFETY: the kernel, operands and scratch were checked just above.
         unsafe { prepared.multiply(kernel, product, scratch) };
         Ok(())
     }
 
-    fn layout_for(&self, kernel: Kernel) -> Result<&dyn Prepared<T>, CpuError> {
-        let layout = self.layouts.iter().find(|(kernels, _)| kernels.contains(&kernel));
-        Ok(&*layout.ok_or(CpuError::KernelNotPrepared { kernel: kernel.name() })?.1)
-    }
-
     fn scratch_bytes(&self, width: usize) -> usize {
-        let all = self.layouts.iter().map(|(_, prepared)| prepared).chain(&self.mask);
+        let all = self.layouts.all().iter().chain(self.mask.as_ref().map(|(_, exact)| exact));
         all.map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
     }
 }

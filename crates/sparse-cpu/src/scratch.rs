@@ -1,10 +1,15 @@
 //! Memory that a product may use while it runs.
 
+use sparse_format::OperandError;
+use sparse_format::internal::check_scratch;
+
 use crate::CpuError;
 use crate::memory::CACHE_LINE;
 
-/// Working memory for one product at a time, from [`CpuMatrix::scratch`](crate::CpuMatrix::scratch).
-#[derive(Debug)]
+/// Working memory for one call at a time, from [`CpuMatrix::scratch`](crate::CpuMatrix::scratch) or
+/// [`CpuSampler::scratch`](crate::CpuSampler::scratch).
+///
+/// It holds nothing between calls, so it serves any matrix or sampler that it fits.
 pub struct Scratch {
     words: Vec<u64>,
 }
@@ -20,13 +25,14 @@ impl Scratch {
         Ok(Self { words: words.map_err(|()| CpuError::OutOfMemory { bytes })? })
     }
 
+    #[inline]
     pub(crate) fn bytes(&self) -> usize {
         (self.words.len() - SLACK_WORDS) * size_of::<u64>()
     }
 
-    pub(crate) fn check(&self, needed: usize) -> Result<(), CpuError> {
-        let found = self.bytes();
-        if found < needed { Err(CpuError::ScratchTooSmall { needed, found }) } else { Ok(()) }
+    #[inline]
+    pub(crate) fn check(&self, width: usize, needed: usize) -> Result<(), OperandError> {
+        check_scratch(width, needed, self.bytes())
     }
 
     /// All of it, starting on a cache line, and holding whatever the last product left there.
@@ -34,5 +40,11 @@ impl Scratch {
         let skipped = self.words.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<u64>();
         let len = self.words.len() - SLACK_WORDS;
         bytemuck::cast_slice_mut(&mut self.words[skipped..][..len])
+    }
+}
+
+impl std::fmt::Debug for Scratch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scratch").field("bytes", &self.bytes()).finish()
     }
 }

@@ -1,47 +1,88 @@
 //! The one error type of planning and running.
 
 use sparse_cpu::CpuError;
-use sparse_format::{Dtype, Format, FormatError, OperandError};
+use sparse_format::{Dtype, Format, FormatError, KernelError, OperandError};
+#[cfg(feature = "cuda")]
+use sparse_kernels::CudaError;
 use tile_layout::ViewError;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a plan could not be made or run.
-#[derive(Debug, thiserror::Error)]
+///
+/// A fault has the same variant on every back end: `Cpu` and `Cuda` hold only what is their own,
+/// and a lack of memory is always `OutOfMemory`.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
     #[error(transparent)]
-    Format(#[from] FormatError),
+    Format(FormatError),
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
     #[error(transparent)]
     Operand(#[from] OperandError),
     #[error(transparent)]
     View(#[from] ViewError),
     #[error(transparent)]
-    Cpu(#[from] CpuError),
+    Cpu(CpuError),
     #[cfg(feature = "cuda")]
     #[error(transparent)]
-    Cuda(#[from] sparse_kernels::CudaError),
+    Cuda(CudaError),
     #[error("no {device} kernel is named like {name:?}; the choices are {}", choices.join(", "))]
     #[non_exhaustive]
     UnknownKernel { device: &'static str, name: String, choices: Vec<&'static str> },
     #[error("none of the kernels asked for takes {dtype} in the format {format}")]
     #[non_exhaustive]
     NoKernelFits { format: Format, dtype: Dtype },
-    #[error(
-        "this workspace is too small for a product of width {width}; get one from the same plan"
-    )]
+    #[error("spmv takes one column, but X has {width}; use spmm")]
     #[non_exhaustive]
-    WorkspaceTooSmall { width: usize },
+    NotAVector { width: usize },
     #[error(
         "a matrix on the device can be planned only as it is; download it to convert or transpose it"
     )]
-    NeedsHost,
+    #[non_exhaustive]
+    NeedsHost {},
     #[error("a mean row length must be finite and not negative, but is {mean_row}")]
     #[non_exhaustive]
     MeanRow { mean_row: f64 },
-    #[error("could not allocate {bytes} bytes")]
+    /// `ordinal` is the GPU that lacked the memory, or `None` if the host did.
+    #[error("could not allocate {bytes} bytes{}", ordinal.map_or(String::new(), |ordinal| format!(" on CUDA device {ordinal}")))]
     #[non_exhaustive]
-    OutOfMemory { bytes: usize },
+    OutOfMemory { bytes: usize, ordinal: Option<usize> },
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::OutOfMemory { bytes, .. } => Self::OutOfMemory { bytes, ordinal: None },
+            other => Self::Format(other),
+        }
+    }
+}
+
+impl From<CpuError> for Error {
+    fn from(error: CpuError) -> Self {
+        match error {
+            CpuError::Format(error) => error.into(),
+            CpuError::Kernel(error) => error.into(),
+            CpuError::Operand(error) => error.into(),
+            CpuError::OutOfMemory { bytes, .. } => Self::OutOfMemory { bytes, ordinal: None },
+            own => Self::Cpu(own),
+        }
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl From<CudaError> for Error {
+    fn from(error: CudaError) -> Self {
+        match error {
+            CudaError::Format(error) => error.into(),
+            CudaError::Kernel(error) => error.into(),
+            CudaError::Operand(error) => error.into(),
+            CudaError::OutOfMemory { bytes, ordinal, .. } => Self::OutOfMemory { bytes, ordinal },
+            own => Self::Cuda(own),
+        }
+    }
 }

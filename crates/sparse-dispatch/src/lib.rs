@@ -42,16 +42,22 @@ pub use sampler::Sampler;
 pub use select::{Candidate, candidates, select};
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
-    Activation, AnyDense, Bsr, Coo, Csr, CsrPattern, Dtype, E4m3, Element, Format, FormatError,
-    Gives, Matrix, OperandError, Product, Real, Sample, Sell, Shape, TwoFour, bf16, f16,
+    Activation, Bsr, Coo, Csc, Csr, Csr5, CsrPattern, Dtype, E4m3, Element, Ell, Format,
+    FormatError, Gives, Hyb, Kernel, KernelError, Matrix, OperandError, Product, Real, Sample,
+    Sell, Shape, TwoFour, bf16, f16,
 };
-pub use sparse_format::{Csc, Csr5, Ell, Hyb};
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
 pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer, DeviceTwoFour};
 pub use stats::Stats;
-pub use target::{Kernel, Target};
+pub use target::Target;
 pub use tile_layout::{
     AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, MatrixLayout, Space, ViewError,
 };
 pub use workspace::Workspace;
+
+/// What fitting the cost model needs. It is not API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cost::{DEFAULT_RATES, terms};
+}

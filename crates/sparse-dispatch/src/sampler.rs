@@ -1,10 +1,10 @@
 //! The sampled product, planned once for a pattern.
 
-use sparse_format::{Element, Sample};
+use sparse_format::{Element, Sample, Shape};
 
-use crate::backend::PreparedSampler;
+use crate::backend::parts::{Sample as _, Scratched};
 use crate::workspace::Spares;
-use crate::{Backend, Cpu, IntoMatrix, Result, Workspace};
+use crate::{Backend, Cpu, IntoMatrix, Result};
 
 /// Evaluates a dense product only where a matrix has entries (SDDMM), as the gradient of its values
 /// needs. Like a [`Plan`](crate::Plan), it runs through `&self` and gives the same bits every time.
@@ -20,7 +20,9 @@ use crate::{Backend, Cpu, IntoMatrix, Result, Workspace};
 /// ```
 pub struct Sampler<T: Element, B: Backend = Cpu> {
     prepared: B::Sampler<T>,
-    spares: Spares<B>,
+    shape: Shape,
+    stored: usize,
+    spares: Spares<B::Scratch>,
 }
 
 impl<T: Element, B: Backend> Sampler<T, B> {
@@ -29,10 +31,14 @@ impl<T: Element, B: Backend> Sampler<T, B> {
     /// # Errors
     /// If memory runs out.
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>) -> Result<Self> {
-        Ok(Self {
-            prepared: backend.prepare_sampler(&matrix.into_matrix()?)?,
-            spares: Spares::new(),
-        })
+        let matrix = matrix.into_matrix()?;
+        let (prepared, spares) = (B::Sampler::new(backend, &matrix)?, Spares::new(None));
+        Ok(Self { prepared, shape: matrix.shape(), stored: matrix.values().len(), spares })
+    }
+
+    /// The shape of the matrix.
+    pub fn shape(&self) -> Shape {
+        self.shape
     }
 
     /// Writes the values in the order that [`Plan::set_values`](crate::Plan::set_values) takes them.
@@ -42,18 +48,17 @@ impl<T: Element, B: Backend> Sampler<T, B> {
     /// If the operands do not fit the matrix, or the device fails.
     pub fn sample(&self, sample: Sample<'_, T, B::Space>) -> Result<()> {
         let width = sample.width();
-        let mut workspace = match self.spares.take() {
-            Some(spare) if self.prepared.fits(&spare.scratch[0], width) => spare,
-            _ => Workspace { scratch: vec![self.prepared.scratch(width)?] },
+        let make = |sample: &Sample<'_, T, B::Space>| {
+            sample.check(self.shape, self.stored)?;
+            self.prepared.scratch(width)
         };
-        let result = self.prepared.sample(sample, &mut workspace.scratch[0]);
-        self.spares.give_back(workspace);
-        result
+        self.spares
+            .lend((sample, width), make, |sample, scratch| self.prepared.sample(sample, scratch))
     }
 }
 
 impl<T: Element, B: Backend> std::fmt::Debug for Sampler<T, B> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Sampler").finish_non_exhaustive()
+        f.debug_struct("Sampler").field("shape", &self.shape).finish_non_exhaustive()
     }
 }

@@ -1,13 +1,14 @@
 //! Working memory for products.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError, TryLockError};
 
-use crate::{Backend, Cpu};
+use crate::{Backend, Cpu, Result};
 
 /// Working memory for one product at a time, from [`Plan::workspace`](crate::Plan::workspace).
+///
+/// It holds nothing between products, so it serves any plan on its device that it is large enough for.
 pub struct Workspace<B: Backend = Cpu> {
-    /// One for each of the plan's formats.
-    pub(crate) scratch: Vec<B::Scratch>,
+    pub(crate) scratch: B::Scratch,
 }
 
 impl<B: Backend> std::fmt::Debug for Workspace<B> {
@@ -16,23 +17,47 @@ impl<B: Backend> std::fmt::Debug for Workspace<B> {
     }
 }
 
-/// The workspaces of the calls that bring none. A call holds one, but never the lock, while it runs.
-pub(crate) struct Spares<B: Backend>(Mutex<Vec<Workspace<B>>>);
+/// Scratch and the width that it was made for, once there is any.
+type Spare<S> = Option<(S, usize)>;
 
-impl<B: Backend> Spares<B> {
-    pub fn new() -> Self {
-        Self(Mutex::new(Vec::new()))
+/// The scratch of the calls that bring none. No call waits for another's product.
+pub(crate) struct Spares<S> {
+    /// It stays locked while it is used, so a lone caller pays for one lock and moves nothing.
+    first: Mutex<Spare<S>>,
+    /// For the calls that find the first in use.
+    others: Mutex<Vec<Spare<S>>>,
+}
+
+impl<S> Spares<S> {
+    pub fn new(first: Spare<S>) -> Self {
+        Self { first: Mutex::new(first), others: Mutex::default() }
     }
 
-    pub fn take(&self) -> Option<Workspace<B>> {
-        self.lock().pop()
-    }
-
-    pub fn give_back(&self, workspace: Workspace<B>) {
-        self.lock().push(workspace);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Workspace<B>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Lends scratch for operands of this width to `run`. `make` makes it, if none at hand will do.
+    #[inline]
+    pub fn lend<Operands>(
+        &self,
+        (operands, width): (Operands, usize),
+        make: impl FnOnce(&Operands) -> Result<S>,
+        run: impl FnOnce(Operands, &mut S) -> Result<()>,
+    ) -> Result<()> {
+        let with = |spare: &mut Spare<S>| match spare {
+            Some((scratch, most)) if width <= *most => run(operands, scratch),
+            _ => {
+                let scratch = make(&operands)?;
+                run(operands, &mut spare.insert((scratch, width)).0)
+            }
+        };
+        let others = || self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.first.try_lock() {
+            Ok(mut first) => with(&mut first),
+            Err(TryLockError::Poisoned(first)) => with(&mut first.into_inner()),
+            Err(TryLockError::WouldBlock) => {
+                let mut spare = others().pop().flatten();
+                let result = with(&mut spare);
+                others().push(spare);
+                result
+            }
+        }
     }
 }

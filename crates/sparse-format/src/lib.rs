@@ -26,6 +26,9 @@ mod ell;
 mod error;
 mod format;
 mod hyb;
+#[doc(hidden)]
+pub mod internal;
+mod kernel;
 mod matrix;
 mod memory;
 mod pattern;
@@ -35,7 +38,6 @@ mod sell;
 mod shape;
 mod two_four;
 
-pub use any_dense::AnyDense;
 pub use bsr::{BlockStream, Bsr, StreamRow, StreamWords, WorkItem};
 pub use coo::Coo;
 pub use csc::Csc;
@@ -48,6 +50,7 @@ pub use error::FormatError;
 pub use format::Format;
 pub use half::{bf16, f16};
 pub use hyb::Hyb;
+pub use kernel::{Kernel, KernelError};
 pub use matrix::Matrix;
 pub use pattern::CsrPattern;
 pub use product::{Activation, OperandError, Product};

@@ -4,7 +4,8 @@ use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
 
 use crate::any_dense::Mut;
-use crate::{AnyDense, Dtype, Element, Gives, Shape};
+use crate::internal::{AnyDense, check_vector};
+use crate::{Dtype, Element, Gives, Shape};
 
 /// Why operands do not fit a matrix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,25 +31,14 @@ pub enum OperandError {
         "an i32 Y gets the exact sums: alpha must be 1 and beta 0 or 1, with no scales, bias or \
          activation; for those, give a floating-point Y"
     )]
-    InexactSums,
-}
-
-impl OperandError {
-    /// Checks that an operand is one contiguous column of `expected` elements.
-    ///
-    /// # Errors
-    /// Names it as `what`, if it is not.
-    pub fn check_vector(
-        what: &'static str,
-        expected: usize,
-        found: DenseLayout,
-    ) -> Result<(), Self> {
-        if (found.rows(), found.cols()) == (expected, 1) && found.has_contiguous_columns() {
-            Ok(())
-        } else {
-            Err(Self::Vector { what, expected, found })
-        }
-    }
+    #[non_exhaustive]
+    InexactSums {},
+    #[error("operands of width {width} need {needed} bytes of scratch, but were given {found}")]
+    #[non_exhaustive]
+    ScratchTooSmall { width: usize, needed: usize, found: usize },
+    #[error("the matrix is {matrix}, but its mask is {mask}")]
+    #[non_exhaustive]
+    MaskShape { matrix: Shape, mask: Shape },
 }
 
 /// A function applied to each element of Y, last of all. Each keeps a NaN.
@@ -76,6 +66,7 @@ pub enum Activation {
 /// computed in the accumulator type and rounded once. Y has A's type, or for an 8-bit A
 /// [a wider one](Gives).
 #[derive(Debug)]
+#[must_use = "a product is computed only when it is given to a plan or a matrix"]
 pub struct Product<'a, T: Element, S: Space = Host> {
     x: DenseRef<'a, T, S>,
     y: Mut<'a, S>,
@@ -122,25 +113,21 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     }
 
     /// Scales `A X`.
-    #[must_use]
     pub fn with_alpha(self, alpha: T::Accumulator) -> Self {
         Self { alpha, ..self }
     }
 
     /// Adds this multiple of what Y held before.
-    #[must_use]
     pub fn with_beta(self, beta: T::Accumulator) -> Self {
         Self { beta, ..self }
     }
 
     /// Scales each row of A by its own factor.
-    #[must_use]
     pub fn with_row_scales(self, scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized)) -> Self {
         Self { row_scales: Some(scales.as_dense()), ..self }
     }
 
     /// Scales each column of X by its own factor: one for each input of a linear layer.
-    #[must_use]
     pub fn with_column_scales(
         self,
         scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized),
@@ -149,7 +136,6 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     }
 
     /// Adds a value of Y's type for each row of A: one for each output feature of a linear layer.
-    #[must_use]
     pub fn with_bias<Y: Element>(self, bias: &'a (impl AsDense<Y, S> + ?Sized)) -> Self
     where
         T: Gives<Y>,
@@ -158,11 +144,14 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     }
 
     /// Applies a function to each result.
-    #[must_use]
     pub fn with_activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
+}
 
+/// What back ends read. It is not API.
+#[doc(hidden)]
+impl<'a, T: Element, S: Space> Product<'a, T, S> {
     /// The factor of each row of A, if any.
     pub fn row_scales(&self) -> Option<DenseRef<'a, T::Accumulator, S>> {
         self.row_scales
@@ -222,9 +211,6 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     }
 
     /// Checks the operands against A's shape.
-    ///
-    /// # Errors
-    /// Gives the shapes or types that disagree.
     pub fn check(&self, a: Shape) -> Result<(), OperandError> {
         let [x, y] = [self.x.layout(), self.y().layout()].map(|l| Shape::new(l.rows(), l.cols()));
         if x.rows() != a.cols() {
@@ -239,7 +225,7 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
             ("bias", a.rows(), self.bias.map(AnyDense::layout)),
         ];
         for (what, len, layout) in vectors {
-            layout.map_or(Ok(()), |layout| OperandError::check_vector(what, len, layout))?;
+            layout.map_or(Ok(()), |layout| check_vector(what, len, layout))?;
         }
         let y = self.y().dtype();
         if let Some(bias) = self.bias.map(AnyDense::dtype).filter(|&bias| bias != y) {
@@ -247,7 +233,7 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         }
         let only_adds = self.alpha.is_one() && (self.beta.is_zero() || self.beta.is_one());
         if y == Dtype::I32 && (self.has_epilogue() || !only_adds) {
-            return Err(OperandError::InexactSums);
+            return Err(OperandError::InexactSums {});
         }
         Ok(())
     }

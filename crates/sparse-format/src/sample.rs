@@ -3,6 +3,7 @@
 use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseMut, DenseRef, Host, Space};
 
+use crate::internal::check_vector;
 use crate::{Element, OperandError, Shape};
 
 /// The operands of `values = alpha * (L Rᵀ) + beta * values`, taken only where a sparse A has entries.
@@ -10,7 +11,8 @@ use crate::{Element, OperandError, Shape};
 /// L has a row for each row of A, and R one for each column. For `Y = A X`, the gradient of A's
 /// values is the sample with Y's gradient as L and X as R. While `beta` is 0, `values` is never read.
 #[derive(Debug)]
-pub struct Sample<'a, T: Element, S = Host> {
+#[must_use = "a sample is computed only when it is given to a sampler"]
+pub struct Sample<'a, T: Element, S: Space = Host> {
     left: DenseRef<'a, T, S>,
     right: DenseRef<'a, T, S>,
     values: DenseMut<'a, T, S>,
@@ -30,17 +32,19 @@ impl<'a, T: Element, S: Space> Sample<'a, T, S> {
     }
 
     /// Scales `L Rᵀ`.
-    #[must_use]
     pub fn with_alpha(self, alpha: T::Accumulator) -> Self {
         Self { alpha, ..self }
     }
 
     /// Adds this multiple of what `values` held before.
-    #[must_use]
     pub fn with_beta(self, beta: T::Accumulator) -> Self {
         Self { beta, ..self }
     }
+}
 
+/// What back ends read. It is not API.
+#[doc(hidden)]
+impl<'a, T: Element, S: Space> Sample<'a, T, S> {
     /// L.
     pub fn left(&self) -> DenseRef<'a, T, S> {
         self.left
@@ -77,15 +81,12 @@ impl<'a, T: Element, S: Space> Sample<'a, T, S> {
     }
 
     /// Checks the operands against A's shape and its number of stored values.
-    ///
-    /// # Errors
-    /// Gives the shapes that disagree.
     pub fn check(&self, a: Shape, stored: usize) -> Result<(), OperandError> {
         let [left, right] =
             [self.left.layout(), self.right.layout()].map(|l| Shape::new(l.rows(), l.cols()));
         if left.rows() != a.rows() || right != Shape::new(a.cols(), left.cols()) {
             return Err(OperandError::SampleShape { a, left, right });
         }
-        OperandError::check_vector("values", stored, self.values.layout())
+        check_vector("values", stored, self.values.layout())
     }
 }

@@ -1,99 +1,78 @@
 //! The list of kernels.
 
-use std::fmt;
+use sparse_format::{Kernel, internal};
 
-use sparse_format::{Dtype, Format};
-use tile_layout::DenseLayout;
+use crate::{blocks, hopper, two_four, unstructured};
 
-use crate::{DeviceInfo, blocks, hopper, two_four, unstructured};
+pub(crate) type Entry = internal::Entry<Kind>;
 
-/// A CUDA kernel. The [crate documentation](crate#kernels) says what each one suits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Kernel {
-    pub(crate) name: &'static str,
-    pub(crate) format: Format,
-    /// Whether it takes blocks of any size, of which `format` gives one.
-    pub(crate) any_block: bool,
-    pub(crate) dtypes: &'static [Dtype],
-    pub(crate) method: Method,
-    /// What a block needs, where that is more than some supported cards have.
-    pub(crate) large_shared_bytes: usize,
+/// How a kernel works. The cost model has an estimate for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    /// This many threads to each row of CSR.
+    CsrLanes(u32),
+    CsrMerge,
+    CsrWide,
+    CsrStaged,
+    Sell,
+    Ell,
+    Hyb,
+    Csr5,
+    BlockSpmv,
+    /// Blocks or 2:4, streamed past a few columns of X.
+    Narrow,
+    GroupedBlocks,
+    GeneralBlocks,
+    TwoFourFma,
+    /// A block computes a `tile` of Y's rows and columns. `large_shared_bytes` is what it needs,
+    /// where that is more than some supported cards have.
+    TwoFourMma {
+        tile: (usize, usize),
+        large_shared_bytes: usize,
+    },
+    /// `cluster` blocks, with tiles one above the other, share X.
+    Wgmma {
+        tile: (usize, usize),
+        cluster: usize,
+        has_a_in_registers: bool,
+    },
 }
 
-/// Which host code lays the matrix out and launches the kernel. Kernels of one method share it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Method {
-    Unstructured(unstructured::Packing),
-    TwoFour,
-    Blocks,
-    Hopper,
-}
-
-impl Kernel {
-    /// A kernel for one format and every float of 16 bits or more.
-    pub(crate) const fn new(name: &'static str, format: Format, method: Method) -> Self {
-        Self {
-            name,
-            format,
-            any_block: false,
-            dtypes: Dtype::FLOATS,
-            method,
-            large_shared_bytes: 0,
-        }
-    }
-
-    /// Every kernel.
-    pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [unstructured::KERNELS, two_four::KERNELS, blocks::KERNELS, hopper::KERNELS]
-            .into_iter()
-            .flatten()
-            .copied()
-    }
-
-    /// The kernel's name, which may change between releases.
-    pub fn name(self) -> &'static str {
-        self.name
-    }
-
-    /// The format in which it keeps its matrix. One that takes any block size gives one of them.
-    pub fn format(self) -> Format {
-        self.format
-    }
-
-    /// Whether a device has the instructions and the shared memory that it needs.
-    ///
-    /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`.
-    pub fn runs_on(self, device: &DeviceInfo) -> bool {
-        match self.method {
-            Method::Hopper => hopper::run_on(device),
-            _ => self.large_shared_bytes <= device.shared_memory_per_block(),
-        }
-    }
-
-    /// Whether it may be chosen unasked. The `wgmma` kernels may not until they have passed their
-    /// tests on a card.
-    pub fn is_proven(self) -> bool {
-        self.method != Method::Hopper || hopper::ARE_PROVEN
-    }
-
-    /// Whether it can address an X of this type and layout whose first element is at `address`.
-    ///
-    /// Only the `wgmma` kernels have limits. X's columns, or for 16-bit types its rows, must be
-    /// contiguous, must not overlap, and must each start at a multiple of 16 bytes.
-    pub fn takes(self, dtype: Dtype, x: DenseLayout, address: usize) -> bool {
-        self.method != Method::Hopper || hopper::can_address(dtype, x, address)
-    }
-
-    /// Whether it runs on this format and element type.
-    pub fn supports(self, format: Format, dtype: Dtype) -> bool {
-        let takes_format =
-            format == self.format || (self.any_block && matches!(format, Format::Bsr(_)));
-        takes_format && self.dtypes.contains(&dtype)
+impl Kind {
+    /// The kind of one of this crate's kernels.
+    pub fn of(kernel: Kernel) -> Self {
+        internal::kind(kernel).expect("the kernel is CUDA's")
     }
 }
 
-impl fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
-    }
+/// Makes a [`Packer`](internal::Packer) of an expression that gives a boxed `Prepared`, for the
+/// listed element types or else for the floats. It sees the matrix as one variant of `Source`, and
+/// the kernels to prepare for. Without the `cuda` feature the packer is empty.
+macro_rules! packer {
+    (|$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
+        $crate::catalogue::packer!(
+            f64, f32, sparse_format::f16, sparse_format::bf16
+                => |$cuda, $format($matrix), $kernels| $body
+        )
+    };
+    ($($type:ty),* => |$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
+        sparse_format::internal::Packer(&[$(
+            #[cfg(feature = "cuda")]
+            &((|$cuda, source, $kernels| match source {
+                $crate::cuda::Source::$format($matrix) => $body,
+                _ => unreachable!("`Layouts` gives this packer no other format"),
+            }) as $crate::cuda::Pack<$type>)
+        ),*])
+    };
+}
+pub(crate) use packer;
+
+/// Every kernel for CUDA. The [crate documentation](crate#kernels) says what each one suits, and
+/// [`DeviceInfo::runs`](crate::DeviceInfo::runs) whether a GPU has what it needs.
+pub fn kernels() -> impl Iterator<Item = Kernel> + Clone {
+    [unstructured::KERNELS, two_four::KERNELS, blocks::KERNELS, hopper::KERNELS]
+        .into_iter()
+        .flatten()
+        .map(Entry::kernel)
 }

@@ -1,6 +1,15 @@
 //! A description of a GPU, which needs no GPU.
 
+use sparse_format::Kernel;
+use sparse_format::internal::kind;
+
+use crate::catalogue::Kind;
+use crate::hopper;
+
 /// What kernel selection needs to know of a GPU.
+///
+/// It can be saved with serde, to see elsewhere what that GPU would be given. Later versions may
+/// write more fields, and will read it without them.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct DeviceInfo {
     pub(crate) name: String,
@@ -56,6 +65,19 @@ impl DeviceInfo {
     /// The size of the L2 cache.
     pub fn l2_bytes(&self) -> usize {
         self.l2_bytes
+    }
+
+    /// Whether `kernel` is CUDA's, and this GPU has the instructions and shared memory that it needs.
+    ///
+    /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`.
+    pub fn runs(&self, kernel: Kernel) -> bool {
+        kind(kernel).is_some_and(|kind| match kind {
+            Kind::Wgmma { .. } => hopper::run_on(self),
+            Kind::TwoFourMma { large_shared_bytes, .. } => {
+                large_shared_bytes <= self.shared_memory_per_block
+            }
+            _ => true,
+        })
     }
 
     /// Whether this is the test emulator, whose speed means nothing.

@@ -5,13 +5,13 @@
 //! ```
 //! # #[cfg(feature = "cuda")] {
 //! use sparse_format::{Coo, Product};
-//! use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+//! use sparse_kernels::{Cuda, CudaMatrix, kernels};
 //!
 //! let a = Coo::from_triplets((2, 2), [(0, 0, 1.0), (0, 1, 2.0), (1, 1, 3.0)])?.to_csr()?;
-//! let kernel = Kernel::all().find(|kernel| kernel.name() == "csr-merge").unwrap();
+//! let kernel = kernels().find(|kernel| kernel.name() == "csr-merge").unwrap();
 //!
 //! let cuda = Cuda::new(0)?;
-//! let a = DeviceMatrix::new(&cuda, &a.into(), &[kernel])?;
+//! let a = CudaMatrix::new(&cuda, &a.into(), &[kernel])?;
 //! let x = cuda.upload(&[10.0, 1.0])?;
 //! let mut y = cuda.zeros(2)?;
 //! let mut scratch = a.scratch(1)?;
@@ -25,7 +25,7 @@
 //!
 //! Running kernels takes the `cuda` feature, which is off by default. It needs nvcc to build, and
 //! an NVIDIA driver and a GPU of compute capability 8.0 or later to run. Without it the crate has
-//! only [`Kernel`] and [`DeviceInfo`], which are enough to select a kernel.
+//! only [`kernels`] and [`DeviceInfo`], which are enough to select a kernel.
 //!
 //! # Kernels
 //!
@@ -76,7 +76,7 @@
 //! captured, so drop nothing then.
 //!
 //! To work on memory and streams of your own, view your pointers with `DenseRef::from_raw_parts`
-//! in `Cuda::space`, and call `DeviceMatrix::multiply_on` or `Cuda::with_stream`.
+//! in `Cuda::space`, and call `CudaMatrix::multiply_on` or `Cuda::with_stream`.
 
 mod blocks;
 mod catalogue;
@@ -91,10 +91,19 @@ mod two_four;
 mod unstructured;
 
 #[cfg(feature = "cuda")]
-pub use blocks::DeviceSampler;
-pub use catalogue::Kernel;
+pub use blocks::CudaSampler;
+pub use catalogue::kernels;
 #[cfg(feature = "cuda")]
-pub use cuda::{Cuda, CudaError, Device, DeviceBuffer, DeviceMatrix, Scratch};
+pub use cuda::{Cuda, CudaError, CudaMatrix, Device, DeviceBuffer, Scratch};
 pub use info::DeviceInfo;
+pub use sparse_format::Kernel;
 #[cfg(feature = "cuda")]
 pub use two_four::DeviceTwoFour;
+
+/// What `sparse-dispatch` needs of this crate. It is not API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::catalogue::Kind;
+    #[cfg(feature = "cuda")]
+    pub use crate::cuda::gather;
+}

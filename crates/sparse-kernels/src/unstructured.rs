@@ -3,72 +3,77 @@
 #[cfg(feature = "cuda")]
 pub(crate) mod rows;
 
-use sparse_format::Format;
+use sparse_format::internal::Packer;
+use sparse_format::{Dtype, Format};
 
-use crate::catalogue::Method;
-use crate::{Kernel, blocks};
+use crate::blocks;
+use crate::catalogue::{Entry, Kind, packer};
+#[cfg(feature = "cuda")]
+use crate::cuda::spmv::{self, Csr5, Ell, InBatches, Sell, SharedCsr, Staged};
 
-/// How a kernel keeps its matrix. Kernels of one packing share it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Packing {
-    Csr,
-    Stages,
-    Sell,
-    Ell,
-    Hyb,
-    Csr5,
-    Dense,
-    Mask,
+static CSR: Packer =
+    packer!(|cuda, Csr(matrix), kernels| Ok(Box::new(SharedCsr::new(cuda, matrix, kernels)?)));
+static DENSE: Packer =
+    packer!(|cuda, Csr(matrix), kernels| spmv::prepare_dense(cuda, matrix, kernels));
+
+const BY_ENTRIES: &str = "{rows}, and work is shared out by entries";
+const BY_VECTORS: &str = "each entry scales a whole vector of X";
+
+pub(crate) static KERNELS: &[Entry] = &[
+    csr("csr-thread", Kind::CsrLanes(1), "{rows}, and each gets one thread"),
+    csr("csr-lanes-2", Kind::CsrLanes(2), "{rows}, and each gets 2 threads"),
+    csr("csr-lanes-4", Kind::CsrLanes(4), "{rows}, and each gets 4 threads"),
+    csr("csr-lanes-8", Kind::CsrLanes(8), "{rows}, and each gets 8 threads"),
+    csr("csr-lanes-16", Kind::CsrLanes(16), "{rows}, and each gets 16 threads"),
+    csr("csr-warp", Kind::CsrLanes(32), "{rows}, and each gets 32 threads"),
+    csr("csr-merge", Kind::CsrMerge, BY_ENTRIES),
+    csr("csr-wide", Kind::CsrWide, BY_VECTORS),
+    Entry::new(
+        "csr-wide-staged",
+        Format::Csr,
+        Kind::CsrStaged,
+        &packer!(|cuda, Csr(matrix), _| Ok(Box::new(Staged::new(cuda, matrix)?))),
+        BY_VECTORS,
+    ),
+    Entry::new(
+        "sell-32",
+        Format::Sell,
+        Kind::Sell,
+        &packer!(|cuda, Csr(matrix), own| Sell::new(cuda, matrix, own[0]).map(InBatches::boxed)),
+        "{rows}, and a thread to each reads adjacent words",
+    ),
+    Entry::new(
+        "ell-thread",
+        Format::Ell,
+        Kind::Ell,
+        &packer!(|cuda, Csr(matrix), _| Ell::new(cuda, matrix).map(InBatches::boxed)),
+        "{rows}, and each is padded to the longest",
+    ),
+    Entry::new(
+        "hyb-segmented",
+        Format::Hyb,
+        Kind::Hyb,
+        &packer!(|cuda, Csr(matrix), _| Ell::with_overflow(cuda, matrix).map(InBatches::boxed)),
+        "{rows}, and those past the median overflow into a list",
+    ),
+    Entry::new(
+        "csr5-32x8",
+        Format::Csr5,
+        Kind::Csr5,
+        &packer!(|cuda, Csr(matrix), _| Csr5::new(cuda, matrix).map(InBatches::boxed)),
+        BY_ENTRIES,
+    ),
+    dense("dense-narrow", Kind::Narrow, blocks::NARROW_DTYPES),
+    dense("dense-grouped", Kind::GroupedBlocks, blocks::GROUPED_DTYPES),
+    dense("dense-general", Kind::GeneralBlocks, Dtype::FLOATS),
+];
+
+const fn csr(name: &'static str, kind: Kind, merit: &'static str) -> Entry {
+    Entry::new(name, Format::Csr, kind, &CSR, merit)
 }
 
-/// Each has twice as many lanes to a row as the one before.
-pub(crate) const CSR_LANES: [Kernel; 6] = [
-    csr("csr-thread"),
-    csr("csr-lanes-2"),
-    csr("csr-lanes-4"),
-    csr("csr-lanes-8"),
-    csr("csr-lanes-16"),
-    csr("csr-warp"),
-];
-pub(crate) const MERGE: Kernel = csr("csr-merge");
-/// The exact product behind a mask: `csr-wide` on a small grid. It is in no catalogue.
-#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-pub(crate) const MASK: Kernel = kernel("csr-mask", Format::Csr, Packing::Mask);
-
-/// Each dense kernel, and the block kernel that does its work.
-pub(crate) const DENSE: [(Kernel, Kernel); 3] = [
-    dense("dense-narrow", blocks::NARROW[4]),
-    dense("dense-grouped", blocks::GROUPED[4]),
-    dense("dense-general", blocks::GENERAL),
-];
-
-pub(crate) const KERNELS: &[Kernel] = &[
-    CSR_LANES[0],
-    CSR_LANES[1],
-    CSR_LANES[2],
-    CSR_LANES[3],
-    CSR_LANES[4],
-    CSR_LANES[5],
-    MERGE,
-    csr("csr-wide"),
-    kernel("csr-wide-staged", Format::Csr, Packing::Stages),
-    kernel("sell-32", Format::Sell, Packing::Sell),
-    kernel("ell-thread", Format::Ell, Packing::Ell),
-    kernel("hyb-segmented", Format::Hyb, Packing::Hyb),
-    kernel("csr5-32x8", Format::Csr5, Packing::Csr5),
-    DENSE[0].0,
-    DENSE[1].0,
-    DENSE[2].0,
-];
-
-const fn kernel(name: &'static str, format: Format, packing: Packing) -> Kernel {
-    Kernel::new(name, format, Method::Unstructured(packing))
-}
-
-const fn csr(name: &'static str) -> Kernel {
-    kernel(name, Format::Csr, Packing::Csr)
-}
-
-const fn dense(name: &'static str, of_blocks: Kernel) -> (Kernel, Kernel) {
-    (Kernel { dtypes: of_blocks.dtypes, ..kernel(name, Format::Dense, Packing::Dense) }, of_blocks)
+/// The block kernel of this kind does the work.
+const fn dense(name: &'static str, kind: Kind, dtypes: &'static [Dtype]) -> Entry {
+    let merit = "{fill}, and the block kernel multiplies them all";
+    Entry { dtypes, ..Entry::new(name, Format::Dense, kind, &DENSE, merit) }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use sparse_format::{Activation, Bsr, Coo, Element, Format, Matrix, Product, Sample, bf16, f16};
-use sparse_kernels::{Cuda, CudaError, DeviceBuffer, DeviceMatrix, DeviceSampler, Kernel};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix, CudaSampler, DeviceBuffer, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 const SIZES: [usize; 5] = [4, 8, 16, 32, 64];
@@ -148,13 +148,13 @@ fn cast<T: Element>(a: &Bsr<f64>) -> Matrix<T> {
 }
 
 fn kernels<T: Element>(size: usize) -> Vec<Kernel> {
-    let unlimited = Kernel::all().filter(|kernel| !kernel.name().contains("wgmma"));
+    let unlimited = sparse_kernels::kernels().filter(|kernel| !kernel.name().contains("wgmma"));
     unlimited.filter(|kernel| kernel.supports(Format::Bsr(size), T::DTYPE)).collect()
 }
 
 /// Checks each kernel that takes `a`, and that nothing around Y is written.
 fn check_on<T: Element>(
-    on_device: &DeviceMatrix<T>,
+    on_device: &CudaMatrix<T>,
     a: &Bsr<f64>,
     x: &Operand<T>,
     y_form: Form,
@@ -172,7 +172,7 @@ fn check_on<T: Element>(
     let (row_scales, bias) = (upload::<T::Accumulator>(&scales), upload::<T>(&biases));
     let mut scratch = on_device.scratch(width).unwrap();
 
-    for kernel in Kernel::all().filter(|&kernel| on_device.bytes(kernel).is_some()) {
+    for kernel in sparse_kernels::kernels().filter(|&kernel| on_device.bytes(kernel).is_some()) {
         let mut old = integers(3);
         let old = |row, col| if has_epilogue { old(row, col) } else { f64::NAN };
         let mut y = Operand::<T>::new((rows, width), y_form, old);
@@ -197,8 +197,8 @@ fn check_on<T: Element>(
     }
 }
 
-fn prepared<T: Element>(a: &Bsr<f64>) -> DeviceMatrix<T> {
-    DeviceMatrix::new(&cuda(), &cast(a), &kernels::<T>(a.block_size())).unwrap()
+fn prepared<T: Element>(a: &Bsr<f64>) -> CudaMatrix<T> {
+    CudaMatrix::new(&cuda(), &cast(a), &kernels::<T>(a.block_size())).unwrap()
 }
 
 fn check<T: Element>(a: &Bsr<f64>, width: usize, x: Form, y: Form, has_epilogue: bool) {
@@ -211,7 +211,7 @@ fn check_named<T: Element>(a: &Bsr<f64>, part: &str, form: Form) {
     let mut named = kernels::<T>(a.block_size());
     named.retain(|kernel| kernel.name().contains(part));
     assert!(!named.is_empty());
-    let on_device = DeviceMatrix::new(&cuda(), &cast::<T>(a), &named).unwrap();
+    let on_device = CudaMatrix::new(&cuda(), &cast::<T>(a), &named).unwrap();
     check_on(&on_device, a, &Operand::new((a.shape().cols(), 2), form, integers(4)), form, true);
 }
 
@@ -265,7 +265,7 @@ fn a_long_row_among_short_ones_is_split() {
     for size in SIZES {
         let a = matrix((2 * size + 1, 8300), size, |row, col| row == 1 || col == 3);
         for kernel in kernels::<f16>(size) {
-            let alone = DeviceMatrix::<f16>::new(&cuda(), &cast(&a), &[kernel]).unwrap();
+            let alone = CudaMatrix::<f16>::new(&cuda(), &cast(&a), &[kernel]).unwrap();
             let nothing = prepared::<f16>(&matrix((1, 1), size, |_, _| false)).scratch(3).unwrap();
             assert!(!alone.fits(&nothing, 3), "{kernel:?} keeps no partial sums");
         }
@@ -297,7 +297,7 @@ fn a_closed_gate_stops_every_kernel() {
         // One long row, whose fill would turn X's NaN into a NaN of Y.
         let a = matrix((1, 8300), size, |_, _| true);
         let exact = Coo::from_triplets((1, 8300), [(0, 0, f16::ONE)]).unwrap().to_csr().unwrap();
-        let masked = prepared::<f16>(&a).masked_by(&exact).unwrap();
+        let masked = prepared::<f16>(&a).masked_by(&exact.clone().into()).unwrap();
         let x = upload::<f16>(&[vec![5.0, f64::NAN], vec![0.0; 8298]].concat());
         for kernel in kernels::<f16>(size) {
             let mut y = upload::<f16>(&[2.0]);
@@ -349,7 +349,7 @@ fn new_values_are_repacked_for_every_kernel() {
         let mut a = scattered((70, 99), size, 0.5);
         let mut on_device = prepared::<f16>(&a);
         a.values_mut().iter_mut().for_each(|value| *value = 1.0 - *value);
-        assert_eq!(on_device.set_values(&upload::<f16>(a.values())), Ok(true));
+        assert_eq!(on_device.set_values(&upload::<f16>(a.values())), Ok(()));
         let x = Operand::new((99, 8), Form::Rows, integers(4));
         check_on(&on_device, &a, &x, Form::Rows, false);
     }
@@ -362,7 +362,7 @@ fn check_sample<T: Element>(a: &Bsr<f64>, given: &Matrix<T>, width: usize, forms
     let mut integer = integers(6);
     let with_nan = |row, col| if (row, col) == (2, 1) { f64::NAN } else { integer(row, col) };
     let right = Operand::<T>::new((cols, width), forms[1], with_nan);
-    let sampler = DeviceSampler::new(&cuda(), given).unwrap();
+    let sampler = CudaSampler::new(&cuda(), given).unwrap();
     let mut scratch = sampler.scratch(width).unwrap();
     assert!(sampler.fits(&scratch, width));
 
@@ -417,16 +417,19 @@ fn samples_at_single_entries() {
         check_sample::<bf16>(&a, &cast(&a).convert(Format::Csr).unwrap(), width, forms);
     }
 
-    let sampler = DeviceSampler::<f32>::new(&cuda(), &cast(&a)).unwrap();
+    let sampler = CudaSampler::<f32>::new(&cuda(), &cast(&a)).unwrap();
     let (left, right, mut values) = (upload(&[1.0; 30]), upload(&[1.0; 41]), upload(a.values()));
     let mut none = sampler.scratch(0).unwrap();
     let error = sampler.sample(Sample::new(&left, &right, &mut values), &mut none).unwrap_err();
-    assert!(matches!(error, CudaError::ScratchTooSmall { .. }) && !sampler.fits(&none, 1));
+    assert!(
+        matches!(error, CudaError::Operand(sparse_format::OperandError::ScratchTooSmall { .. }))
+            && !sampler.fits(&none, 1)
+    );
 }
 
 #[test]
 fn a_sample_of_the_wrong_shape_is_refused() {
-    let sampler = DeviceSampler::<f32>::new(&cuda(), &cast(&scattered((4, 4), 4, 1.0))).unwrap();
+    let sampler = CudaSampler::<f32>::new(&cuda(), &cast(&scattered((4, 4), 4, 1.0))).unwrap();
     let (factor, mut values) = (upload(&[1.0; 4]), upload(&[0.0; 15]));
     let sample = Sample::new(&factor, &factor, &mut values);
     let error = sampler.sample(sample, &mut sampler.scratch(1).unwrap()).unwrap_err();

@@ -5,7 +5,7 @@
 #![cfg(feature = "cuda")]
 
 use sparse_format::{Activation, Dtype, E4m3, Element, Format, Gives, Product, TwoFour, bf16, f16};
-use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaMatrix, Kernel};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
 /// How an operand lies in a buffer that ends with its last element.
@@ -140,7 +140,7 @@ fn check_into<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, case: Case) 
         product = product.with_row_scales(&scales_there).with_bias(&bias_there);
         product = product.with_column_scales(&column_scales_there);
     }
-    let a = DeviceMatrix::new(cuda, &a.into(), &[kernel]).unwrap();
+    let a = CudaMatrix::new(cuda, &a.into(), &[kernel]).unwrap();
     if let Some(is_split) = case.is_split {
         assert_eq!(!a.fits(&a.scratch(0).unwrap(), width), is_split, "{kernel:?}, {case:?}");
     }
@@ -169,7 +169,7 @@ struct Tile {
 fn check_type<T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
     let (cuda, size) = (Cuda::new(0).unwrap(), size_of::<T>());
     let stage = if T::DTYPE == Dtype::I8 { 128 } else { 64 };
-    let unlimited = Kernel::all().filter(|kernel| !kernel.name().contains("wgmma"));
+    let unlimited = sparse_kernels::kernels().filter(|kernel| !kernel.name().contains("wgmma"));
     for kernel in unlimited.filter(|kernel| kernel.supports(Format::TwoFour, T::DTYPE)) {
         let (rows, cols, depth, split_from) = match kernel.name() {
             "2:4-narrow" => (32, if size <= 2 { 16 } else { 8 }, 256 / size, 16384 / size),
@@ -291,14 +291,14 @@ fn two_four_dropped_positions_and_padding_never_meet_x() {
 #[test]
 fn two_four_values_are_replaced_on_the_device_for_every_kernel() {
     let cuda = Cuda::new(0).unwrap();
-    let kernels: Vec<_> = Kernel::all()
+    let kernels: Vec<_> = sparse_kernels::kernels()
         .filter(|kernel| kernel.supports(Format::TwoFour, f16::DTYPE))
         .take(3)
         .collect();
     let mut a = matrix::<f16>(37, 140);
-    let mut on_device = DeviceMatrix::new(&cuda, &a.clone().into(), &kernels).unwrap();
+    let mut on_device = CudaMatrix::new(&cuda, &a.clone().into(), &kernels).unwrap();
     a.values_mut().reverse();
-    assert!(on_device.set_values(&cuda.upload(a.values()).unwrap()).unwrap());
+    on_device.set_values(&cuda.upload(a.values()).unwrap()).unwrap();
 
     let x = integers(3, 140);
     let x_there = cuda.upload(&cast::<f16>(&x)).unwrap();
@@ -316,7 +316,7 @@ fn two_four_values_are_replaced_on_the_device_for_every_kernel() {
 #[test]
 fn two_four_narrow_copies_rows_of_x_that_are_shorter_than_its_panel() {
     let cuda = Cuda::new(0).unwrap();
-    let narrow = Kernel::all().find(|kernel| kernel.name() == "2:4-narrow").unwrap();
+    let narrow = sparse_kernels::kernels().find(|kernel| kernel.name() == "2:4-narrow").unwrap();
     for width in [2, 3, 4, 6, 8, 9, 18] {
         for (multiple, offset) in [(1, 0), (2, 2), (4, 1)] {
             let case = case(33, 132, width, Lie { multiple, offset, ..ROWS });

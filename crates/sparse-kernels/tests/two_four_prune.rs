@@ -3,11 +3,11 @@
 #![cfg(feature = "cuda")]
 
 use sparse_format::{E4m3, Element, Product, TwoFour, bf16, f16};
-use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix, Kernel};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
 fn kernel(name: &str) -> Kernel {
-    Kernel::all().find(|kernel| kernel.name() == name).unwrap()
+    sparse_kernels::kernels().find(|kernel| kernel.name() == name).unwrap()
 }
 
 /// Mostly ties and special values. NaNs differ in sign and payload, and others in the last bit.
@@ -82,11 +82,14 @@ fn two_four_weights_pruned_on_the_device_are_multiplied_there() {
     let dense = DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap();
     let pruned = cuda.prune_two_four(&dense).unwrap();
 
-    let refused = DeviceMatrix::from_two_four(&cuda, &pruned, &[kernel("2:4-fma")]);
-    assert!(matches!(refused, Err(CudaError::WrongKernel { kernel: "2:4-fma", .. })));
+    let refused = CudaMatrix::from_two_four(&cuda, &pruned, &[kernel("2:4-fma")]);
+    assert!(matches!(
+        refused,
+        Err(CudaError::Kernel(sparse_format::KernelError::WrongMatrix { kernel: "2:4-fma", .. }))
+    ));
 
     let kernels = ["2:4-narrow", "2:4-mma-128x64"].map(kernel);
-    let a = DeviceMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
+    let a = CudaMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
     drop(pruned);
     let x = upload(&[1.0, 10.0, 100.0, f32::NAN]);
     for kernel in kernels {

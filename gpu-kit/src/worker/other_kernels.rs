@@ -5,7 +5,7 @@ use fastrand::Rng;
 use gpu_kit::Family;
 use sparse_conformance::Scale;
 use sparse_dispatch::{Bsr, Cuda, DenseLayout, DenseRef, Element, Sample, TwoFour, bf16, f16};
-use sparse_kernels::DeviceSampler;
+use sparse_kernels::CudaSampler;
 
 use crate::cases::random_values;
 
@@ -60,7 +60,7 @@ fn sample_blocks<T: Element>(cuda: &Cuda, block: usize, side: usize, width: usiz
     }
     let unwritten = vec![T::from_f64(f64::NAN); corners.len() * block * block];
     let pattern = Bsr::new((size, size), block, offsets, columns, unwritten.clone())?;
-    let sampler = DeviceSampler::new(cuda, &pattern.into())?;
+    let sampler = CudaSampler::new(cuda, &pattern.into())?;
     let [left, right] =
         [(); 2].map(|()| (0..size * width).map(|_| random.i8(-2..=2)).collect::<Vec<_>>());
     let upload = |values: &[i8]| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fastrand::Rng;
+use sparse_dispatch::internal::{DEFAULT_RATES, terms};
 use sparse_dispatch::{
     Backend, Candidate, Cpu, Dtype, Element, Format, MatrixLayout, Stats, candidates,
 };
@@ -15,9 +16,7 @@ const CASES: usize = 400;
 const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
 const HOPELESS: f64 = 2.5;
-/// Rough rates in nanoseconds, for planning and for a run. They decide what the timings leave open.
-const PRIORS: [&[f64]; 2] =
-    [&[5000.0, 2.0, 0.2, 2.0], &[300.0, 0.3, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];
+const PRIORS: [&[f64]; 2] = [&DEFAULT_RATES.0, &DEFAULT_RATES.1];
 const PRIOR_WEIGHT: f64 = 0.02;
 
 /// How many kernels' worth of evidence holds a case's own factor at 1. Planning times get none,
@@ -83,7 +82,7 @@ fn measure<T: Element>(
     // Every plan pays for the statistics, so that is no part of a kernel's own cost.
     let shared = 0.9 * plan_seconds.iter().copied().fold(f64::INFINITY, f64::min);
     for (index, candidate) in ranked.iter().enumerate() {
-        let (model, plan, run) = candidate.terms();
+        let (model, plan, run) = terms(candidate);
         let timings = [(plan, plan_seconds[index] - shared), (run, run_seconds[index])];
         for (observations, (terms, seconds)) in observations.iter_mut().zip(timings) {
             let terms = terms.iter().map(|term| term * 1e-9 / seconds).collect();

@@ -18,39 +18,52 @@ mod wide;
 mod work;
 
 pub use sample::CpuSampler;
+use sparse_format::internal::Packer;
 use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords};
 
 pub(crate) use self::operand::widen;
 use self::values::Values;
 use self::work::WorkList;
-use crate::kernel::{Method, Preparation, Prepared};
+use crate::kernel::{Entry, Kind, Preparation, Prepared, packer};
 use crate::simd::Stored;
 use crate::{Cpu, Kernel, Scratch};
 
-pub(crate) const KERNELS: &[Kernel] = &[
+static PANELS: Packer = packer!(|cpu, Bsr(matrix)| prepare(cpu, matrix));
+static SPMV: Packer = packer!(|cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
+
+pub(crate) static KERNELS: &[Entry] = &[
     sized("bsr-4", 4),
     sized("bsr-8", 8),
     sized("bsr-16", 16),
     sized("bsr-32", 32),
     sized("bsr-64", 64),
-    Kernel { any_block: true, ..Kernel::new("bsr-general", Format::Bsr(3), Method::Blocks) },
-    Kernel::new("bsr-spmv-2", Format::Bsr(2), Method::BlockSpmv),
-    Kernel::new("bsr-spmv-3", Format::Bsr(3), Method::BlockSpmv),
-    Kernel::new("bsr-spmv-4", Format::Bsr(4), Method::BlockSpmv),
-    Kernel::new("bsr-spmv-6", Format::Bsr(6), Method::BlockSpmv),
+    Entry {
+        any_block: true,
+        ..Entry::new(
+            "bsr-general",
+            Format::Bsr(3),
+            Kind::GeneralBlocks,
+            &PANELS,
+            "this kernel takes any block size and type",
+        )
+    },
+    small("bsr-spmv-2", 2),
+    small("bsr-spmv-3", 3),
+    small("bsr-spmv-4", 4),
+    small("bsr-spmv-6", 6),
 ];
 
-const fn sized(name: &'static str, size: usize) -> Kernel {
+const fn sized(name: &'static str, size: usize) -> Entry {
     let dtypes = &[Dtype::F32, Dtype::F16, Dtype::Bf16];
-    Kernel { dtypes, ..Kernel::new(name, Format::Bsr(size), Method::Blocks) }
+    let merit = "tiles of Y stay in registers over packed panels of X";
+    Entry { dtypes, ..Entry::new(name, Format::Bsr(size), Kind::SizedBlocks, &PANELS, merit) }
 }
 
-/// Lays `matrix` out for `kernels`, each of which is in `KERNELS` and supports it.
-pub(crate) fn prepare<T: Stored>(
-    cpu: &Cpu,
-    matrix: &Bsr<T>,
-    _kernels: &[Kernel],
-) -> Preparation<T> {
+const fn small(name: &'static str, size: usize) -> Entry {
+    Entry::new(name, Format::Bsr(size), Kind::BlockSpmv, &SPMV, "one index serves a whole block")
+}
+
+fn prepare<T: Stored>(cpu: &Cpu, matrix: &Bsr<T>) -> Preparation<T> {
     let stream = BlockStream::new(matrix.pattern());
     Ok(Box::new(Blocks {
         cpu: cpu.clone(),

@@ -15,6 +15,7 @@ use super::run::{ANY_SIZE, MicroKernel, Run, Words};
 use super::sheet::{self, Sheet, Target};
 use super::work::{ITEMS_PER_THREAD, Item, Split};
 use super::{Blocks, narrow, share, threads_for, wide};
+use crate::kernel::Kind;
 use crate::memory::Shared;
 use crate::simd::{LANES, Stored};
 use crate::{Kernel, pool};
@@ -151,7 +152,7 @@ impl<T: Stored> Pass<'_, T> {
         }
         let cols = self.panels.columns(panel).len();
         // The constant keeps the sized kernels from being compiled for `f64`.
-        if const { size_of::<T>() <= 4 } && !self.kernel.any_block {
+        if const { size_of::<T>() <= 4 } && Kind::of(self.kernel) == Kind::SizedBlocks {
             match self.matrix.size {
                 4 => of_size::<T, 4>(cols),
                 8 => of_size::<T, 8>(cols),

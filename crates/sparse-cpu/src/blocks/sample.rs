@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use sparse_format::{Element, FormatError, Matrix, Sample, Shape, WorkItem, bf16, f16};
+use sparse_format::{Element, Matrix, Sample, Shape, WorkItem, bf16, f16};
 
 use super::dots;
 use super::work::ITEMS_PER_THREAD;
@@ -64,9 +64,7 @@ impl<T: Element> CpuSampler<T> {
                 Places::Blocks(Pattern { shape, size, offsets, columns, items })
             }
             Matrix::Bsr(matrix) => Places::Entries(Entries::new(matrix.pattern())?),
-            other => {
-                Places::Entries(Entries::new(other.to_csr().map_err(out_of_memory)?.pattern())?)
-            }
+            other => Places::Entries(Entries::new(other.to_csr()?.pattern())?),
         };
         let multiply = compiled().into_iter().find_map(|each| each.downcast_ref().copied());
         let multiply = multiply.expect("`Element` is sealed, and these are its types");
@@ -98,7 +96,7 @@ impl<T: Element> CpuSampler<T> {
             Places::Blocks(Pattern { size, columns, .. }) => columns.len() * size * size,
         };
         sample.check(self.shape, stored)?;
-        scratch.check(self.scratch_bytes(sample.width()))?;
+        scratch.check(sample.width(), self.scratch_bytes(sample.width()))?;
         if stored > 0 {
             // SAFETY: the operands and the scratch were checked just above.
             unsafe { (self.multiply)(&self.cpu, &self.places, sample, scratch) };
@@ -154,11 +152,4 @@ fn compiled() -> [&'static dyn Any; 4] {
         &(sample::<f16> as Multiply<f16>),
         &(sample::<bf16> as Multiply<bf16>),
     ]
-}
-
-fn out_of_memory(error: FormatError) -> CpuError {
-    match error {
-        FormatError::OutOfMemory { bytes, .. } => CpuError::OutOfMemory { bytes },
-        other => unreachable!("a valid matrix converts to CSR, but {other}"),
-    }
 }

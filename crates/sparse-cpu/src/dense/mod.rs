@@ -83,7 +83,7 @@ mod tests {
     use crate::reference::Expected;
 
     fn laid_out<T: Stored>(a: &Csr<T>) -> (Kernel, Result<CpuMatrix<T>, crate::CpuError>) {
-        let kernel = Kernel::all().find(|kernel| kernel.format() == Format::Dense).unwrap();
+        let kernel = crate::kernels().find(|kernel| kernel.format() == Format::Dense).unwrap();
         (kernel, CpuMatrix::new(&Cpu::new().with_threads(3).unwrap(), &a.clone().into(), &[kernel]))
     }
 

@@ -16,19 +16,31 @@ mod output;
 mod portable;
 mod task;
 
-use sparse_format::{Dtype, E4m3, Format, Matrix, Product, TwoFour};
+use sparse_format::internal::Packer;
+use sparse_format::{Dtype, E4m3, Format, Product, TwoFour};
 
 use self::exact::Exact;
 use self::output::AnyOutput;
-use crate::kernel::{Method, Preparation, Prepared};
+use crate::kernel::{Entry, Kind, Preparation, Prepared, packer};
 use crate::simd::{Level, Stored};
 use crate::two_four::packed::{Packed, STRIP_ROWS, TILE_COLS, Tile};
 use crate::{Cpu, Kernel, Scratch, memory};
 
-pub(crate) const KERNELS: &[Kernel] = &[Kernel {
+pub(crate) static KERNELS: &[Entry] = &[Entry {
     dtypes: &[Dtype::I8, Dtype::E4m3],
-    ..Kernel::new("2:4-8bit", Format::TwoFour, Method::EightBit)
+    ..Entry::new(
+        "2:4-8bit",
+        Format::TwoFour,
+        Kind::EightBit,
+        &packer!(i8, E4m3 => |cpu, TwoFour(matrix)| prepare(cpu, matrix)),
+        "its bytes are multiplied eight rows at a time",
+    )
 }];
+
+/// The product behind an `E4m3` matrix's mask.
+pub(crate) static MASK: Packer = packer!(E4m3 => |cpu, Csr(matrix)| {
+    Ok(Box::new(Exact { matrix: matrix.clone(), level: cpu.level }))
+});
 
 /// Twice as many columns as have an AVX2 register each, and whole vectors along a row of Y.
 const PANEL_WIDTH: usize = 24;
@@ -86,14 +98,7 @@ impl EightBit for E4m3 {
     }
 }
 
-pub(crate) fn prepare<T: EightBit>(cpu: &Cpu, matrix: &Matrix<T>, _: &[Kernel]) -> Preparation<T> {
-    let matrix = match (matrix, T::DTYPE) {
-        (Matrix::TwoFour(matrix), _) => matrix,
-        (Matrix::Csr(mask), Dtype::E4m3) => {
-            return Ok(Box::new(Exact { matrix: mask.clone(), level: cpu.level }));
-        }
-        _ => unreachable!("8-bit kernels take only 2:4, and only e4m3 has a mask"),
-    };
+fn prepare<T: EightBit>(cpu: &Cpu, matrix: &TwoFour<T>) -> Preparation<T> {
     TwoFour::<T>::check_sums(matrix.shape())?;
     let packed = Packed::try_new(matrix, cpu.threads())?;
     let mut weights = Weights {

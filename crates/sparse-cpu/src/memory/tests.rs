@@ -58,7 +58,7 @@ fn planning_reports_running_out_of_memory() {
     let pruned = TwoFour::prune(&full).unwrap();
     let half_full = pruned.to_csr().unwrap();
     let scattered = Matrix::from(uneven(17_000, 100_000, 19).cast::<f32>());
-    for kernel in Kernel::all() {
+    for kernel in crate::kernels() {
         let a = match kernel.format() {
             Format::TwoFour => pruned.clone().into(),
             Format::Bsr(size @ 8..) => Bsr::from_csr(&half_full, size).unwrap().into(),

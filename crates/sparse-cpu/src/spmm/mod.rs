@@ -22,29 +22,37 @@ use sparse_format::{Csr, Format};
 
 pub(crate) use self::entries::{Entries, totals};
 use self::product::Spmm;
-use crate::kernel::{Method, Preparation};
+use crate::Cpu;
+use crate::kernel::{Entry, Kind, Preparation, packer};
 use crate::simd::Stored;
-use crate::{Cpu, Kernel};
 
-pub(crate) const CSR_WIDE: Kernel = Kernel::new("csr-wide", Format::Csr, Method::Spmm(0));
-const CSR_PAIRS: Kernel = Kernel::new("csr-pairs", Format::Csr, Method::Spmm(1));
+pub(crate) static KERNELS: &[Entry] = &[
+    Entry::new(
+        "csr-wide",
+        Format::Csr,
+        Kind::CsrWide,
+        &packer!(|cpu, Csr(matrix)| prepare_rows(cpu, matrix)),
+        "each entry scales a whole vector of X",
+    ),
+    Entry::new(
+        "csr-pairs",
+        Format::Csr,
+        Kind::CsrPairs,
+        &packer!(|cpu, Csr(matrix)| prepare_pairs(cpu, matrix)),
+        "rows of like length are paired, so that each loop's end is foreseen",
+    ),
+];
 
-pub(crate) const KERNELS: &[Kernel] = &[CSR_WIDE, CSR_PAIRS];
+fn prepare_rows<T: Stored>(cpu: &Cpu, csr: &Arc<Csr<T>>) -> Preparation<T> {
+    let parts = parts::cut(csr.pattern(), cpu.threads(), 1);
+    Ok(Box::new(Spmm::new(cpu, csr.pattern(), parts, Box::new(rows::Rows(Arc::clone(csr))))))
+}
 
-pub(crate) fn prepare<T: Stored>(
-    cpu: &Cpu,
-    csr: Arc<Csr<T>>,
-    kernels: &[Kernel],
-) -> Preparation<T> {
+fn prepare_pairs<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let (pattern, threads) = (csr.pattern(), cpu.threads());
-    Ok(Box::new(if kernels[0] == CSR_PAIRS {
-        let parts = parts::cut(pattern, threads, pairs::least_height(pattern));
-        let layout = pairs::Pairs::new(&csr, &parts, threads)?;
-        Spmm::new(cpu, pattern, parts, Box::new(layout))
-    } else {
-        let parts = parts::cut(pattern, threads, 1);
-        Spmm::new(cpu, pattern, parts, Box::new(rows::Rows(Arc::clone(&csr))))
-    }))
+    let parts = parts::cut(pattern, threads, pairs::least_height(pattern));
+    let layout = pairs::Pairs::new(csr, &parts, threads)?;
+    Ok(Box::new(Spmm::new(cpu, pattern, parts, Box::new(layout))))
 }
 
 /// `range` in steps of `step`, the last of which may be shorter.

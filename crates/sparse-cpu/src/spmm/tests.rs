@@ -261,7 +261,7 @@ fn scratch_is_only_for_what_can_be_packed() {
 #[test]
 fn every_kernel_takes_an_x_without_rows_at_any_strides() {
     let csr = matrix(0, [0]).cast::<f32>();
-    for kernel in Kernel::all().filter(|kernel| kernel.supports(kernel.format(), f32::DTYPE)) {
+    for kernel in crate::kernels().filter(|kernel| kernel.supports(kernel.format(), f32::DTYPE)) {
         let a: Matrix<f32> = match kernel.format() {
             Format::TwoFour => TwoFour::from_csr(&csr).unwrap().into(),
             Format::Bsr(size) => Bsr::from_csr(&csr, size).unwrap().into(),

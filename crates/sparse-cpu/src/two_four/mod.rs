@@ -11,25 +11,35 @@ pub(crate) mod queue;
 mod shuffle;
 mod wide;
 
+use sparse_format::internal::Packer;
 use sparse_format::{Format, Product, TwoFour};
 
 use self::packed::Packed;
-use crate::kernel::{Method, Preparation, Prepared};
+use crate::kernel::{Entry, Kind, Preparation, Prepared, packer};
 use crate::output::Output;
 use crate::simd::{Level, Stored};
 use crate::{Cpu, Kernel, Scratch};
 
-const NARROW: Kernel = Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFour);
-const WIDE: Kernel = Kernel::new("2:4-wide", Format::TwoFour, Method::TwoFour);
+static PACKER: Packer = packer!(|cpu, TwoFour(matrix)| prepare(cpu, matrix));
 
-pub(crate) const KERNELS: &[Kernel] = &[NARROW, WIDE];
+pub(crate) static KERNELS: &[Entry] = &[
+    Entry::new(
+        "2:4-narrow",
+        Format::TwoFour,
+        Kind::TwoFourNarrow,
+        &PACKER,
+        "its values stream past a few columns of X at a time",
+    ),
+    Entry::new(
+        "2:4-wide",
+        Format::TwoFour,
+        Kind::TwoFourWide,
+        &PACKER,
+        "tiles of Y stay in registers over packed panels of X",
+    ),
+];
 
-/// Lays `matrix` out for every kernel in `KERNELS`.
-pub(crate) fn prepare<T: Stored>(
-    cpu: &Cpu,
-    matrix: &TwoFour<T>,
-    _kernels: &[Kernel],
-) -> Preparation<T> {
+fn prepare<T: Stored>(cpu: &Cpu, matrix: &TwoFour<T>) -> Preparation<T> {
     let packed = Packed::try_new(matrix, cpu.threads())?;
     Ok(Box::new(Weights { packed, level: cpu.level, max_threads: cpu.threads() }))
 }
@@ -62,7 +72,8 @@ impl<T: Stored> Prepared<T> for Weights<T> {
     }
 
     unsafe fn multiply(&self, kernel: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
-        let multiply = if kernel == NARROW { narrow::multiply } else { wide::multiply };
+        let is_narrow = Kind::of(kernel) == Kind::TwoFourNarrow;
+        let multiply = if is_narrow { narrow::multiply } else { wide::multiply };
         // SAFETY: our caller checked the operands against the matrix.
         unsafe { multiply(self, product.x(), Output::new(&mut product), scratch.as_mut_slice()) }
     }

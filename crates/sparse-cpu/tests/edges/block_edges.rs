@@ -54,7 +54,7 @@ fn scattered(down: usize, across: usize) -> bool {
 }
 
 fn kernels<T: Element>(a: &Matrix<T>) -> Vec<Kernel> {
-    Kernel::all().filter(|kernel| kernel.supports(a.format(), T::DTYPE)).collect()
+    sparse_cpu::kernels().filter(|kernel| kernel.supports(a.format(), T::DTYPE)).collect()
 }
 
 fn threads(count: usize) -> Cpu {
@@ -185,7 +185,7 @@ fn new_values_replace_the_old_and_their_edges_are_ignored() {
     for size in [4, 5, 16] {
         let [old, new] = [0, 99].map(|seed| matrix::<f32>((403, 401), size, seed, scattered));
         let mut prepared = prepare(&threads(2), &old);
-        assert!(prepared.set_values(new.values()).unwrap());
+        prepared.set_values(new.values()).unwrap();
         for width in [1, 9] {
             assert_exact(&prepared, &new, width, &LAYOUTS[..1]);
         }
@@ -281,7 +281,10 @@ fn a_sample_refuses_wrong_operands_and_short_scratch() {
     let (mut values, mut scratch) = ([7.0; 4], sampler.scratch(0).unwrap());
     assert!(!sampler.fits(&scratch, 1));
     let short = sampler.sample(Sample::new(&[1.0; 2], &[1.0; 2], &mut values), &mut scratch);
-    assert!(matches!(short, Err(CpuError::ScratchTooSmall { found: 0, .. })));
+    assert!(matches!(
+        short,
+        Err(CpuError::Operand(sparse_format::OperandError::ScratchTooSmall { found: 0, .. }))
+    ));
     let wrong = sampler.sample(Sample::new(&[1.0; 3], &[1.0; 2], &mut values), &mut scratch);
     assert!(matches!(wrong, Err(CpuError::Operand(_))));
     assert_eq!(values, [7.0; 4]);

@@ -15,7 +15,8 @@ const FORMS: [Form; 4] = [
 ];
 
 fn kernels<T: Element>() -> Vec<Kernel> {
-    let kernels: Vec<_> = Kernel::all().filter(|k| k.supports(Format::TwoFour, T::DTYPE)).collect();
+    let kernels: Vec<_> =
+        sparse_cpu::kernels().filter(|k| k.supports(Format::TwoFour, T::DTYPE)).collect();
     assert!(!kernels.is_empty());
     kernels
 }
@@ -215,7 +216,7 @@ fn new_values_reach_every_kernel() {
     let mut a = random_matrix::<bf16>(rows, cols);
     let mut prepared = CpuMatrix::new(&Cpu::new(), &a.clone().into(), &kernels::<bf16>()).unwrap();
     a.values_mut().copy_from_slice(&integers(rows * cols / 2, 7));
-    assert!(prepared.set_values(a.values()).unwrap());
+    prepared.set_values(a.values()).unwrap();
     let x = integers(cols, 3);
     for kernel in kernels::<bf16>() {
         let (mut y, mut scratch) = (vec![bf16::NAN; rows], prepared.scratch(1).unwrap());

@@ -5,10 +5,15 @@ use sparse_format::Format;
 use super::cpu_rates::RATES;
 use super::cpu_work::{LANES, Work};
 use super::{Estimate, Sizes, Workload, miss_share, scatter};
-use crate::select::Offer;
+use crate::select::{Candidate, Offer};
 
 pub(super) const PLAN_TERMS: usize = 4;
 pub(super) const RUN_TERMS: usize = 12;
+
+/// Rough rates in nanoseconds, for planning and for a run. They stand in for a row that `RATES` lacks,
+/// and decide what the timings of a fit leave open.
+pub const DEFAULT_RATES: ([f64; PLAN_TERMS], [f64; RUN_TERMS]) =
+    ([5000.0, 2.0, 0.2, 2.0], [300.0, 0.3, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]);
 
 /// Sizes that most cores of the last ten years have, or pass.
 const CACHES: [f64; 3] = [32e3, 512e3, 16e6];
@@ -64,18 +69,25 @@ pub(super) fn estimate(
         true => [1.0, 0.0, 0.0, 0.0],
         false => [1.0, sizes.nnz, work.bytes, sizes.rows],
     };
-    let rates = RATES.iter().find(|rates| rates.0 == work.model).expect("each model has its rates");
+    let fitted = RATES.iter().find(|(model, ..)| *model == work.model);
+    let (plan_rates, run_rates) = fitted.map_or(DEFAULT_RATES, |&(_, plan, run)| (plan, run));
     let seconds = |terms: &[f64], rates: &[f64]| {
         1e-9 * terms.iter().zip(rates).map(|(term, rate)| term * rate).sum::<f64>()
     };
     Estimate {
         bytes: work.bytes,
-        plan_seconds: seconds(&plan, &rates.1),
-        run_seconds: seconds(&run, &rates.2),
+        plan_seconds: seconds(&plan, &plan_rates),
+        run_seconds: seconds(&run, &run_rates),
         converts: work.repacks,
         fits: true,
         terms: (work.model, plan, run),
     }
+}
+
+/// A CPU candidate's row of the rates, and the amounts that they multiply for planning and for a run.
+pub fn terms(candidate: &Candidate) -> (&'static str, &[f64], &[f64]) {
+    let (model, plan, run) = &candidate.estimate.terms;
+    (model, plan, run)
 }
 
 /// Unlike random reads, a sweep evicts what it is about to need, and soon misses altogether.

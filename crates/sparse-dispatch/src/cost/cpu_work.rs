@@ -1,5 +1,6 @@
 //! Counts what each CPU kernel does in one product.
 
+use sparse_cpu::internal::Kind;
 use sparse_format::{Dtype, Format};
 
 use super::{Sizes, Workload};
@@ -44,25 +45,26 @@ impl Work {
             sum_bytes: sizes.element.max(4.0),
         };
         let (name, is_double) = (kernel.name(), stats.dtype() == Dtype::F64);
-        match format {
-            Format::Csr if name == "csr-simd" => counter.csr(),
-            Format::Csr => counter.along_rows(name),
-            Format::Sell => counter.sell(),
-            Format::Ell | Format::Hyb | Format::Csr5 => counter.padded(name, format),
-            Format::Bsr(size) if name.contains("spmv") => counter.small_blocks(name, size as f64),
-            Format::Bsr(size) => counter.blocks(name, size as f64),
-            Format::TwoFour if name.contains("8bit") => {
+        let side = if let Format::Bsr(size) = format { size as f64 } else { 1.0 };
+        match Kind::of(kernel) {
+            Kind::Csr => counter.csr(),
+            Kind::CsrWide => counter.along_rows(name, false),
+            Kind::CsrPairs => counter.along_rows(name, true),
+            Kind::Sell => counter.sell(),
+            Kind::Ell | Kind::Hyb | Kind::Csr5 => counter.padded(name, format),
+            Kind::BlockSpmv => counter.small_blocks(name, side),
+            Kind::SizedBlocks => counter.blocks(false, side),
+            Kind::GeneralBlocks => counter.blocks(true, side),
+            Kind::EightBit => {
                 let work = counter.streamed(name, 24.0);
                 // Only `i8` has vector code.
                 let slowness = if stats.dtype() == Dtype::I8 { 1.0 } else { 30.0 };
                 Self { steps: work.steps.map(|steps| slowness * steps), ..work }
             }
-            Format::TwoFour if name.contains("narrow") => {
-                counter.streamed(name, if is_double { 4.0 } else { 8.0 })
-            }
-            Format::TwoFour => counter.by_panel(name, 64.0),
-            _ if sizes.width <= 24.0 => counter.streamed("dense-narrow", 4.0),
-            _ => counter.by_panel(name, 256.0),
+            Kind::TwoFourNarrow => counter.streamed(name, if is_double { 4.0 } else { 8.0 }),
+            Kind::TwoFourWide => counter.by_panel(name, 64.0),
+            Kind::Dense if sizes.width <= 24.0 => counter.streamed("dense-narrow", 4.0),
+            Kind::Dense => counter.by_panel(name, 256.0),
         }
     }
 }
@@ -129,9 +131,8 @@ impl Counter<'_> {
         }
     }
 
-    fn along_rows(&self, name: &'static str) -> Work {
+    fn along_rows(&self, name: &'static str, is_paired: bool) -> Work {
         let Sizes { rows, cols, nnz, width, element, .. } = self.sizes;
-        let is_paired = name.contains("pairs");
         let panel = if is_paired { 128.0 } else { 256.0 } / self.sum_bytes;
         let mut work = self.by_panel(name, panel);
         // Past its whole vectors, a panel takes half a vector and single columns.
@@ -204,10 +205,10 @@ impl Counter<'_> {
         }
     }
 
-    fn blocks(&self, name: &str, side: f64) -> Work {
+    fn blocks(&self, is_general: bool, side: f64) -> Work {
         let Sizes { stored, width, .. } = self.sizes;
         // Rows go a vector at a time against a narrow X, and four at a time against a wide one.
-        let (work, rows_at_once) = match (width <= 4.0, name.contains("general")) {
+        let (work, rows_at_once) = match (width <= 4.0, is_general) {
             (true, true) => (self.streamed("bsr-general-narrow", 4.0), LANES),
             (true, false) => (self.streamed("bsr-narrow", 4.0), 4.0),
             (false, true) => (self.by_panel("bsr-general", 24.0), 4.0),

@@ -2,9 +2,11 @@
 
 use sparse_format::Format;
 use sparse_kernels::DeviceInfo;
+use sparse_kernels::internal::Kind;
 
 use super::cuda_card::{Card, Load};
-use super::{Estimate, Sizes, Workload, cuda_tiles, miss_share, scatter};
+use super::cuda_tiles::Tiles;
+use super::{Estimate, Sizes, Workload, miss_share, scatter};
 use crate::select::Offer;
 
 const WARP: f64 = 32.0;
@@ -13,6 +15,8 @@ const SECTOR: f64 = 32.0;
 const UPLOAD_RATE: f64 = 10e9;
 /// Conversions run on one core of the host, at about this many stored positions a second.
 const CONVERSION_RATE: f64 = 200e6;
+/// The size of the blocks that hold a dense matrix.
+const DENSE_BLOCK: f64 = 64.0;
 /// What a thread takes of a kernel that shares work out by entries.
 const ENTRIES_PER_THREAD: f64 = 8.0;
 
@@ -28,12 +32,7 @@ pub(super) fn estimate(
         Format::Sell => sliced(workload, sizes),
         _ => (sizes, sizes.plain_bytes(format, stats)),
     };
-    let is_tiled = (format.is_structured() || format == Format::Dense)
-        && !offer.kernel.name().contains("spmv");
-    let mut load = match is_tiled {
-        true => cuda_tiles::load(offer, sizes, bytes, &card),
-        false => gathering_load(offer, workload, sizes, bytes, &card),
-    };
+    let mut load = load(offer, workload, sizes, bytes, &card);
     let operands = (sizes.rows + sizes.cols) * sizes.width * sizes.element;
     load.streamed += operands;
     if sizes.has_fill {
@@ -41,7 +40,7 @@ pub(super) fn estimate(
         load.launches += 3.0;
         load.streamed += sizes.cols * sizes.width * sizes.element;
     }
-    let converts = format != stats.format() || offer.kernel.name().contains("staged");
+    let converts = format != stats.format() || Kind::of(offer.kernel) == Kind::CsrStaged;
     let conversion = if converts { (sizes.nnz + sizes.stored) / CONVERSION_RATE } else { 0.0 };
     Estimate {
         bytes,
@@ -56,23 +55,15 @@ pub(super) fn estimate(
     }
 }
 
-/// The threads that a CSR kernel of this name gives a row.
-pub(super) fn lanes_of(name: &str) -> u32 {
-    match name {
-        "csr-warp" => 32,
-        _ => name.rsplit('-').next().and_then(|lanes| lanes.parse().ok()).unwrap_or(1),
-    }
-}
-
-/// The kernels that read X through an index for each entry, or each small block.
-fn gathering_load(
+/// Tiles have their own counts. The other kernels read X through an index for each entry or block.
+fn load(
     Offer { kernel, format }: Offer,
     workload: &Workload<'_>,
     sizes: Sizes,
     bytes: f64,
     card: &Card,
 ) -> Load {
-    let (stats, name) = (workload.stats, kernel.name());
+    let (stats, kind) = (workload.stats, Kind::of(kernel));
     let Sizes { rows, cols, nnz, longest_row, stored, width, element, .. } = sizes;
     let (scattered, reach) = scatter(stats);
     let has_contiguous_rows = workload.operand.has_contiguous_rows;
@@ -92,23 +83,25 @@ fn gathering_load(
     let by_entries = |launches, waste| {
         by_column(launches, (nnz + rows) / ENTRIES_PER_THREAD, 2.0 * ENTRIES_PER_THREAD, waste)
     };
-    match format {
-        Format::Ell | Format::Sell => by_column(1.0, rows, longest_row, 1.0),
-        Format::Hyb => {
+    let side = if let Format::Bsr(size) = format { size as f64 } else { DENSE_BLOCK };
+    let tiles = Tiles { format, side, sizes, bytes, card };
+    match kind {
+        Kind::Ell | Kind::Sell => by_column(1.0, rows, longest_row, 1.0),
+        Kind::Hyb => {
             let threads = rows.max(nnz * stats.structure.overflow_share / ENTRIES_PER_THREAD);
             by_column(2.0, threads, stats.structure.median_row as f64 + ENTRIES_PER_THREAD, 1.1)
         }
-        Format::Csr5 => by_entries(2.0, 1.3),
-        Format::Bsr(size) => {
+        Kind::Csr5 => by_entries(2.0, 1.3),
+        Kind::BlockSpmv => {
             let load = by_column(1.0, 4.0 * rows, longest_row / 4.0, 1.0);
-            Load { reread: load.reread / size as f64, ..load }
+            Load { reread: load.reread / side, ..load }
         }
-        _ if name.contains("merge") => by_entries(2.0, 1.6),
-        _ if name.contains("wide") => {
+        Kind::CsrMerge => by_entries(2.0, 1.6),
+        Kind::CsrWide | Kind::CsrStaged => {
             let row_bytes = (width * element / SECTOR).ceil() * SECTOR;
             // Staging reads a panel of X once for many rows, but all of it.
             let reads =
-                if name.contains("staged") { (rows / 64.0).ceil() * cols + nnz / 4.0 } else { nnz };
+                if kind == Kind::CsrStaged { (rows / 64.0).ceil() * cols + nnz / 4.0 } else { nnz };
             let transposed = if has_contiguous_rows { 0.0 } else { 2.0 * cols * row_bytes };
             Load {
                 launches: if has_contiguous_rows { 2.0 } else { 3.0 },
@@ -119,8 +112,8 @@ fn gathering_load(
                 longest_chain: WARP / 2.0,
             }
         }
-        _ => {
-            let (lanes, mean) = (f64::from(lanes_of(name)), stats.mean_row().max(1.0));
+        Kind::CsrLanes(lanes) => {
+            let (lanes, mean) = (f64::from(lanes), stats.mean_row().max(1.0));
             // A warp waits for its longest row, idles past each row's end, and sums across lanes.
             let waits = if lanes < WARP {
                 stats.row_deviation() * (WARP / lanes).log2().sqrt()
@@ -131,6 +124,14 @@ fn gathering_load(
             // Lanes that cover less than a sector leave the rest to be fetched again.
             let refetches = (mean.min(SECTOR / 4.0) / lanes).max(1.0).sqrt();
             by_column(1.0, rows * lanes, (longest_row / lanes).ceil(), slots / mean * refetches)
+        }
+        Kind::Narrow => tiles.narrow(),
+        Kind::GroupedBlocks => tiles.grouped(),
+        Kind::GeneralBlocks => tiles.general(),
+        Kind::TwoFourFma => tiles.fma(),
+        Kind::TwoFourMma { tile, .. } => tiles.mma(tile),
+        Kind::Wgmma { tile, cluster, has_a_in_registers } => {
+            tiles.wgmma(tile, cluster, has_a_in_registers)
         }
     }
 }

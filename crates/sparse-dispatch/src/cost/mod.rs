@@ -10,6 +10,7 @@ mod merit;
 
 use sparse_format::Format;
 
+pub use self::cpu::{DEFAULT_RATES, terms};
 pub(crate) use self::merit::merit;
 use crate::select::{Offer, Operand};
 use crate::{Stats, Target};
@@ -31,7 +32,7 @@ pub(crate) struct Estimate {
     pub converts: bool,
     /// Whether the conversion would be allowed.
     pub fits: bool,
-    /// See `Candidate::terms`.
+    /// See [`terms`].
     pub terms: (&'static str, [f64; cpu::PLAN_TERMS], [f64; cpu::RUN_TERMS]),
 }
 

@@ -3,10 +3,9 @@
 use std::ffi::c_void;
 
 use sparse_format::{Element, Format, Product};
-use sparse_kernels::{Cuda, Device, DeviceMatrix, DeviceTwoFour};
+use sparse_kernels::{Cuda, CudaMatrix, Device, DeviceTwoFour};
 
 use super::{Origin, Plan, Routes};
-use crate::backend::cuda::own;
 use crate::{Backend, Error, PlanOptions, Result, Stats, Workspace};
 
 impl<T: Element> Plan<T, Cuda> {
@@ -28,10 +27,9 @@ impl<T: Element> Plan<T, Cuda> {
         choice.decision.explain(note.as_deref());
         let routes = Routes::new(choice, &stats, &target, &options);
         let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
-            return Err(Error::NeedsHost);
+            return Err(Error::NeedsHost {});
         };
-        let kernels: Vec<_> = kernels.iter().copied().map(own).collect();
-        let prepared = vec![DeviceMatrix::from_two_four(cuda, matrix, &kernels)?];
+        let prepared = vec![CudaMatrix::from_two_four(cuda, matrix, kernels)?];
         Self::assemble(
             cuda,
             options,
@@ -61,8 +59,8 @@ impl<T: Element> Plan<T, Cuda> {
         product: Product<'_, T, Device>,
         workspace: &mut Workspace<Cuda>,
     ) -> Result<()> {
-        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
+        let (matrix, kernel) = self.route(&product);
         // SAFETY: our caller makes the same promises.
-        Ok(unsafe { matrix.multiply_on(stream, own(kernel), product, scratch) }?)
+        Ok(unsafe { matrix.multiply_on(stream, kernel, product, &mut workspace.scratch) }?)
     }
 }

@@ -3,6 +3,8 @@
 use sparse_format::{Element, Format, FormatError, Matrix};
 
 use super::{Origin, Plan, Routes};
+use crate::backend::parts::Multiply;
+use crate::cost;
 use crate::decision::made_for;
 use crate::select::{Choice, Operand, allowed_kernels, choose};
 use crate::{Backend, PlanOptions, Result, Stats, Target};
@@ -47,28 +49,33 @@ impl<T: Element, B: Backend> Plan<T, B> {
 
 impl<T: Element, B: Backend> Problem<'_, T, B> {
     /// Follows the cost model. It is corrected, and asked again, if the sampled fill of blocks
-    /// misled it or a format that it chose unasked is refused.
+    /// misled it or a format that it chose unasked is refused, which the reason then tells.
     pub fn search(&mut self) -> Result<Plan<T, B>> {
-        loop {
+        let mut refusals = Vec::new();
+        let mut plan = loop {
             let choice = choose(&self.stats, &self.target, &self.options)?;
             let format = choice.decision.format();
             let converted = self.matrix.convert(format);
             let is_asked = self.options.format.is_some() || self.options.kernel.is_some();
             if is_asked || format == self.stats.format() || self.stats.refused.contains(&format) {
-                return self.plan(choice, converted);
+                break self.plan(choice, converted)?;
             }
             if let (Format::Bsr(size), Ok(bsr)) = (format, &converted)
-                && bsr.values().len() as f64
-                    > MISJUDGED_GROWTH * crate::cost::stored(format, &self.stats)
+                && bsr.values().len() as f64 > MISJUDGED_GROWTH * cost::stored(format, &self.stats)
             {
                 self.stats.set_stored(size, bsr.values().len());
                 continue;
             }
             match self.plan(choice, converted) {
-                Ok(plan) => return Ok(plan),
-                Err(_) => self.stats.refused.push(format),
+                Ok(plan) => break plan,
+                Err(error) => {
+                    refusals.push(format!("{format} was tried first ({error})"));
+                    self.stats.refused.push(format);
+                }
             }
-        }
+        };
+        plan.routes.explain((!refusals.is_empty()).then(|| refusals.join("; ")));
+        Ok(plan)
     }
 
     /// `converted` is the matrix in the choice's format.
@@ -128,15 +135,15 @@ pub(super) fn prepare<T: Element, B: Backend>(
     matrix: &Matrix<T>,
     main: Matrix<T>,
     routes: &Routes,
-) -> Result<(Vec<B::Prepared<T>>, bool)> {
+) -> Result<(Vec<B::Matrix<T>>, bool)> {
     let (mut prepared, mut any_fill, mut main) = (Vec::new(), false, Some(main));
     for (format, kernels) in routes.formats() {
         let converted = main.take().map_or_else(|| matrix.convert(*format), Ok)?;
-        let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
-        let stored = if *format == Format::Dense { positions } else { converted.nnz() };
-        let has_fill = stored > matrix.nnz();
-        let exact = has_fill.then(|| matrix.to_csr()).transpose()?;
-        prepared.push(backend.prepare(&converted, exact, kernels)?);
+        let has_fill = match format {
+            Format::Dense => matrix.nnz() < matrix.shape().rows() * matrix.shape().cols(),
+            _ => matrix.nnz() < converted.nnz(),
+        };
+        prepared.push(B::Matrix::new(backend, &converted, has_fill.then_some(matrix), kernels)?);
         any_fill |= has_fill;
     }
     Ok((prepared, any_fill))

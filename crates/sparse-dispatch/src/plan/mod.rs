@@ -12,7 +12,7 @@ use tile_layout::{AsDense, AsDenseMut};
 
 use self::routes::Routes;
 use self::values::Origin;
-use crate::backend::Prepared;
+use crate::backend::parts::{Multiply, Scratched};
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Workspace};
 
@@ -26,9 +26,9 @@ pub struct Plan<T: Element, B: Backend = Cpu> {
     shape: Shape,
     routes: Routes,
     /// The matrix in each of the routes' formats.
-    prepared: Vec<B::Prepared<T>>,
+    prepared: Vec<B::Matrix<T>>,
     origin: Origin<T, B>,
-    spares: Spares<B>,
+    spares: Spares<B::Scratch>,
 }
 
 impl<T: Element, B: Backend> Plan<T, B> {
@@ -45,13 +45,23 @@ impl<T: Element, B: Backend> Plan<T, B> {
         options: PlanOptions,
         shape: Shape,
         routes: Routes,
-        prepared: Vec<B::Prepared<T>>,
+        prepared: Vec<B::Matrix<T>>,
         origin: Origin<T, B>,
     ) -> Result<Self> {
-        let (backend, spares) = (backend.clone(), Spares::new());
-        let plan = Self { backend, options, shape, routes, prepared, origin, spares };
-        plan.spares.give_back(plan.workspace(plan.options.width)?);
-        Ok(plan)
+        let (backend, spares) = (backend.clone(), Self::spares(&prepared, options.width)?);
+        Ok(Self { backend, options, shape, routes, prepared, origin, spares })
+    }
+
+    /// Ready for a first product of the expected width.
+    fn spares(prepared: &[B::Matrix<T>], width: usize) -> Result<Spares<B::Scratch>> {
+        Ok(Spares::new(Some((Self::scratch(prepared, width)?, width))))
+    }
+
+    /// Enough for each format, since a product runs on only one.
+    fn scratch(prepared: &[B::Matrix<T>], width: usize) -> Result<B::Scratch> {
+        prepared[1..].iter().try_fold(prepared[0].scratch(width)?, |scratch, matrix| {
+            if matrix.fits(&scratch, width) { Ok(scratch) } else { matrix.scratch(width) }
+        })
     }
 
     /// The shape of the matrix as it multiplies, so after any transposition.
@@ -74,16 +84,15 @@ impl<T: Element, B: Backend> Plan<T, B> {
         let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
         let y_bytes = y_passes * self.shape.rows() * product.y().dtype().size();
         let per_column = self.shape.cols() * size_of::<T>() + y_bytes;
-        let (index, kernel) = self.route(product);
-        self.prepared[index]
-            .bytes(kernel)
-            .saturating_add(per_column.saturating_mul(product.width()))
+        let (matrix, kernel) = self.route(product);
+        let matrix_bytes = matrix.bytes(kernel).expect("each route's kernel was prepared");
+        matrix_bytes.saturating_add(per_column.saturating_mul(product.width()))
     }
 
     /// `y = A x`, for slices, vectors or device buffers.
     ///
     /// # Errors
-    /// As [`multiply`](Self::multiply).
+    /// As [`multiply`](Self::multiply), and if `x` is not one column.
     pub fn spmv<Y: Element>(
         &self,
         x: &(impl AsDense<T, B::Space> + ?Sized),
@@ -92,7 +101,11 @@ impl<T: Element, B: Backend> Plan<T, B> {
     where
         T: Gives<Y>,
     {
-        self.multiply(Product::new(x, y))
+        let product = Product::new(x, y);
+        match product.width() {
+            1 => self.multiply(product),
+            width => Err(Error::NotAVector { width }),
+        }
     }
 
     /// `Y = A X`, for views of any width and strides.
@@ -133,14 +146,15 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// # Errors
     /// If the operands do not fit the matrix, or the device fails.
     pub fn multiply(&self, product: Product<'_, T, B::Space>) -> Result<()> {
-        product.check(self.shape)?;
-        let ((index, kernel), width) = (self.route(&product), product.width());
-        let matrix = &self.prepared[index];
-        let spare = self.spares.take().filter(|spare| matrix.fits(&spare.scratch[index], width));
-        let mut workspace = spare.map_or_else(|| self.workspace(width), Ok)?;
-        let result = matrix.multiply(kernel, product, &mut workspace.scratch[index]);
-        self.spares.give_back(workspace);
-        result
+        let ((matrix, kernel), width) = (self.route(&product), product.width());
+        // The matrix checks the operands. They are checked here only before sizing anything by them.
+        let make = |product: &Product<'_, T, B::Space>| {
+            product.check(self.shape)?;
+            Self::scratch(&self.prepared, width)
+        };
+        self.spares.lend((product, width), make, |product, scratch| {
+            matrix.multiply(kernel, product, scratch)
+        })
     }
 
     /// Working memory for [`multiply_with`](Self::multiply_with), up to this width.
@@ -148,8 +162,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// # Errors
     /// If memory runs out.
     pub fn workspace(&self, width: usize) -> Result<Workspace<B>> {
-        let scratch = self.prepared.iter().map(|matrix| matrix.scratch(width));
-        Ok(Workspace { scratch: scratch.collect::<Result<_>>()? })
+        Ok(Workspace { scratch: Self::scratch(&self.prepared, width)? })
     }
 
     /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. On the CPU
@@ -166,25 +179,13 @@ impl<T: Element, B: Backend> Plan<T, B> {
         product: Product<'_, T, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        let (matrix, kernel, scratch) = self.route_with(&product, workspace)?;
-        matrix.multiply(kernel, product, scratch)
+        let (matrix, kernel) = self.route(&product);
+        matrix.multiply(kernel, product, &mut workspace.scratch)
     }
 
-    fn route_with<'a>(
-        &self,
-        product: &Product<'_, T, B::Space>,
-        workspace: &'a mut Workspace<B>,
-    ) -> Result<(&B::Prepared<T>, Kernel, &'a mut B::Scratch)> {
-        product.check(self.shape)?;
-        let ((index, kernel), width) = (self.route(product), product.width());
-        let matrix = &self.prepared[index];
-        let scratch = workspace.scratch.get_mut(index).filter(|given| matrix.fits(given, width));
-        Ok((matrix, kernel, scratch.ok_or(Error::WorkspaceTooSmall { width })?))
-    }
-
-    fn route(&self, product: &Product<'_, T, B::Space>) -> (usize, Kernel) {
+    fn route(&self, product: &Product<'_, T, B::Space>) -> (&B::Matrix<T>, Kernel) {
         let route = self.routes.get(product.x());
-        (route.format_index, route.kernel)
+        (&self.prepared[route.format_index], route.kernel)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which kernel serves each kind of operand.
 
+use sparse_format::internal::entry;
 use sparse_format::{Element, Format};
 use tile_layout::{DenseRef, Space};
 
@@ -51,20 +52,15 @@ impl Routes {
                 false => all.route_among(&sidelines, None, &workload, is_asked),
             };
             let (kernel, mut otherwise) = (all.routes[first].kernel, first);
-            if !kernel.takes_any_operand() {
+            if !takes_any_operand(kernel) {
                 let mut others = offers_in(&[offer.format], stats, &target.kernels());
-                others.retain(|other| other.kernel.takes_any_operand());
+                others.retain(|other| takes_any_operand(other.kernel));
                 otherwise = all.route_among(&others, Some(kernel), &workload, false);
             }
             all.by_kind.push(Turn { first, otherwise });
         }
         if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
             all.expected = all.by_kind[expected.kind()].otherwise;
-        }
-        // Kernels that share a layout are adjacent in the catalogue.
-        let catalogue = target.kernels();
-        for (_, kernels) in &mut all.formats {
-            kernels.sort_by_key(|kernel| catalogue.iter().position(|listed| listed == kernel));
         }
         all
     }
@@ -139,6 +135,10 @@ impl Routes {
             || self.routes[first].kernel.takes(T::DTYPE, x.layout(), x.as_ptr() as usize);
         &self.routes[if is_taken { first } else { otherwise }]
     }
+}
+
+fn takes_any_operand(kernel: Kernel) -> bool {
+    entry(kernel).takes_only.is_none()
 }
 
 /// What may serve the operands that were not expected.

@@ -1,11 +1,12 @@
 //! New values for a plan's pattern.
 
-use sparse_format::{Element, Format, Matrix, OperandError};
+use sparse_format::internal::check_vector;
+use sparse_format::{Element, Format, Matrix};
 use tile_layout::AsDense;
 
 use super::make::{oriented, prepare};
 use super::{Plan, Routes};
-use crate::backend::{Gather, Prepared};
+use crate::backend::parts::{Gather, Multiply};
 use crate::{Backend, PlanOptions, Result};
 
 /// How the caller's values relate to the prepared matrix's.
@@ -53,26 +54,26 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// then unchanged.
     pub fn set_values(&mut self, values: &(impl AsDense<T, B::Space> + ?Sized)) -> Result<()> {
         let values = values.as_dense();
-        OperandError::check_vector("values", self.origin.count(), values.layout())?;
+        check_vector("values", self.origin.count(), values.layout())?;
         let values = match &mut self.origin {
             Origin::Direct { .. } => values,
             Origin::Reordered { gather: Some(gather), .. } => gather.apply(values)?,
             Origin::Reordered { given, format, gather } => {
                 let order = order(given, *format, &self.options)?;
-                gather.insert(self.backend.prepare_gather(order)?).apply(values)?
+                gather.insert(B::Gather::new(&self.backend, order)?).apply(values)?
             }
             Origin::Converted { given } => {
-                let changed = given.with_values(self.backend.to_host(values)?)?;
+                let changed = given.with_values(self.backend.download(&values)?)?;
                 let matrix = oriented(&changed, &self.options)?;
                 let main = matrix.convert(self.routes.formats()[0].0)?;
-                (self.prepared, _) = prepare(&self.backend, &matrix, main, &self.routes)?;
-                *given = changed;
+                let (prepared, _) = prepare(&self.backend, &matrix, main, &self.routes)?;
+                // The new layout may need other scratch than the old.
+                self.spares = Self::spares(&prepared, self.options.width)?;
+                (self.prepared, *given) = (prepared, changed);
                 return Ok(());
             }
         };
-        let replaced = self.prepared[0].set_values(values)?;
-        assert!(replaced, "the kernels of a structured format take new values");
-        Ok(())
+        self.prepared[0].set_values(values)
     }
 }
 

@@ -63,14 +63,6 @@ impl Candidate {
         self.estimate.run_seconds
     }
 
-    /// The CPU model's name for the kernel, and the amounts that its rates multiply for planning
-    /// and for a run. Only for fitting those rates; no part of the supported interface.
-    #[doc(hidden)]
-    pub fn terms(&self) -> (&'static str, &[f64], &[f64]) {
-        let (name, plan, run) = &self.estimate.terms;
-        (name, plan, run)
-    }
-
     /// Whether the planner would take it unasked.
     pub(crate) fn is_eligible(&self, options: &PlanOptions) -> bool {
         self.takes_operand

@@ -17,6 +17,7 @@ pub(crate) struct Operand {
 }
 
 impl Operand {
+    #[inline]
     pub fn of(x: DenseLayout) -> Self {
         Self { width: x.cols(), has_contiguous_rows: x.col_stride() == 1 }
     }
@@ -33,12 +34,14 @@ impl Operand {
         (0..=MAX_WIDTH.ilog2()).flat_map(move |power| both(1 << power)).skip(1)
     }
 
+    #[inline]
     pub fn kind(self) -> usize {
         let Self { width, has_contiguous_rows } = self.rounded();
         2 * width.ilog2() as usize + usize::from(has_contiguous_rows) - 1
     }
 
     /// The operand that stands for its kind.
+    #[inline]
     pub fn rounded(self) -> Self {
         let width = self.width.min(MAX_WIDTH).next_power_of_two();
         Self { width, has_contiguous_rows: self.has_contiguous_rows || width == 1 }

@@ -6,51 +6,55 @@ mod device;
 #[forbid(unsafe_code)]
 mod layout;
 
+use sparse_format::internal::Packer;
 use sparse_format::{Dtype, Format};
 
 #[cfg(feature = "cuda")]
-pub use self::device::DeviceSampler;
+pub use self::device::CudaSampler;
 #[cfg(feature = "cuda")]
 pub(crate) use self::device::{Access, nearest_layout, prepare};
-use crate::Kernel;
-use crate::catalogue::Method;
+use crate::catalogue::{Entry, Kind, packer};
 
-pub(crate) const GROUPED: [Kernel; 5] = [
+pub(crate) const GROUPED_DTYPES: &[Dtype] = &[Dtype::F32, Dtype::F16, Dtype::Bf16];
+pub(crate) const NARROW_DTYPES: &[Dtype] = &[Dtype::F16, Dtype::Bf16];
+
+static PACKER: Packer = packer!(|cuda, Bsr(matrix), kernels| prepare(cuda, matrix, kernels));
+
+pub(crate) static KERNELS: &[Entry] = &[
     grouped("bsr-grouped-4", 4),
     grouped("bsr-grouped-8", 8),
     grouped("bsr-grouped-16", 16),
     grouped("bsr-grouped-32", 32),
     grouped("bsr-grouped-64", 64),
-];
-
-pub(crate) const NARROW: [Kernel; 5] = [
     narrow("bsr-narrow-4", 4),
     narrow("bsr-narrow-8", 8),
     narrow("bsr-narrow-16", 16),
     narrow("bsr-narrow-32", 32),
     narrow("bsr-narrow-64", 64),
+    spmv("bsr-spmv-2", 2),
+    spmv("bsr-spmv-3", 3),
+    spmv("bsr-spmv-4", 4),
+    spmv("bsr-spmv-6", 6),
+    Entry {
+        any_block: true,
+        ..entry("bsr-general", 3, Kind::GeneralBlocks, "this kernel takes any block size and type")
+    },
 ];
 
-const SPMV: [Kernel; 4] =
-    [spmv("bsr-spmv-2", 2), spmv("bsr-spmv-3", 3), spmv("bsr-spmv-4", 4), spmv("bsr-spmv-6", 6)];
-
-pub(crate) const GENERAL: Kernel =
-    Kernel { any_block: true, ..Kernel::new("bsr-general", Format::Bsr(3), Method::Blocks) };
-
-pub(crate) const KERNELS: &[Kernel] = &[
-    GROUPED[0], GROUPED[1], GROUPED[2], GROUPED[3], GROUPED[4], NARROW[0], NARROW[1], NARROW[2],
-    NARROW[3], NARROW[4], SPMV[0], SPMV[1], SPMV[2], SPMV[3], GENERAL,
-];
-
-const fn grouped(name: &'static str, block: usize) -> Kernel {
-    let dtypes = &[Dtype::F32, Dtype::F16, Dtype::Bf16];
-    Kernel { dtypes, ..Kernel::new(name, Format::Bsr(block), Method::Blocks) }
+const fn entry(name: &'static str, block: usize, kind: Kind, merit: &'static str) -> Entry {
+    Entry::new(name, Format::Bsr(block), kind, &PACKER, merit)
 }
 
-const fn spmv(name: &'static str, block: usize) -> Kernel {
-    Kernel::new(name, Format::Bsr(block), Method::Blocks)
+const fn grouped(name: &'static str, block: usize) -> Entry {
+    let merit = "block rows share tiles of X in shared memory";
+    Entry { dtypes: GROUPED_DTYPES, ..entry(name, block, Kind::GroupedBlocks, merit) }
 }
 
-const fn narrow(name: &'static str, block: usize) -> Kernel {
-    Kernel { dtypes: &[Dtype::F16, Dtype::Bf16], ..grouped(name, block) }
+const fn narrow(name: &'static str, block: usize) -> Entry {
+    let merit = "its values stream past a few columns of X at a time";
+    Entry { dtypes: NARROW_DTYPES, ..entry(name, block, Kind::Narrow, merit) }
+}
+
+const fn spmv(name: &'static str, block: usize) -> Entry {
+    entry(name, block, Kind::BlockSpmv, "one index serves a whole block")
 }

@@ -28,7 +28,7 @@ impl<T> DeviceBuffer<T> {
         let context = Arc::clone(&cuda.context);
         context.make_current()?;
         let bytes = len.saturating_mul(size_of::<T>());
-        let out_of_memory = CudaError::OutOfMemory { bytes, ordinal: context.device.ordinal };
+        let out_of_memory = CudaError::OutOfMemory { bytes, ordinal: Some(context.device.ordinal) };
         if bytes > isize::MAX as usize {
             return Err(out_of_memory);
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use sparse_format::{Dtype, Format, FormatError, OperandError, Shape};
+use sparse_format::{Dtype, FormatError, KernelError, OperandError};
 use tile_layout::DenseLayout;
 
 use super::driver::{self, Status};
@@ -30,21 +30,13 @@ pub enum CudaError {
     )]
     #[non_exhaustive]
     UnsupportedDevice { name: String, major: u32, minor: u32 },
-    #[error("could not allocate {bytes} bytes on CUDA device {ordinal}")]
+    /// `ordinal` is the GPU that lacked the memory, or `None` if the host did.
+    #[error("could not allocate {bytes} bytes{}", ordinal.map_or(String::new(), |ordinal| format!(" on CUDA device {ordinal}")))]
     #[non_exhaustive]
-    OutOfMemory { bytes: usize, ordinal: usize },
-    #[error("could not allocate {bytes} bytes on the host for a download")]
-    #[non_exhaustive]
-    HostOutOfMemory { bytes: usize },
+    OutOfMemory { bytes: usize, ordinal: Option<usize> },
     #[error("{what} is on CUDA device {found}, but the work is on device {expected}")]
     #[non_exhaustive]
     WrongDevice { what: &'static str, found: usize, expected: usize },
-    #[error("a product of width {width} needs {needed} bytes of scratch, but got {found}")]
-    #[non_exhaustive]
-    ScratchTooSmall { width: usize, needed: usize, found: usize },
-    #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
-    #[non_exhaustive]
-    WrongKernel { kernel: &'static str, format: Format, dtype: Dtype },
     #[error(
         "the kernel {kernel} does not run on {name}, of compute capability {major}.{minor}; the \
          wgmma kernels need 9.0 and sm_90a in SPARSE_CUDA_ARCHS, and large tiles need more shared \
@@ -64,20 +56,26 @@ pub enum CudaError {
     )]
     #[non_exhaustive]
     UnaddressableX { kernel: &'static str, dtype: Dtype, layout: DenseLayout, address: usize },
-    #[error("the matrix was not laid out for the kernel {kernel}")]
-    #[non_exhaustive]
-    KernelNotPrepared { kernel: &'static str },
-    #[error("the matrix is {matrix}, but its mask is {mask}")]
-    #[non_exhaustive]
-    MaskShape { matrix: Shape, mask: Shape },
     /// Work is asynchronous, so the cause may lie in an earlier launch.
     #[error("could not {operation}: {reason} (CUDA error {code})")]
     #[non_exhaustive]
     Driver { operation: String, code: u32, reason: String },
+    /// Never a lack of memory, which is [`OutOfMemory`](Self::OutOfMemory).
     #[error(transparent)]
-    Format(#[from] FormatError),
+    Format(FormatError),
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
     #[error(transparent)]
     Operand(#[from] OperandError),
+}
+
+impl From<FormatError> for CudaError {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::OutOfMemory { bytes, .. } => Self::OutOfMemory { bytes, ordinal: None },
+            other => Self::Format(other),
+        }
+    }
 }
 
 /// Turns a driver status into a result. `operation` completes "could not", and is only formatted

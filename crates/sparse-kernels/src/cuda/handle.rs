@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use sparse_format::OperandError;
+use sparse_format::internal::check_vector;
 use tile_layout::{AsDense, Space};
 
 use super::context::{self, Context};
@@ -141,14 +141,14 @@ impl Cuda {
     ///
     /// # Errors
     /// If the buffer is on another GPU, the host has too little memory, or earlier work failed.
-    pub fn download<T: Pod>(&self, buffer: &impl AsDense<T, Device>) -> Result<Vec<T>> {
+    pub fn download<T: Pod>(&self, buffer: &(impl AsDense<T, Device> + ?Sized)) -> Result<Vec<T>> {
         let buffer = buffer.as_dense();
         let len = buffer.layout().rows();
-        OperandError::check_vector("buffer", len, buffer.layout())?;
+        check_vector("buffer", len, buffer.layout())?;
         self.space().check_holds("the buffer", buffer.space())?;
         let bytes = len * size_of::<T>();
         let mut data = bytemuck::allocation::try_zeroed_vec::<T>(len)
-            .map_err(|()| CudaError::HostOutOfMemory { bytes })?;
+            .map_err(|()| CudaError::OutOfMemory { bytes, ordinal: None })?;
         if bytes > 0 {
             self.context.make_current()?;
             // SAFETY: `data` is as long as the buffer, and is not touched before the wait below.

@@ -2,130 +2,131 @@
 
 use std::ffi::c_void;
 
-use sparse_format::{Csr, Dtype, Element, Format, Matrix, OperandError, Product, Shape};
+use sparse_format::internal::{Layouts, Packer, check_mask, check_vector};
+use sparse_format::{Dtype, Element, Format, Kernel, Matrix, Product, Shape};
 use tile_layout::AsDense;
 
 use super::support::{MaskedProduct, NonFiniteFinder};
-use super::{Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Prepared, Result, spmv};
-use crate::catalogue::Method;
-use crate::unstructured::MASK;
-use crate::{Kernel, blocks, hopper, two_four};
+use super::{
+    Cuda, CudaError, Device, DeviceBuffer, Launch, Operands, Pack, Prepared, Result, Scratch,
+    Source, spmv,
+};
+use crate::DeviceTwoFour;
+use crate::catalogue::Kind;
 
 /// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
 const FLAG_BYTES: usize = 256;
 
-/// Device memory for the partial sums of one product at a time, from [`DeviceMatrix::scratch`].
-///
-/// It holds nothing between products, so it serves any matrix that it [fits](DeviceMatrix::fits).
-#[derive(Debug)]
-pub struct Scratch {
-    pub(crate) memory: DeviceBuffer<u8>,
-}
-
 /// A sparse matrix in GPU memory, laid out for some kernels. Dropping it waits for the GPU.
 #[derive(Debug)]
-pub struct DeviceMatrix<T: Element> {
+pub struct CudaMatrix<T: Element> {
     cuda: Cuda,
     shape: Shape,
     stored: usize,
-    layouts: Vec<Layout<T>>,
+    layouts: Layouts<Box<dyn Prepared<T>>>,
     mask: Option<Mask<T>>,
 }
-
-/// One copy of the matrix, and the kernels that read it.
-type Layout<T> = (Vec<Kernel>, Box<dyn Prepared<T>>);
 
 /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
 #[derive(Debug)]
 struct Mask<T: Element> {
     finder: NonFiniteFinder,
+    /// It has one kernel, and ignores the one that it is launched with.
     exact: Box<dyn Prepared<T>>,
 }
 
-impl<T: Element> DeviceMatrix<T> {
+impl<T: Element> CudaMatrix<T> {
     /// Lays a matrix out for each of `kernels`, uploads it, and loads them.
     ///
     /// # Errors
-    /// If a kernel does not take this matrix or run on this GPU, its layout would be mostly
-    /// padding, memory runs out, or this build has no kernels for the GPU.
+    /// If a kernel is not CUDA's, or does not take this matrix or run on this GPU; if its layout
+    /// would be mostly padding; if memory runs out; or if this build has no kernels for the GPU.
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self> {
-        check_kernels::<T>(cuda, matrix.format(), kernels)?;
-        if let Matrix::TwoFour(matrix) = matrix {
-            return two_four::prepare(cuda, matrix, kernels);
+        match matrix {
+            Matrix::TwoFour(matrix) => {
+                Self::from_two_four(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
+            }
+            Matrix::Bsr(matrix) => Self::lay_out(cuda, Source::Bsr(matrix), kernels),
+            other => Self::lay_out(cuda, Source::Csr(&*other.to_csr()?), kernels),
         }
-        let prepare = |method, kernels: &[Kernel]| match (matrix, method) {
-            (Matrix::Bsr(matrix), Method::Hopper) => hopper::prepare_blocks(cuda, matrix, kernels),
-            (Matrix::Bsr(matrix), _) => blocks::prepare(cuda, matrix, kernels),
-            (other, _) => spmv::prepare(cuda, &*other.to_csr()?, kernels),
-        };
-        Self::lay_out(cuda, matrix.shape(), matrix.values().len(), kernels, prepare)
     }
 
-    /// Calls `prepare` with the kernels of each method. `set_values` is to take `stored` values.
-    pub(crate) fn lay_out(
+    /// As [`new`](Self::new), for a matrix that is already on the GPU. Nothing is copied to the host.
+    ///
+    /// # Errors
+    /// Also if the matrix is on another GPU.
+    pub fn from_two_four(
         cuda: &Cuda,
-        shape: Shape,
-        stored: usize,
+        matrix: &DeviceTwoFour<T>,
         kernels: &[Kernel],
-        prepare: impl Fn(Method, &[Kernel]) -> Result<Box<dyn Prepared<T>>>,
     ) -> Result<Self> {
-        let (mut layouts, mut rest) = (Vec::new(), kernels.to_vec());
-        while let Some(&Kernel { method, .. }) = rest.first() {
-            let own: Vec<_> = rest.extract_if(.., |kernel| kernel.method == method).collect();
-            let prepared = prepare(method, &own)?;
-            layouts.push((own, prepared));
-        }
+        cuda.space().check_holds("the matrix", matrix.values.space())?;
+        Self::lay_out(cuda, Source::TwoFour(matrix), kernels)
+    }
+
+    fn lay_out(cuda: &Cuda, source: Source<'_, T>, kernels: &[Kernel]) -> Result<Self> {
+        let (format, shape, stored) = match source {
+            Source::Csr(csr) => (Format::Csr, csr.shape(), csr.values().len()),
+            Source::Bsr(bsr) => (Format::Bsr(bsr.block_size()), bsr.shape(), bsr.values().len()),
+            Source::TwoFour(matrix) => (Format::TwoFour, matrix.shape(), matrix.values.len()),
+        };
+        let pack = |packer: &Packer, own: &[Kernel]| {
+            if let Some(kernel) = own.iter().find(|&&kernel| !cuda.info().runs(kernel)) {
+                let (kernel, name) = (kernel.name(), cuda.info().name().into());
+                let (major, minor) = cuda.info().compute_capability();
+                return Err(CudaError::KernelUnavailable { kernel, name, major, minor });
+            }
+            packer.get::<Pack<T>>()(cuda, source, own)
+        };
+        let layouts = Layouts::new::<Kind, _>(kernels, format, T::DTYPE, pack)?;
         Ok(Self { cuda: cuda.clone(), shape, stored, layouts, mask: None })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
-    /// an infinity, the product is that of `exact`, the same matrix without them. An `i8` X
+    /// an infinity, the product is that of `exact`, the same matrix without them. An integer X
     /// holds neither, so that matrix stays as it is.
     ///
     /// # Errors
     /// If `exact` has another shape, or memory runs out.
-    pub fn masked_by(self, exact: &Csr<T>) -> Result<Self> {
-        if exact.shape() != self.shape {
-            return Err(CudaError::MaskShape { matrix: self.shape, mask: exact.shape() });
-        }
+    pub fn masked_by(self, exact: &Matrix<T>) -> Result<Self> {
+        check_mask(self.shape, exact.shape())?;
         let exact = match T::DTYPE {
-            Dtype::I8 => return Ok(self),
-            Dtype::E4m3 => Box::new(MaskedProduct::new(&self.cuda, exact)?),
-            _ => spmv::prepare(&self.cuda, exact, &[MASK])?,
+            Dtype::I8 | Dtype::I32 => return Ok(self),
+            Dtype::E4m3 => Box::new(MaskedProduct::new(&self.cuda, &*exact.to_csr()?)?),
+            _ => spmv::prepare_mask(&self.cuda, &*exact.to_csr()?)?,
         };
         let finder = NonFiniteFinder::load::<T>(&self.cuda)?;
         Ok(Self { mask: Some(Mask { finder, exact }), ..self })
     }
 
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
     /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
     pub fn bytes(&self, kernel: Kernel) -> Option<usize> {
-        self.layout_for(kernel).ok().map(|prepared| prepared.bytes(kernel))
+        self.layouts.get(kernel).ok().map(|prepared| prepared.bytes(kernel))
     }
 
     /// Starts replacing the values with these, in the order of the matrix given to `new`.
     ///
-    /// Returns false, having changed nothing, if the layout depends on the values, as a CSR
-    /// matrix's or a masked one's does. The matrix must then be made anew.
-    ///
     /// # Errors
-    /// If `values` is not a contiguous vector of the right length on this GPU.
-    pub fn set_values(&mut self, values: &impl AsDense<T, Device>) -> Result<bool> {
+    /// If `values` is not a contiguous vector of the right length on this GPU, or the matrix was
+    /// given as CSR or is masked. Its layout then depends on the values, so it must be made anew.
+    pub fn set_values(&mut self, values: &(impl AsDense<T, Device> + ?Sized)) -> Result<()> {
         let values = values.as_dense();
-        OperandError::check_vector("values", self.stored, values.layout())?;
+        check_vector("values", self.stored, values.layout())?;
         self.cuda.space().check_holds("the values", values.space())?;
-        // No layout of a structured format refuses, so none is left behind the others.
-        let is_structured = |(kernels, _): &Layout<T>| kernels[0].format().is_structured();
-        if self.mask.is_some()
-            || (self.layouts.len() > 1 && !self.layouts.iter().all(is_structured))
-        {
-            return Ok(false);
-        }
         self.cuda.context.make_current()?;
         let (stream, values) = (self.cuda.raw_stream().cast(), values.as_ptr() as u64);
-        // SAFETY: the length and device were checked above, and this stream orders all safe work.
-        let set =
-            |all, (_, one): &mut Layout<T>| Ok(all && unsafe { one.set_values(stream, values) }?);
-        self.layouts.iter_mut().try_fold(true, set)
+        for layout in self.layouts.for_new_values(self.mask.is_some())? {
+            // SAFETY: the length and device were checked above, a structured layout was prepared
+            // from the matrix as it was given, and this stream orders all safe work.
+            let is_set = unsafe { layout.set_values(stream, values) }?;
+            assert!(is_set, "a structured format's layouts take new values");
+        }
+        Ok(())
     }
 
     /// Allocates scratch for products of up to `width` columns. Most matrices need none, and then
@@ -139,7 +140,7 @@ impl<T: Element> DeviceMatrix<T> {
 
     /// Whether `scratch` is on this GPU and large enough for a product of `width` columns.
     pub fn fits(&self, scratch: &Scratch, width: usize) -> bool {
-        self.check_scratch(scratch, width).is_ok()
+        scratch.check(&self.cuda, width, self.scratch_bytes(width)).is_ok()
     }
 
     /// Starts `Y = alpha * A * X + beta * Y`, and returns without waiting for it.
@@ -179,7 +180,7 @@ impl<T: Element> DeviceMatrix<T> {
         product: Product<'_, T, Device>,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let prepared = self.layout_for(kernel)?;
+        let prepared = self.layouts.get(kernel)?;
         product.check(self.shape)?;
         let spaces = [
             ("X", Some(product.x().space())),
@@ -191,7 +192,7 @@ impl<T: Element> DeviceMatrix<T> {
         for (what, space) in spaces {
             space.map_or(Ok(()), |space| self.cuda.space().check_holds(what, space))?;
         }
-        self.check_scratch(scratch, product.width())?;
+        scratch.check(&self.cuda, product.width(), self.scratch_bytes(product.width()))?;
         let (dtype, layout, address) =
             (T::DTYPE, product.x().layout(), product.x().as_ptr().addr());
         if !kernel.takes(dtype, layout, address) {
@@ -219,50 +220,15 @@ impl<T: Element> DeviceMatrix<T> {
                 |open| Launch { stream, x, y, operands: operands.behind(flag, open), scratch };
             finder.launch(stream, x, flag)?;
             prepared.launch(kernel, &when(0))?;
-            exact.launch(MASK, &when(1))
+            exact.launch(kernel, &when(1))
         }
     }
 
-    fn layout_for(&self, kernel: Kernel) -> Result<&dyn Prepared<T>> {
-        let layout = self.layouts.iter().find(|(kernels, _)| kernels.contains(&kernel));
-        Ok(&*layout.ok_or(CudaError::KernelNotPrepared { kernel: kernel.name() })?.1)
-    }
-
     fn scratch_bytes(&self, width: usize) -> usize {
-        let each = self.layouts.iter().map(|(_, prepared)| prepared.scratch_bytes(width));
+        let each = self.layouts.all().iter().map(|prepared| prepared.scratch_bytes(width));
         let most = each.max().unwrap_or(0);
         let with_mask =
             |mask: &Mask<T>| most.max(mask.exact.scratch_bytes(width)).saturating_add(FLAG_BYTES);
         self.mask.as_ref().map_or(most, with_mask)
     }
-
-    fn check_scratch(&self, scratch: &Scratch, width: usize) -> Result<()> {
-        self.cuda.space().check_holds("the scratch", scratch.memory.space())?;
-        let (needed, found) = (self.scratch_bytes(width), scratch.memory.len());
-        if found < needed {
-            return Err(CudaError::ScratchTooSmall { width, needed, found });
-        }
-        Ok(())
-    }
-}
-
-/// Checks that each kernel runs on this GPU and takes a matrix given in `format`. Unstructured
-/// formats are packed from CSR.
-pub(crate) fn check_kernels<T: Element>(
-    cuda: &Cuda,
-    format: Format,
-    kernels: &[Kernel],
-) -> Result<()> {
-    for kernel in kernels {
-        let is_packed = format == Format::Csr && !kernel.format().is_structured();
-        if !kernel.supports(if is_packed { kernel.format() } else { format }, T::DTYPE) {
-            return Err(CudaError::WrongKernel { kernel: kernel.name(), format, dtype: T::DTYPE });
-        }
-        if !kernel.runs_on(cuda.info()) {
-            let (name, (major, minor)) =
-                (cuda.info().name().into(), cuda.info().compute_capability());
-            return Err(CudaError::KernelUnavailable { kernel: kernel.name(), name, major, minor });
-        }
-    }
-    Ok(())
 }

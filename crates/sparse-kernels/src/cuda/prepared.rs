@@ -3,13 +3,25 @@
 use std::fmt::Debug;
 
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::{Activation, AnyDense, Dtype, Element, Product};
+use sparse_format::internal::AnyDense;
+use sparse_format::{Activation, Bsr, Csr, Dtype, Element, Product};
 use tile_layout::DenseRef;
 
-use super::{Device, Result};
-use crate::Kernel;
+use super::{Cuda, Device, Result};
+use crate::{DeviceTwoFour, Kernel};
 
-/// A matrix on the device, laid out for the kernels of one method.
+/// A matrix in the form that its kernels are laid out from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a, T> {
+    Csr(&'a Csr<T>),
+    Bsr(&'a Bsr<T>),
+    TwoFour(&'a DeviceTwoFour<T>),
+}
+
+/// What a packer holds for each element type.
+pub(crate) type Pack<T> = fn(&Cuda, Source<'_, T>, &[Kernel]) -> Result<Box<dyn Prepared<T>>>;
+
+/// A matrix on the device, laid out for the kernels of one packer.
 pub(crate) trait Prepared<T: Element>: Debug + Send + Sync {
     /// The bytes of the matrix that one pass of `kernel` reads.
     fn bytes(&self, kernel: Kernel) -> usize;
@@ -22,7 +34,8 @@ pub(crate) trait Prepared<T: Element>: Debug + Send + Sync {
     /// operands fit the matrix, and they and the scratch stay valid and unshared until the work ends.
     unsafe fn launch(&self, kernel: Kernel, launch: &Launch<'_, T>) -> Result<()>;
 
-    /// Replaces the values and returns true, or returns false if the layout depends on them.
+    /// Replaces the values and returns true. The layouts of structured formats must, and no other
+    /// is asked to.
     ///
     /// # Safety
     /// The context is current, and `values` holds as many as the matrix it was prepared from.

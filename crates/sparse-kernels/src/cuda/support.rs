@@ -1,6 +1,7 @@
 //! The host side of `support.cu`.
 
-use sparse_format::{Csr, Element, OperandError};
+use sparse_format::internal::check_vector;
+use sparse_format::{Csr, Element};
 use tile_layout::{AsDense, DenseRef};
 
 use super::driver::{self, CUdeviceptr, CUstream};
@@ -140,38 +141,36 @@ struct GatherArgs {
     count: u64,
 }
 
-impl Cuda {
-    /// Starts `target[i] = source[order[i]]`, with zero where that is past the end of `source`.
-    ///
-    /// # Errors
-    /// If `source` is not a contiguous vector, `target` and `order` differ in length, or something
-    /// is on another GPU.
-    pub fn gather<T: Element>(
-        &self,
-        source: &impl AsDense<T, Device>,
-        order: &DeviceBuffer<u32>,
-        target: &mut DeviceBuffer<T>,
-    ) -> Result<()> {
-        let source = source.as_dense();
-        OperandError::check_vector("source", source.layout().rows(), source.layout())?;
-        OperandError::check_vector("target", order.len(), target.as_dense().layout())?;
-        for space in [source.space(), order.space(), target.space()] {
-            self.space().check_holds("an operand", space)?;
-        }
-        if order.is_empty() {
-            return Ok(());
-        }
-        let entry_point = EntryPoint::load(self, &FAMILY, "gather", T::DTYPE, THREADS)?;
-        let args = GatherArgs {
-            source: source.as_ptr() as CUdeviceptr,
-            order: order.address(),
-            target: target.address(),
-            source_count: source.layout().rows() as u64,
-            count: order.len() as u64,
-        };
-        let blocks = u32::try_from(order.len().div_ceil(THREADS as usize)).unwrap_or(u32::MAX);
-        self.context.make_current()?;
-        // SAFETY: the lengths were checked above, and the kernel checks each index.
-        unsafe { entry_point.launch(self.raw_stream().cast(), [blocks, 1], args) }
+/// Starts `target[i] = source[order[i]]`, with zero where that is past the end of `source`.
+///
+/// # Errors
+/// If `source` is not a contiguous vector, `target` and `order` differ in length, or something
+/// is on another GPU.
+pub fn gather<T: Element>(
+    cuda: &Cuda,
+    source: &impl AsDense<T, Device>,
+    order: &DeviceBuffer<u32>,
+    target: &mut DeviceBuffer<T>,
+) -> Result<()> {
+    let source = source.as_dense();
+    check_vector("source", source.layout().rows(), source.layout())?;
+    check_vector("target", order.len(), target.as_dense().layout())?;
+    for space in [source.space(), order.space(), target.space()] {
+        cuda.space().check_holds("an operand", space)?;
     }
+    if order.is_empty() {
+        return Ok(());
+    }
+    let entry_point = EntryPoint::load(cuda, &FAMILY, "gather", T::DTYPE, THREADS)?;
+    let args = GatherArgs {
+        source: source.as_ptr() as CUdeviceptr,
+        order: order.address(),
+        target: target.address(),
+        source_count: source.layout().rows() as u64,
+        count: order.len() as u64,
+    };
+    let blocks = u32::try_from(order.len().div_ceil(THREADS as usize)).unwrap_or(u32::MAX);
+    cuda.context.make_current()?;
+    // SAFETY: the lengths were checked above, and the kernel checks each index.
+    unsafe { entry_point.launch(cuda.raw_stream().cast(), [blocks, 1], args) }
 }

@@ -1,6 +1,7 @@
 //! How a kernel reaches a dense operand: along which lines, and in how wide pieces.
 
-use sparse_format::{AnyDense, E4m3, bf16, f16};
+use sparse_format::internal::AnyDense;
+use sparse_format::{E4m3, bf16, f16};
 use tile_layout::{DenseRef, MatrixLayout, Space};
 
 const PIECE_BYTES: [usize; 3] = [16, 8, 4];

@@ -13,30 +13,42 @@ mod pruned;
 #[cfg(feature = "cuda")]
 mod tiling;
 
+use sparse_format::Dtype::{Bf16, E4m3, F16, F32, F64, I8};
+use sparse_format::internal::Packer;
 use sparse_format::{Dtype, Format};
 
 #[cfg(feature = "cuda")]
 pub use self::pruned::DeviceTwoFour;
-#[cfg(feature = "cuda")]
-pub(crate) use self::pruned::prepare;
-use crate::Kernel;
-use crate::catalogue::Method;
+use crate::catalogue::{Entry, Kind, packer};
 
-const NARROW: Kernel =
-    Kernel { dtypes: Dtype::ALL, ..Kernel::new("2:4-narrow", Format::TwoFour, Method::TwoFour) };
-const FMA: Kernel = Kernel { name: "2:4-fma", dtypes: &[Dtype::F64, Dtype::F32], ..NARROW };
-const MMA_128X64: Kernel = mma("2:4-mma-128x64");
-const MMA_128X128: Kernel = mma("2:4-mma-128x128");
-const MMA_256X128: Kernel = Kernel {
-    dtypes: &[Dtype::F16, Dtype::Bf16],
-    large_shared_bytes: 138 << 10,
-    ..mma("2:4-mma-256x128")
-};
+const MMA_128X64: Kind = Kind::TwoFourMma { tile: (128, 64), large_shared_bytes: 0 };
+const MMA_128X128: Kind = Kind::TwoFourMma { tile: (128, 128), large_shared_bytes: 0 };
+const MMA_256X128: Kind = Kind::TwoFourMma { tile: (256, 128), large_shared_bytes: 138 << 10 };
 
-pub(crate) const KERNELS: &[Kernel] = &[NARROW, FMA, MMA_128X64, MMA_128X128, MMA_256X128];
+static PACKER: Packer = packer!(
+    f64, f32, sparse_format::f16, sparse_format::bf16, i8, sparse_format::E4m3
+        => |cuda, TwoFour(matrix), own| Ok(Box::new(product::Products::new(cuda, matrix, own)?))
+);
 
-const fn mma(name: &'static str) -> Kernel {
-    Kernel { name, dtypes: &[Dtype::F16, Dtype::Bf16, Dtype::I8, Dtype::E4m3], ..NARROW }
+const STREAMS: &str = "its values stream past a few columns of X at a time";
+const NO_TENSOR_CORES: &str = "sparse tensor cores do not take this type";
+const TILES: &str = "tiles of it run on sparse tensor cores";
+
+pub(crate) static KERNELS: &[Entry] = &[
+    entry("2:4-narrow", Kind::Narrow, Dtype::ALL, STREAMS),
+    entry("2:4-fma", Kind::TwoFourFma, &[F64, F32], NO_TENSOR_CORES),
+    entry("2:4-mma-128x64", MMA_128X64, &[F16, Bf16, I8, E4m3], TILES),
+    entry("2:4-mma-128x128", MMA_128X128, &[F16, Bf16, I8, E4m3], TILES),
+    entry("2:4-mma-256x128", MMA_256X128, &[F16, Bf16], TILES),
+];
+
+const fn entry(
+    name: &'static str,
+    kind: Kind,
+    dtypes: &'static [Dtype],
+    merit: &'static str,
+) -> Entry {
+    Entry { dtypes, ..Entry::new(name, Format::TwoFour, kind, &PACKER, merit) }
 }
 
 #[cfg(feature = "cuda")]

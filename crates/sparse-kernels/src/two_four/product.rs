@@ -6,7 +6,8 @@ use sparse_format::{Element, TwoFour};
 use super::access::Access;
 use super::packed::{Packed, RawPacked};
 use super::tiling::{Grid, Tiling, entry_of, partial_pitch};
-use super::{DeviceTwoFour, FAMILY, NARROW};
+use super::{DeviceTwoFour, FAMILY};
+use crate::catalogue::Kind;
 use crate::cuda::launch::EntryPoint;
 use crate::cuda::{Launch, Operands, Prepared, Result};
 use crate::{Cuda, Kernel};
@@ -38,7 +39,8 @@ struct Loaded {
 
 impl Loaded {
     fn new<T: Element>(cuda: &Cuda, kernel: Kernel) -> Result<Self> {
-        let (tiling, (family, name)) = (Tiling::of(kernel, T::DTYPE), entry_of(kernel, T::DTYPE));
+        let (tiling, (family, name)) =
+            (Tiling::of(Kind::of(kernel), T::DTYPE), entry_of(kernel, T::DTYPE));
         let load = |lines| {
             EntryPoint::load(cuda, family, &format!("{name}-{lines}"), T::DTYPE, tiling.threads)?
                 .with_shared_memory(tiling.shared_bytes)
@@ -95,7 +97,7 @@ impl<T: Element> Prepared<T> for Products<T> {
             loaded.tiling.grid(self.matrix.shape, width, self.multiprocessors);
         let (x, y) = (Access::of(launch.x), Access::of_output(launch.y));
         // Element by element, a few long columns keep more lanes busy than many short rows.
-        let is_gathered = kernel == NARROW && x.piece_bytes == size_of::<T>();
+        let is_gathered = Kind::of(kernel) == Kind::Narrow && x.piece_bytes == size_of::<T>();
         let entry = if x.by_rows && !is_gathered { &loaded.x_by_rows } else { &loaded.x_by_cols };
         let y_pack_bytes = 16 / size_of::<T::Accumulator>() * launch.y.dtype().size();
         let args = Args {

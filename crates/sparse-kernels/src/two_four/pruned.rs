@@ -1,16 +1,13 @@
 //! A 2:4 matrix on the GPU in its public layout, and the host side of `two_four/prune.cuh`.
 
 use cust::sys::CUdeviceptr;
-use sparse_format::{Element, Format, FormatError, Shape, TwoFour};
+use sparse_format::{Element, FormatError, Shape, TwoFour};
 use tile_layout::AsDense;
 
 use super::FAMILY;
-use super::product::Products;
-use crate::catalogue::Method;
 use crate::cuda::Result;
 use crate::cuda::launch::EntryPoint;
-use crate::cuda::matrix::check_kernels;
-use crate::{Cuda, Device, DeviceBuffer, DeviceMatrix, Kernel, hopper};
+use crate::{Cuda, Device, DeviceBuffer};
 
 const THREADS: u32 = 256;
 const ROWS_PER_BLOCK: usize = 32;
@@ -30,7 +27,7 @@ struct Args {
 
 /// A [`TwoFour`] in GPU memory, from [`Cuda::prune_two_four`]. Dropping it waits for the GPU.
 ///
-/// To multiply by it, lay it out with [`DeviceMatrix::from_two_four`].
+/// To multiply by it, lay it out with [`CudaMatrix::from_two_four`](crate::CudaMatrix::from_two_four).
 #[derive(Debug)]
 pub struct DeviceTwoFour<T> {
     cuda: Cuda,
@@ -40,7 +37,7 @@ pub struct DeviceTwoFour<T> {
 }
 
 impl<T: Element> DeviceTwoFour<T> {
-    pub(super) fn upload(cuda: &Cuda, matrix: &TwoFour<T>) -> Result<Self> {
+    pub(crate) fn upload(cuda: &Cuda, matrix: &TwoFour<T>) -> Result<Self> {
         let (values, masks) = (cuda.upload(matrix.values())?, cuda.upload(matrix.masks().words())?);
         Ok(Self { cuda: cuda.clone(), shape: matrix.shape(), values, masks })
     }
@@ -68,7 +65,7 @@ impl Cuda {
     /// If the columns are not a multiple of 4, the matrix is on another GPU, or memory runs out.
     pub fn prune_two_four<T: Element>(
         &self,
-        dense: &impl AsDense<T, Device>,
+        dense: &(impl AsDense<T, Device> + ?Sized),
     ) -> Result<DeviceTwoFour<T>> {
         let dense = dense.as_dense();
         let layout = dense.layout();
@@ -99,41 +96,6 @@ impl Cuda {
         }
         Ok(DeviceTwoFour { cuda: self.clone(), shape, values, masks })
     }
-}
-
-impl<T: Element> DeviceMatrix<T> {
-    /// As [`new`](Self::new), for a matrix that is already on the GPU. Nothing is copied to the host.
-    ///
-    /// # Errors
-    /// If a kernel does not take the matrix or run on this GPU, the matrix is on another GPU, or
-    /// memory runs out.
-    pub fn from_two_four(
-        cuda: &Cuda,
-        matrix: &DeviceTwoFour<T>,
-        kernels: &[Kernel],
-    ) -> Result<Self> {
-        check_kernels::<T>(cuda, Format::TwoFour, kernels)?;
-        cuda.space().check_holds("the matrix", matrix.values.space())?;
-        Self::lay_out(
-            cuda,
-            matrix.shape,
-            matrix.values.len(),
-            kernels,
-            |method, own| match method {
-                Method::Hopper => hopper::prepare_two_four(cuda, matrix, own),
-                _ => Ok(Box::new(Products::new(cuda, matrix, own)?)),
-            },
-        )
-    }
-}
-
-/// Uploads `matrix` once, and lays it out for `kernels`.
-pub(crate) fn prepare<T: Element>(
-    cuda: &Cuda,
-    matrix: &TwoFour<T>,
-    kernels: &[Kernel],
-) -> Result<DeviceMatrix<T>> {
-    DeviceMatrix::from_two_four(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
 }
 
 /// Refuses the shapes that [`TwoFour::new`] does, which checks them before any length.

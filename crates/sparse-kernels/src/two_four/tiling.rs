@@ -5,8 +5,9 @@
 use sparse_format::{Dtype, Shape};
 
 use super::layouts::uses_tensor_cores;
-use super::{FAMILY, FMA, MMA_128X64, MMA_128X128, MMA_256X128, NARROW};
+use super::{FAMILY, MMA_128X64, MMA_128X128, MMA_256X128};
 use crate::Kernel;
+use crate::catalogue::Kind;
 use crate::cuda::launch::{Family, family};
 
 static MMA_FAMILY: Family = family!("two_four_mma");
@@ -52,7 +53,7 @@ pub(super) fn partial_pitch(length: usize) -> usize {
 }
 
 impl Tiling {
-    pub fn of(kernel: Kernel, dtype: Dtype) -> Self {
+    pub fn of(kind: Kind, dtype: Dtype) -> Self {
         let size = dtype.size();
         let mma = |rows, cols, threads, shared_bytes| Self {
             threads,
@@ -62,13 +63,13 @@ impl Tiling {
             step: if dtype == Dtype::I8 { 128 } else { 64 },
             fewest_steps: 8,
         };
-        match kernel {
-            NARROW => {
+        match kind {
+            Kind::Narrow => {
                 let cols = if uses_tensor_cores(dtype) { 16 } else { 8 };
                 let step = 8 * 256 / size;
                 Self { threads: 256, shared_bytes: 0, rows: 32, cols, step, fewest_steps: 4 }
             }
-            FMA => {
+            Kind::TwoFourFma => {
                 let shared_bytes = if size == 4 { 75_264 } else { 99_840 };
                 let cols = 512 / size;
                 Self { threads: 256, shared_bytes, rows: 128, cols, step: 32, fewest_steps: 4 }
@@ -120,9 +121,9 @@ mod tests {
             let grid = Tiling::of(kernel, Dtype::F16).grid(Shape::new(rows, cols), width, 132);
             (grid.tiles, grid.splits, grid.split_depth)
         };
-        assert_eq!(grid(NARROW, 4096, 14336, 16), (128, 1, 14336));
-        assert_eq!(grid(NARROW, 1024, 4096, 1), (32, 1, 4096));
-        assert_eq!(grid(NARROW, 1024, 14336, 1), (32, 3, 5120));
+        assert_eq!(grid(Kind::Narrow, 4096, 14336, 16), (128, 1, 14336));
+        assert_eq!(grid(Kind::Narrow, 1024, 4096, 1), (32, 1, 4096));
+        assert_eq!(grid(Kind::Narrow, 1024, 14336, 1), (32, 3, 5120));
         assert_eq!(grid(MMA_128X128, 4096, 4096, 128), (32, 4, 1024));
         assert_eq!(grid(MMA_256X128, 4096, 4096, 1024), (128, 1, 4096));
         assert_eq!(grid(MMA_128X64, 5, 0, 5), (1, 1, 64));

@@ -3,13 +3,13 @@
 use std::thread;
 
 use sparse_format::{FormatError, Product};
-use sparse_kernels::{Cuda, CudaError, DeviceBuffer, DeviceMatrix, Scratch};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix, DeviceBuffer, Scratch};
 
 use crate::problem::{kernel, scalar_product, spmv_kernels, upload, vector, with_row_lengths};
 
 const _: () = {
     const fn crosses_threads<T: Send + Sync + 'static>() {}
-    crosses_threads::<(Cuda, CudaError, DeviceBuffer<f32>, DeviceMatrix<f32>, Scratch)>();
+    crosses_threads::<(Cuda, CudaError, DeviceBuffer<f32>, CudaMatrix<f32>, Scratch)>();
 };
 
 #[test]

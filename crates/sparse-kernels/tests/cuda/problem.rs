@@ -1,15 +1,15 @@
 //! Small-integer problems. They sum exactly in any order, so no tolerance hides a lost entry.
 
 use sparse_format::{Coo, Csr, Element, Format, Product};
-use sparse_kernels::{Cuda, CudaError, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix, Kernel};
 
 pub fn kernel(name: &str) -> Kernel {
-    Kernel::all().find(|kernel| kernel.name() == name).unwrap()
+    sparse_kernels::kernels().find(|kernel| kernel.name() == name).unwrap()
 }
 
 /// The kernels that are packed from CSR without fill.
 pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
-    Kernel::all()
+    sparse_kernels::kernels()
         .filter(|kernel| !kernel.format().is_structured() && kernel.format() != Format::Dense)
 }
 
@@ -17,8 +17,8 @@ pub fn upload<T: Element>(
     cuda: &Cuda,
     a: &Csr<T>,
     kernel: Kernel,
-) -> Result<DeviceMatrix<T>, CudaError> {
-    DeviceMatrix::new(cuda, &a.clone().into(), &[kernel])
+) -> Result<CudaMatrix<T>, CudaError> {
+    CudaMatrix::new(cuda, &a.clone().into(), &[kernel])
 }
 
 /// A matrix with the given columns in each row.

@@ -112,7 +112,7 @@ fn ell_takes_each_encoding_at_each_chunk_boundary() {
 #[test]
 fn dense_kernels_take_ragged_edges() {
     let a = matrix(70, 131, |row| (0..131).filter(|col| (row + col) % 9 != 0).collect());
-    for kernel in Kernel::all().filter(|kernel| kernel.format() == Format::Dense) {
+    for kernel in sparse_kernels::kernels().filter(|kernel| kernel.format() == Format::Dense) {
         check::<bf16>(kernel, &a, &vector(131));
     }
     check::<f32>(kernel("dense-grouped"), &a, &vector(131));

@@ -1,7 +1,7 @@
 //! The SpMM kernels, on the edges of their groups, tiles, stages and vectors.
 
 use sparse_format::{Activation, Csr, Element, Product, bf16, f16};
-use sparse_kernels::{Cuda, DeviceMatrix};
+use sparse_kernels::{Cuda, CudaMatrix};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use crate::problem::{kernel, matrix, scalar_product, vector, with_row_lengths};
@@ -48,7 +48,7 @@ fn check<T: Element>(name: &str, a: &Csr<f64>, width: usize, x_layout: Layout, y
     });
 
     let (cuda, kernel) = (Cuda::new(0).unwrap(), kernel(name));
-    let on_device = DeviceMatrix::new(&cuda, &a.clone().cast::<T>().into(), &[kernel]).unwrap();
+    let on_device = CudaMatrix::new(&cuda, &a.clone().cast::<T>().into(), &[kernel]).unwrap();
     let x = cuda.upload(&lay_out::<T>(x_layout, input)).unwrap();
     let mut y = cuda.upload(&lay_out::<T>(y_layout, old)).unwrap();
     let first = |len| (DenseLayout::vector(len), |row: usize, _| factors[row]);
@@ -102,7 +102,7 @@ fn an_x_too_large_to_copy_at_once_goes_in_batches() {
     // Rows that overlap, and agree where they do, keep X itself small.
     let repeating: Layout = |rows, cols| DenseLayout::strided(rows, cols, 5, 1);
     let (cuda, wide) = (Cuda::new(0).unwrap(), kernel("csr-wide"));
-    let on_device = DeviceMatrix::new(&cuda, &a.clone().into(), &[wide]).unwrap();
+    let on_device = CudaMatrix::new(&cuda, &a.clone().into(), &[wide]).unwrap();
     assert!(on_device.fits(&on_device.scratch(32).unwrap(), 1000));
     check::<f64>("csr-wide", &a, 33, repeating, ROWS);
 }
@@ -111,8 +111,8 @@ fn an_x_too_large_to_copy_at_once_goes_in_batches() {
 fn a_mask_goes_through_more_tiles_than_it_has_blocks() {
     let a = matrix(300, 90, |row| (1..90).filter(|col| (row + col) % 3 != 0).collect());
     let (cuda, dense) = (Cuda::new(0).unwrap(), kernel("dense-general"));
-    let masked = DeviceMatrix::new(&cuda, &a.clone().into(), &[dense]).unwrap();
-    let masked = masked.masked_by(&a).unwrap();
+    let masked = CudaMatrix::new(&cuda, &a.clone().into(), &[dense]).unwrap();
+    let masked = masked.masked_by(&a.clone().into()).unwrap();
     let mut column = vector(90);
     column[0] = f64::NAN;
     let (x, mut y) = (cuda.upload(&column.repeat(9)).unwrap(), cuda.zeros(300 * 9).unwrap());

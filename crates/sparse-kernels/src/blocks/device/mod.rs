@@ -22,11 +22,11 @@ use self::general::General;
 use self::grouped::Grouped;
 use self::job::Work;
 use self::narrow::Narrow;
-pub use self::sampler::DeviceSampler;
+pub use self::sampler::CudaSampler;
 use self::spmv::Spmv;
 use self::values::Values;
-use super::{GROUPED, NARROW, SPMV};
 use crate::Kernel;
+use crate::catalogue::Kind;
 use crate::cuda::launch::{Family, family};
 use crate::cuda::{Cuda, Launch, Prepared, Result};
 
@@ -58,7 +58,7 @@ struct Blocks<T: Element>(Vec<(Kernel, Resident<T>)>);
 impl<T: Element> Blocks<T> {
     fn resident(&self, kernel: Kernel) -> &Resident<T> {
         let found = self.0.iter().find(|(own, _)| *own == kernel);
-        &found.expect("`DeviceMatrix` asks only for kernels that it prepared").1
+        &found.expect("`CudaMatrix` asks only for kernels that it prepared").1
     }
 }
 
@@ -88,7 +88,7 @@ impl<T: Element> Prepared<T> for Blocks<T> {
     }
 }
 
-/// Lays `matrix` out for `kernels`, each of which is in `KERNELS` and supports it.
+/// Lays `matrix` out for `kernels`, each of which is of a kind that takes its block size and type.
 pub(crate) fn prepare<T: Element>(
     cuda: &Cuda,
     matrix: &Bsr<T>,
@@ -96,14 +96,11 @@ pub(crate) fn prepare<T: Element>(
 ) -> Result<Box<dyn Prepared<T>>> {
     let mut blocks = Blocks(Vec::new());
     for &kernel in kernels {
-        let resident = if GROUPED.contains(&kernel) {
-            Grouped::prepare(cuda, matrix)
-        } else if NARROW.contains(&kernel) {
-            Narrow::prepare(cuda, matrix)
-        } else if SPMV.contains(&kernel) {
-            Spmv::prepare(cuda, matrix)
-        } else {
-            General::prepare(cuda, matrix)
+        let resident = match Kind::of(kernel) {
+            Kind::GroupedBlocks => Grouped::prepare(cuda, matrix),
+            Kind::Narrow => Narrow::prepare(cuda, matrix),
+            Kind::BlockSpmv => Spmv::prepare(cuda, matrix),
+            _ => General::prepare(cuda, matrix),
         };
         blocks.0.push((kernel, resident?));
     }

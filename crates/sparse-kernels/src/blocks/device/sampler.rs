@@ -9,8 +9,8 @@ use tile_layout::{DenseRef, MatrixLayout};
 use super::WARP_SIZE;
 use super::access::{Access, nearest_layout};
 use super::entries::Entries;
-use crate::blocks::NARROW;
 use crate::blocks::layout::work::Item;
+use crate::catalogue::Kind;
 use crate::cuda::launch::{EntryPoint, Family, family};
 use crate::cuda::{Cuda, CudaError, Device, DeviceBuffer, Scratch};
 
@@ -87,7 +87,7 @@ enum Pattern {
 /// Blocks of 4, 8, 16, 32 and 64 in a 16-bit type run on tensor cores. Single entries are fastest
 /// with factors whose rows are contiguous and take multiples of 16 bytes; others are copied first.
 #[derive(Debug)]
-pub struct DeviceSampler<T: Element> {
+pub struct CudaSampler<T: Element> {
     cuda: Cuda,
     shape: Shape,
     stored: usize,
@@ -95,7 +95,7 @@ pub struct DeviceSampler<T: Element> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> DeviceSampler<T> {
+impl<T: Element> CudaSampler<T> {
     /// Uploads the pattern of `matrix`. One that is not BSR counts as its CSR.
     ///
     /// # Errors
@@ -122,8 +122,7 @@ impl<T: Element> DeviceSampler<T> {
 
     /// Whether `scratch` is on this GPU and large enough for a sample of `width` columns.
     pub fn fits(&self, scratch: &Scratch, width: usize) -> bool {
-        scratch.memory.space() == self.cuda.space()
-            && scratch.memory.len() >= self.scratch_bytes(width)
+        scratch.check(&self.cuda, width, self.scratch_bytes(width)).is_ok()
     }
 
     /// Starts `values = alpha * (L Rᵀ) + beta * values`, and returns without waiting for it.
@@ -141,18 +140,12 @@ impl<T: Element> DeviceSampler<T> {
     ) -> Result<(), CudaError> {
         let (left, right, width) = (sample.left(), sample.right(), sample.width());
         sample.check(self.shape, self.stored)?;
-        for (what, space) in [
-            ("L", left.space()),
-            ("R", right.space()),
-            ("the values", sample.values().space()),
-            ("the scratch", scratch.memory.space()),
-        ] {
+        for (what, space) in
+            [("L", left.space()), ("R", right.space()), ("the values", sample.values().space())]
+        {
             self.cuda.space().check_holds(what, space)?;
         }
-        let (needed, found) = (self.scratch_bytes(width), scratch.memory.len());
-        if found < needed {
-            return Err(CudaError::ScratchTooSmall { width, needed, found });
-        }
+        scratch.check(&self.cuda, width, self.scratch_bytes(width))?;
         if self.stored == 0 {
             return Ok(());
         }
@@ -181,8 +174,9 @@ impl<T: Element> DeviceSampler<T> {
 impl Blocks {
     fn new<T: Element>(cuda: &Cuda, block: usize, pattern: &CsrPattern) -> Result<Self, CudaError> {
         let rows = (0..pattern.shape().rows()).map(|row| (row, pattern.row_range(row)));
-        let has_fragments =
-            NARROW.iter().any(|kernel| kernel.supports(Format::Bsr(block), T::DTYPE));
+        let has_fragments = crate::kernels().any(|kernel| {
+            Kind::of(kernel) == Kind::Narrow && kernel.supports(Format::Bsr(block), T::DTYPE)
+        });
         let (name, method) = if has_fragments {
             let most = GATHERED / block;
             let items = rows.flat_map(|(row, blocks)| {

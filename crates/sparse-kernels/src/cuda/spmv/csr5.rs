@@ -23,7 +23,7 @@ struct Args<T: Element> {
 }
 
 #[derive(Debug)]
-pub(super) struct Csr5<T> {
+pub(crate) struct Csr5<T> {
     entry_point: EntryPoint,
     tiles: TileBuffers<T>,
     pointers: DeviceBuffer<Pointer>,

@@ -46,7 +46,7 @@ struct Overflow<T> {
 }
 
 #[derive(Debug)]
-pub(super) struct Ell<T> {
+pub(crate) struct Ell<T> {
     entry_point: EntryPoint,
     indices: DeviceBuffer<u32>,
     values: DeviceBuffer<T>,

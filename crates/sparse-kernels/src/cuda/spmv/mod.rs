@@ -24,17 +24,16 @@ use sparse_format::{Csr, Element};
 use self::csr::CsrBuffers;
 use self::csr_lanes::CsrLanes;
 use self::csr_merge::CsrMerge;
-use self::csr5::Csr5;
-use self::dense::Dense;
-use self::ell::Ell;
-use self::sell::Sell;
-use self::staged::Staged;
+pub(crate) use self::csr5::Csr5;
+pub(crate) use self::dense::prepare_dense;
+pub(crate) use self::ell::Ell;
+pub(crate) use self::sell::Sell;
+pub(crate) use self::staged::Staged;
 use self::wide::Wide;
 use super::launch::{Family, family};
 use super::{Cuda, Launch, Operands, Prepared, Result};
 use crate::Kernel;
-use crate::catalogue::Method;
-use crate::unstructured::{CSR_LANES, MERGE, Packing};
+use crate::catalogue::Kind;
 
 static FAMILY: Family = family!("spmv");
 static FORMATS: Family = family!("spmv_formats");
@@ -69,7 +68,16 @@ struct Batch<T: Element> {
 }
 
 #[derive(Debug)]
-struct InBatches<R>(R);
+pub(crate) struct InBatches<R>(R);
+
+impl<R: 'static> InBatches<R> {
+    pub fn boxed<T: Element>(resident: R) -> Box<dyn Prepared<T>>
+    where
+        Self: Prepared<T>,
+    {
+        Box::new(Self(resident))
+    }
+}
 
 /// The most columns in a batch, and the scratch for each.
 fn batch_of<T: Element>(resident: &impl Resident<T>) -> (usize, usize) {
@@ -103,21 +111,19 @@ impl<T: Element, R: Resident<T>> Prepared<T> for InBatches<R> {
 
 /// Kernels that read one copy of plain CSR.
 #[derive(Debug)]
-struct SharedCsr<T: Element>(Vec<(Kernel, Box<dyn Prepared<T>>)>);
+pub(crate) struct SharedCsr<T: Element>(Vec<(Kernel, Box<dyn Prepared<T>>)>);
 
 impl<T: Element> SharedCsr<T> {
-    fn new(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Self> {
+    pub fn new(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Self> {
         let (pattern, buffers) = (csr.pattern(), Arc::new(CsrBuffers::upload(cuda, csr)?));
         let prepare = |&kernel| {
             let (rows, matrix) = (pattern.shape().rows(), Arc::clone(&buffers));
-            let prepared: Box<dyn Prepared<T>> = match CSR_LANES.iter().position(|&k| k == kernel) {
-                Some(log2) => {
-                    Box::new(InBatches(CsrLanes::new(cuda, rows, matrix, kernel, 1 << log2)?))
+            let prepared = match Kind::of(kernel) {
+                Kind::CsrLanes(lanes) => {
+                    InBatches::boxed(CsrLanes::new(cuda, rows, matrix, kernel, lanes)?)
                 }
-                None if kernel == MERGE => {
-                    Box::new(InBatches(CsrMerge::new(cuda, pattern, matrix)?))
-                }
-                None => Box::new(Wide::new(cuda, pattern, matrix)?),
+                Kind::CsrMerge => InBatches::boxed(CsrMerge::new(cuda, pattern, matrix)?),
+                _ => Box::new(Wide::new(cuda, pattern, matrix)?),
             };
             Ok((kernel, prepared))
         };
@@ -126,7 +132,7 @@ impl<T: Element> SharedCsr<T> {
 
     fn get(&self, kernel: Kernel) -> &dyn Prepared<T> {
         let found = self.0.iter().find(|(own, _)| *own == kernel);
-        &*found.expect("`DeviceMatrix` asks only for kernels that it prepared").1
+        &*found.expect("`CudaMatrix` asks only for kernels that it prepared").1
     }
 }
 
@@ -145,27 +151,8 @@ impl<T: Element> Prepared<T> for SharedCsr<T> {
     }
 }
 
-/// Lays `csr` out for unstructured kernels of one packing.
-pub(super) fn prepare<T: Element>(
-    cuda: &Cuda,
-    csr: &Csr<T>,
-    kernels: &[Kernel],
-) -> Result<Box<dyn Prepared<T>>> {
-    let kernel = kernels[0];
-    let Method::Unstructured(packing) = kernel.method else {
-        unreachable!("{kernel:?} is of another family")
-    };
-    Ok(match packing {
-        Packing::Csr => Box::new(SharedCsr::new(cuda, csr, kernels)?),
-        Packing::Stages => Box::new(Staged::new(cuda, csr)?),
-        Packing::Sell => Box::new(InBatches(Sell::new(cuda, csr, kernel)?)),
-        Packing::Ell => Box::new(InBatches(Ell::new(cuda, csr)?)),
-        Packing::Hyb => Box::new(InBatches(Ell::with_overflow(cuda, csr)?)),
-        Packing::Csr5 => Box::new(InBatches(Csr5::new(cuda, csr)?)),
-        Packing::Dense => Box::new(Dense::new(cuda, csr, kernels)?),
-        Packing::Mask => {
-            let matrix = Arc::new(CsrBuffers::upload(cuda, csr)?);
-            Box::new(Wide::new(cuda, csr.pattern(), matrix)?.in_one_wave(cuda))
-        }
-    })
+/// The exact product behind a mask: `csr-wide` on a small grid.
+pub(super) fn prepare_mask<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Box<dyn Prepared<T>>> {
+    let matrix = Arc::new(CsrBuffers::upload(cuda, csr)?);
+    Ok(Box::new(Wide::new(cuda, csr.pattern(), matrix)?.in_one_wave(cuda)))
 }

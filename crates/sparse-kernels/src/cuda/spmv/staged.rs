@@ -25,7 +25,7 @@ struct Args<T: Element> {
 }
 
 #[derive(Debug)]
-pub(super) struct Staged {
+pub(crate) struct Staged {
     entry_point: EntryPoint,
     panel_offsets: DeviceBuffer<u32>,
     x_rows: DeviceBuffer<u32>,

@@ -2,6 +2,9 @@
 //!
 //! The thresholds come from counting bytes, not from timing a card.
 
+use sparse_format::Format;
+
+use crate::catalogue::Kind;
 use crate::{DeviceInfo, Kernel};
 
 /// The tiles that run together span this many rows, and so about as many columns on an H100.
@@ -28,11 +31,10 @@ pub(super) struct Grid {
 
 impl Form {
     pub fn of(kernel: Kernel) -> Self {
-        let tile = kernel.name().split('-').find_map(|word| word.split_once('x'));
-        let tile = tile.and_then(|(rows, cols)| rows.parse().ok().zip(cols.parse().ok()));
-        let (rows, cols) = tile.expect("each name gives a tile");
-        let cluster = if kernel.name().ends_with("-cluster") { 2 } else { 1 };
-        Self { rows, cols, cluster, is_of_blocks: kernel.name().starts_with("bsr") }
+        let Kind::Wgmma { tile: (rows, cols), cluster, .. } = Kind::of(kernel) else {
+            unreachable!("{kernel:?} is of another family")
+        };
+        Self { rows, cols, cluster, is_of_blocks: kernel.format() != Format::TwoFour }
     }
 
     /// For a Y that is not empty.
@@ -53,7 +55,7 @@ mod tests {
     #[test]
     fn hopper_grids_are_whole_clusters_and_never_outnumber_the_multiprocessors() {
         let grid = |name, rows, width, x_bytes| {
-            let kernel = Kernel::all().find(|kernel| kernel.name() == name).unwrap();
+            let kernel = crate::kernels().find(|kernel| kernel.name() == name).unwrap();
             let grid = Form::of(kernel).grid(rows, width, x_bytes, &DeviceInfo::h100());
             (grid.down, grid.across, grid.group, grid.blocks)
         };

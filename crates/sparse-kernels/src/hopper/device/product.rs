@@ -63,7 +63,7 @@ impl Loaded {
         let (address, size) = (launch.x.as_ptr().addr(), size_of::<T>());
         let Lines { by_rows, length, count, pitch_bytes } =
             Lines::of_x(T::DTYPE, launch.x.layout(), address)
-                .expect("`DeviceMatrix` checked that the kernel takes X");
+                .expect("`CudaMatrix` checked that the kernel takes X");
         let depth = STEP_BYTES / size;
         let share = if by_rows { depth } else { self.form.cols } / self.form.cluster;
         let map =

@@ -3,7 +3,7 @@
 //! Small integers sum exactly in any order, so no tolerance hides a lost entry.
 
 use sparse_format::{Activation, Bsr, Element, Format, Gives, Matrix, Product, TwoFour};
-use sparse_kernels::{Cuda, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaMatrix, Kernel};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
 /// How an operand lies in a buffer that ends with its last element.
@@ -88,14 +88,14 @@ pub fn matrix<T: Element>(kernel: Kernel, rows: usize, depth: usize) -> Matrix<T
 const UNIT: f64 = 64.0;
 
 pub fn check<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, a: &Matrix<T>, case: Case) {
-    check_on::<T, Y>(cuda, kernel, &DeviceMatrix::new(cuda, a, &[kernel]).unwrap(), a, case);
+    check_on::<T, Y>(cuda, kernel, &CudaMatrix::new(cuda, a, &[kernel]).unwrap(), a, case);
 }
 
 /// Checks that `there` gives the product of `a`.
 pub fn check_on<T: Gives<Y>, Y: Element>(
     cuda: &Cuda,
     kernel: Kernel,
-    there: &DeviceMatrix<T>,
+    there: &CudaMatrix<T>,
     a: &Matrix<T>,
     case: Case,
 ) {

@@ -6,14 +6,14 @@ mod case;
 use std::sync::Arc;
 
 use sparse_format::{Activation, Dtype, E4m3, Element, Gives, Matrix, Product, TwoFour, bf16, f16};
-use sparse_kernels::{Cuda, CudaError, DeviceInfo, DeviceMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix, DeviceInfo, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use self::case::{COLS, Case, Lie, ROWS, case, cast, check, check_on, integers, matrix};
 use crate::problem::kernel;
 
 fn wgmma_kernels() -> impl Iterator<Item = Kernel> {
-    Kernel::all().filter(|kernel| kernel.name().contains("wgmma"))
+    sparse_kernels::kernels().filter(|kernel| kernel.name().contains("wgmma"))
 }
 
 fn hopper() -> Option<Cuda> {
@@ -87,7 +87,7 @@ fn hopper_blocks_cover_a_partial_group_of_tiles() {
 fn check_epilogues<T: Gives<Y>, Y: Element>(name: &str, rows: usize, width: usize) {
     let Some(cuda) = hopper() else { return };
     let (kernel, a) = (kernel(name), matrix::<T>(kernel(name), rows, 32));
-    let there = DeviceMatrix::new(&cuda, &a, &[kernel]).unwrap();
+    let there = CudaMatrix::new(&cuda, &a, &[kernel]).unwrap();
     let odd = Lie { multiple: 1, offset: 1, ..COLS };
     for (y, activation, scales_columns, adds) in [
         (ROWS, Activation::Relu, size_of::<T>() == 1, false),
@@ -127,7 +127,7 @@ fn hopper_promotes_e4m3_sums_before_they_lose_small_terms() {
     (row[0], x[0]) = (448.0, 448.0);
     let row = cast::<E4m3>(&row);
     let a = TwoFour::compress(&DenseRef::new(&row, DenseLayout::row_major(1, depth)).unwrap());
-    let a = DeviceMatrix::new(&cuda, &a.unwrap().into(), &[kernel]).unwrap();
+    let a = CudaMatrix::new(&cuda, &a.unwrap().into(), &[kernel]).unwrap();
     let (x, mut y) = (cuda.upload(&cast::<E4m3>(&x)).unwrap(), cuda.zeros::<f32>(1).unwrap());
     a.multiply(kernel, Product::new(&x, &mut y), &mut a.scratch(1).unwrap()).unwrap();
     assert_eq!(cuda.download(&y).unwrap(), [448.0 * 448.0 + 256.0]);
@@ -142,14 +142,14 @@ fn hopper_values_are_replaced_in_every_layout() {
     ] {
         let kernels: Vec<_> = names.iter().map(|name| kernel(name)).collect();
         let mut a = matrix::<f16>(kernels[names.len() - 1], 70, 140);
-        let mut there = DeviceMatrix::new(&cuda, &a, &kernels).unwrap();
+        let mut there = CudaMatrix::new(&cuda, &a, &kernels).unwrap();
         let values = match &mut a {
             Matrix::TwoFour(a) => Arc::make_mut(a).values_mut(),
             Matrix::Bsr(a) => Arc::make_mut(a).values_mut(),
             _ => unreachable!(),
         };
         values.copy_from_slice(&cast(&integers(9, values.len())));
-        assert!(there.set_values(&cuda.upload(values).unwrap()).unwrap());
+        there.set_values(&cuda.upload(values).unwrap()).unwrap();
         for &kernel in &kernels {
             check_on::<f16, f16>(&cuda, kernel, &there, &a, case(8, ROWS, COLS));
         }
@@ -163,7 +163,7 @@ fn hopper_multiplies_weights_that_were_pruned_on_the_device() {
     let dense = DenseRef::new(&dense, DenseLayout::row_major(70, 140)).unwrap();
     let pruned = cuda.prune_two_four(&dense).unwrap();
     let kernels = [kernel("2:4-mma-128x64"), kernel("2:4-wgmma-128x64")];
-    let there = DeviceMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
+    let there = CudaMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
     let a = pruned.download().unwrap().into();
     for kernel in kernels {
         check_on::<bf16, bf16>(&cuda, kernel, &there, &a, case(5, COLS, COLS));
@@ -175,9 +175,9 @@ fn hopper_stands_aside_for_a_mask() {
     let Some(cuda) = hopper() else { return };
     let kernel = kernel("2:4-wgmma-256x128-cluster");
     let a = matrix::<f16>(kernel, 9, 8);
-    let there = DeviceMatrix::new(&cuda, &a, &[kernel]).unwrap();
+    let there = CudaMatrix::new(&cuda, &a, &[kernel]).unwrap();
     let nothing = sparse_format::Csr::new((9, 8), vec![0; 10], vec![], vec![]).unwrap();
-    let there = there.masked_by(&nothing).unwrap();
+    let there = there.masked_by(&nothing.into()).unwrap();
     check_on::<f16, f16>(&cuda, kernel, &there, &a, case(1, COLS, COLS));
     let (x, mut y) = (cuda.upload(&[f16::NAN; 8]).unwrap(), cuda.upload(&[f16::ONE; 9]).unwrap());
     there.multiply(kernel, Product::new(&x, &mut y), &mut there.scratch(1).unwrap()).unwrap();
@@ -188,17 +188,17 @@ fn hopper_stands_aside_for_a_mask() {
 fn hopper_refuses_an_i8_matrix_whose_sums_could_overflow() {
     let Some(cuda) = hopper() else { return };
     let kernel = kernel("2:4-wgmma-128x128");
-    let refusal = DeviceMatrix::new(&cuda, &matrix::<i8>(kernel, 1, 1 << 18), &[kernel]);
+    let refusal = CudaMatrix::new(&cuda, &matrix::<i8>(kernel, 1, 1 << 18), &[kernel]);
     assert!(matches!(refusal, Err(CudaError::Format(_))), "{refusal:?}");
 }
 
 #[test]
 fn hopper_refuses_a_device_or_an_x_that_it_cannot_take() {
     for kernel in wgmma_kernels() {
-        assert!(kernel.runs_on(&DeviceInfo::h100()) && !kernel.runs_on(&DeviceInfo::a100()));
+        assert!(DeviceInfo::h100().runs(kernel) && !DeviceInfo::a100().runs(kernel));
     }
     let (cuda, kernel) = (Cuda::new(0).unwrap(), kernel("2:4-wgmma-128x64"));
-    let a = DeviceMatrix::new(&cuda, &matrix::<f16>(kernel, 2, 8), &[kernel]);
+    let a = CudaMatrix::new(&cuda, &matrix::<f16>(kernel, 2, 8), &[kernel]);
     if hopper().is_none() {
         return assert!(matches!(a, Err(CudaError::KernelUnavailable { .. })), "{a:?}");
     }

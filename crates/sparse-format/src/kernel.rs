@@ -1,0 +1,87 @@
+//! A kernel of any back end.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use tile_layout::DenseLayout;
+
+use crate::internal::{Entry, Erased};
+use crate::{Dtype, Format};
+
+/// One way to multiply, from a back end's catalogue. Two back ends' kernels are never equal, though
+/// they may share a name.
+#[derive(Clone, Copy)]
+pub struct Kernel(pub(crate) &'static Entry<Erased>);
+
+impl Kernel {
+    /// The name, which may change between releases.
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// The format in which it keeps its matrix. One that takes any block size gives one of them.
+    pub fn format(self) -> Format {
+        self.0.format
+    }
+
+    /// Whether it runs on this format and element type.
+    pub fn supports(self, format: Format, dtype: Dtype) -> bool {
+        let takes_format =
+            format == self.0.format || (self.0.any_block && matches!(format, Format::Bsr(_)));
+        takes_format && self.0.dtypes.contains(&dtype)
+    }
+
+    /// Whether it can read an X of this type and layout whose first element is at `address`.
+    ///
+    /// At present only CUDA's `wgmma` kernels have limits. X's columns, or for 16-bit types its rows,
+    /// must be contiguous, must not overlap, and must each start at a multiple of 16 bytes.
+    pub fn takes(self, dtype: Dtype, x: DenseLayout, address: usize) -> bool {
+        self.0.takes_only.is_none_or(|takes| takes(dtype, x, address))
+    }
+
+    /// Whether it has passed its tests on real hardware, or else cannot hang it. A plan uses other
+    /// kernels only on request.
+    pub fn is_proven(self) -> bool {
+        self.0.is_proven
+    }
+}
+
+impl PartialEq for Kernel {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self.0, other.0)
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.name)
+    }
+}
+
+/// Why a matrix could not be laid out for a kernel, or used as it was asked to be.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum KernelError {
+    #[error("the kernel {kernel} belongs to another back end")]
+    #[non_exhaustive]
+    Foreign { kernel: &'static str },
+    #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
+    #[non_exhaustive]
+    WrongMatrix { kernel: &'static str, format: Format, dtype: Dtype },
+    #[error("the matrix was not laid out for the kernel {kernel}")]
+    #[non_exhaustive]
+    NotPrepared { kernel: &'static str },
+    #[error("only a block or 2:4 matrix without a mask takes new values; make this one anew")]
+    #[non_exhaustive]
+    FixedValues {},
+}
