@@ -7,7 +7,7 @@ use sparse_format::{Bsr, Format, Matrix, TwoFour};
 use tile_layout::{DenseLayout, DenseRef};
 
 use crate::spmm::tests::uneven;
-use crate::{Cpu, CpuError, CpuMatrix, CpuSampler, Kernel};
+use crate::{Cpu, CpuError, CpuMatrix, CpuSampler};
 
 /// More than any buffer of a fixed size.
 const LARGE: usize = 16 << 10;

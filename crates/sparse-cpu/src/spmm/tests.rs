@@ -64,7 +64,7 @@ const PLAIN: Case = Case { width: 32, x: ROWS, y: ROWS, skew: 16, is_fused: fals
 /// Checks every kernel's Y, and that what lies between its elements is untouched.
 fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, cases: impl IntoIterator<Item = Case>) {
     let (rows, cols) = (a.shape().rows(), a.shape().cols());
-    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().into(), KERNELS).unwrap();
+    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().into(), &kernels()).unwrap();
     let input = |row: usize, col: usize| ((row * 7 + col * col + row / 5) % 5) as f64 - 2.0;
     let bias: Vec<_> = (0..rows).map(|row| T::from_f64((row % 3) as f64)).collect();
     for Case { width, x, y, skew, is_fused } in cases {
@@ -87,7 +87,7 @@ fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, cases: impl IntoIterator<Item = Ca
             expected[place] = T::from_f64(sum);
         }
         let mut scratch = matrix.scratch(width).unwrap();
-        for &kernel in KERNELS {
+        for kernel in kernels() {
             y.copy_from_slice(&before);
             let mut view = DenseMut::new(&mut y[y_first..], y_layout).unwrap();
             let mut product = Product::new(&x, &mut view);
@@ -110,6 +110,10 @@ fn each_layout(width: usize) -> impl Iterator<Item = Case> {
         [(ROWS, ROWS), (COLUMNS, COLUMNS), (PADDED, COLUMNS), (SPREAD, PADDED), (ROWS, SPREAD)];
     let both = move |(x, y)| [false, true].map(|is_fused| Case { width, x, y, is_fused, ..PLAIN });
     layouts.into_iter().flat_map(both)
+}
+
+fn kernels() -> Vec<Kernel> {
+    KERNELS.iter().map(|entry| entry.kernel()).collect()
 }
 
 fn threads(count: usize) -> Cpu {
@@ -165,9 +169,9 @@ fn an_operand_gives_the_same_bits_at_any_address() {
     let mut random = Rng::with_seed(3);
     for (a, width) in [(uneven(600, 200, 90), 32), (uneven(60, 200, 90), 100)] {
         let (rows, cols) = (a.shape().rows(), a.shape().cols());
-        let matrix = CpuMatrix::new(&threads(2), &a.cast::<f32>().into(), KERNELS).unwrap();
+        let matrix = CpuMatrix::new(&threads(2), &a.cast::<f32>().into(), &kernels()).unwrap();
         let given: Vec<_> = (0..cols * width).map(|_| random.f32()).collect();
-        for &kernel in KERNELS {
+        for kernel in kernels() {
             let [first, others @ ..] = [0, 4, 16, 32, 48].map(|skew| {
                 let ((mut x, first), mut y) =
                     (buffer(ROWS(cols, width), skew), vec![0.0_f32; rows * width]);
@@ -250,7 +254,7 @@ fn scratch_is_only_for_what_can_be_packed() {
     assert_eq!([1, 3, 16].map(|width| sampler.scratch(width).unwrap().bytes()), [0, 0, 32]);
 
     let bytes = |a: &Matrix<f16>, width| {
-        CpuMatrix::new(&threads(8), a, KERNELS).unwrap().scratch(width).unwrap().bytes()
+        CpuMatrix::new(&threads(8), a, &kernels()).unwrap().scratch(width).unwrap().bytes()
     };
     assert_eq!([1, 64].map(|width| bytes(&long, width)), [0, 0]);
     // One thread's copy of X, since a second is not worth waking.
