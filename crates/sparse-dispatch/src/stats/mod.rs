@@ -10,7 +10,8 @@ pub(crate) use self::structure::Structure;
 /// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
 /// are all 0.
 ///
-/// Its serialised form is for reading. `structure` and `length_changes` may change between versions.
+/// It serialises the figures that it has methods for, less those that follow from them. Later
+/// versions may add fields. What it sampled stays private, so it cannot be read back.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Stats {
     dtype: Dtype,
@@ -22,7 +23,9 @@ pub struct Stats {
     row_deviation: f64,
     is_two_four: bool,
     /// How many rows differ in length from the one above.
+    #[serde(skip)]
     pub(crate) length_changes: usize,
+    #[serde(skip)]
     pub(crate) structure: Structure,
     /// The formats that a plan has failed to convert it to.
     #[serde(skip)]

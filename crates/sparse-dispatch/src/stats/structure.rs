@@ -21,7 +21,7 @@ const STRETCH: usize = 8;
 pub(crate) const LONG_ROW: usize = 56;
 
 /// All shares are of the entries. The default stands for a matrix that was not sampled.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Structure {
     pub median_row: usize,
     /// The share that lie past the median row's length.
@@ -44,7 +44,7 @@ pub(crate) struct Structure {
 }
 
 /// The share of the touched blocks' positions that hold an entry.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BlockFill {
     pub size: usize,
     pub fill: f64,
