@@ -76,7 +76,7 @@ fn bad_operands_are_refused_before_any_launch() {
     assert!(!a.fits(&small, 1) && a.fits(&enough, 1) && !a.fits(&enough, 3));
 
     let error = a.multiply(kernel("csr-merge"), Product::new(&x, &mut y), &mut small).unwrap_err();
-    assert_eq!(error.to_string(), "a product of width 1 needs 16 bytes of scratch, but got 0");
+    assert_eq!(error.to_string(), "operands of width 1 need 16 bytes of scratch, but were given 0");
     let error = a
         .multiply(kernel("csr-merge"), Product::new(&cuda.zeros(4).unwrap(), &mut y), &mut enough)
         .unwrap_err();
