@@ -190,7 +190,7 @@ fn every_value<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
 /// One row of `value`, which keeps the first two positions of each group.
 fn constant_row(cols: usize, value: i8) -> Result<TwoFour<i8>> {
     let word = |first: usize| 0x3333_3333 >> (32 - (cols - first).min(32));
-    Ok(TwoFour::new((1, cols), vec![value; cols / 2], (0..cols).step_by(32).map(word).collect())?)
+    Ok(TwoFour::new((1, cols), (0..cols).step_by(32).map(word).collect(), vec![value; cols / 2])?)
 }
 
 fn extremes<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {

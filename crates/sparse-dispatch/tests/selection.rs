@@ -33,7 +33,7 @@ fn picked<T: Element>(size: usize, holds: impl Fn(usize, usize) -> bool) -> Stat
 fn two_four<T: Element>(rows: usize, cols: usize) -> Stats {
     let (values, masks) =
         (Cpu::new().zeros::<T>(rows * cols / 2).unwrap(), vec![0x3333_3333; rows * cols / 32]);
-    Stats::of(&TwoFour::new((rows, cols), values, masks).unwrap().into())
+    Stats::of(&TwoFour::new((rows, cols), masks, values).unwrap().into())
 }
 
 fn blocks<T: Element>(size: usize) -> Stats {

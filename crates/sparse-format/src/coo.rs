@@ -1,10 +1,10 @@
-//! Coordinate lists, and their compression into rows.
+//! Coordinate lists.
 
 use crate::error::check_length;
-use crate::memory::zeroed;
 use crate::pattern::first_out_of_range;
 use crate::shape::check_extent;
-use crate::{Csr, CsrPattern, Element, FormatError, Shape};
+use crate::sort::sort;
+use crate::{Csr, Element, FormatError, Shape};
 
 /// A matrix as a list of entries in any order. Entries at the same position add up.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,33 +95,7 @@ impl<T: Element> Coo<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
-        compress(self.shape, &self.rows, &self.columns, &self.values)
+        let entries = self.rows.iter().zip(&self.columns).zip(&self.values);
+        sort(self.shape, &self.rows, entries.map(|((&row, &col), &value)| (row, col, value)))
     }
-}
-
-/// A stable counting sort by row of entries that lie within `shape`.
-pub(crate) fn compress<T: Element>(
-    shape: Shape,
-    rows: &[u32],
-    columns: &[u32],
-    values: &[T],
-) -> Result<Csr<T>, FormatError> {
-    // Slot `row + 1` holds the row's count, then its start, and after the scatter its end.
-    let mut offsets = zeroed::<u32>(shape.rows() + 1)?;
-    for &row in rows {
-        offsets[row as usize + 1] += 1;
-    }
-    let mut start = 0;
-    for offset in &mut offsets {
-        start += std::mem::replace(offset, start);
-    }
-    let mut sorted_columns = zeroed(columns.len())?;
-    let mut sorted_values = zeroed(values.len())?;
-    for ((&row, &col), &value) in rows.iter().zip(columns).zip(values) {
-        let next = &mut offsets[row as usize + 1];
-        sorted_columns[*next as usize] = col;
-        sorted_values[*next as usize] = value;
-        *next += 1;
-    }
-    Csr::from_bounded(CsrPattern { shape, offsets, columns: sorted_columns }, sorted_values)
 }

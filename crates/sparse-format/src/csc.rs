@@ -85,11 +85,11 @@ fn swap_axes(error: FormatError) -> FormatError {
         FormatError::WrongLength { what: "row offsets", expected, found } => {
             FormatError::WrongLength { what: "column offsets", expected, found }
         }
-        FormatError::OffsetEnds { first, last, nnz } => {
-            FormatError::ColumnOffsetEnds { first, last, nnz }
+        FormatError::OffsetEnds { first, last, nnz, .. } => {
+            FormatError::OffsetEnds { axis: "column", first, last, nnz }
         }
-        FormatError::OffsetsDecrease { row, start, end } => {
-            FormatError::ColumnOffsetsDecrease { col: row, start, end }
+        FormatError::OffsetsDecrease { index, start, end, .. } => {
+            FormatError::OffsetsDecrease { axis: "column", index, start, end }
         }
         FormatError::EntryOutOfRange { row, col, shape } => {
             FormatError::EntryOutOfRange { row: col, col: row, shape: shape.transposed() }

@@ -1,11 +1,17 @@
 //! Compressed sparse rows: the format that every other one converts through.
 
-use crate::coo::compress;
 use crate::error::check_length;
 use crate::memory::zeroed;
+use crate::sort::sort;
 use crate::{CsrPattern, Element, FormatError, Shape};
 
 /// A matrix in compressed sparse rows, with each row's columns sorted and unique.
+///
+/// ```
+/// let a = sparse_format::Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
+/// assert_eq!(a.to_dense()?, [1.0, 2.0, 0.0, 3.0]);
+/// # Ok::<(), sparse_format::FormatError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Csr<T> {
     pattern: CsrPattern,
@@ -27,11 +33,6 @@ impl<T: Element> Csr<T> {
         let pattern = CsrPattern { shape: shape.into(), offsets, columns };
         pattern.check_bounds()?;
         check_length("values", pattern.nnz(), values.len())?;
-        Self::from_bounded(pattern, values)
-    }
-
-    /// Takes a pattern that is within bounds, but whose rows may be in any order.
-    pub(crate) fn from_bounded(pattern: CsrPattern, values: Vec<T>) -> Result<Self, FormatError> {
         let mut csr = Self { pattern, values };
         if let Some(row) = csr.pattern.first_unordered_row() {
             csr.sort_and_merge_from(row)?;
@@ -43,6 +44,24 @@ impl<T: Element> Csr<T> {
     pub(crate) fn from_canonical(pattern: CsrPattern, values: Vec<T>) -> Self {
         debug_assert!(pattern.check_bounds().is_ok() && pattern.first_unordered_row().is_none());
         Self { pattern, values }
+    }
+
+    /// Takes `nnz` entries from `row`, which gives each row's in order when asked for each in turn.
+    pub(crate) fn from_rows<R: Iterator<Item = (u32, T)>>(
+        shape: Shape,
+        nnz: usize,
+        mut row: impl FnMut(usize) -> R,
+    ) -> Result<Self, FormatError> {
+        let mut offsets = zeroed(shape.rows() + 1)?;
+        let (mut columns, mut values, mut count) = (zeroed(nnz)?, zeroed(nnz)?, 0);
+        for (index, end) in offsets[1..].iter_mut().enumerate() {
+            row(index).for_each(|entry| {
+                (columns[count], values[count]) = entry;
+                count += 1;
+            });
+            *end = count as u32;
+        }
+        Ok(Self::from_canonical(CsrPattern { shape, offsets, columns }, values))
     }
 
     fn sort_and_merge_from(&mut self, first_row: usize) -> Result<(), FormatError> {
@@ -132,11 +151,8 @@ impl<T: Element> Csr<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
-        let mut rows = zeroed(self.nnz())?;
-        for row in 0..self.shape().rows() {
-            rows[self.pattern.row_range(row)].fill(row as u32);
-        }
-        compress(self.shape().transposed(), &self.pattern.columns, &rows, &self.values)
+        let entries = self.triplets().map(|(row, col, value)| (col as u32, row as u32, value));
+        sort(self.shape().transposed(), &self.pattern.columns, entries)
     }
 }
 

@@ -1,6 +1,6 @@
 //! CSR5, after Liu and Vinter (2015).
 
-use crate::memory::zeroed;
+use crate::memory::{copied, reserve, zeroed};
 use crate::{Csr, CsrPattern, Element, FormatError, Shape};
 
 /// A matrix whose entries are cut into tiles of equal size, whatever the rows.
@@ -56,13 +56,13 @@ impl<T: Element> Csr5<T> {
             empty_starts: zeroed(tiles + 1)?,
             empty_offsets: Vec::new(),
         };
-        matrix.find_segments();
+        matrix.find_segments()?;
         matrix.count_segments();
         Ok(matrix)
     }
 
     /// Fills in the tiles' rows, the flags and the empty-row offsets.
-    fn find_segments(&mut self) {
+    fn find_segments(&mut self) -> Result<(), FormatError> {
         let (size, rows, tiles) = (self.width * self.depth, self.shape.rows(), self.tile_count());
         // Each entry's lane and bit, to spare a division for every row.
         let places: Vec<_> =
@@ -89,9 +89,11 @@ impl<T: Element> Csr5<T> {
             }
             if skips_rows {
                 let filled = (first..=row).filter(|&row| self.offsets[row] < self.offsets[row + 1]);
+                reserve(&mut self.empty_offsets, size)?;
                 self.empty_offsets.extend(filled.map(|row| (row - first) as u32));
             }
         }
+        Ok(())
     }
 
     /// Derives the y offsets and segment offsets from the flags.
@@ -190,12 +192,6 @@ impl<T: Element> Csr5<T> {
     pub fn empty_offsets(&self) -> &[u32] {
         &self.empty_offsets
     }
-}
-
-fn copied<E: bytemuck::Pod>(items: &[E]) -> Result<Vec<E>, FormatError> {
-    let mut copy = zeroed(items.len())?;
-    copy.copy_from_slice(items);
-    Ok(copy)
 }
 
 /// Transposes each whole row-major `height x length` tile, and copies what is left.

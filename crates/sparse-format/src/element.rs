@@ -8,7 +8,7 @@ use half::{bf16, f16};
 use crate::any_dense::Erase;
 use crate::{E4m3, FormatError};
 
-/// An element type, as a value.
+/// An element type, as a value. The types in [`ALL`](Self::ALL) parse from their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -78,7 +78,7 @@ impl FromStr for Dtype {
 pub(crate) mod private {
     pub trait Gives<Y> {}
 
-    pub trait Sealed: super::Erase {
+    pub trait Sealed: super::Erase + bytemuck::Pod {
         type OrderKey: Copy + Ord + num_traits::Signed;
 
         /// An integer that sorts like the value, and whose magnitude sorts like the value's. Both
@@ -106,9 +106,9 @@ macro_rules! float_order {
 float_order!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
 /// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and for 2:4 also `i8`
-/// or [`E4m3`]. An `i32` serves only as Y.
+/// or [`E4m3`]. An `i32` serves only as Y. The trait is sealed.
 pub trait Element:
-    private::Sealed + bytemuck::Pod + Default + PartialOrd + Debug + Display + Send + Sync
+    private::Sealed + Copy + Default + PartialOrd + Debug + Display + Send + Sync + 'static
 {
     /// The type of `alpha`, `beta` and scales, and what floating-point sums are kept in: `f32` for
     /// the narrower types.

@@ -1,7 +1,7 @@
 //! ELL.
 
-use crate::memory::zeroed;
-use crate::{Coo, Csr, Element, Format, FormatError, Shape};
+use crate::memory::{check_padding, zeroed};
+use crate::{Csr, Element, Format, FormatError, Shape};
 
 /// A matrix whose rows all have as many slots as the longest has entries.
 ///
@@ -42,11 +42,11 @@ impl<T: Element> Ell<T> {
             return Err(FormatError::Zero { what: "alignment" });
         }
         let shape = csr.shape();
-        let pitch = shape.rows().div_ceil(alignment) * alignment;
+        let pitch = shape.rows().next_multiple_of(alignment);
         let nnz = csr.pattern().row_lengths().map(|length| length.min(width)).sum();
         let slots = pitch.saturating_mul(width);
         let stored = slots.saturating_add(csr.nnz() - nnz);
-        format.check_padding(csr.nnz(), stored, size_of::<u32>() + size_of::<T>())?;
+        check_padding(format, csr.nnz(), stored, size_of::<u32>() + size_of::<T>())?;
 
         let mut columns = zeroed(slots)?;
         columns.fill(Self::PADDING);
@@ -65,14 +65,13 @@ impl<T: Element> Ell<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
-        Coo::from_triplets(self.shape, self.triplets())?.to_csr()
+        Csr::from_rows(self.shape, self.nnz, |row| self.row(row))
     }
 
-    /// Every `(row, column, value)`, slot by slot.
-    pub(crate) fn triplets(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        (self.columns.iter().zip(&self.values).enumerate())
-            .filter(|&(_, (&col, _))| col != Self::PADDING)
-            .map(|(place, (&col, &value))| (place % self.pitch, col as usize, value))
+    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (u32, T)> {
+        let places = (0..self.width).map(move |slot| slot * self.pitch + row);
+        let slots = places.map(|place| (self.columns[place], self.values[place]));
+        slots.take_while(|&(col, _)| col != Self::PADDING)
     }
 
     /// The dimensions.

@@ -5,6 +5,8 @@ use std::ops::Range;
 use crate::{Dtype, Format, MAX_EXTENT, Shape};
 
 /// Why a matrix could not be built or converted. Indices count from zero.
+///
+/// The variants and their numbers are stable. The wording of messages and of text fields is not.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -15,18 +17,12 @@ pub enum FormatError {
     #[error("expected {expected} {what}, but got {found}")]
     #[non_exhaustive]
     WrongLength { what: &'static str, expected: usize, found: usize },
-    #[error("row offsets must run from 0 to the {nnz} entries, but run from {first} to {last}")]
+    #[error("{axis} offsets must run from 0 to the {nnz} entries, but run from {first} to {last}")]
     #[non_exhaustive]
-    OffsetEnds { first: u32, last: u32, nnz: usize },
-    #[error("row {row} starts at offset {start}, after its end at {end}")]
+    OffsetEnds { axis: &'static str, first: u32, last: u32, nnz: usize },
+    #[error("{axis} {index} starts at offset {start}, after its end at {end}")]
     #[non_exhaustive]
-    OffsetsDecrease { row: usize, start: u32, end: u32 },
-    #[error("column offsets must run from 0 to the {nnz} entries, but run from {first} to {last}")]
-    #[non_exhaustive]
-    ColumnOffsetEnds { first: u32, last: u32, nnz: usize },
-    #[error("column {col} starts at offset {start}, after its end at {end}")]
-    #[non_exhaustive]
-    ColumnOffsetsDecrease { col: usize, start: u32, end: u32 },
+    OffsetsDecrease { axis: &'static str, index: usize, start: u32, end: u32 },
     #[error("a CSR5 tile must be 1 to 64 wide and 1 to 32 deep, not {width} x {depth}")]
     #[non_exhaustive]
     TileSize { width: usize, depth: usize },
@@ -67,8 +63,9 @@ pub enum FormatError {
     #[error("sums over {cols} columns of i8 could overflow an i32; the limit is {limit} columns")]
     #[non_exhaustive]
     SumsCouldOverflow { cols: usize, limit: usize },
-    #[error("counting in blocks, {0}")]
-    Blocks(Box<FormatError>),
+    #[error("counting in blocks, {cause}")]
+    #[non_exhaustive]
+    Blocks { cause: Box<FormatError> },
     #[error("the density must be from 0 to 1, not {density}")]
     #[non_exhaustive]
     Density { density: String },

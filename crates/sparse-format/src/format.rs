@@ -44,21 +44,6 @@ impl Format {
     pub fn is_structured(self) -> bool {
         matches!(self, Self::TwoFour | Self::Bsr(_))
     }
-
-    /// The check that every conversion makes before it allocates, for a layout of this format that
-    /// would hold `nnz` entries in `stored` slots of `slot_bytes` each.
-    ///
-    /// # Errors
-    /// If the slots are both over ten times the entries and over 256 MiB, or are more than
-    /// [`MAX_EXTENT`](crate::MAX_EXTENT).
-    pub fn check_padding(
-        self,
-        nnz: usize,
-        stored: usize,
-        slot_bytes: usize,
-    ) -> Result<(), FormatError> {
-        crate::memory::check_padding(self, nnz, stored, slot_bytes)
-    }
 }
 
 impl fmt::Display for Format {

@@ -44,8 +44,12 @@ impl<T: Element> Hyb<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
-        let triplets = self.ell.triplets().chain(self.overflow.triplets());
-        Coo::from_triplets(self.shape(), triplets)?.to_csr()
+        let (rest, mut next) = (&self.overflow, 0);
+        Csr::from_rows(self.shape(), self.nnz(), |row| {
+            let first = next;
+            next += rest.rows()[first..].iter().take_while(|&&at| at as usize == row).count();
+            self.ell.row(row).chain((first..next).map(|at| (rest.columns()[at], rest.values()[at])))
+        })
     }
 
     /// The dimensions.

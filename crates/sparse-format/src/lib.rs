@@ -1,6 +1,16 @@
 //! Validated sparse matrix storage.
 //!
-//! Every constructor checks its input once, so kernels never have to.
+//! Every constructor checks its input once, so kernels never have to. Each takes the shape, then
+//! the arrays of the pattern, and then the values.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Build a matrix | [`Coo`], [`Csr`] or [`Csc`] |
+//! | Prune dense weights | [`TwoFour`] or [`Bsr`] |
+//! | Hold whichever was given | [`Matrix`] |
+//! | Lay one out for a kernel of your own | [`Ell`], [`Sell`], [`Hyb`], [`Csr5`] or [`BlockStream`] |
+//!
+//! Formats convert through [`Csr`], with `from_csr` and `to_csr`.
 //!
 //! ```
 //! use sparse_format::Coo;
@@ -36,6 +46,7 @@ mod product;
 mod sample;
 mod sell;
 mod shape;
+mod sort;
 mod two_four;
 
 pub use bsr::{BlockStream, Bsr, StreamRow, StreamWords, WorkItem};

@@ -104,13 +104,13 @@ impl<T: Element> Matrix<T> {
     /// The same format and pattern with other values, in the order of [`values`](Self::values).
     ///
     /// # Errors
-    /// If the number of values differs.
+    /// If the number of values differs, or there is not enough memory.
     pub fn with_values<U: Element>(&self, values: Vec<U>) -> Result<Matrix<U>, FormatError> {
         check_length("values", self.values().len(), values.len())?;
         Ok(match self {
-            Self::Csr(matrix) => Csr::from_canonical(matrix.pattern().clone(), values).into(),
-            Self::TwoFour(matrix) => matrix.with_values(values).into(),
-            Self::Bsr(matrix) => matrix.with_values(values).into(),
+            Self::Csr(matrix) => Csr::from_canonical(matrix.pattern().try_clone()?, values).into(),
+            Self::TwoFour(matrix) => matrix.with_values(values)?.into(),
+            Self::Bsr(matrix) => matrix.with_values(values)?.into(),
         })
     }
 }

@@ -1,23 +1,50 @@
-//! Allocations whose size a small input can dictate.
+//! Allocations that fail with an error instead of an abort.
 
 use crate::{Format, FormatError};
 
 /// Zeros, or an error where `vec!` would abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, FormatError> {
-    bytemuck::allocation::try_zeroed_vec(len)
-        .map_err(|()| FormatError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) })
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len))
 }
 
-/// Refuses a conversion that would be both mostly padding and large.
-pub(crate) fn check_padding(
+pub(crate) fn copied<T: bytemuck::Pod>(items: &[T]) -> Result<Vec<T>, FormatError> {
+    collected(items.len(), items.iter().copied())
+}
+
+/// Collects `len` items.
+pub(crate) fn collected<T>(
+    len: usize,
+    items: impl Iterator<Item = T>,
+) -> Result<Vec<T>, FormatError> {
+    let mut all = Vec::new();
+    reserve(&mut all, len)?;
+    all.extend(items);
+    Ok(all)
+}
+
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatError> {
+    items.try_reserve(more).map_err(|_| out_of_memory::<T>(more))
+}
+
+fn out_of_memory<T>(len: usize) -> FormatError {
+    FormatError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }
+}
+
+/// The check that every conversion makes before it allocates, for a layout of `format` that would
+/// hold `nnz` entries in `stored` slots of `slot_bytes` each.
+///
+/// # Errors
+/// If the slots are both over ten times the entries and over 256 MiB, or are more than
+/// [`MAX_EXTENT`](crate::MAX_EXTENT).
+pub fn check_padding(
     format: Format,
     nnz: usize,
     stored: usize,
-    bytes_per_entry: usize,
+    slot_bytes: usize,
 ) -> Result<(), FormatError> {
     const MAX_GROWTH: usize = 10;
     const HARMLESS_BYTES: usize = 256 << 20;
-    let bytes = stored.saturating_mul(bytes_per_entry);
+    let bytes = stored.saturating_mul(slot_bytes);
     if stored > nnz.saturating_mul(MAX_GROWTH) && bytes > HARMLESS_BYTES {
         return Err(FormatError::TooMuchPadding { format, nnz, stored, bytes });
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::check_length;
+use crate::memory::copied;
 use crate::shape::check_extent;
 use crate::{FormatError, Shape};
 
@@ -72,6 +73,11 @@ impl CsrPattern {
         counts.iter().position(reaches_half).unwrap_or(bound)
     }
 
+    pub(crate) fn try_clone(&self) -> Result<Self, FormatError> {
+        let (offsets, columns) = (copied(&self.offsets)?, copied(&self.columns)?);
+        Ok(Self { shape: self.shape, offsets, columns })
+    }
+
     /// The first row whose columns do not strictly increase, in a pattern still being built.
     pub(crate) fn first_unordered_row(&self) -> Option<usize> {
         let rises =
@@ -87,11 +93,11 @@ impl CsrPattern {
         check_length("row offsets", shape.rows() + 1, offsets.len())?;
         if let Some(row) = offsets.windows(2).position(|span| span[0] > span[1]) {
             let (start, end) = (offsets[row], offsets[row + 1]);
-            return Err(FormatError::OffsetsDecrease { row, start, end });
+            return Err(FormatError::OffsetsDecrease { axis: "row", index: row, start, end });
         }
         let (first, last) = (offsets[0], offsets[shape.rows()]);
         if first != 0 || last as usize != columns.len() {
-            return Err(FormatError::OffsetEnds { first, last, nnz: columns.len() });
+            return Err(FormatError::OffsetEnds { axis: "row", first, last, nnz: columns.len() });
         }
         let Some(entry) = first_out_of_range(columns, shape.cols()) else { return Ok(()) };
         let row = offsets.partition_point(|&offset| offset as usize <= entry) - 1;

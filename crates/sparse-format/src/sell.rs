@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use tile_layout::{Axis, StorageLevels, StoragePartitioning};
 
 use crate::memory::{check_padding, zeroed};
-use crate::{Coo, Csr, CsrPattern, Element, Format, FormatError, Shape};
+use crate::{Csr, CsrPattern, Element, Format, FormatError, Shape};
 
 /// A matrix in sliced ELL.
 ///
@@ -78,16 +78,15 @@ impl<T: Element> Sell<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
-        let slices = self.row_order.chunks(self.slice_height).zip(self.slice_offsets.windows(2));
-        let triplets = slices.flat_map(|(rows, span)| {
-            (span[0] as usize..span[1] as usize)
-                .filter(|&place| self.columns[place] != Self::PADDING)
-                .map(move |place| {
-                    let row = rows[place % self.slice_height] as usize;
-                    (row, self.columns[place] as usize, self.values[place])
-                })
-        });
-        Coo::from_triplets(self.shape, triplets)?.to_csr()
+        let mut lanes = zeroed::<u32>(self.row_order.len())?;
+        self.row_order.iter().zip(0..).for_each(|(&row, lane)| lanes[row as usize] = lane);
+        Csr::from_rows(self.shape, self.nnz, |row| {
+            let (lane, height) = (lanes[row] as usize, self.slice_height);
+            let [start, end] = [0, 1].map(|side| self.slice_offsets[lane / height + side] as usize);
+            let places = (start + lane % height..end).step_by(height);
+            let slots = places.map(|place| (self.columns[place], self.values[place]));
+            slots.take_while(|&(col, _)| col != Self::PADDING)
+        })
     }
 
     /// The dimensions.

@@ -12,17 +12,18 @@ fn pattern(grid: (usize, usize), blocks: impl IntoIterator<Item = (usize, usize)
 
 #[test]
 fn a_stream_lists_only_rows_with_blocks() {
-    let stream = BlockStream::new(&pattern((3, 2), [(0, 0), (0, 1), (2, 1)]));
+    let stream = BlockStream::new(&pattern((3, 2), [(0, 0), (0, 1), (2, 1)])).unwrap();
     assert_eq!(stream.words(), StreamWords::U16(&[2, 0, 2, 0, 1, 2, 1, 1]));
     let rows =
         stream.rows().map(|row| (row.block_row(), row.blocks(), row.block_columns().collect()));
     assert_eq!(rows.collect::<Vec<_>>(), [(0, 0..2, vec![0, 1]), (2, 2..3, vec![1])]);
-    assert_eq!(BlockStream::new(&pattern((3, 2), [])).words(), StreamWords::U16(&[0]));
+    assert_eq!(BlockStream::new(&pattern((3, 2), [])).unwrap().words(), StreamWords::U16(&[0]));
 }
 
 #[test]
 fn words_widen_only_when_one_does_not_fit() {
-    let stream = |blocks: &[_]| BlockStream::new(&pattern((70_000, 70_000), blocks.to_vec()));
+    let stream =
+        |blocks: &[_]| BlockStream::new(&pattern((70_000, 70_000), blocks.to_vec())).unwrap();
     assert_eq!(stream(&[(0, 65_535)]).words(), StreamWords::U16(&[1, 0, 1, 65_535]));
     assert_eq!(stream(&[(0, 65_536)]).words(), StreamWords::U32(&[1, 0, 1, 65_536]));
     assert_eq!(stream(&[(65_536, 0)]).words(), StreamWords::U32(&[1, 65_536, 1, 0]));
@@ -107,7 +108,7 @@ proptest! {
 
     #[test]
     fn a_stream_comes_back(blocks in patterns()) {
-        let stream = BlockStream::new(&blocks);
+        let stream = BlockStream::new(&blocks).unwrap();
         prop_assert_eq!(&BlockStream::decode(blocks.shape(), stream.words())?, &stream);
         let matrix = Bsr::from_stream(blocks.shape(), 1, &stream, vec![1.0; stream.block_count()])?;
         prop_assert_eq!(matrix.pattern(), &blocks);

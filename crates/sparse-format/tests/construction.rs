@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sparse_format::{Coo, Csr, Dtype, Element, Format, FormatError, MAX_EXTENT, bf16, f16};
+use sparse_format::{Coo, Csr, Dtype, Element, Format, FormatError, MAX_EXTENT, Shape, bf16, f16};
+use tile_layout::{DenseLayout, DenseRef};
 
 fn message<T: std::fmt::Debug>(result: Result<T, FormatError>) -> String {
     result.unwrap_err().to_string()
@@ -99,6 +100,48 @@ fn names_parse_as_they_print() {
     }
     assert_eq!("sell".parse(), Ok(Format::Sell));
     assert!(message("coo".parse::<Format>()).starts_with("unknown format \"coo\"; the choices"));
+}
+
+#[test]
+fn serde_forms_never_change() {
+    let forms = (Shape::new(2, 3), Dtype::ALL.to_vec(), Dtype::I32);
+    let json = r#"[{"rows":2,"cols":3},["f64","f32","f16","bf16","i8","e4m3"],"i32"]"#;
+    assert_eq!(serde_json::to_string(&forms).unwrap(), json);
+    assert_eq!(serde_json::from_str(json).ok(), Some(forms));
+
+    use Format::{Bsr, Csr, Csr5, Dense, Ell, Hyb, Sell, TwoFour};
+    let formats = [Csr, Ell, Sell, Hyb, Csr5, Bsr(16), TwoFour, Dense];
+    let json = r#"["csr","ell","sell","hyb","csr5","bsr:16","2:4","dense"]"#;
+    assert_eq!(serde_json::to_string(&formats).unwrap(), json);
+    assert_eq!(serde_json::from_str(json).ok(), Some(formats));
+    assert!(serde_json::from_str::<Format>(r#""bsr:0""#).is_err());
+}
+
+#[test]
+fn dense_matrices_of_any_strides_lose_only_their_zeros() {
+    let data: Vec<_> = (0..70 * 19).map(|at| [f64::from(at), 0.0, -0.0][at as usize % 3]).collect();
+    let layouts = [DenseLayout::row_major(70, 19), DenseLayout::col_major(70, 19)];
+    for layout in layouts.into_iter().chain([DenseLayout::strided(33, 5, 2, 70)]) {
+        let view = DenseRef::new(&data, layout).unwrap();
+        let cells =
+            (0..layout.rows()).flat_map(|row| (0..layout.cols()).map(move |col| (row, col)));
+        let all = cells.map(|(row, col)| (row, col, *view.get(row, col).unwrap()));
+        let a = Csr::from_dense(&view).unwrap();
+        assert!(a.triplets().eq(all.clone().filter(|entry| entry.2 != 0.0)));
+        assert!(a.to_dense().unwrap().into_iter().eq(all.map(|entry| entry.2)));
+    }
+    assert_eq!(Csr::from_dense(&[0.0, f32::NAN][..]).unwrap().pattern().offsets(), [0, 0, 1]);
+}
+
+#[test]
+fn public_types_cross_threads() {
+    use sparse_format::*;
+    fn check<T: Clone + std::fmt::Debug + PartialEq + Send + Sync + 'static>() {}
+    check::<(Coo<f32>, Csr<f32>, Csc<f32>, Ell<f32>, Sell<f32>, Hyb<f32>, Csr5<f32>, Bsr<f32>)>();
+    check::<(TwoFour<E4m3>, Matrix<f16>, Masks, Indices, BlockStream, WorkItem, FormatError)>();
+    let error: Box<dyn std::error::Error + Send + Sync> =
+        Bsr::<f32>::new((2, 2), 2, vec![], vec![], vec![]).unwrap_err().into();
+    assert!(error.source().is_none(), "the message tells the whole story: {error}");
 }
 
 proptest! {

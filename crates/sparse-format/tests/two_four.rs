@@ -29,7 +29,7 @@ fn check_pruning<T: Element>(row: &[f64], values: &[f64], mask: u32, index: u32)
     let pruned = TwoFour::<T>::prune(&view(&cast(row), 1)).unwrap();
     assert_eq!(bits(pruned.values()), bits(&cast::<T>(values)), "{row:?} as {}", T::DTYPE);
     assert_eq!(pruned.masks().words(), [mask], "{row:?} as {}", T::DTYPE);
-    assert_eq!(pruned.masks().to_indices().words(), [index], "{row:?} as {}", T::DTYPE);
+    assert_eq!(pruned.masks().to_indices().unwrap().words(), [index], "{row:?} as {}", T::DTYPE);
 }
 
 #[test]
@@ -74,8 +74,8 @@ fn scores_keep_their_signs() {
 
 #[test]
 fn each_mask_has_its_index_and_positions() {
-    let a = TwoFour::new((1, 24), vec![1.0; 12], vec![0x00CA_6953]).unwrap();
-    assert_eq!(a.masks().to_indices().words(), [0x44ED_9C84]);
+    let a = TwoFour::new((1, 24), vec![0x00CA_6953], vec![1.0; 12]).unwrap();
+    assert_eq!(a.masks().to_indices().unwrap().words(), [0x44ED_9C84]);
     assert_eq!(
         a.to_csr().unwrap().pattern().columns(),
         [0, 1, 4, 6, 8, 11, 13, 14, 17, 19, 22, 23]
@@ -87,7 +87,7 @@ fn rows_take_whole_words() {
     for (cols, words) in [(0, 0), (4, 1), (8, 1), (32, 1), (36, 2), (64, 2), (132, 5)] {
         let dense = [1.0_f32, 0.0, 1.0, 0.0].repeat(3 * cols / 4);
         let a = TwoFour::compress(&view(&dense, 3)).unwrap();
-        let (masks, indices) = (a.masks(), a.masks().to_indices());
+        let (masks, indices) = (a.masks(), a.masks().to_indices().unwrap());
         assert_eq!((masks.words_per_row(), masks.words().len()), (words, 3 * words));
         assert_eq!((indices.words_per_row(), indices.words().len()), (words, 3 * words));
         assert_eq!(a.values(), vec![1.0; 3 * cols / 2]);
@@ -109,7 +109,7 @@ fn storage_shrinks_by_the_documented_ratio() {
 #[test]
 fn construction_checks_columns_then_lengths_then_masks() {
     let new = |cols, values, masks: &[u32]| {
-        message(TwoFour::new((2, cols), vec![0.0; values], masks.into()))
+        message(TwoFour::new((2, cols), masks.into(), vec![0.0; values]))
     };
     assert_eq!(new(6, 1, &[]), "2:4 needs a multiple of 4 columns, but there are 6");
     assert_eq!(new(8, 7, &[0]), "expected 8 values, but got 7");
@@ -123,7 +123,7 @@ fn construction_checks_columns_then_lengths_then_masks() {
         "row 1, group 2 has the mask 0b0011, but lies past the 8 columns"
     );
     for mask in 0..16_u32 {
-        let result = TwoFour::new((1, 8), vec![0.0; 4], vec![mask << 4 | 0x3]);
+        let result = TwoFour::new((1, 8), vec![mask << 4 | 0x3], vec![0.0; 4]);
         assert_eq!(result.is_ok(), mask.count_ones() == 2, "{mask:#b}");
     }
     assert!(new(2_147_483_644 + 4, 0, &[]).contains("columns are more than the limit"));
@@ -169,7 +169,7 @@ fn cutlass_order_puts_a_word_where_pytorch_does() {
     let mut masks = vec![0x3333_3333; 64 * 2];
     // Word 3 of row 41 in 16-bit words: p = 37, so the place is 128 + 72 + 2 + 1.
     masks[41 * 2 + 1] = 0xC965_3333;
-    let a = TwoFour::new((64, 64), vec![f16::ONE; 64 * 32], masks).unwrap();
+    let a = TwoFour::new((64, 64), masks, vec![f16::ONE; 64 * 32]).unwrap();
     let mut expected = [0x4444_u16; 256];
     expected[203] = 0xEC98;
     assert_eq!(a.to_cutlass().unwrap(), expected.map(u16::to_le_bytes).as_flattened());
@@ -178,8 +178,8 @@ fn cutlass_order_puts_a_word_where_pytorch_does() {
     assert_eq!(
         message(TwoFour::from_cutlass(
             (64, 64),
-            a.values().into(),
-            expected.map(u16::to_le_bytes).as_flattened()
+            expected.map(u16::to_le_bytes).as_flattened(),
+            a.values().into()
         )),
         "row 41, group 13 has the index 0x5, which is not two rising positions"
     );
@@ -191,10 +191,10 @@ fn foreign_forms_refuse_what_they_cannot_hold() {
     assert!(message(short.to_cutlass()).ends_with("not f16 and 16 x 32"));
     let wide = TwoFour::prune(&view(&[1.0_f32; 32 * 32], 32)).unwrap();
     assert!(message(wide.to_cutlass()).ends_with("not f32 and 32 x 32"));
-    let cut = TwoFour::from_cutlass((32, 32), vec![f16::ONE; 512], &[0x44; 127]);
+    let cut = TwoFour::from_cutlass((32, 32), &[0x44; 127], vec![f16::ONE; 512]);
     assert_eq!(message(cut), "expected 128 metadata bytes, but got 127");
 
-    let from_bitmask = |bytes| TwoFour::from_bitmask((1, 12), vec![1.0; 6], bytes);
+    let from_bitmask = |bytes| TwoFour::from_bitmask((1, 12), bytes, vec![1.0; 6]);
     assert_eq!(from_bitmask(&[0xC3, 0x05]).unwrap().masks().words(), [0x5C3]);
     assert_eq!(message(from_bitmask(&[0xC3])), "expected 2 bitmask bytes, but got 1");
     assert!(message(from_bitmask(&[0xE3, 0x05])).starts_with("row 0, group 1 has the mask"));
@@ -234,16 +234,16 @@ proptest! {
     #[test]
     fn every_conversion_comes_back((rows, dense) in dense_matrices()) {
         let a = TwoFour::prune(&view(&dense, rows))?;
-        prop_assert_eq!(&TwoFour::new(a.shape(), a.values().into(), a.masks().words().into())?, &a);
+        prop_assert_eq!(&TwoFour::new(a.shape(), a.masks().words().into(), a.values().into())?, &a);
         prop_assert_eq!(&TwoFour::from_csr(&a.to_csr()?)?, &a);
         prop_assert_eq!(&TwoFour::compress(&view(&a.to_dense()?, rows))?, &a);
-        prop_assert_eq!(&TwoFour::from_bitmask(a.shape(), a.values().into(), &a.to_bitmask())?, &a);
+        prop_assert_eq!(&TwoFour::from_bitmask(a.shape(), &a.to_bitmask().unwrap(), a.values().into())?, &a);
     }
 
     #[test]
     fn cutlass_order_comes_back(tiles in 1..3_usize, bits in vec(any::<u16>(), 64 * 32)) {
         let dense: Vec<_> = bits.into_iter().map(|bits| bf16::from_bits(bits >> 2)).collect();
         let a = TwoFour::prune(&view(&dense, 32 * tiles))?;
-        prop_assert_eq!(TwoFour::from_cutlass(a.shape(), a.values().into(), &a.to_cutlass()?)?, a);
+        prop_assert_eq!(TwoFour::from_cutlass(a.shape(), &a.to_cutlass()?, a.values().into())?, a);
     }
 }

@@ -64,7 +64,7 @@ const fn small(name: &'static str, size: usize) -> Entry {
 }
 
 fn prepare<T: Stored>(cpu: &Cpu, matrix: &Bsr<T>) -> Preparation<T> {
-    let stream = BlockStream::new(matrix.pattern());
+    let stream = BlockStream::new(matrix.pattern())?;
     Ok(Box::new(Blocks {
         cpu: cpu.clone(),
         shape: matrix.shape(),

@@ -11,6 +11,7 @@ mod wide;
 
 use std::sync::Mutex;
 
+use sparse_format::internal::check_padding;
 use sparse_format::{Csr, Format, Product, Shape};
 
 use crate::blocks::threads_for;
@@ -31,7 +32,7 @@ struct Dense<T: Stored> {
 pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let (shape, pitch) = (csr.shape(), csr.shape().cols().div_ceil(LANES));
     let vectors = shape.rows().saturating_mul(pitch);
-    Format::Dense.check_padding(csr.nnz(), vectors.saturating_mul(LANES), size_of::<T>())?;
+    check_padding(Format::Dense, csr.nnz(), vectors.saturating_mul(LANES), size_of::<T>())?;
     let mut values = with_huge_pages(vectors)?;
     let blank = &mut values.spare_capacity_mut()[..vectors];
     let threads = threads_for(cpu, vectors * LANES);

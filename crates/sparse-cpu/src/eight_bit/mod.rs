@@ -16,7 +16,7 @@ mod output;
 mod portable;
 mod task;
 
-use sparse_format::internal::Packer;
+use sparse_format::internal::{Packer, check_sums};
 use sparse_format::{Dtype, E4m3, Format, Product, TwoFour};
 
 use self::exact::Exact;
@@ -99,7 +99,7 @@ impl EightBit for E4m3 {
 }
 
 fn prepare<T: EightBit>(cpu: &Cpu, matrix: &TwoFour<T>) -> Preparation<T> {
-    TwoFour::<T>::check_sums(matrix.shape())?;
+    check_sums::<T>(matrix.shape())?;
     let packed = Packed::try_new(matrix, cpu.threads())?;
     let mut weights = Weights {
         starts: memory::zeroed(packed.strips())?,

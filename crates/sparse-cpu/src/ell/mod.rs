@@ -12,6 +12,7 @@ mod run;
 
 use std::ops::Range;
 
+use sparse_format::internal::check_padding;
 use sparse_format::{Csr, Format};
 
 use crate::columns::Columns;
@@ -98,7 +99,7 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Pre
     let lanes = |rows: &Range<usize>| rows.len().next_multiple_of(LANES);
     let lanes: usize = partition.tasks.iter().map(|task| lanes(&task.rows)).sum();
     let slot_bytes = size_of::<u32>() + size_of::<T>();
-    format.check_padding(csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
+    check_padding(format, csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
     let pack = |task| pack::pack(csr, width, &partition, task);
     let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
     let tasks = tasks.into_iter().collect::<Result<_, _>>()?;

@@ -55,7 +55,7 @@ pub(crate) struct Packed<T> {
 impl<T: Stored> Packed<T> {
     pub fn try_new(matrix: &TwoFour<T>, threads: usize) -> Result<Self, CpuError> {
         let shape = matrix.shape();
-        let indices = matrix.masks().to_indices();
+        let indices = matrix.masks().to_indices()?;
         let strip_len = indices.words_per_row();
         let len = shape.rows().div_ceil(STRIP_ROWS) * strip_len;
         let mut tiles = with_huge_pages(len)?;
@@ -157,7 +157,7 @@ mod tests {
         let (rows, kept) = (19, 38);
         let values: Vec<_> = (1..=rows * kept).map(|value| value as f32).collect();
         let masks = [0x3333_3333, 0x3333_3333, 0x333].repeat(rows);
-        let matrix = TwoFour::new((rows, 2 * kept), values, masks).unwrap();
+        let matrix = TwoFour::new((rows, 2 * kept), masks, values).unwrap();
 
         let extents = [(m, rows), (k, kept)];
         let tile = StorageLevels::new(&[(k, 4), (m, STRIP_ROWS), (k, QUADS)]);

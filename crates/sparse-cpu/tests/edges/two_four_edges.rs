@@ -34,7 +34,7 @@ fn matrix<T: Element>(rows: usize, cols: usize, masks: &[u32]) -> TwoFour<T> {
         let mask = masks[random.usize(..masks.len())];
         words[row * cols.div_ceil(32) + group / 8] |= mask << (group % 8 * 4);
     }
-    TwoFour::new((rows, cols), integers(rows * cols / 2, 2), words).unwrap()
+    TwoFour::new((rows, cols), words, integers(rows * cols / 2, 2)).unwrap()
 }
 
 fn random_matrix<T: Element>(rows: usize, cols: usize) -> TwoFour<T> {

@@ -1,6 +1,7 @@
 //! The GPU's model. It counts bytes, operations and threads; no constant in it was fitted on a card.
 
 use sparse_format::Format;
+use sparse_format::internal::check_padding;
 use sparse_kernels::DeviceInfo;
 use sparse_kernels::internal::Kind;
 
@@ -48,9 +49,13 @@ pub(super) fn estimate(
         run_seconds: card.seconds(&load, bytes + operands),
         converts,
         fits: format != Format::Sell
-            || format
-                .check_padding(stats.nnz(), sizes.stored as usize, 4 + sizes.element as usize)
-                .is_ok(),
+            || check_padding(
+                format,
+                stats.nnz(),
+                sizes.stored as usize,
+                4 + sizes.element as usize,
+            )
+            .is_ok(),
         terms: Default::default(),
     }
 }

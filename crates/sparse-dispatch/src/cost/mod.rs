@@ -9,6 +9,7 @@ mod cuda_tiles;
 mod merit;
 
 use sparse_format::Format;
+use sparse_format::internal::check_padding;
 
 pub use self::cpu::{DEFAULT_RATES, terms};
 pub(crate) use self::merit::merit;
@@ -82,7 +83,7 @@ pub(crate) fn estimate(offer: Offer, workload: &Workload<'_>) -> Estimate {
         run_seconds: estimate.run_seconds.min(f64::MAX),
         converts: estimate.converts || format != stats.format(),
         fits: format == stats.format()
-            || format.check_padding(stats.nnz(), stored as usize, slot_bytes).is_ok(),
+            || check_padding(format, stats.nnz(), stored as usize, slot_bytes).is_ok(),
         ..estimate
     }
 }

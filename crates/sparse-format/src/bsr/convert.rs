@@ -3,6 +3,7 @@
 use super::gather::{fill_blocks, touched_blocks};
 use super::{row_pieces, stored_count};
 use crate::memory::{check_padding, zeroed};
+use crate::sort::starts;
 use crate::{Bsr, Csr, CsrPattern, Element, Format, FormatError};
 
 impl<T: Element> Bsr<T> {
@@ -32,20 +33,11 @@ impl<T: Element> Bsr<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
-        let (shape, nnz) = (self.shape, self.nnz());
-        let mut offsets = zeroed(shape.rows() + 1)?;
-        let (mut columns, mut values) = (zeroed(nnz)?, zeroed(nnz)?);
-        let mut entry = 0;
-        for row in 0..shape.rows() {
-            for (cols, start) in row_pieces(&self.pattern, self.block_size, shape.cols(), row) {
-                for (col, &value) in cols.zip(&self.values[start..]) {
-                    (columns[entry], values[entry]) = (col as u32, value);
-                    entry += 1;
-                }
-            }
-            offsets[row + 1] = entry as u32;
-        }
-        Ok(Csr::from_canonical(CsrPattern { shape, offsets, columns }, values))
+        Csr::from_rows(self.shape, self.nnz(), |row| {
+            let pieces = row_pieces(&self.pattern, self.block_size, self.shape.cols(), row);
+            let entries = pieces.flat_map(|(cols, start)| cols.zip(&self.values[start..]));
+            entries.map(|(col, &value)| (col as u32, value))
+        })
     }
 
     /// Every element, row-major, with +0 outside the blocks.
@@ -70,10 +62,7 @@ impl<T: Element> Bsr<T> {
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
         let (grid, size) = (self.pattern.shape, self.block_size);
-        // Slot `col + 1` holds the column's count, then its start, and after the scatter its end.
-        let mut offsets = zeroed::<u32>(grid.cols() + 1)?;
-        self.pattern.columns.iter().for_each(|&col| offsets[col as usize + 1] += 1);
-        offsets.iter_mut().fold(0, |start, offset| start + std::mem::replace(offset, start));
+        let mut offsets = starts(grid.cols(), &self.pattern.columns)?;
         let (mut columns, mut values) = (zeroed(self.pattern.nnz())?, zeroed(self.values.len())?);
         for block_row in 0..grid.rows() {
             for block in self.pattern.row_range(block_row) {

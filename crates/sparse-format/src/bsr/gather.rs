@@ -1,7 +1,7 @@
 //! Gathers a CSR matrix's entries into blocks: first their pattern, and then their values.
 
 use super::{block_grid, span};
-use crate::memory::zeroed;
+use crate::memory::{reserve, zeroed};
 use crate::{Csr, CsrPattern, Element, FormatError};
 
 /// Divides a column by a block size with a multiplication, which is exact below 2³¹.
@@ -28,47 +28,47 @@ impl Divisor {
 pub(super) fn touched_blocks(entries: &CsrPattern, size: usize) -> Result<CsrPattern, FormatError> {
     let grid = block_grid(entries.shape, size)?;
     let divisor = Divisor::new(size);
-    // For each block column, one more than the last block row that met it.
-    let mut met = zeroed::<u32>(grid.cols())?;
+    // A bit for each block column that the current block row has met, and the words that have one.
+    let mut met = zeroed::<u64>(grid.cols().div_ceil(64))?;
+    let mut words = zeroed::<u32>(met.len() + 1)?;
     let mut offsets = zeroed::<u32>(grid.rows() + 1)?;
     // Room that stays unused is never touched, and so costs no memory.
-    let most = entries.nnz().min(grid.rows().saturating_mul(grid.cols()));
-    let mut columns = zeroed::<u32>(most + 1)?;
-    let mut in_row = zeroed::<u32>(entries.nnz().min(grid.cols()) + 1)?;
-    let mut count = 0;
-    for (block_row, mark) in (0..grid.rows()).zip(1..) {
-        let (first, mut above) = (count, &[][..]);
+    let mut columns = Vec::new();
+    reserve(&mut columns, entries.nnz().min(grid.rows().saturating_mul(grid.cols())))?;
+    for block_row in 0..grid.rows() {
+        let (mut count, mut above) = (0, &[][..]);
+        let mut mark = |word: usize, bits: u64| {
+            words[count] = word as u32;
+            count += usize::from(met[word] == 0);
+            met[word] |= bits;
+        };
         for row in span(block_row, size, entries.shape.rows()) {
             let here = &entries.columns[entries.row_range(row)];
-            if std::mem::replace(&mut above, here) == here {
+            if here.is_empty() || std::mem::replace(&mut above, here) == here {
                 continue;
             }
-            let here = distinct_blocks(here, divisor, &mut in_row);
-            if *here == columns[first..count] {
-                continue;
+            let (mut word, mut bits) = (divisor.divide(here[0]) / 64, 0);
+            for block_col in here.iter().map(|&col| divisor.divide(col)) {
+                if block_col / 64 != word {
+                    mark(word, bits);
+                    (word, bits) = (block_col / 64, 0);
+                }
+                bits |= 1 << (block_col % 64);
             }
-            for &block_col in here {
-                columns[count] = block_col;
-                count += usize::from(std::mem::replace(&mut met[block_col as usize], mark) != mark);
+            mark(word, bits);
+        }
+        words[..count].sort_unstable();
+        for &word in &words[..count] {
+            let mut bits = std::mem::take(&mut met[word as usize]);
+            while bits != 0 {
+                columns.push(64 * word + bits.trailing_zeros());
+                bits &= bits - 1;
             }
         }
-        columns[first..count].sort_unstable();
-        offsets[block_row + 1] = count as u32;
+        offsets[block_row + 1] = columns.len() as u32;
     }
-    columns.truncate(count);
     columns.shrink_to_fit();
     Ok(CsrPattern { shape: grid, offsets, columns })
-}
-
-/// The block columns of one row, found without a branch. `found` has room for one more.
-fn distinct_blocks<'a>(columns: &[u32], divisor: Divisor, found: &'a mut [u32]) -> &'a [u32] {
-    let (mut count, mut previous) = (0, usize::MAX);
-    for block_col in columns.iter().map(|&col| divisor.divide(col)) {
-        found[count] = block_col as u32;
-        count += usize::from(block_col != previous);
-        previous = block_col;
-    }
-    &found[..count]
 }
 
 /// Writes each entry to its place among the zeroed `values` of the blocks that it touches.
@@ -105,9 +105,15 @@ pub(super) fn fill_blocks<T: Element>(
                 }
             }
             let line = &mut band[within * size..];
-            for (&col, &value) in row_columns.iter().zip(row_values) {
-                line[shifts[divisor.divide(col)].wrapping_add(col) as usize] = value;
+            let place = |col: u32| shifts[divisor.divide(col)].wrapping_add(col) as usize;
+            // Where loads may not pass stores, as in many virtual machines, a look-up would wait for
+            // the one before it. So a batch makes all of its own first.
+            let (cols, given) = (row_columns.as_chunks::<8>(), row_values.as_chunks::<8>());
+            for (cols, &given) in cols.0.iter().zip(given.0) {
+                let places: [usize; 8] = std::array::from_fn(|entry| place(cols[entry]));
+                (0..8).for_each(|entry| line[places[entry]] = given[entry]);
             }
+            cols.1.iter().zip(given.1).for_each(|(&col, &value)| line[place(col)] = value);
         }
     }
     Ok(())

@@ -9,11 +9,12 @@ mod work;
 
 use std::ops::Range;
 
+pub use prune::strongest_blocks;
 pub use stream::{BlockStream, StreamRow, StreamWords};
 pub use work::WorkItem;
 
 use crate::error::check_length;
-use crate::memory::zeroed;
+use crate::memory::{collected, zeroed};
 use crate::shape::check_extent;
 use crate::{CsrPattern, Element, FormatError, Shape};
 
@@ -54,7 +55,7 @@ impl<T: Element> Bsr<T> {
         let shape = shape.into();
         let grid = block_grid(shape, block_size)?;
         let pattern = CsrPattern { shape: grid, offsets, columns: block_columns };
-        pattern.check_bounds().map_err(|error| FormatError::Blocks(Box::new(error)))?;
+        pattern.check_bounds().map_err(|cause| FormatError::Blocks { cause: cause.into() })?;
         let stored = stored_count(pattern.nnz(), block_size);
         check_extent("entries", stored)?;
         check_length("values", stored, values.len())?;
@@ -82,11 +83,9 @@ impl<T: Element> Bsr<T> {
             return Err(FormatError::WrongShape { what: "blocks", expected, found });
         }
         let mut offsets = zeroed::<u32>(found.rows() + 1)?;
-        let mut columns = Vec::with_capacity(stream.block_count());
-        for row in stream.rows() {
-            columns.extend(row.block_columns().map(|col| col as u32));
-            offsets[row.block_row() + 1] = columns.len() as u32;
-        }
+        let columns = stream.rows().flat_map(StreamRow::block_columns).map(|col| col as u32);
+        let columns = collected(stream.block_count(), columns)?;
+        stream.rows().for_each(|row| offsets[row.block_row() + 1] = row.blocks().end as u32);
         for row in 0..found.rows() {
             offsets[row + 1] = offsets[row + 1].max(offsets[row]);
         }
@@ -146,8 +145,8 @@ impl<T: Element> Bsr<T> {
         &mut self.values
     }
 
-    /// The number of stored positions inside the matrix.
-    pub(crate) fn nnz(&self) -> usize {
+    /// The number of stored positions inside the matrix, zeros included.
+    pub fn nnz(&self) -> usize {
         let in_block_row = |block_row| {
             let blocks = self.pattern.row_range(block_row);
             let Some(&last) = self.pattern.columns[blocks.clone()].last() else { return 0 };
@@ -158,9 +157,9 @@ impl<T: Element> Bsr<T> {
         (0..self.pattern.shape.rows()).map(in_block_row).sum()
     }
 
-    pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Bsr<U> {
+    pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<Bsr<U>, FormatError> {
         let Self { shape, block_size, .. } = *self;
-        Bsr { shape, block_size, pattern: self.pattern.clone(), values }
+        Ok(Bsr { shape, block_size, pattern: self.pattern.try_clone()?, values })
     }
 }
 

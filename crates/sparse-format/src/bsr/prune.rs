@@ -1,6 +1,6 @@
 //! From a dense matrix to blocks: all that hold something, or those of the largest norm.
 
-use tile_layout::AsDense;
+use tile_layout::{AsDense, DenseRef};
 
 use super::norms::Norms;
 use super::{block_grid, row_pieces, stored_count};
@@ -14,7 +14,10 @@ impl<T: Element> Bsr<T> {
     ///
     /// # Errors
     /// If `block_size` is zero, or the blocks would be too large.
-    pub fn from_dense(dense: &impl AsDense<T>, block_size: usize) -> Result<Self, FormatError> {
+    pub fn from_dense(
+        dense: &(impl AsDense<T> + ?Sized),
+        block_size: usize,
+    ) -> Result<Self, FormatError> {
         Self::prune(dense, block_size, 1.0)
     }
 
@@ -25,18 +28,14 @@ impl<T: Element> Bsr<T> {
     /// # Errors
     /// If `density` is not from 0 to 1, `block_size` is zero, or the blocks would be too large.
     pub fn prune(
-        dense: &impl AsDense<T>,
+        dense: &(impl AsDense<T> + ?Sized),
         block_size: usize,
         density: f64,
     ) -> Result<Self, FormatError> {
-        if !(0.0..=1.0).contains(&density) {
-            return Err(FormatError::Density { density: density.to_string() });
-        }
-        let mut rows = DenseRows::new(dense.as_dense())?;
+        let dense = dense.as_dense();
+        let (pattern, mut rows) =
+            (strongest_blocks(dense, block_size, density)?, DenseRows::new(dense)?);
         let shape = rows.shape();
-        let grid = block_grid(shape, block_size)?;
-        let pattern = strongest(Norms::new(dense.as_dense(), grid, block_size)?, grid, density)?;
-
         let stored = stored_count(pattern.nnz(), block_size);
         let elements = shape.rows().saturating_mul(shape.cols());
         check_padding(Format::Bsr(block_size), elements, stored, size_of::<T>())?;
@@ -51,12 +50,20 @@ impl<T: Element> Bsr<T> {
     }
 }
 
-/// Where the largest non-zero norms are.
-fn strongest<T: Element>(
-    mut norms: Norms<'_, T>,
-    grid: Shape,
+/// The pattern that [`Bsr::prune`] keeps.
+///
+/// # Errors
+/// As for that.
+pub fn strongest_blocks<T: Element>(
+    dense: DenseRef<'_, T>,
+    block_size: usize,
     density: f64,
 ) -> Result<CsrPattern, FormatError> {
+    if !(0.0..=1.0).contains(&density) {
+        return Err(FormatError::Density { density: density.to_string() });
+    }
+    let grid = block_grid(Shape::new(dense.layout().rows(), dense.layout().cols()), block_size)?;
+    let mut norms = Norms::new(dense, grid, block_size)?;
     let blocks = grid.rows().saturating_mul(grid.cols());
     let room = (density * blocks as f64).round() as usize;
     // The largest norm to be dropped. Blocks that tie with it take up what room is left.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::memory::{collected, reserve};
 use crate::shape::check_extent;
 use crate::{CsrPattern, FormatError, Shape};
 
@@ -41,12 +42,18 @@ pub struct StreamRow<'a> {
 
 impl BlockStream {
     /// Compiles a pattern of blocks, such as [`Bsr::pattern`](crate::Bsr::pattern).
-    pub fn new(blocks: &CsrPattern) -> Self {
-        let mut words = vec![0];
-        for (row, count) in blocks.row_lengths().enumerate().filter(|&(_, count)| count > 0) {
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn new(blocks: &CsrPattern) -> Result<Self, FormatError> {
+        let filled = || blocks.row_lengths().zip(0..).filter(|&(count, _)| count > 0);
+        let mut words = Vec::new();
+        reserve(&mut words, 1 + 2 * filled().count() + blocks.nnz())?;
+        words.push(0);
+        for (count, row) in filled() {
             words[0] += 1;
-            words.extend([row as u32, count as u32]);
-            words.extend(&blocks.columns[blocks.row_range(row)]);
+            words.extend([row, count as u32]);
+            words.extend(&blocks.columns[blocks.row_range(row as usize)]);
         }
         Self::narrowest(blocks.shape, words)
     }
@@ -83,14 +90,18 @@ impl BlockStream {
             }
         }
         crate::error::check_length("stream words", next, len)?;
-        let stream = Self::narrowest(grid, (0..len).map(|word| words.at(word) as u32).collect());
+        let words = collected(len, (0..len).map(|word| words.at(word) as u32))?;
+        let stream = Self::narrowest(grid, words)?;
         check_extent("blocks", stream.block_count())?;
         Ok(stream)
     }
 
-    fn narrowest(grid: Shape, words: Vec<u32>) -> Self {
-        let narrow: Result<_, _> = words.iter().map(|&word| u16::try_from(word)).collect();
-        Self { grid, words: narrow.map_or(Storage::U32(words), Storage::U16) }
+    fn narrowest(grid: Shape, words: Vec<u32>) -> Result<Self, FormatError> {
+        let words = match words.iter().fold(0, |bits, word| bits | word) >> u16::BITS {
+            0 => Storage::U16(collected(words.len(), words.iter().map(|&word| word as u16))?),
+            _ => Storage::U32(words),
+        };
+        Ok(Self { grid, words })
     }
 
     /// The number of block rows and block columns.

@@ -9,6 +9,10 @@ use tile_layout::DenseLayout;
 pub use self::catalogue::{Entry, Erased, Packer, entry, kind};
 pub use self::layouts::Layouts;
 pub use crate::any_dense::AnyDense;
+pub use crate::bsr::strongest_blocks;
+pub use crate::memory::check_padding;
+pub use crate::sort::{Band, is_scattered};
+pub use crate::two_four::check_sums;
 use crate::{OperandError, Shape};
 
 /// Checks that an operand, which an error calls `what`, is one contiguous column of this length.

@@ -2,19 +2,19 @@
 
 use super::kept_count;
 use crate::error::check_length;
-use crate::memory::zeroed;
+use crate::memory::{collected, zeroed};
 use crate::{Element, FormatError, Shape, TwoFour};
 
 impl<T: Element> TwoFour<T> {
-    /// Takes the `compressed` and `bitmask` tensors of compressed-tensors' `sparse-24-bitmask` form.
+    /// Takes the `bitmask` and `compressed` tensors of compressed-tensors' `sparse-24-bitmask` form.
     /// A row has `ceil(cols / 8)` bytes, and column `c` is bit `c % 8` of byte `c / 8`.
     ///
     /// # Errors
     /// As for [`new`](Self::new).
     pub fn from_bitmask(
         shape: impl Into<Shape>,
-        values: Vec<T>,
         bitmask: &[u8],
+        values: Vec<T>,
     ) -> Result<Self, FormatError> {
         let shape = shape.into();
         check_length("values", kept_count(shape)?, values.len())?;
@@ -22,29 +22,34 @@ impl<T: Element> TwoFour<T> {
         check_length("bitmask bytes", shape.rows() * bytes_per_row, bitmask.len())?;
         let words = (bitmask.chunks_exact(bytes_per_row.max(1)).flat_map(|row| row.chunks(4)))
             .map(|bytes| bytes.iter().rfold(0, |word, &byte| (word << 8) | u32::from(byte)));
-        Self::new(shape, values, words.collect())
+        Self::new(shape, collected(shape.rows() * shape.cols().div_ceil(32), words)?, values)
     }
 
     /// The pattern as [`from_bitmask`](Self::from_bitmask) takes it.
-    pub fn to_bitmask(&self) -> Vec<u8> {
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn to_bitmask(&self) -> Result<Vec<u8>, FormatError> {
         let bytes_per_row = self.shape().cols().div_ceil(8);
-        let mut bitmask = Vec::with_capacity(self.shape().rows() * bytes_per_row);
-        for words in self.masks.words().chunks_exact(self.masks.words_per_row().max(1)) {
-            bitmask.extend(words.iter().flat_map(|word| word.to_le_bytes()).take(bytes_per_row));
+        let mut bitmask = zeroed(self.shape().rows() * bytes_per_row)?;
+        let rows = self.masks.words().chunks_exact(self.masks.words_per_row().max(1));
+        for (bytes, words) in bitmask.chunks_exact_mut(bytes_per_row.max(1)).zip(rows) {
+            let given = words.iter().flat_map(|word| word.to_le_bytes());
+            bytes.iter_mut().zip(given).for_each(|(byte, given)| *byte = given);
         }
-        bitmask
+        Ok(bitmask)
     }
 
-    /// Takes what PyTorch's `sparse_semi_structured_from_dense_cutlass` returns: the values, and the
-    /// little-endian bytes of the reordered metadata.
+    /// Takes what PyTorch's `sparse_semi_structured_from_dense_cutlass` returns: the
+    /// little-endian bytes of the reordered metadata, and the values.
     ///
     /// # Errors
     /// Unless elements are 16-bit and both dimensions are multiples of 32. Also if a length is
     /// wrong, or a group's two positions are not in rising order.
     pub fn from_cutlass(
         shape: impl Into<Shape>,
-        values: Vec<T>,
         metadata: &[u8],
+        values: Vec<T>,
     ) -> Result<Self, FormatError> {
         let shape = shape.into();
         check_cutlass::<T>(shape)?;
@@ -63,7 +68,7 @@ impl<T: Element> TwoFour<T> {
                 words[byte / 4] |= ((1 << lower) | (1 << upper)) << (byte % 4 * 8 + 4 * half);
             }
         }
-        Self::new(shape, values, words)
+        Self::new(shape, words, values)
     }
 
     /// The metadata as [`from_cutlass`](Self::from_cutlass) takes it.
@@ -74,7 +79,7 @@ impl<T: Element> TwoFour<T> {
         let shape = self.shape();
         check_cutlass::<T>(shape)?;
         let mut metadata = zeroed(self.values.len() / 4)?;
-        let indices = self.masks.to_indices();
+        let indices = self.masks.to_indices()?;
         for (row, words) in indices.words().chunks(indices.words_per_row().max(1)).enumerate() {
             for (within, byte) in words.iter().flat_map(|word| word.to_le_bytes()).enumerate() {
                 metadata[cutlass_place(shape.rows(), row, within)] = byte;

@@ -1,7 +1,7 @@
 //! The two encodings of a 2:4 pattern.
 
 use crate::error::check_length;
-use crate::memory::zeroed;
+use crate::memory::{collected, copied, zeroed};
 use crate::{FormatError, Shape};
 
 pub(super) const GROUPS_PER_WORD: usize = 8;
@@ -58,6 +58,10 @@ impl Masks {
         Ok(Self { shape, words: zeroed(shape.rows() * shape.cols().div_ceil(32))? })
     }
 
+    pub(super) fn try_clone(&self) -> Result<Self, FormatError> {
+        Ok(Self { shape: self.shape, words: copied(&self.words)? })
+    }
+
     pub(super) fn shape(&self) -> Shape {
         self.shape
     }
@@ -86,9 +90,12 @@ impl Masks {
     }
 
     /// The same pattern in index form.
-    pub fn to_indices(&self) -> Indices {
-        let words = self.words.iter().map(|&word| index_word(word)).collect();
-        Indices { words_per_row: self.words_per_row(), words }
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn to_indices(&self) -> Result<Indices, FormatError> {
+        let words = collected(self.words.len(), self.words.iter().map(|&word| index_word(word)))?;
+        Ok(Indices { words_per_row: self.words_per_row(), words })
     }
 }
 

@@ -8,7 +8,7 @@ pub use masks::{Indices, Masks};
 
 use self::masks::{GROUPS_PER_WORD, kept_positions};
 use crate::error::check_length;
-use crate::memory::{check_padding, zeroed};
+use crate::memory::{check_padding, copied, zeroed};
 use crate::shape::check_extent;
 use crate::{Csr, CsrPattern, Dtype, Element, Format, FormatError, Shape};
 
@@ -34,33 +34,19 @@ pub struct TwoFour<T> {
 }
 
 impl<T: Element> TwoFour<T> {
-    /// Takes the kept values, and mask words laid out as [`Masks`] describes.
+    /// Takes mask words laid out as [`Masks`] describes, and the kept values.
     ///
     /// # Errors
     /// If the columns are not a multiple of 4, a length is wrong, a group does not keep exactly two
     /// positions, or a row keeps one past its end.
     pub fn new(
         shape: impl Into<Shape>,
-        values: Vec<T>,
         masks: Vec<u32>,
+        values: Vec<T>,
     ) -> Result<Self, FormatError> {
         let shape = shape.into();
         check_length("values", kept_count(shape)?, values.len())?;
         Ok(Self { masks: Masks::new(shape, masks)?, values })
-    }
-
-    /// Checks that a matrix of this shape can be multiplied exactly, whatever its values and X's.
-    /// Every back end does so before it lays one out.
-    ///
-    /// # Errors
-    /// If it is of `i8`, and has more than 262,140 columns.
-    pub fn check_sums(shape: Shape) -> Result<(), FormatError> {
-        const LARGEST_GROUP_SUM: usize = 2 * 128 * 128;
-        let (cols, limit) = (shape.cols(), i32::MAX as usize / LARGEST_GROUP_SUM * 4);
-        if T::DTYPE == Dtype::I8 && cols > limit {
-            return Err(FormatError::SumsCouldOverflow { cols, limit });
-        }
-        Ok(())
     }
 
     /// Storage for a conversion, which has to set every group's mask.
@@ -123,9 +109,7 @@ impl<T: Element> TwoFour<T> {
                 *pair = kept.map(|position| (4 * group + position) as u32);
             }
         }
-        let mut values = zeroed(self.values.len())?;
-        values.copy_from_slice(&self.values);
-        Ok(Csr::from_canonical(CsrPattern { shape, offsets, columns }, values))
+        Ok(Csr::from_canonical(CsrPattern { shape, offsets, columns }, copied(&self.values)?))
     }
 
     /// Every element, row-major, with +0 at dropped positions.
@@ -150,6 +134,11 @@ impl<T: Element> TwoFour<T> {
         self.masks.shape()
     }
 
+    /// The number of kept positions, zeros included.
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
     /// The kept values: row-major, `rows x cols / 2`.
     pub fn values(&self) -> &[T] {
         &self.values
@@ -165,9 +154,23 @@ impl<T: Element> TwoFour<T> {
         &self.masks
     }
 
-    pub(crate) fn with_values<U>(&self, values: Vec<U>) -> TwoFour<U> {
-        TwoFour { masks: self.masks.clone(), values }
+    pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<TwoFour<U>, FormatError> {
+        Ok(TwoFour { masks: self.masks.try_clone()?, values })
     }
+}
+
+/// Checks that a matrix of this shape can be multiplied exactly, whatever its values and X's.
+/// Every back end does so before it lays one out.
+///
+/// # Errors
+/// If it is of `i8`, and has more than 262,140 columns.
+pub fn check_sums<T: Element>(shape: Shape) -> Result<(), FormatError> {
+    const LARGEST_GROUP_SUM: usize = 2 * 128 * 128;
+    let (cols, limit) = (shape.cols(), i32::MAX as usize / LARGEST_GROUP_SUM * 4);
+    if T::DTYPE == Dtype::I8 && cols > limit {
+        return Err(FormatError::SumsCouldOverflow { cols, limit });
+    }
+    Ok(())
 }
 
 /// How many values a 2:4 matrix of this shape holds, if there can be one.

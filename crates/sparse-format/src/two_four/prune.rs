@@ -13,7 +13,7 @@ impl<T: Element> TwoFour<T> {
     ///
     /// # Errors
     /// If the columns are not a multiple of 4.
-    pub fn prune(dense: &impl AsDense<T>) -> Result<Self, FormatError> {
+    pub fn prune(dense: &(impl AsDense<T> + ?Sized)) -> Result<Self, FormatError> {
         let mut dense = DenseRows::new(dense.as_dense())?;
         let mut matrix = Self::blank(dense.shape())?;
         for (row, (pairs, words)) in matrix.rows_mut().enumerate() {
@@ -30,8 +30,8 @@ impl<T: Element> TwoFour<T> {
     /// # Errors
     /// If the columns are not a multiple of 4, or the shapes differ.
     pub fn prune_by<S: Element>(
-        dense: &impl AsDense<T>,
-        scores: &impl AsDense<S>,
+        dense: &(impl AsDense<T> + ?Sized),
+        scores: &(impl AsDense<S> + ?Sized),
     ) -> Result<Self, FormatError> {
         let mut dense = DenseRows::new(dense.as_dense())?;
         let mut scores = DenseRows::new(scores.as_dense())?;
@@ -52,7 +52,8 @@ impl<T: Element> TwoFour<T> {
     ///
     /// # Errors
     /// If the columns are not a multiple of 4, or a group has more than two non-zeros.
-    pub fn compress(dense: &impl AsDense<T>) -> Result<Self, FormatError> {
+    #[doc(alias = "from_dense")]
+    pub fn compress(dense: &(impl AsDense<T> + ?Sized)) -> Result<Self, FormatError> {
         let mut dense = DenseRows::new(dense.as_dense())?;
         let mut matrix = Self::blank(dense.shape())?;
         let zero = T::default().order_key();

@@ -92,7 +92,7 @@ fn keep_two_of_four<T: Element>(rows: &[T], cols: usize, packed: bool) -> Result
     let dense = matrix.to_dense()?;
     let loss = Loss::between(rows, &dense);
     Ok(match packed {
-        true => Band { values: matrix.values().to_vec(), bitmask: matrix.to_bitmask(), loss },
+        true => Band { values: matrix.values().to_vec(), bitmask: matrix.to_bitmask()?, loss },
         false => Band { values: dense, bitmask: Vec::new(), loss },
     })
 }

@@ -103,5 +103,5 @@ pub(super) fn read_bitmask_form<T: Element>(
             found: format!("{values:?} and {kind} {bitmask:?} for M = {rows} and K = {cols}"),
         });
     }
-    Ok(TwoFour::from_bitmask((rows, cols), values.to_vec(fit)?, bitmask.bytes)?)
+    Ok(TwoFour::from_bitmask((rows, cols), bitmask.bytes, values.to_vec(fit)?)?)
 }

@@ -1,13 +1,14 @@
 //! Sorts listed entries and their mirror images into rows.
 
 use rayon::prelude::*;
+use sparse_format::internal::{Band, is_scattered};
 use sparse_format::{Csr, Element};
 
 use super::entries::Entries;
 use super::header::{Header, Symmetry};
 use crate::Fault;
 use crate::limits::reserve;
-use crate::rows::{Band, build_in_bands};
+use crate::rows::build_in_bands;
 
 /// A stable counting sort, so duplicates are summed in file order on any number of threads.
 pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Result<Csr<T>, Fault> {
@@ -17,7 +18,7 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
     let negate = header.symmetry == Symmetry::Skew;
     let image = |value: T| if negate { T::from_f64(-value.to_f64()) } else { value };
     let cells: Vec<_> = blocks.iter().map(|block| &block.cells[..]).collect();
-    let images = if mirror { count_images(&cells)? } else { 0 };
+    let images = if mirror { count_off_diagonal(&cells) } else { 0 };
     let count = |first_row: usize, lengths: &mut [u32]| {
         let mut tally = |row: u32| {
             if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
@@ -44,8 +45,14 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
         }
     };
     let bands = rayon::current_num_threads().min(MAX_BANDS);
-    let matrix = build_in_bands(header.shape, bands, &count, &fill)?;
+    let sample = cells.iter().step_by(cells.len() / 8 + 1).copied().flatten();
+    let mut sample = sample.flat_map(|cell| &cell[..1 + usize::from(mirror)]).copied();
+    let is_scattered = is_scattered(header.entries + images, &mut sample);
+    let matrix = build_in_bands(header.shape, bands, is_scattered, &count, &fill)?;
     if matrix.nnz() < header.entries + images {
+        if mirror {
+            check_one_triangle(&cells)?;
+        }
         let listed = blocks.iter().flat_map(|block| block.cells.iter().zip(&block.values));
         let mut listed = listed.flat_map(|(&[row, col], &value)| {
             let (row, col) = (row as usize, col as usize);
@@ -57,25 +64,24 @@ pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Resu
     Ok(matrix)
 }
 
-/// Counts the entries off the diagonal. One that is listed along with its mirror image is refused,
-/// because mirroring would silently double it.
-fn count_images(blocks: &[&[[u32; 2]]]) -> Result<usize, Fault> {
-    let count = |keep: fn(&&[u32; 2]) -> bool| -> usize {
-        blocks.par_iter().map(|block| block.iter().filter(keep).count()).sum()
-    };
-    let (above, below) = (count(|[row, col]| row < col), count(|[row, col]| row > col));
-    if above == 0 || below == 0 {
-        return Ok(above + below);
+fn count_off_diagonal(blocks: &[&[[u32; 2]]]) -> usize {
+    blocks.par_iter().map(|block| block.iter().filter(|[row, col]| row != col).count()).sum()
+}
+
+/// Refuses an entry that is listed along with its mirror image, which mirroring would double.
+fn check_one_triangle(blocks: &[&[[u32; 2]]]) -> Result<(), Fault> {
+    let cells = || blocks.iter().copied().flatten().copied();
+    let (above, mut upper) = (|| cells().filter(|[row, col]| row < col), Vec::new());
+    if cells().all(|[row, col]| row <= col) {
+        return Ok(());
     }
-    let cells = || blocks.iter().copied().flatten();
-    let mut upper = Vec::new();
-    reserve(&mut upper, above)?;
-    upper.extend(cells().copied().filter(|[row, col]| row < col));
+    reserve(&mut upper, above().count())?;
+    upper.extend(above());
     upper.par_sort_unstable();
-    match cells().find(|&&[row, col]| row > col && upper.binary_search(&[col, row]).is_ok()) {
-        Some(&[row, col]) => {
+    match cells().find(|&[row, col]| row > col && upper.binary_search(&[col, row]).is_ok()) {
+        Some([row, col]) => {
             Err(Fault::BothTriangles { row: row as usize + 1, col: col as usize + 1 })
         }
-        None => Ok(above + below),
+        None => Ok(()),
     }
 }

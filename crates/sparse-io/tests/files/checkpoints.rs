@@ -85,7 +85,7 @@ fn every_real_type_is_read_at_any_alignment() {
 
 #[test]
 fn the_bitmask_form_is_one_weight_by_any_of_its_names() {
-    let expected = TwoFour::new((1, 8), vec![1.0, 2.0, 0.0, 4.0], vec![0xA6]).unwrap();
+    let expected = TwoFour::new((1, 8), vec![0xA6], vec![1.0, 2.0, 0.0, 4.0]).unwrap();
     let bytes = file(&bitmask_form());
     for name in [Some("l.weight"), Some("l"), Some("l.compressed"), Some("l.bitmask"), None] {
         assert_eq!(load::<f64>(&bytes, name).unwrap(), expected.clone().into(), "{name:?}");
@@ -207,7 +207,7 @@ fn check_bitmask_form<T: Element>(name: &str) -> Result<(), Error> {
 
     let bytes = std::fs::read(golden(name)).unwrap();
     let bitmask = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensor("bitmask").unwrap();
-    assert_eq!(theirs.to_bitmask(), bitmask.data(), "{name}");
+    assert_eq!(theirs.to_bitmask().unwrap(), bitmask.data(), "{name}");
     // Which zeros a short group keeps is each library's own choice.
     if name.ends_with("exact") {
         assert_eq!(TwoFour::compress(&dense).unwrap(), *theirs, "{name}");
@@ -223,7 +223,7 @@ fn check_cutlass_order<T: Element>(name: &str) -> Result<(), Error> {
     let metadata =
         safetensors::SafeTensors::deserialize(&bytes).unwrap().tensor("cutlass_meta").unwrap();
 
-    let theirs = TwoFour::from_cutlass((64, 128), values, metadata.data()).unwrap();
+    let theirs = TwoFour::from_cutlass((64, 128), metadata.data(), values).unwrap();
     assert_eq!(theirs.to_dense().unwrap(), dense.values(), "{name}");
     assert_eq!(theirs.to_cutlass().unwrap(), metadata.data(), "{name}");
     if name.ends_with("exact") {

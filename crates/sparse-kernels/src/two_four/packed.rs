@@ -131,7 +131,7 @@ mod tests {
         let expected = placed(&placement, (rows, cols / 2, side), T::default(), value_at);
         assert!(cuda.download(&packed.values).unwrap() == expected, "{} values", T::DTYPE);
 
-        let (masks, indices) = (matrix.masks(), matrix.masks().to_indices());
+        let (masks, indices) = (matrix.masks(), matrix.masks().to_indices().unwrap());
         let is_indexed = layouts::uses_tensor_cores(T::DTYPE);
         let (words, padding) = if is_indexed { (indices.words(), 0x4) } else { (masks.words(), 0) };
         let nibble = |words: &[u32], at: usize| (words[at / 8] >> (at % 8 * 4)) & 0xF;

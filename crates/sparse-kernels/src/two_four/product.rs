@@ -1,7 +1,8 @@
 //! Launches the 2:4 products.
 
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::{Element, TwoFour};
+use sparse_format::Element;
+use sparse_format::internal::check_sums;
 
 use super::access::Access;
 use super::packed::{Packed, RawPacked};
@@ -60,7 +61,7 @@ pub(super) struct Products<T> {
 
 impl<T: Element> Products<T> {
     pub fn new(cuda: &Cuda, matrix: &DeviceTwoFour<T>, kernels: &[Kernel]) -> Result<Self> {
-        TwoFour::<T>::check_sums(matrix.shape())?;
+        check_sums::<T>(matrix.shape())?;
         let kernels = kernels.iter().map(|&kernel| Loaded::new::<T>(cuda, kernel));
         Ok(Self {
             kernels: kernels.collect::<Result<_>>()?,

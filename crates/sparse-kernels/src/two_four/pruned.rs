@@ -53,7 +53,7 @@ impl<T: Element> DeviceTwoFour<T> {
     /// If the host has too little memory, or earlier work failed.
     pub fn download(&self) -> Result<TwoFour<T>> {
         let (values, masks) = (self.cuda.download(&self.values)?, self.cuda.download(&self.masks)?);
-        Ok(TwoFour::new(self.shape, values, masks)?)
+        Ok(TwoFour::new(self.shape, masks, values)?)
     }
 }
 

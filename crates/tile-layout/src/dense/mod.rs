@@ -10,6 +10,9 @@ pub use sources::{AsDense, AsDenseMut};
 pub use view::{DenseMut, DenseRef};
 
 /// Where a view's elements live. Only [`Host`] views can be read by the CPU.
+///
+/// Implement it to make views of other memory with [`DenseRef::from_raw_parts`]. Two equal values
+/// name the same memory, such as one device's.
 pub trait Space: Copy + PartialEq + std::fmt::Debug + Send + Sync + 'static {}
 
 /// Ordinary CPU memory.

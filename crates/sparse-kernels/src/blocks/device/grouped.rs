@@ -48,7 +48,7 @@ impl Grouped {
             EntryPoint::load(cuda, &FAMILY, &format!("{block}-{name}"), T::DTYPE, tiling.threads)?
                 .with_shared_memory(tiling.shared_bytes(layout) as u32)
         };
-        let stages = Stages::new(&BlockStream::new(matrix.pattern()), shape.cols(), tiling);
+        let stages = Stages::new(&BlockStream::new(matrix.pattern())?, shape.cols(), tiling);
         let grain = Grain {
             resident: cuda.info().multiprocessors() * tiling.blocks_per_multiprocessor(),
             tile_cols: tiling.cols,

@@ -1,6 +1,7 @@
 //! The host side of `blocks/spmv.cuh`.
 
 use cust::sys::CUdeviceptr;
+use sparse_format::internal::check_padding;
 use sparse_format::{Bsr, Element, Format};
 
 use super::job::{Job, Work};
@@ -41,7 +42,7 @@ impl Spmv {
         let (lanes, step_count) = choose_lanes(pattern, resident);
         let order = step_order(block, size_of::<T>());
         let stored = step_count * order.len();
-        Format::Bsr(block).check_padding(matrix.values().len(), stored, size_of::<T>())?;
+        check_padding(Format::Bsr(block), matrix.values().len(), stored, size_of::<T>())?;
         let steps = Steps::new(pattern, block, shape.cols(), lanes);
         let grain = Grain { resident, tile_cols: 1, least_units: LEAST_STEPS };
         let threads = WARPS * LANES as u32;

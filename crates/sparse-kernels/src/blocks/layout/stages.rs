@@ -131,7 +131,7 @@ mod tests {
         let offsets = (0..=rows.len()).map(|row| rows[..row].concat().len() as u32).collect();
         let values = vec![0.0_f32; columns.len() * block * block];
         let matrix = Bsr::new((rows.len() * block, cols), block, offsets, columns, values).unwrap();
-        Stages::new(&BlockStream::new(matrix.pattern()), cols, tiling)
+        Stages::new(&BlockStream::new(matrix.pattern()).unwrap(), cols, tiling)
     }
 
     #[test]

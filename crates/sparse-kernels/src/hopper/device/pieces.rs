@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use bytemuck::{Pod, Zeroable};
 use cust::sys::{CUdeviceptr, CUstream};
-use sparse_format::{Bsr, Dtype, Element, Shape, TwoFour};
+use sparse_format::internal::check_sums;
+use sparse_format::{Bsr, Dtype, Element, Shape};
 
 use super::{FAMILY, STEP_BYTES};
 use crate::cuda::Result;
@@ -53,7 +54,7 @@ pub(super) struct Pieces {
 impl Pieces {
     pub fn of_two_four<T: Element>(cuda: &Cuda, matrix: &DeviceTwoFour<T>) -> Result<Self> {
         let (shape, depth) = (matrix.shape(), STEP_BYTES / size_of::<T>());
-        TwoFour::<T>::check_sums(shape)?;
+        check_sums::<T>(shape)?;
         let steps = shape.cols().div_ceil(depth);
         let count = shape.rows().div_ceil(BAND_ROWS).next_multiple_of(PANEL_BANDS) * steps;
         // Half the values, and a bit of metadata for each column.
