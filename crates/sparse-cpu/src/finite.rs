@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sparse_format::{Dtype, Element};
 use tile_layout::DenseRef;
 
-use crate::blocks::share;
+use crate::pool::share;
 use crate::simd::{Level, on_simd};
 use crate::{Cpu, pool};
 
@@ -28,7 +28,8 @@ pub(crate) fn is_finite<T: Element>(cpu: &Cpu, x: DenseRef<'_, T>) -> bool {
     let found = AtomicBool::new(false);
     pool::run(threads, threads, &|task| {
         let is_finite = if is_packed {
-            // SAFETY: the view's columns lie back to back, so these are just its elements.
+            // SAFETY: `is_packed` found the columns back to back, so these are just the elements that
+            // the view lends.
             let all = unsafe { std::slice::from_raw_parts(x.as_ptr(), rows * cols) };
             scan(&all[share(all.len(), threads, task)])
         } else {

@@ -42,6 +42,7 @@ mod simd;
 mod spmm;
 mod spmv;
 mod two_four;
+mod widen;
 
 pub use blocks::CpuSampler;
 pub use cpu::Cpu;

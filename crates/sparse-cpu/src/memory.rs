@@ -21,6 +21,13 @@ pub(crate) fn with_capacity<E>(capacity: usize) -> Result<Vec<E>, CpuError> {
     Ok(vector)
 }
 
+/// Zeros, in huge pages where they fit.
+pub(crate) fn zeroed_huge_pages<E: bytemuck::Zeroable>(len: usize) -> Result<Vec<E>, CpuError> {
+    let mut vector = zeroed(len)?;
+    prefer_huge_pages(&mut vector);
+    Ok(vector)
+}
+
 /// An empty vector with this capacity, in huge pages where they fit.
 pub(crate) fn with_huge_pages<E>(capacity: usize) -> Result<Vec<E>, CpuError> {
     let mut vector = with_capacity(capacity)?;
@@ -64,7 +71,8 @@ fn prefer_huge_pages<E>(memory: &mut [E]) {
     let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let len = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
-        // SAFETY: the range is within `memory`, and this advice leaves its contents alone.
+        // SAFETY: `skipped` and `len` keep the range within `memory`, and this advice leaves its
+        // contents alone.
         unsafe {
             libc::madvise(memory.as_mut_ptr().byte_add(skipped).cast(), len, libc::MADV_HUGEPAGE)
         };
@@ -78,7 +86,7 @@ fn prefer_huge_pages<E>(_: &mut [E]) {}
 #[derive(Clone, Copy)]
 pub(crate) struct Shared<E>(pub *mut E);
 
-// SAFETY: it only hands out pointers, and those who write through them keep to their own parts.
+// SAFETY: it only hands out raw pointers, so each use has an unsafe block that answers for it.
 unsafe impl<E: Send> Sync for Shared<E> {}
 
 impl<E> Shared<E> {

@@ -1,15 +1,23 @@
 //! Takes finished sums into Y: scales, bias, activation, one rounding, and any strides.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::{Activation, Element, Product};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use crate::simd::{LANES, Stored, Sum, Vector, transpose, zeros};
+use crate::widen::Lanes;
 
 /// Y, for a type that has no other output than itself.
 pub(crate) fn own_y<'a, T: Stored>(product: &'a mut Product<'_, T>) -> DenseMut<'a, T> {
     product.y_mut().expect("only an 8-bit product has a Y of another type")
+}
+
+/// Whether the elements of a column lie closer together than those of a row.
+pub(crate) fn goes_down(layout: DenseLayout) -> bool {
+    layout.cols() == 1 || layout.row_stride() <= layout.col_stride()
 }
 
 /// A product's Y, shared by its tasks.
@@ -126,6 +134,45 @@ impl<'a, T: Stored> Output<'a, T> {
         }
     }
 
+    /// Stores these rows and columns along Y's closer axis. `sums` gives eight rows of a column,
+    /// and counts both from the corner.
+    #[inline(always)]
+    pub unsafe fn store_columns<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        sums: impl Fn(usize, usize) -> Lanes<T>,
+    ) {
+        let load =
+            |row, col| Vector::<T, S>::load_array(simd, sums(row - rows.start, col - cols.start));
+        if cols.len() == 1 || goes_down(self.layout) {
+            for col in cols.clone() {
+                for row in rows.clone().step_by(LANES) {
+                    let count = LANES.min(rows.end - row);
+                    // SAFETY: `count` keeps to the elements that our caller vouches for.
+                    unsafe { self.store_along_column(simd, (row, col), count, load(row, col)) };
+                }
+            }
+            return;
+        }
+        for first_row in rows.clone().step_by(LANES) {
+            for col in cols.clone().step_by(LANES) {
+                let count = LANES.min(cols.end - col);
+                let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
+                for (column, col) in tile.iter_mut().zip(col..cols.end) {
+                    *column = load(first_row, col);
+                }
+                for (row, &along) in
+                    (first_row..rows.end).zip(&transpose::<T::Accumulator, S>(tile))
+                {
+                    // SAFETY: as above.
+                    unsafe { self.store_along_row(simd, (row, col), count, along) };
+                }
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn finish<S: Simd>(
         &self,
@@ -167,11 +214,11 @@ fn activate<A: Sum, S: Simd>(simd: S, activation: Activation, y: A::Vector<S>) -
 /// The first eight elements, or all of them and then zeros.
 #[inline(always)]
 fn first_lanes<E: Copy + Default>(elements: &[E]) -> [E; LANES] {
-    match elements.first_chunk() {
-        Some(lanes) => *lanes,
-        // SAFETY: these are the slice's own elements.
-        None => unsafe { read_strided(elements.as_ptr(), 1, elements.len()) },
+    #[inline(never)]
+    fn padded<E: Copy + Default>(elements: &[E]) -> [E; LANES] {
+        std::array::from_fn(|lane| elements.get(lane).copied().unwrap_or_default())
     }
+    elements.first_chunk().map_or_else(|| padded(elements), |lanes| *lanes)
 }
 
 /// Out of line, like `write_strided`, to keep the many inlined stores small.

@@ -5,9 +5,11 @@
 //! assigned, so a worker that is asleep, busy or missing delays nothing.
 //!
 //! A call from inside a rayon pool is helped by that pool's idle threads instead. Either way the
-//! caller waits only for tasks that are running, and runs nothing but its own.
+//! caller waits only for tasks that are running, and runs nothing but its own. So the child of a
+//! fork, which has none of the workers, does its products alone.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -24,7 +26,24 @@ pub(crate) static CORES: LazyLock<usize> =
 /// Long enough to bridge the vector updates between a solver's products.
 const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(300);
 
+/// Below this many multiply-adds or copies, a thread's share takes less time than handing it over.
+const MIN_THREAD_WORK: usize = 32 << 10;
+
+/// How many threads, up to `most`, this many multiply-adds or copies deserve.
+pub(crate) fn threads_for(work: usize, most: usize) -> usize {
+    (work / MIN_THREAD_WORK).clamp(1, most)
+}
+
+/// The `index`th of `parts` nearly equal ranges that cover `0..len`.
+pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| index * (len / parts) + index.min(len % parts);
+    edge(index)..edge(index + 1)
+}
+
 /// Calls `task` once with each index below `tasks`, on at most `threads` threads.
+///
+/// Unsafe code relies on this: no index is given out twice, and no task is running when it returns or
+/// unwinds. If a task panics, so does this call.
 pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     let threads = threads.min(tasks);
     if threads <= 1 {
@@ -47,6 +66,19 @@ pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         Some(mut workers) => POOL.lead(&mut workers, Job { threads, tasks, task }),
         None => (0..tasks).for_each(task),
     }
+}
+
+/// Like `run`, for tasks that each own a part, such as a chunk of a buffer.
+pub(crate) fn for_each<P>(
+    threads: usize,
+    parts: impl ExactSizeIterator<Item = P> + Send,
+    task: impl Fn(P) + Sync,
+) {
+    let (tasks, parts) = (parts.len(), Mutex::new(parts));
+    run(threads, tasks, &|_| {
+        let part = parts.lock().expect("taking a part does not panic").next();
+        task(part.expect("there is a part for each task"));
+    });
 }
 
 /// The results of `task` for each index below `tasks`.
@@ -102,27 +134,32 @@ struct Seat {
     asleep: AtomicBool,
 }
 
-/// What workers poll. `gate` counts the workers inside the job, then has the `OPEN` bit, then
-/// counts jobs.
+/// What workers poll. `gate` counts arrivals, then has the `OPEN` bit, then counts jobs.
+///
+/// One who arrives while it is closed owes nothing, as opening it starts the count anew. So between
+/// jobs there is no worker to wait for, which a fork could lose.
 #[repr(align(128))]
 struct Door {
     gate: AtomicU64,
+    /// How many of those who found it open have gone.
+    departures: AtomicU64,
     job: UnsafeCell<Option<Job<'static>>>,
     panicked: AtomicBool,
 }
 
 const OPEN: u64 = 1 << 16;
-const INSIDE: u64 = OPEN - 1;
+const ARRIVALS: u64 = OPEN - 1;
 const ONE_JOB: u64 = OPEN << 1;
 
 // SAFETY: `job` is written only by the one leader that `lead` allows, before it opens the gate, and
-// read only by those who entered while it was open.
+// read only by those who arrived while it was open. That leader waits for them.
 unsafe impl Sync for Door {}
 
 impl Door {
     const fn new() -> Self {
         Self {
             gate: AtomicU64::new(0),
+            departures: AtomicU64::new(0),
             job: UnsafeCell::new(None),
             panicked: AtomicBool::new(false),
         }
@@ -134,27 +171,32 @@ impl Door {
     /// No other call of this function on this door is in progress.
     unsafe fn lead(&self, job: Job<'_>, work: impl FnOnce()) {
         self.panicked.store(false, Relaxed);
-        // SAFETY: we are the only leader, and the last `Closer` emptied the gate. The next one does
-        // so again before this function ends, so no visitor uses the job past its real lifetime.
+        self.departures.store(0, Relaxed);
+        // SAFETY: our caller rules out other leaders, and the last `Closer` saw each visitor out. The
+        // next does so before this function ends, so none uses the job past its real lifetime.
         unsafe { *self.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
-        self.gate.fetch_add(ONE_JOB | OPEN, SeqCst);
+        let number = self.gate.load(Relaxed) / ONE_JOB + 1;
+        self.gate.store(number.wrapping_mul(ONE_JOB) | OPEN, SeqCst);
         let closer = Closer(self);
         work();
         drop(closer);
         assert!(!self.panicked.load(Relaxed), "a kernel panicked on a worker thread");
     }
 
-    /// Gives `work` the open job, if any, and the number of others inside. Returns the job's number.
+    /// Gives `work` the open job, if any, and how many arrived earlier. Returns the job's number.
     fn visit(&self, work: impl FnOnce(Job<'_>, usize)) -> u64 {
         let gate = self.gate.fetch_add(1, SeqCst);
-        // SAFETY: we entered while the gate was open, so the leader's `Closer` waits for us.
-        let job = if gate & OPEN != 0 { unsafe { *self.job.get() } } else { None };
-        if let Some(job) = job
-            && catch_unwind(AssertUnwindSafe(|| work(job, (gate & INSIDE) as usize))).is_err()
-        {
-            self.panicked.store(true, Relaxed);
+        if gate & OPEN != 0 {
+            let enter = || {
+                // SAFETY: we arrived while the gate was open, so the leader's `Closer` waits for us.
+                let job = unsafe { *self.job.get() };
+                work(job.expect("an open door has a job"), (gate & ARRIVALS) as usize);
+            };
+            if catch_unwind(AssertUnwindSafe(enter)).is_err() {
+                self.panicked.store(true, Relaxed);
+            }
+            self.departures.fetch_add(1, Release);
         }
-        self.gate.fetch_sub(1, Release);
         gate / ONE_JOB
     }
 }
@@ -231,9 +273,9 @@ struct Closer<'a>(&'a Door);
 
 impl Drop for Closer<'_> {
     fn drop(&mut self) {
-        self.0.gate.fetch_and(!OPEN, Relaxed);
+        let arrivals = self.0.gate.fetch_and(!OPEN, Relaxed) & ARRIVALS;
         let mut backoff = Backoff::default();
-        while self.0.gate.load(Acquire) & INSIDE != 0 {
+        while self.0.departures.load(Acquire) != arrivals {
             backoff.pause();
         }
     }
@@ -253,7 +295,7 @@ impl Pool {
             }
             self.work(0, job);
         };
-        // SAFETY: our caller holds the lock on `workers`.
+        // SAFETY: only the holder of the pool's lock has `workers`, and only it leads at this door.
         unsafe { self.door.lead(job, work) };
     }
 

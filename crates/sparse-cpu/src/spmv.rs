@@ -1,19 +1,22 @@
 //! What all matrix-vector kernels share: threads, split rows, scaling and staged operands.
 //!
 //! A kernel sees X and Y as contiguous vectors of the accumulator type. Any other operand is
-//! copied through scratch, one column at a time.
+//! copied through scratch, up to eight columns at a time.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
 use sparse_format::{Element, Product, Shape};
+use tile_layout::DenseRef;
 
-use crate::blocks::widen;
 use crate::kernel::Prepared;
+use crate::memory::Shared;
 use crate::output::{Output, own_y};
 use crate::partition::Partition;
 use crate::simd::{LANES, Level, Stored, Sum, gather, on_simd};
+use crate::widen::widen_at;
 use crate::{Cpu, Kernel, Scratch, pool};
 
 /// A kernel for one column of X.
@@ -164,9 +167,9 @@ impl<T: Stored> Prepared<T> for ByColumn<T> {
         self.kernel.bytes()
     }
 
-    fn scratch_bytes(&self, _width: usize) -> usize {
-        let padded = [self.shape.cols(), self.shape.rows()].map(|len| len.next_multiple_of(LANES));
-        (padded[0] + padded[1] + self.partition.pieces.len()) * size_of::<T::Accumulator>()
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let staged = (pitch(self.shape.cols()) + pitch(self.shape.rows())) * width.min(LANES);
+        (staged + self.partition.pieces.len()) * size_of::<T::Accumulator>()
     }
 
     fn set_values(&mut self, values: &[T]) -> bool {
@@ -175,38 +178,83 @@ impl<T: Stored> Prepared<T> for ByColumn<T> {
 
     unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
         let (rows, cols) = (self.shape.rows(), self.shape.cols());
-        let (staged_x, rest) = scratch.as_mut_slice().split_at_mut(cols.next_multiple_of(LANES));
-        let (sums, rest) = rest.split_at_mut(rows.next_multiple_of(LANES));
+        let (x, width, x_pitch, y_pitch) = (product.x(), product.width(), pitch(cols), pitch(rows));
+        let has_columns = [x.layout(), product.y().layout()].map(|of| of.has_contiguous_columns());
+        // A line of a row-major operand holds several columns, so those share their trips to it.
+        let pass = if has_columns == [true; 2] { 1 } else { width.min(LANES) };
+        let (staged_x, rest) = scratch.as_mut_slice().split_at_mut(pass * x_pitch);
+        let (sums, rest) = rest.split_at_mut(pass * y_pitch);
         let piece_sums = &mut rest[..self.partition.pieces.len()];
         let scales = [product.alpha(), product.beta()];
         let is_own_accumulator = T::DTYPE == T::Accumulator::DTYPE;
-        let only_scales = !product.has_epilogue();
-        for col in 0..product.width() {
-            let x = match product.x().column_slice(col) {
-                Some(x) if is_own_accumulator => bytemuck::cast_slice(x),
-                _ => {
-                    let (from, to) = ((col..col + 1, 0..staged_x.len()), staged_x.as_mut_ptr());
-                    // SAFETY: this writes one row, as long as `staged_x`.
-                    unsafe { widen(self.level, product.x().transposed(), from, (to, 0)) };
-                    &staged_x[..cols]
-                }
-            };
-            if is_own_accumulator
-                && only_scales
-                && let Some(y) = own_y(&mut product).column_slice_mut(col)
-            {
-                self.multiply_vector(scales, x, bytemuck::cast_slice_mut(y), piece_sums);
-                continue;
+        let reads_x = is_own_accumulator && has_columns[0];
+        let writes_y = is_own_accumulator && has_columns[1] && !product.has_epilogue();
+        for first in (0..width).step_by(pass) {
+            let own = first..width.min(first + pass);
+            if !reads_x {
+                self.stage(x, own.clone(), staged_x);
             }
-            self.multiply_vector([One::one(), Zero::zero()], x, &mut sums[..rows], piece_sums);
-            let out = Output::new(&mut product);
-            on_simd!(self.level, simd => {
-                for (row, sums) in (0..rows).step_by(LANES).zip(sums.as_chunks().0) {
-                    let sums = SimdBase::load_array_ref(simd, sums);
-                    // SAFETY: our caller checked that Y has these rows, and no task is running.
-                    unsafe { out.store_along_column(simd, (row, col), LANES.min(rows - row), sums) };
+            for (place, col) in own.clone().enumerate() {
+                let x = match x.column_slice(col) {
+                    Some(x) if reads_x => bytemuck::cast_slice(x),
+                    _ => &staged_x[place * x_pitch..][..cols],
+                };
+                match own_y(&mut product).column_slice_mut(col) {
+                    Some(y) if writes_y => {
+                        self.multiply_vector(scales, x, bytemuck::cast_slice_mut(y), piece_sums);
+                    }
+                    _ => {
+                        let sums = &mut sums[place * y_pitch..][..rows];
+                        self.multiply_vector([One::one(), Zero::zero()], x, sums, piece_sums);
+                    }
                 }
-            });
+            }
+            if !writes_y {
+                // SAFETY: our caller checked that Y has the matrix's rows and X's columns.
+                unsafe { self.finish(sums, own, Output::new(&mut product)) };
+            }
         }
+    }
+}
+
+/// How far apart staged columns of this length are. The gap keeps them from sharing cache sets.
+fn pitch(len: usize) -> usize {
+    len.next_multiple_of(2 * LANES) | (2 * LANES)
+}
+
+impl<T: Stored> ByColumn<T> {
+    /// Shares `len` rows of `width` columns among threads, in ranges that start with a vector.
+    fn for_rows(&self, len: usize, width: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+        let threads = pool::threads_for(len * width, self.partition.threads);
+        pool::run(threads, threads, &|index| {
+            let vectors = pool::share(len.div_ceil(LANES), threads, index);
+            task(vectors.start * LANES..vectors.end * LANES);
+        });
+    }
+
+    /// Copies these columns of X, each to its own `pitch` of `staged`.
+    fn stage(&self, x: DenseRef<'_, T>, cols: Range<usize>, staged: &mut [T::Accumulator]) {
+        let (len, pitch) = (self.shape.cols(), pitch(self.shape.cols()));
+        let staged = Shared(staged[..cols.len() * pitch].as_mut_ptr());
+        self.for_rows(len, cols.len(), &|rows| {
+            let to = (staged.at(rows.start), pitch);
+            // SAFETY: `staged` was cut to these columns, and `for_rows` parts the tasks' rows.
+            unsafe { widen_at(self.level, x.transposed(), (cols.clone(), rows), to) };
+        });
+    }
+
+    /// Takes staged columns of sums into Y.
+    ///
+    /// # Safety
+    /// Y has the matrix's rows, and these columns.
+    unsafe fn finish(&self, sums: &[T::Accumulator], cols: Range<usize>, out: Output<'_, T>) {
+        let (len, pitch) = (self.shape.rows(), pitch(self.shape.rows()));
+        self.for_rows(len, cols.len(), &|rows| {
+            let sums = sums[rows.start..].as_chunks().0;
+            let sums = |row: usize, col: usize| sums[(col * pitch + row) / LANES];
+            let (rows, cols) = (rows.start..rows.end.min(len), cols.clone());
+            // SAFETY: our caller vouches for Y, and `for_rows` parts the tasks' rows.
+            on_simd!(self.level, simd => unsafe { out.store_columns(simd, rows, cols, sums) });
+        });
     }
 }

@@ -9,12 +9,12 @@ use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::Sample;
 
-use super::operand::widen;
 use super::sample::Pattern;
-use super::{share, threads_for};
 use crate::memory::Shared;
+use crate::pool::{share, threads_for};
 use crate::simd::{LANES, Stored, Vector, on_simd, prefetch, zeros};
 use crate::spmm::totals;
+use crate::widen::widen_at;
 use crate::{Cpu, Scratch, pool};
 
 /// # Safety
@@ -30,7 +30,7 @@ pub(super) unsafe fn sample<T: Stored>(
     let left = Shared(scratch.as_mut_slice::<T::Accumulator>().as_mut_ptr());
     let right = Shared(left.at(shape.rows() * pitch));
     let operands = [(sample.left(), left), (sample.right(), right)];
-    let threads = threads_for(cpu, (shape.rows() + shape.cols()) * pitch);
+    let threads = threads_for((shape.rows() + shape.cols()) * pitch, cpu.threads());
     pool::run(threads, threads, &|task| {
         for (operand, packed) in operands {
             let rows = share(operand.layout().rows(), threads, task);
@@ -40,7 +40,7 @@ pub(super) unsafe fn sample<T: Stored>(
                 let part = (rows.clone(), col..pitch.min(col + stretch));
                 // SAFETY: our caller sized the scratch, and tasks have disjoint rows.
                 unsafe {
-                    widen(cpu.level, operand, part, (packed.at(rows.start * pitch + col), pitch))
+                    widen_at(cpu.level, operand, part, (packed.at(rows.start * pitch + col), pitch))
                 };
             }
         }
@@ -50,7 +50,7 @@ pub(super) unsafe fn sample<T: Stored>(
         (sample.alpha(), sample.beta(), Shared(sample.values_mut().as_mut_ptr()));
     let job = Job { pattern, left, right, pitch, values, alpha, beta };
     let work = (columns.len() * size * size).saturating_mul(1 + pitch / 4);
-    pool::run(threads_for(cpu, work), items.len(), &|task| {
+    pool::run(threads_for(work, cpu.threads()), items.len(), &|task| {
         for block_row in items[task].block_rows() {
             // SAFETY: both operands are packed, and items have disjoint block rows.
             on_simd!(cpu.level, simd => unsafe { job.blocks(simd, block_row) });

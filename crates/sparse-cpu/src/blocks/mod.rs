@@ -6,7 +6,6 @@
 
 mod dots;
 mod narrow;
-mod operand;
 mod panels;
 mod product;
 mod run;
@@ -21,7 +20,6 @@ pub use sample::CpuSampler;
 use sparse_format::internal::Packer;
 use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords};
 
-pub(crate) use self::operand::widen;
 use self::values::Values;
 use self::work::WorkList;
 use crate::kernel::{Entry, Kind, Preparation, Prepared, packer};
@@ -106,17 +104,4 @@ impl<T: Stored> Prepared<T> for Blocks<T> {
         self.values.set(&self.cpu, values);
         true
     }
-}
-
-/// Below this many multiply-adds or copies, a thread's share takes less time than handing it over.
-const MIN_THREAD_WORK: usize = 32 << 10;
-
-pub(crate) fn threads_for(cpu: &Cpu, work: usize) -> usize {
-    (work / MIN_THREAD_WORK).clamp(1, cpu.threads())
-}
-
-/// The `index`th of `parts` nearly equal ranges that cover `0..len`.
-pub(crate) fn share(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
-    let edge = |index: usize| index * (len / parts) + index.min(len % parts);
-    edge(index)..edge(index + 1)
 }

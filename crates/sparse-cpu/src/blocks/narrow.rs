@@ -14,8 +14,12 @@ pub(super) const MAX_WIDTH: usize = 4;
 const STEP: usize = 4;
 /// A tall block takes several strips, over a chunk that stays in the first-level cache.
 const CHUNK_VALUES: usize = 2048;
-/// From 512 to 4,096 bytes, a matrix of 100 MB streams at the speed of memory.
+/// From 512 to 4,096 bytes makes no difference.
 const PREFETCH_BYTES: usize = 2048;
+/// A run this long is read from several places at once, with no prefetches. Against one column that
+/// draws 1.4 times as much from memory, but against four it draws less.
+const STREAMED_BYTES: usize = 16 << 10;
+const STREAMS: usize = 4;
 
 pub(super) fn kernel<T: Stored, const B: usize>(width: usize) -> MicroKernel<T> {
     match width {
@@ -45,12 +49,14 @@ unsafe fn chunks<T: Stored, S: Simd, const B: usize, const N: usize>(simd: S, ru
     let (size, rows) = run.extents::<B>();
     let strips = rows.div_ceil(strip_vectors(B) * LANES);
     let chunk = if strips == 1 { run.blocks } else { CHUNK_VALUES.div_ceil(size * size) };
+    let is_streamed =
+        N <= 2 && strips == 1 && run.blocks * size * size * size_of::<T>() >= STREAMED_BYTES;
     let mut first = 0;
     while first < run.blocks {
         let end = run.blocks.min(first + chunk);
         for number in 0..strips {
             // SAFETY: these are blocks and rows of the run, which our caller vouches for.
-            unsafe { strip::<T, S, B, N>(simd, run, first..end, number) };
+            unsafe { strip::<T, S, B, N>(simd, run, first..end, number, is_streamed) };
         }
         first = end;
     }
@@ -62,6 +68,7 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
     run: &Run<'_, T>,
     blocks: std::ops::Range<usize>,
     number: usize,
+    is_streamed: bool,
 ) {
     let ((size, rows), vectors) = (run.extents::<B>(), strip_vectors(B));
     let first_row = number * vectors * LANES;
@@ -77,13 +84,17 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
             } else {
                 PREFETCH_BYTES
             });
-    for block in blocks {
-        // SAFETY: our caller gave us blocks of the run.
+    let stride = if is_streamed { blocks.len().div_ceil(STREAMS) } else { 1 };
+    let (mut block, mut round) = (blocks.start, blocks.start);
+    for _ in blocks.clone() {
+        // SAFETY: our caller gave us blocks of the run, and the rounds visit each of them once.
         let mut x = run.x.wrapping_add(unsafe { run.column(block) } * size);
         let mut values = run.values.wrapping_add(block * size * size + first_row);
         for _ in 0..size / STEP {
-            for line in 0..step_bytes.div_ceil(CACHE_LINE) {
-                prefetch(later.wrapping_byte_add(line * CACHE_LINE));
+            if !is_streamed {
+                for line in 0..step_bytes.div_ceil(CACHE_LINE) {
+                    prefetch(later.wrapping_byte_add(line * CACHE_LINE));
+                }
             }
             later = later.wrapping_add(STEP * (vectors * LANES).min(size));
             for column in 0..STEP {
@@ -102,6 +113,11 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
                 };
                 (values, x) = (values.wrapping_add(size), x.wrapping_add(1));
             }
+        }
+        block += stride;
+        if block >= blocks.end {
+            round += 1;
+            block = round;
         }
     }
     for vector in 0..vectors {

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::{Blocks, narrow, share, wide};
+use super::{Blocks, narrow, wide};
+use crate::pool::share;
 use crate::simd::{LANES, Stored};
 
 /// The panels packed at once stay in the last-level cache, and bound the scratch.

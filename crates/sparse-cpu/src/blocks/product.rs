@@ -9,20 +9,23 @@ use num_traits::Zero;
 use sparse_format::Product;
 use tile_layout::DenseRef;
 
-use super::operand::widen;
 use super::panels::Panels;
-use super::run::{ANY_SIZE, MicroKernel, Run, Words};
+use super::run::{ANY_SIZE, LARGE, MicroKernel, Run, Words};
 use super::sheet::{self, Sheet, Target};
 use super::work::{ITEMS_PER_THREAD, Item, Split};
-use super::{Blocks, narrow, share, threads_for, wide};
+use super::{Blocks, narrow, wide};
 use crate::kernel::Kind;
 use crate::memory::Shared;
+use crate::pool::{share, threads_for};
 use crate::simd::{LANES, Stored};
+use crate::widen::widen_at;
 use crate::{Kernel, pool};
 
 /// The values that all panels visit before moving on, so that only the first reads them from memory.
 /// It makes a matrix of 100 MB in `f64` 1.6 times as fast.
 const BAND_BYTES: usize = 8 << 20;
+/// Starting a task, with its blank sheet, costs a few percent of this many multiply-adds.
+const MIN_TASK_STEPS: usize = 64 << 10;
 
 /// The elements of scratch needed: the sums of the split rows' pieces, and then the panels.
 pub(super) fn scratch_len<T: Stored>(matrix: &Blocks<T>, width: usize) -> usize {
@@ -98,21 +101,21 @@ impl<T: Stored> Pass<'_, T> {
 
     unsafe fn pack(&self, x: DenseRef<'_, T>) {
         let (cpu, depth) = (&self.matrix.cpu, self.panels.depth);
-        let threads = threads_for(cpu, depth * self.columns().len());
+        let threads = threads_for(depth * self.columns().len(), cpu.threads());
         let parts = tasks_per_panel(threads, self.own.len()).min(2 * threads);
         pool::run(threads, self.own.len() * parts, &|task| {
             let (panel, vectors) =
                 (self.own.start + task / parts, share(depth / LANES, parts, task % parts));
             let (rows, cols) =
                 (vectors.start * LANES..vectors.end * LANES, self.panels.columns(panel));
-            // SAFETY: the scratch holds the panels, and tasks have disjoint rows of them.
+            // SAFETY: `scratch_len` counts these panels, and `share` parts the tasks' rows of each.
             unsafe {
                 if self.panels.is_narrow() {
                     let to = (self.panel(panel).add(rows.start), depth);
-                    widen(cpu.level, x.transposed(), (cols, rows), to);
+                    widen_at(cpu.level, x.transposed(), (cols, rows), to);
                 } else {
                     let to = (self.panel(panel).add(rows.start * cols.len()), cols.len());
-                    widen(cpu.level, x, (rows, cols), to);
+                    widen_at(cpu.level, x, (rows, cols), to);
                 }
             }
         });
@@ -123,13 +126,14 @@ impl<T: Stored> Pass<'_, T> {
     unsafe fn compute(&self) {
         let Blocks { cpu, work, values, shape, .. } = self.matrix;
         let (values, panels) = (values.as_slice(), self.own.len());
-        let threads =
-            threads_for(cpu, (values.len() + shape.rows()) * self.columns().len().div_ceil(4));
+        let steps = (values.len() + shape.rows()) * self.columns().len().div_ceil(4);
+        let threads = threads_for(steps, cpu.threads());
+        let most_groups = threads * (steps / threads / MIN_TASK_STEPS).max(1);
         let bands = if panels > 1 { size_of_val(values).div_ceil(BAND_BYTES) } else { 1 };
         let bands = bands.min(work.items.len() / threads).max(1);
         for band in 0..bands {
             let items = &work.items[share(work.items.len(), bands, band)];
-            let groups = tasks_per_panel(threads, panels).min(items.len());
+            let groups = tasks_per_panel(threads, panels).min(most_groups).min(items.len());
             pool::run(threads, panels * groups, &|task| {
                 let items = &items[share(items.len(), groups, task % groups)];
                 // SAFETY: each pair of an item and a panel belongs to one task.
@@ -157,8 +161,7 @@ impl<T: Stored> Pass<'_, T> {
                 4 => of_size::<T, 4>(cols),
                 8 => of_size::<T, 8>(cols),
                 16 => of_size::<T, 16>(cols),
-                32 => of_size::<T, 32>(cols),
-                64 => of_size::<T, 64>(cols),
+                32 | 64 => of_size::<T, LARGE>(cols),
                 size => unreachable!("only the general kernel supports blocks of {size}"),
             }
         } else {

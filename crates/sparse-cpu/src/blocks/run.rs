@@ -6,6 +6,8 @@ use crate::simd::{Level, Stored};
 
 /// The `B` of a micro-kernel that learns its block size only when it runs.
 pub(super) const ANY_SIZE: usize = 0;
+/// The `B` of one that serves each multiple of this size that a sheet holds.
+pub(super) const LARGE: usize = 32;
 
 /// Adds a run's product to its sums.
 ///
@@ -37,7 +39,11 @@ impl<T: Stored> Run<'_, T> {
     /// The block size and the number of rows, as constants if `B` gives them.
     #[inline(always)]
     pub fn extents<const B: usize>(&self) -> (usize, usize) {
-        if B == ANY_SIZE { (self.size, self.rows) } else { (B, B) }
+        match B {
+            ANY_SIZE => (self.size, self.rows),
+            LARGE => (self.size / LARGE * LARGE, self.rows),
+            _ => (B, B),
+        }
     }
 
     /// # Safety

@@ -11,6 +11,7 @@ use sparse_format::Product;
 use crate::memory::Shared;
 use crate::output::{Output, own_y};
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, transpose, zeros};
+use crate::widen::Lanes;
 
 pub(super) const ROWS: usize = 64;
 /// How far apart the rows of a wide panel's sums are.
@@ -158,5 +159,3 @@ impl<'a, T: Stored> Target<'a, T> {
         }
     }
 }
-
-type Lanes<T> = [<T as sparse_format::Element>::Accumulator; LANES];

@@ -6,8 +6,7 @@
 use fearless_simd::Simd;
 use sparse_format::Bsr;
 
-use super::{share, threads_for};
-use crate::memory::{CACHE_LINE, Shared, push, zeroed};
+use crate::memory::{CACHE_LINE, push, zeroed_huge_pages};
 use crate::simd::{LANES, Stored, on_simd, transpose};
 use crate::{Cpu, CpuError, pool};
 
@@ -26,7 +25,7 @@ pub(super) struct Values<T> {
 impl<T: Stored> Values<T> {
     pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Result<Self, CpuError> {
         let (pattern, size, len) = (matrix.pattern(), matrix.block_size(), matrix.values().len());
-        let storage = zeroed::<T>(CACHE_LINE / size_of::<T>() + len + LANES)?;
+        let storage = zeroed_huge_pages::<T>(CACHE_LINE / size_of::<T>() + len + LANES)?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         let (whole, edge_width) = (matrix.shape().cols() / size, matrix.shape().cols() % size);
         let mut edge_blocks = Vec::new();
@@ -54,13 +53,9 @@ impl<T: Stored> Values<T> {
         assert_eq!(blocks.len(), self.len);
         let (size, area) = (self.size, self.size * self.size);
         let packed = &mut self.storage[self.start..][..self.len];
-        let (target, threads) = (Shared(packed.as_mut_ptr()), threads_for(cpu, self.len));
-        pool::run(threads, threads, &|task| {
-            let own = share(blocks.len() / area, threads, task);
-            let from = &blocks[own.start * area..own.end * area];
-            // SAFETY: `packed` is as long as `blocks`, and the tasks' shares are disjoint.
-            let to =
-                unsafe { std::slice::from_raw_parts_mut(target.at(own.start * area), from.len()) };
+        let threads = pool::threads_for(self.len, cpu.threads());
+        let part = (self.len / area).div_ceil(threads).max(1) * area;
+        pool::for_each(threads, blocks.chunks(part).zip(packed.chunks_mut(part)), |(from, to)| {
             on_simd!(cpu.level, simd => transpose_blocks(simd, size, from, to));
         });
         for &block in &self.edge_blocks {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::run::{ANY_SIZE, MicroKernel, Run};
+use super::run::{ANY_SIZE, LARGE, MicroKernel, Run};
 use super::sheet::{self, ROW_PITCH};
 use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, Level, Stored, Vector, on_simd, prefetch, zeros};
@@ -85,7 +85,7 @@ unsafe fn chunks<T: Stored, S: Simd, const B: usize, const V: usize>(simd: S, ru
                 };
             }
             for number in 0..rows.div_ceil(STRIP) {
-                if first == 0 {
+                if blocks.end == run.blocks {
                     prefetch_output::<T, V>(run, number * STRIP);
                 }
                 let place = Place { blocks: blocks.clone(), number, ahead };
@@ -169,20 +169,23 @@ unsafe fn strip<T: Stored, E: Copy, S: Simd, const B: usize, const V: usize>(
         }
     }
 
-    // Each step of each strip prefetches its share of a later block, and of that block's rows of X.
+    // Each step of each strip prefetches its share of a later block's rows of X, and of the next
+    // chunk's values. Those go in the order that they lie in, so that the hardware runs ahead too.
     let steps = size.div_ceil(STEP);
-    let x_share = (size * V * size_of::<[T::Accumulator; LANES]>()).div_ceil(steps * steps);
+    let row_bytes = V * size_of::<[T::Accumulator; LANES]>();
+    let x_share = (size * row_bytes).div_ceil(steps * steps);
+    let x_lines = if B == LARGE { 1 } else { x_share.div_ceil(CACHE_LINE) };
     let mut values = chunk.wrapping_add(first_row);
+    let mut later_values =
+        run.values.wrapping_add(((blocks.start + ahead) * size + blocks.len() * first_row) * size);
     for block in blocks {
         let x_of = |column: usize| run.x.wrapping_add(column * size * V * LANES);
         // SAFETY: our caller gave us blocks of the run.
         let mut x = x_of(unsafe { run.column(block) });
         let mut later_x =
             x_of(run.likely_column(block + ahead)).wrapping_byte_add(number * steps * x_share);
-        let mut later_values =
-            run.values.wrapping_add((block + ahead) * size * size + number * steps * STRIP * STEP);
         for _ in 0..size / STEP {
-            for line in 0..x_share.div_ceil(CACHE_LINE) {
+            for line in 0..x_lines {
                 prefetch(later_x.wrapping_byte_add(line * CACHE_LINE));
             }
             prefetch(later_values);

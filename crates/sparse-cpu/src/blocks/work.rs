@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use sparse_format::{CsrPattern, WorkItem};
 
+use crate::pool::share;
+
 /// Items beyond one a thread let a fast thread help a slow one.
 pub(super) const ITEMS_PER_THREAD: usize = 16;
 /// An item of fewer values costs too little to be worth claiming.
@@ -73,10 +75,7 @@ impl WorkList {
                 let (first, parts) = (list.pieces, (count * area).div_ceil(fair_share).min(count));
                 list.items.extend((0..parts).map(|part| Item {
                     block_rows: block_row..block_row + 1,
-                    piece: Some(Piece {
-                        number: first + part,
-                        blocks: super::share(count, parts, part),
-                    }),
+                    piece: Some(Piece { number: first + part, blocks: share(count, parts, part) }),
                     ..item_at(block_row, own_record)
                 }));
                 list.pieces += parts;

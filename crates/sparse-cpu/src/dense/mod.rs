@@ -14,10 +14,10 @@ use std::sync::Mutex;
 use sparse_format::internal::check_padding;
 use sparse_format::{Csr, Format, Product, Shape};
 
-use crate::blocks::threads_for;
 use crate::kernel::{Preparation, Prepared};
 use crate::memory::with_huge_pages;
 use crate::output::Output;
+use crate::pool::threads_for;
 use crate::simd::{LANES, Slot, Stored};
 use crate::{Cpu, Kernel, Scratch, pool};
 
@@ -35,7 +35,7 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     check_padding(Format::Dense, csr.nnz(), vectors.saturating_mul(LANES), size_of::<T>())?;
     let mut values = with_huge_pages(vectors)?;
     let blank = &mut values.spare_capacity_mut()[..vectors];
-    let threads = threads_for(cpu, vectors * LANES);
+    let threads = threads_for(vectors * LANES, cpu.threads());
     let band = shape.rows().div_ceil(threads);
     let bands: Vec<_> = blank.chunks_mut((band * pitch).max(1)).map(Mutex::new).collect();
     pool::run(threads, bands.len(), &|task| {

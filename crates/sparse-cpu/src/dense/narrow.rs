@@ -7,10 +7,11 @@ use num_traits::Zero;
 use tile_layout::DenseRef;
 
 use super::Dense;
-use crate::blocks::{share, threads_for, widen};
 use crate::output::Output;
 use crate::pool;
+use crate::pool::{share, threads_for};
 use crate::simd::{LANES, Level, QUAD, Slot, Stored, on_simd};
+use crate::widen::widen_at as widen;
 
 /// Up to here, passing over rows that are in the cache beats packing them for the library. On a
 /// matrix of 2,048 x 2,048 the two are level at 32 columns.
@@ -44,7 +45,7 @@ pub(super) unsafe fn multiply<T: Stored>(
         widen(cpu.level, x.transposed(), (0..padded(width), 0..depth), (packed.as_mut_ptr(), depth))
     };
     let packed = packed.as_chunks::<LANES>().0;
-    let threads = threads_for(cpu, values.len() * LANES * width.div_ceil(2));
+    let threads = threads_for(values.len() * LANES * width.div_ceil(2), cpu.threads());
     let groups = shape.rows().div_ceil(LANES);
     let tasks = if threads > 1 { groups.min(threads * TASKS_PER_THREAD) } else { 1 };
     pool::run(threads, tasks, &|task| {

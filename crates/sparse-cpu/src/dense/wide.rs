@@ -10,11 +10,12 @@ use sparse_format::Element;
 use tile_layout::{DenseLayout, DenseRef};
 
 use super::Dense;
-use crate::blocks::{threads_for, widen};
 use crate::memory::Shared;
 use crate::output::Output;
 use crate::pool;
+use crate::pool::threads_for;
 use crate::simd::{LANES, Stored, Sum, Vector, on_simd, zeros};
+use crate::widen::widen_at as widen;
 
 /// The library packs both operands anew for each tile, so tiles are large.
 const MAX_SIDE: usize = 512;
@@ -57,7 +58,7 @@ fn is_own_accumulator<T: Element>() -> bool {
 }
 
 fn threads<T: Stored>(matrix: &Dense<T>, width: usize) -> usize {
-    threads_for(&matrix.cpu, matrix.values.len().saturating_mul(width))
+    threads_for(matrix.values.len().saturating_mul(width), matrix.cpu.threads())
 }
 
 pub(super) fn scratch_len<T: Stored>(matrix: &Dense<T>, width: usize) -> usize {

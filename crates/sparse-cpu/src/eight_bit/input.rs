@@ -37,13 +37,13 @@ pub(super) fn pack_slice<T: EightBit>(
             let row = tile * TILE_COLS;
             if row_stride == 1 && row + TILE_COLS <= layout.rows() {
                 for (column, col) in columns.iter_mut().zip(cols.clone()) {
-                    // SAFETY: the column exists, is contiguous, and has these rows.
+                    // SAFETY: the assertion covers the column, and this branch its stride and rows.
                     *column = unsafe { *at(row, col).cast() };
                 }
             } else if row + TILE_COLS <= square_rows {
                 for (columns, col) in columns.chunks_mut(SIDE).zip(cols.clone().step_by(SIDE)) {
                     let first = col.min(layout.cols().saturating_sub(SIDE));
-                    // SAFETY: from each of `square_rows`, `SIDE` bytes are X's own elements.
+                    // SAFETY: `square_rows` counts only rows in which these `SIDE` bytes are X's own.
                     let lines = unsafe { transpose(simd, at(row, first).cast(), row_stride) };
                     for (column, &line) in columns.iter_mut().zip(&lines[col - first..]) {
                         *column = bytemuck::cast(line);
@@ -53,12 +53,12 @@ pub(super) fn pack_slice<T: EightBit>(
                 for (column, col) in columns.iter_mut().zip(cols.clone()) {
                     column.fill(T::default());
                     for (element, row) in column.iter_mut().zip(row..layout.rows()) {
-                        // SAFETY: the row and the column exist.
+                        // SAFETY: the assertion covers the column, and the loop ends with X's rows.
                         *element = unsafe { *at(row, col) };
                     }
                 }
             }
-            // SAFETY: the weights hold a routine that this processor can run.
+            // SAFETY: `EightBit::routine` chose it for a level that this processor has.
             unsafe { (weights.routine.encode)(&columns, runs) };
         }
     });

@@ -8,8 +8,8 @@ use sparse_format::{Dtype, E4m3, Element, Product, bf16, f16};
 use tile_layout::DenseLayout;
 
 use super::{EightBit, Sums};
-use crate::output::Output;
-use crate::simd::{LANES, Level, Stored, on_simd, transpose};
+use crate::output::{Output, goes_down};
+use crate::simd::{LANES, Level, Stored, on_simd};
 use crate::two_four::packed::STRIP_ROWS;
 
 macro_rules! stored {
@@ -80,11 +80,8 @@ impl<'a, T: EightBit> AnyOutput<'a, T> {
     }
 }
 
-/// Whether to store along Y's columns, as the sums lie.
-fn goes_down(layout: DenseLayout) -> bool {
-    layout.cols() == 1 || layout.row_stride() <= layout.col_stride()
-}
-
+/// # Safety
+/// As for [`AnyOutput::store`].
 #[inline(never)]
 unsafe fn store_rounded<Y: Stored<Accumulator = f32>>(
     level: Level,
@@ -93,29 +90,10 @@ unsafe fn store_rounded<Y: Stored<Accumulator = f32>>(
     cols: Range<usize>,
     sums: &[[f32; STRIP_ROWS]],
 ) {
-    let strips = || rows.clone().step_by(STRIP_ROWS).zip(sums.chunks_exact(cols.len()));
-    on_simd!(level, simd => if goes_down(output.layout()) {
-        for (offset, col) in cols.clone().enumerate() {
-            for (row, sums) in strips() {
-                let (count, sums) = (LANES.min(rows.end - row), f32x8::load_array(simd, sums[offset]));
-                // SAFETY: these are among the elements that our caller vouches for.
-                unsafe { output.store_along_column(simd, (row, col), count, sums) };
-            }
-        }
-    } else {
-        for (first_row, sums) in strips() {
-            for (col, sums) in cols.clone().step_by(LANES).zip(sums.chunks(LANES)) {
-                let mut tile = [f32x8::splat(simd, 0.0); LANES];
-                for (column, sums) in tile.iter_mut().zip(sums) {
-                    *column = f32x8::load_array_ref(simd, sums);
-                }
-                for (row, &along) in (first_row..rows.end).zip(&transpose::<f32, _>(tile)) {
-                    // SAFETY: as above.
-                    unsafe { output.store_along_row(simd, (row, col), sums.len(), along) };
-                }
-            }
-        }
-    });
+    let width = cols.len();
+    let sums = |row: usize, col: usize| sums[row / STRIP_ROWS * width + col];
+    // SAFETY: our caller vouches for the elements.
+    on_simd!(level, simd => unsafe { output.store_columns(simd, rows, cols, sums) });
 }
 
 /// An `i32` Y, shared by a product's tasks.
@@ -129,6 +107,8 @@ pub(super) struct ExactOutput {
 unsafe impl Sync for ExactOutput {}
 
 impl ExactOutput {
+    /// # Safety
+    /// As for [`AnyOutput::store`].
     unsafe fn store(&self, rows: Range<usize>, cols: Range<usize>, sums: &[Sums]) {
         let Self { y, layout, adds } = *self;
         let store = |row: usize, col: usize, sum: u32| {

@@ -1,18 +1,14 @@
 //! Cuts a product into tasks, and a task into slices.
 
 use std::ops::Range;
-use std::slice::from_raw_parts_mut;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tile_layout::DenseRef;
 
 use super::input::pack_slice;
 use super::output::AnyOutput;
 use super::{EightBit, PANEL_WIDTH, Run, Step, Sums, Weights};
-use crate::pool;
 use crate::two_four::packed::STRIP_ROWS;
-use crate::two_four::queue::{MAX_TASK_STRIPS, Queue};
+use crate::two_four::queue::{self, MAX_TASK_STRIPS};
 
 /// Leaves the rest of a 32 KiB L1 to decoded weights, and to those and the sums that stream through.
 const SLICE_BYTES: usize = 18 << 10;
@@ -35,25 +31,24 @@ pub(super) unsafe fn multiply<T: EightBit>(
     scratch: &mut [u8],
 ) {
     let width = x.layout().cols();
-    let (threads, seat_bytes) = (weights.threads(width), seat_bytes(weights));
-    let queue = Queue::new(weights.packed.strips(), width.div_ceil(PANEL_WIDTH), threads);
-    let seats = AtomicPtr::new(scratch[..threads * seat_bytes].as_mut_ptr());
-    pool::run(threads, threads, &|index| {
-        // SAFETY: the scratch has a seat for each index, and the pool gives each index out once.
-        let seat =
-            unsafe { from_raw_parts_mut(seats.load(Relaxed).add(index * seat_bytes), seat_bytes) };
-        let (slice, sums) = seat.split_at_mut(SLICE_BYTES);
-        let (slice, sums) = (bytemuck::cast_slice_mut(slice), bytemuck::cast_slice_mut(sums));
-        while let Some((strips, panel)) = queue.claim() {
+    let seats = scratch[..scratch_bytes(weights, width)].chunks_exact_mut(seat_bytes(weights));
+    queue::run(
+        weights.packed.strips(),
+        width.div_ceil(PANEL_WIDTH),
+        seats,
+        |seat, strips, panel| {
+            let (slice, sums) = seat.split_at_mut(SLICE_BYTES);
+            let (slice, sums): (_, &mut [Sums]) =
+                (bytemuck::cast_slice_mut(slice), bytemuck::cast_slice_mut(sums));
             let cols = panel * PANEL_WIDTH..width.min((panel + 1) * PANEL_WIDTH);
             let end_row = (strips.end - 1) * STRIP_ROWS + weights.packed.rows_in(strips.end - 1);
             let rows = strips.start * STRIP_ROWS..end_row;
             let sums = &mut sums[..strips.len() * cols.len()];
             sum_panel(weights, x, strips, cols.clone(), slice, sums);
-            // SAFETY: the queue hands out each strip of each panel once.
+            // SAFETY: our caller checked the output, and the queue hands out each part of it once.
             unsafe { output.store(weights.level, rows, cols, sums) };
-        }
-    });
+        },
+    );
 }
 
 /// Leaves the sums of each strip's columns in `sums`.
@@ -75,7 +70,7 @@ fn sum_panel<T: EightBit>(
         let runs = &mut slice[..slice_tiles.min(strip_len - first) * width];
         pack_slice(weights, x, first, cols.clone(), runs);
         let step = Step { tiles: &tiles[first..], strip_len, width, runs };
-        // SAFETY: the weights hold a routine that this processor can run.
+        // SAFETY: `EightBit::routine` chose it for a level that this processor has.
         unsafe { (weights.routine.add)(step, sums) };
     }
 }

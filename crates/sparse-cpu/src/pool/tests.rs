@@ -122,3 +122,37 @@ fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
     check();
     rayon_pool(2).install(check);
 }
+
+#[test]
+fn a_visitor_who_found_the_door_closed_is_never_waited_for() {
+    let (door, ran) = (Door::new(), AtomicUsize::new(0));
+    let job = Job { threads: 2, tasks: 1, task: &|_| _ = ran.fetch_add(1, Relaxed) };
+    for _ in 0..2 {
+        // As a late worker that a fork cuts off just after it arrives.
+        door.gate.fetch_add(1, SeqCst);
+        // SAFETY: the door is this test's own.
+        unsafe { door.lead(job, || _ = door.visit(|job, earlier| (job.task)(earlier))) };
+    }
+    assert_eq!(ran.into_inner(), 2);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_child_of_a_fork_runs_every_task() {
+    for _ in 0..20 {
+        assert_each_task_runs_once(2, 8);
+        let mut status = -1;
+        // SAFETY: the child waits for no lock that another test may hold, and ends in `_exit`.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::alarm(10);
+                let ran = AtomicUsize::new(0);
+                run(2, 8, &|_| _ = ran.fetch_add(1, Relaxed));
+                libc::_exit(i32::from(ran.into_inner() != 8));
+            }
+            assert!(child > 0 && libc::waitpid(child, &mut status, 0) == child);
+        }
+        assert_eq!(status, 0);
+    }
+}

@@ -4,7 +4,6 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-mod input;
 mod narrow;
 pub(crate) mod packed;
 pub(crate) mod queue;

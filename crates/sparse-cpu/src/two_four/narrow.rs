@@ -10,20 +10,23 @@ use std::sync::atomic::compiler_fence;
 use fearless_simd::prelude::*;
 use tile_layout::DenseRef;
 
-use super::input::{Lanes, Run, pack_runs};
 use super::packed::{Packed, QUADS, STRIP_ROWS, TILE_COLS, Tile, lane_of};
 use super::shuffle::{Positions, across_rows};
 use super::{Weights, is_double};
 use crate::memory::CACHE_LINE;
 use crate::output::Output;
 use crate::pool;
-use crate::simd::{Stored, on_simd, prefetch, zeros};
+use crate::simd::{LANES, Stored, on_simd, prefetch, zeros};
+use crate::widen::{Lanes, widen};
 
 /// Tasks beyond one a thread let a fast thread help a slow one, but each restarts its streams.
 const MIN_TASK_TILES: usize = 2048;
 const MAX_TASKS_PER_THREAD: usize = 8;
 /// How far to read ahead, over all of a thread's streams.
 const PREFETCH_BYTES: usize = 3 << 10;
+
+/// What one tile of weights meets of one column of X.
+type Run<T> = [Lanes<T>; TILE_COLS / LANES];
 
 /// As many columns as have a register each for their sums.
 const fn pass_width<T: Stored>() -> usize {
@@ -73,9 +76,14 @@ unsafe fn pass<T: Stored, const N: usize, const R: usize>(
     scratch: &mut [T::Accumulator],
 ) {
     let (packed, level) = (&weights.packed, weights.level);
-    let runs = &mut scratch.as_chunks_mut().0.as_chunks_mut().0[..packed.strip_len() * N];
-    pack_runs(level, x, cols.start, N, runs);
-    let runs = runs.as_chunks().0;
+    // With rows `K`, the copy of X is `[K32 | N K]`, which for one column is just that column.
+    let vectors = packed.strip_len() * TILE_COLS / LANES;
+    let lanes = &mut scratch.as_chunks_mut().0[..vectors * N];
+    let stretch = if N == 1 { vectors.max(1) } else { TILE_COLS / LANES };
+    for (to, row) in lanes.chunks_mut(stretch * N).zip((0..).step_by(stretch * LANES)) {
+        widen(level, x.transposed(), (cols.start, row), stretch, to);
+    }
+    let runs = lanes.as_chunks().0.as_chunks().0;
 
     let threads = weights.threads(N);
     let tasks_each = packed.tiles().len() / threads / MIN_TASK_TILES;
@@ -91,7 +99,8 @@ unsafe fn pass<T: Stored, const N: usize, const R: usize>(
                 on_simd!(level, simd => sum_strips::<T, _, N, R>(simd, packed, strips, runs));
             for (&strip, sums) in strips.iter().zip(&sums) {
                 if strip < packed.strips() {
-                    // SAFETY: the strip exists, and no other task or step has it.
+                    // SAFETY: the strip was just checked, the rounds give it to no other task or
+                    // step, and our caller vouches for the columns.
                     unsafe { store(weights, &output, strip, cols.clone(), sums) };
                 }
             }

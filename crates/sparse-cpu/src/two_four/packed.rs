@@ -3,8 +3,6 @@
 //! With `K` counting a row's kept values, the tiles' values together are `[K4 M8 K4 | K M]`. Padding is
 //! a zero weight at a position past the last column, where the kernels' copies of X are zero too.
 
-use std::sync::Mutex;
-
 use sparse_format::{Dtype, Shape, TwoFour};
 
 use crate::memory::with_huge_pages;
@@ -68,7 +66,7 @@ impl<T: Stored> Packed<T> {
             }
             tile.write(Tile { positions, quads: quads_at(matrix.values(), shape, row, col) });
         });
-        // SAFETY: each of these tiles was just written.
+        // SAFETY: `for_each_tile` has just visited, and so written, each of these tiles.
         unsafe { tiles.set_len(len) };
         Ok(Self { shape, tiles })
     }
@@ -114,9 +112,7 @@ fn for_each_tile<E: Send>(
 ) {
     const TASK_TILES: usize = 1024;
     let strip_len = shape.cols().div_ceil(TILE_COLS);
-    let tasks: Vec<_> = tiles.chunks_mut(TASK_TILES).map(Mutex::new).collect();
-    pool::run(threads, tasks.len(), &|task| {
-        let mut tiles = tasks[task].lock().expect("one task takes each lock");
+    pool::for_each(threads, tiles.chunks_mut(TASK_TILES).enumerate(), |(task, tiles)| {
         for (tile, index) in tiles.iter_mut().zip(task * TASK_TILES..) {
             visit(tile, index / strip_len * STRIP_ROWS, index % strip_len * TILE_COLS);
         }

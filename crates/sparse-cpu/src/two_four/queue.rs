@@ -1,18 +1,37 @@
 //! Divides strips of rows and panels of columns among threads.
 
 use std::ops::Range;
+use std::slice::ChunksExactMut;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+use crate::pool;
 
 /// Their sums take up to 192 KiB of L2.
 pub(crate) const MAX_TASK_STRIPS: usize = 96;
 /// Each task copies its panel of X, which fewer strips would not repay.
 const MIN_TASK_STRIPS: usize = 16;
 
+/// Calls `task` with each strip of each panel once, on a thread for each of the `seats` of scratch.
+/// `strips` is not zero.
+pub(crate) fn run<E: Send>(
+    strips: usize,
+    panels: usize,
+    seats: ChunksExactMut<'_, E>,
+    task: impl Fn(&mut [E], Range<usize>, usize) + Sync,
+) {
+    let queue = Queue::new(strips, panels, seats.len());
+    pool::for_each(seats.len(), seats, |seat| {
+        while let Some((strips, panel)) = queue.claim() {
+            task(seat, strips, panel);
+        }
+    });
+}
+
 /// Hands out tasks that shrink toward the end, so that threads of any speeds finish together.
 ///
 /// It goes through all panels for one block of strips before the next, while those weights are cached.
-pub(crate) struct Queue {
+struct Queue {
     /// Counts strips of panels.
     claimed: AtomicUsize,
     strips: usize,
@@ -22,14 +41,13 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    /// `strips` is not zero.
-    pub fn new(strips: usize, panels: usize, threads: usize) -> Self {
+    fn new(strips: usize, panels: usize, threads: usize) -> Self {
         let block_strips = strips.div_ceil(strips.div_ceil(MAX_TASK_STRIPS));
         Self { claimed: AtomicUsize::new(0), strips, panels, block_strips, threads }
     }
 
     /// Some strips and a panel.
-    pub fn claim(&self) -> Option<(Range<usize>, usize)> {
+    fn claim(&self) -> Option<(Range<usize>, usize)> {
         let mut task = None;
         let _ = self.claimed.fetch_update(Relaxed, Relaxed, |claimed| {
             task = self.task_after(claimed);

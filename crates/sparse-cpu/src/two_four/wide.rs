@@ -6,23 +6,19 @@
 //! Numerics sums in column order on any threads. A dropped position is never multiplied.
 
 use std::ops::Range;
-use std::slice::from_raw_parts_mut;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
 use tile_layout::DenseRef;
 
-use super::input::{Lanes, pack_slice};
 use super::packed::{QUADS, STRIP_ROWS, TILE_COLS, Tile, lane_of};
-use super::queue::{MAX_TASK_STRIPS, Queue};
+use super::queue::{self, MAX_TASK_STRIPS};
 use super::shuffle::{hide, splat_each};
 use super::{Weights, is_double};
 use crate::memory::CACHE_LINE;
 use crate::output::Output;
-use crate::pool;
 use crate::simd::{LANES, Stored, Vector, on_simd, prefetch, zeros};
+use crate::widen::{Lanes, widen};
 
 /// Eight AVX2 registers of sums: enough to hide the latency of a multiply-add.
 const PANEL_ROW_BYTES: usize = 256;
@@ -52,20 +48,13 @@ pub(super) unsafe fn multiply<T: Stored>(
     scratch: &mut [T::Accumulator],
 ) {
     let width = x.layout().cols();
-    let threads = weights.threads(width);
-    let queue = Queue::new(weights.packed.strips(), width.div_ceil(panel_width::<T>()), threads);
-    let seat_len = seat_len(weights);
-    let seats = AtomicPtr::new(scratch[..threads * seat_len].as_mut_ptr());
-    pool::run(threads, threads, &|index| {
-        // SAFETY: the scratch has a seat for each index, and the pool gives each index out once.
-        let seat =
-            unsafe { from_raw_parts_mut(seats.load(Relaxed).add(index * seat_len), seat_len) };
-        while let Some((strips, panel)) = queue.claim() {
-            let first = panel * panel_width::<T>();
-            let cols = first..width.min(first + panel_width::<T>());
-            // SAFETY: the queue hands out each strip of each panel once.
-            unsafe { Task { weights, x, output, strips, cols }.run(seat.as_chunks_mut().0) };
-        }
+    let seats = scratch[..scratch_len(weights, width)].chunks_exact_mut(seat_len(weights));
+    let panels = width.div_ceil(panel_width::<T>());
+    queue::run(weights.packed.strips(), panels, seats, |seat, strips, panel| {
+        let first = panel * panel_width::<T>();
+        let cols = first..width.min(first + panel_width::<T>());
+        // SAFETY: our caller checked the output, and the queue hands out each part of it once.
+        unsafe { Task { weights, x, output, strips, cols }.run(seat.as_chunks_mut().0) };
     });
 }
 
@@ -105,7 +94,7 @@ impl<T: Stored> Task<'_, T> {
         for first in (0..strip_len).step_by(slice_tiles) {
             let slice = &mut slice[..slice_tiles.min(strip_len - first) * tile_len];
             let corner = (first * TILE_COLS, self.cols.start);
-            pack_slice(self.weights.level, self.x, corner, vectors, slice);
+            widen(self.weights.level, self.x, corner, vectors, slice);
             add_slice(self, first, slice, sums);
         }
         // SAFETY: our caller vouches for the task.
@@ -122,10 +111,24 @@ impl<T: Stored> Task<'_, T> {
         let (packed, slice) = (&self.weights.packed, slice.as_chunks().0.as_chunks().0);
         let sums = sums.as_chunks_mut().0.as_chunks_mut().0;
         let (tiles, strip_len) = (packed.tiles(), packed.strip_len());
+        let mut later_rows = (first_tile + slice.len()) * TILE_COLS..;
+        let asked = if self.x.layout().col_stride() == 1 { slice.len() * TILE_COLS } else { 0 };
+        let rows_each = asked.div_ceil(self.strips.len());
         on_simd!(self.weights.level, simd => for (strip, sums) in self.strips.clone().zip(sums) {
+            later_rows.by_ref().take(rows_each).for_each(|row| self.prefetch_x(row));
             let tiles = &tiles[strip * strip_len + first_tile..][..slice.len()];
             add_strip::<T, _, V, R>(simd, tiles, strip_len, slice, sums);
         });
+    }
+
+    /// Asks for a row of the next slice, which a row-major X would otherwise give a miss at a time.
+    #[inline(always)]
+    fn prefetch_x(&self, row: usize) {
+        let first = self.x.as_ptr().wrapping_add(row.wrapping_mul(self.x.layout().row_stride()));
+        for col in self.cols.clone().step_by(CACHE_LINE / size_of::<T>()) {
+            prefetch_far(first.wrapping_add(col));
+        }
+        prefetch_far(first.wrapping_add(self.cols.end - 1));
     }
 
     /// Takes `vectors` of sums for each row.
@@ -151,6 +154,17 @@ impl<T: Stored> Task<'_, T> {
             }
         });
     }
+}
+
+/// Like `prefetch`, but leaves L1 to the slice.
+#[inline(always)]
+fn prefetch_far<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
 }
 
 /// A loop over `0..$count`, at most 4, that is unrolled in optimised builds for vectors of 256 bits.
@@ -188,12 +202,15 @@ fn add_strip<T: Stored, S: Simd, const V: usize, const R: usize>(
         for (sum, lanes) in sums.as_flattened_mut().iter_mut().zip(stored.as_flattened()) {
             *sum = Vector::<T, S>::load_array_ref(simd, lanes);
         }
+        // The passes ask for the next strip's tiles in the order that they lie in.
+        let share = R * size_of::<Tile<T>>() / STRIP_ROWS;
+        let mut later =
+            tiles.as_ptr().wrapping_add(strip_len).wrapping_byte_add(pass * tiles.len() * share);
         for (tile, x) in tiles.iter().zip(slice) {
-            let share = size_of::<Tile<T>>() / STRIP_ROWS;
-            let next = std::ptr::from_ref(tile).wrapping_add(strip_len);
-            for line in 0..(R * share).div_ceil(CACHE_LINE) {
-                prefetch(next.wrapping_byte_add(first_row * share + line * CACHE_LINE));
+            for line in 0..share.div_ceil(CACHE_LINE) {
+                prefetch(later.wrapping_byte_add(line * CACHE_LINE));
             }
+            later = later.wrapping_byte_add(share);
             unrolled!(S, quad < QUADS, {
                 unrolled!(S, offset < R, {
                     add_quad::<T, S, V>(simd, tile, first_row + offset, quad, x, &mut sums[offset]);
@@ -231,6 +248,6 @@ fn kept_row<Row>(x: &[Row; TILE_COLS], positions: u32, slot: usize) -> &Row {
     let rotated = hide(positions.rotate_right((2 * slot as u32).wrapping_sub(shift)));
     let offset = (rotated & 3 << shift) as usize * (size_of::<Row>() >> shift);
     let group: &[Row; 4] = &x.as_chunks().0[slot / 2];
-    // SAFETY: `offset` is the size of 0 to 3 rows.
+    // SAFETY: the mask above makes `offset` the size of 0 to 3 rows.
     unsafe { &*group.as_ptr().byte_add(offset) }
 }

@@ -9,6 +9,25 @@ use crate::simd::{LANES, Level, Stored, keep_first, on_simd, prefetch, transpose
 
 /// A panel's rows are short and far apart in X, which the hardware does not foresee.
 const ROWS_AHEAD: usize = 16;
+/// Eight columns are followed down this far, since more at once would evict each other's lines.
+const BAND_ROWS: usize = 128;
+
+/// Eight of the values that sums of `T` are kept in.
+pub(crate) type Lanes<T> = [<T as sparse_format::Element>::Accumulator; LANES];
+
+/// Fills `to` with the rows of `x` from `corner` on, `vectors` to a row, and zeros where `x` ends.
+pub(crate) fn widen<T: Stored>(
+    level: Level,
+    x: DenseRef<'_, T>,
+    (row, col): (usize, usize),
+    vectors: usize,
+    to: &mut [Lanes<T>],
+) {
+    let (height, pitch) = (to.len().checked_div(vectors).unwrap_or(0), vectors * LANES);
+    let part = (row..row + height, col..col + pitch);
+    // SAFETY: `height` is as many rows of this pitch as `to` holds.
+    unsafe { widen_at(level, x, part, (to.as_mut_ptr().cast(), pitch)) };
+}
 
 /// Writes element `(rows.start + i, cols.start + j)` of `x`, or zero if there is none, to
 /// `to[i * pitch + j]`. `cols` is a whole number of vectors.
@@ -16,7 +35,7 @@ const ROWS_AHEAD: usize = 16;
 /// # Safety
 /// Those places are writable, and no other thread is using them.
 #[inline(never)]
-pub(crate) unsafe fn widen<T: Stored>(
+pub(crate) unsafe fn widen_at<T: Stored>(
     level: Level,
     x: DenseRef<'_, T>,
     (rows, cols): (Range<usize>, Range<usize>),
@@ -51,7 +70,8 @@ unsafe fn widen_with<T: Stored, S: Simd>(
     let (height, width) =
         (inside(&rows, layout.rows()), inside(&cols, layout.cols()) / LANES * LANES);
     let transposed = if row_stride == 1 && col_stride != 1 { height / LANES * LANES } else { 0 };
-    // SAFETY: each vector read lies in that rectangle, and our caller vouches for the places.
+    // SAFETY: `inside` cut that rectangle to X's own elements, each vector read runs along a stride
+    // of 1 within it, and our caller vouches for the places.
     unsafe {
         if col_stride == 1 {
             for row in rows.start..rows.start + height {
@@ -65,14 +85,19 @@ unsafe fn widen_with<T: Stored, S: Simd>(
                 prefetch(later.wrapping_add(width).wrapping_sub(1));
             }
         } else {
-            for row in (rows.start..rows.start + transposed).step_by(LANES) {
+            for band in (rows.start..rows.start + transposed).step_by(BAND_ROWS) {
+                let end = (rows.start + transposed).min(band + BAND_ROWS);
                 for col in (cols.start..cols.start + width).step_by(LANES) {
-                    let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
-                    for (offset, line) in tile.iter_mut().enumerate() {
-                        *line = T::load(simd, &*source(row, col + offset).cast());
-                    }
-                    for (offset, line) in transpose::<T::Accumulator, S>(tile).iter().enumerate() {
-                        *place(row + offset, col) = line.to_array();
+                    for row in (band..end).step_by(LANES) {
+                        let mut tile = [zeros::<T::Accumulator, S>(simd); LANES];
+                        for (offset, line) in tile.iter_mut().enumerate() {
+                            *line = T::load(simd, &*source(row, col + offset).cast());
+                        }
+                        for (offset, line) in
+                            transpose::<T::Accumulator, S>(tile).iter().enumerate()
+                        {
+                            *place(row + offset, col) = line.to_array();
+                        }
                     }
                 }
             }
@@ -134,11 +159,33 @@ mod tests {
             repack(&given, &over(&[], &order), &mut expected, &panels, 0.0).unwrap();
             let x = DenseRef::new(&given, layout).unwrap();
             for (panel, to) in packed.chunks_exact_mut(24 * 24).enumerate() {
-                let cols = 24 * panel..24 * (panel + 1);
-                // SAFETY: `to` holds 24 rows of 24.
-                unsafe { widen(Level::best(), x, (0..24, cols), (to.as_mut_ptr(), 24)) };
+                widen(Level::best(), x, (0, 24 * panel), 3, to.as_chunks_mut().0);
             }
             assert_eq!(packed, expected, "{layout}");
+        }
+    }
+
+    #[test]
+    fn any_part_of_any_view_is_copied_with_zeros_beyond_it() {
+        let given: Vec<_> = (1..2000_u16).map(f32::from).collect();
+        let strides = [0, 1, 2, 41, usize::MAX];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let [rows, cols] = [(); 2].map(|()| [0, 1, 7, 8, 19][random.usize(..5)]);
+            let [down, across] = [(); 2].map(|()| strides[random.usize(..5)]);
+            let layout = DenseLayout::strided(rows, cols, down, across);
+            let Ok(x) = DenseRef::new(&given, layout) else { continue };
+            let (row, col, vectors) = (random.usize(..10), random.usize(..10), random.usize(1..4));
+            let element = |place: usize| {
+                x.get(row + place / (vectors * LANES), col + place % (vectors * LANES))
+            };
+            for level in Level::available() {
+                let mut found = vec![[f32::NAN; LANES]; vectors * random.usize(..20)];
+                widen(level, x, (row, col), vectors, &mut found);
+                for (place, found) in found.as_flattened().iter().enumerate() {
+                    assert_eq!(found, element(place).unwrap_or(&0.0), "{layout}, at {place}");
+                }
+            }
         }
     }
 }
