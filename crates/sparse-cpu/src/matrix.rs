@@ -88,8 +88,7 @@ impl<T: Element> CpuMatrix<T> {
         scratch.bytes() >= self.scratch_bytes(width)
     }
 
-    /// Computes the product. Nothing is allocated, except by the library that `dense-gemm` calls for
-    /// an X of over 24 columns.
+    /// Computes the product. Nothing is allocated.
     ///
     /// # Errors
     /// If the kernel or the operands do not fit the matrix, or the scratch is too small. Y is then

@@ -183,7 +183,8 @@ impl<'a, T: Stored> Output<'a, T> {
         mut y: Vector<T, S>,
     ) {
         let is_whole = step == 1 && count == LANES;
-        // SAFETY: the caller vouches for `count` elements, `step` apart.
+        // SAFETY: the caller vouches for `count` elements, `step` apart, and `DenseMut::new` checked
+        // that their offsets are distinct and fit.
         unsafe {
             let first = self.y.add(row * self.layout.row_stride() + col * self.layout.col_stride());
             if !self.beta.is_zero() {
@@ -222,6 +223,9 @@ fn first_lanes<E: Copy + Default>(elements: &[E]) -> [E; LANES] {
 }
 
 /// Out of line, like `write_strided`, to keep the many inlined stores small.
+///
+/// # Safety
+/// `count` elements, `step` apart, are the calling thread's to use. `write_strided` asks the same.
 #[inline(never)]
 unsafe fn read_strided<E: Copy + Default>(
     first: *const E,

@@ -75,31 +75,10 @@ pub(crate) const LANES: usize = 8;
 /// The lanes of the vector that suits small blocks.
 pub(crate) const QUAD: usize = 4;
 
-/// C = alpha A B + beta C: the sizes m, k and n, and then each scale, and each matrix with its row
-/// and column strides.
-type Gemm<A> = unsafe fn(
-    usize,
-    usize,
-    usize,
-    A,
-    *const A,
-    isize,
-    isize,
-    *const A,
-    isize,
-    isize,
-    A,
-    *mut A,
-    isize,
-    isize,
-);
-
 /// A type that sums are kept in.
 pub(crate) trait Sum: Real + SimdFloatElement {
     type Vector<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; LANES]>;
     type Quad<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; QUAD]>;
-
-    const GEMM: Gemm<Self>;
 
     /// The standard normal distribution function.
     fn normal_cdf<S: Simd>(simd: S, y: Self::Vector<S>) -> Self::Vector<S>;
@@ -108,8 +87,6 @@ pub(crate) trait Sum: Real + SimdFloatElement {
 impl Sum for f64 {
     type Vector<S: Simd> = f64x8<S>;
     type Quad<S: Simd> = f64x4<S>;
-
-    const GEMM: Gemm<Self> = matrixmultiply::dgemm;
 
     #[inline(always)]
     fn normal_cdf<S: Simd>(simd: S, y: f64x8<S>) -> f64x8<S> {
@@ -120,8 +97,6 @@ impl Sum for f64 {
 impl Sum for f32 {
     type Vector<S: Simd> = f32x8<S>;
     type Quad<S: Simd> = f32x4<S>;
-
-    const GEMM: Gemm<Self> = matrixmultiply::sgemm;
 
     /// Abramowitz and Stegun's formula 7.1.28, which needs no exponential. It is within 1e-6 here.
     #[inline(always)]

@@ -92,10 +92,6 @@ fn check_allocates_nothing(size: usize, width: usize) {
         .filter(|kernel| kernel.supports(kernel.format(), sparse_dispatch::Dtype::F32))
         .map(|kernel| kernel.name())
     {
-        // The library behind it takes its own packing buffers beyond this width.
-        if kernel == "dense-gemm" && width > 24 {
-            continue;
-        }
         let diagonal =
             Coo::from_triplets((size, size), (0..size).map(|i| (i, i, 1.0_f32))).unwrap();
         let plan = Plan::new(

@@ -38,7 +38,7 @@ pub(super) unsafe fn sample<T: Stored>(
             let stretch = if operand.layout().col_stride() == 1 { pitch.max(1) } else { 2 * LANES };
             for col in (0..pitch).step_by(stretch) {
                 let part = (rows.clone(), col..pitch.min(col + stretch));
-                // SAFETY: our caller sized the scratch, and tasks have disjoint rows.
+                // SAFETY: our caller sized the scratch, and `share` parts the tasks' rows.
                 unsafe {
                     widen_at(cpu.level, operand, part, (packed.at(rows.start * pitch + col), pitch))
                 };
@@ -52,7 +52,7 @@ pub(super) unsafe fn sample<T: Stored>(
     let work = (columns.len() * size * size).saturating_mul(1 + pitch / 4);
     pool::run(threads_for(work, cpu.threads()), items.len(), &|task| {
         for block_row in items[task].block_rows() {
-            // SAFETY: both operands are packed, and items have disjoint block rows.
+            // SAFETY: the run above packed both operands, and `WorkItem::balanced` parts the rows.
             on_simd!(cpu.level, simd => unsafe { job.blocks(simd, block_row) });
         }
     });
@@ -98,7 +98,7 @@ impl<T: Stored> Job<'_, T> {
                         usize::from(row <= ROWS),
                     );
                     let extents = (ROWS.min(rows.len() - row), COLS.min(cols.len() - col));
-                    // SAFETY: these are rows of the operands, and values of this block.
+                    // SAFETY: `line` keeps to the packed rows, and `extents` to this block's values.
                     unsafe {
                         let sums = self.dots(simd, left, right, later);
                         self.store::<S, ROWS, COLS>(
@@ -111,7 +111,7 @@ impl<T: Stored> Job<'_, T> {
                 }
             }
             if rows.len() < size || cols.len() < size {
-                // SAFETY: the block is in this block row.
+                // SAFETY: `Sample::check` counted this block's values, and our caller gave us its row.
                 let values = unsafe {
                     std::slice::from_raw_parts_mut(self.values.at(block * size * size), size * size)
                 };
@@ -137,7 +137,7 @@ impl<T: Stored> Job<'_, T> {
             prefetch(later);
             later = later.wrapping_add(pace * 2 * LANES);
             for (place, sum) in sums.iter_mut().enumerate() {
-                // SAFETY: each packed row is `pitch` long.
+                // SAFETY: our caller gave us rows that `sample` packed, each `pitch` long.
                 let (left, right) = unsafe {
                     (
                         *left[place / COLS].add(step * LANES).cast(),

@@ -18,13 +18,13 @@ mod work;
 
 pub use sample::CpuSampler;
 use sparse_format::internal::Packer;
-use sparse_format::{BlockStream, Bsr, Dtype, Format, Product, Shape, StreamWords};
+use sparse_format::{BlockStream, Bsr, CsrPattern, Dtype, Format, Product, Shape, StreamWords};
 
-use self::values::Values;
+pub(crate) use self::values::Values;
 use self::work::WorkList;
 use crate::kernel::{Entry, Kind, Preparation, Prepared, packer};
 use crate::simd::Stored;
-use crate::{Cpu, Kernel, Scratch};
+use crate::{Cpu, CpuError, Kernel, Scratch};
 
 static PANELS: Packer = packer!(|cpu, Bsr(matrix)| prepare(cpu, matrix));
 static SPMV: Packer = packer!(|cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
@@ -62,24 +62,34 @@ const fn small(name: &'static str, size: usize) -> Entry {
 }
 
 fn prepare<T: Stored>(cpu: &Cpu, matrix: &Bsr<T>) -> Preparation<T> {
-    let stream = BlockStream::new(matrix.pattern())?;
-    Ok(Box::new(Blocks {
-        cpu: cpu.clone(),
-        shape: matrix.shape(),
-        size: matrix.block_size(),
-        work: WorkList::new(matrix.pattern(), matrix.block_size(), cpu.threads()),
-        values: Values::new(cpu, matrix)?,
-        stream,
-    }))
+    Ok(Box::new(Blocks::new(cpu, matrix.shape(), matrix.pattern(), Values::new(cpu, matrix)?)?))
 }
 
-struct Blocks<T> {
+pub(crate) struct Blocks<T> {
     cpu: Cpu,
     shape: Shape,
     size: usize,
     stream: BlockStream,
     work: WorkList,
     values: Values<T>,
+}
+
+impl<T: Stored> Blocks<T> {
+    /// # Panics
+    /// Unless `pattern` is a grid of blocks over `shape`, with the values of each.
+    pub fn new(
+        cpu: &Cpu,
+        shape: Shape,
+        pattern: &CsrPattern,
+        values: Values<T>,
+    ) -> Result<Self, CpuError> {
+        let size = values.block_size();
+        let grid = Shape::new(shape.rows().div_ceil(size), shape.cols().div_ceil(size));
+        assert_eq!((pattern.shape(), pattern.nnz() * size * size), (grid, values.as_slice().len()));
+        let (stream, work) =
+            (BlockStream::new(pattern)?, WorkList::new(pattern, size, cpu.threads()));
+        Ok(Self { cpu: cpu.clone(), shape, size, stream, work, values })
+    }
 }
 
 impl<T: Stored> Prepared<T> for Blocks<T> {

@@ -98,7 +98,8 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
             }
             later = later.wrapping_add(STEP * (vectors * LANES).min(size));
             for column in 0..STEP {
-                // SAFETY: this is a column of the block, and the panel has a row for it.
+                // SAFETY: the loops keep to the block's columns, for which `Run` promises values
+                // and rows of the panel.
                 unsafe {
                     add_column(simd, &mut sums[column % sets][..vectors], values, x, run.depth)
                 };
@@ -129,7 +130,7 @@ unsafe fn strip<T: Stored, S: Simd, const B: usize, const N: usize>(
             if B == ANY_SIZE {
                 sum = keep_first::<T::Accumulator, S>(simd, (rows - first_row) as u8, sum);
             }
-            // SAFETY: a vector can start at any of the sheet's rows.
+            // SAFETY: `Run` promises a sheet, whose `COLUMN_PITCH` leaves a vector after each row.
             unsafe {
                 let place = run.sums.add(col * COLUMN_PITCH + first_row + vector * LANES).cast();
                 *place = (sum + Vector::<T, S>::load_array(simd, *place)).to_array();
@@ -165,7 +166,7 @@ unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_
     const HALF: usize = LANES / 2;
     let mut sums = [[zeros::<T::Accumulator, S>(simd); 2]; N];
     for block in 0..run.blocks {
-        // SAFETY: this is a block of the run.
+        // SAFETY: the loop keeps to the blocks that `Run` promises.
         let (column, values) =
             unsafe { (run.column(block), &*run.values.cast::<[[T; LANES]; 2]>().add(block)) };
         prefetch(values.as_ptr().wrapping_byte_add(PREFETCH_BYTES));
@@ -175,7 +176,7 @@ unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_
             let values = Vector::<T, S>::load_array(simd, [a, e, b, f, c, g, d, h]);
             for (col, sums) in sums.iter_mut().enumerate() {
                 let place = col * run.depth + column * HALF + 2 * half;
-                // SAFETY: the panel has a row for each of the block's columns.
+                // SAFETY: `Run` promises a row of the panel for each of the block's columns.
                 let [a, b] = unsafe { *run.x.add(place).cast::<[T::Accumulator; 2]>() };
                 let x = Vector::<T, S>::load_array(simd, [a, b, a, b, a, b, a, b]);
                 sums[half] = values.mul_add(x, sums[half]);
@@ -184,7 +185,7 @@ unsafe fn half_vectors<T: Stored, S: Simd, const N: usize>(simd: S, run: &Run<'_
     }
     for (col, [first, second]) in sums.into_iter().enumerate() {
         let lanes = (first + second).to_array();
-        // SAFETY: the sheet holds the run's rows.
+        // SAFETY: `Run` promises its rows in a sheet.
         let place =
             unsafe { &mut *run.sums.add(col * COLUMN_PITCH).cast::<[T::Accumulator; HALF]>() };
         for (row, sum) in place.iter_mut().enumerate() {

@@ -136,12 +136,12 @@ impl<T: Stored> Pass<'_, T> {
             let groups = tasks_per_panel(threads, panels).min(most_groups).min(items.len());
             pool::run(threads, panels * groups, &|task| {
                 let items = &items[share(items.len(), groups, task % groups)];
-                // SAFETY: each pair of an item and a panel belongs to one task.
+                // SAFETY: our caller packed the panel, and `share` gives each item one task for it.
                 unsafe { self.run(items, self.own.start + task / groups) };
             });
         }
         pool::run(threads, work.splits.len() * panels, &|task| {
-            // SAFETY: every piece is done, and each pair of a row and a panel belongs to one task.
+            // SAFETY: the pool has ended every piece's task, and gives out each row and panel once.
             unsafe { self.reduce(&work.splits[task / panels], self.own.start + task % panels) };
         });
     }
@@ -156,7 +156,7 @@ impl<T: Stored> Pass<'_, T> {
         }
         let cols = self.panels.columns(panel).len();
         // The constant keeps the sized kernels from being compiled for `f64`.
-        if const { size_of::<T>() <= 4 } && Kind::of(self.kernel) == Kind::SizedBlocks {
+        if const { size_of::<T>() <= 4 } && Kind::of(self.kernel) != Kind::GeneralBlocks {
             match self.matrix.size {
                 4 => of_size::<T, 4>(cols),
                 8 => of_size::<T, 8>(cols),
@@ -198,9 +198,10 @@ impl<T: Stored> Pass<'_, T> {
                 sums.0[..used].fill(Zero::zero());
                 let within = rows.start % size;
                 let height = sheet::ROWS.min(size - within);
-                // SAFETY: `record` steps from one row's record to the next, or to the stream's end.
+                // SAFETY: `record` was just compared with the length.
                 while record < words.len() && unsafe { words.at(record) } * size < rows.end {
-                    // SAFETY: a record holds a position and a count.
+                    // SAFETY: `WorkList::new` and the step below keep `record` at a row's record,
+                    // and `BlockStream::new` gave each a position and a count.
                     let (block_row, count) = unsafe { (words.at(record), words.at(record + 1)) };
                     let blocks = item.piece.as_ref().map_or(0..count, |piece| piece.blocks.clone());
                     let first_row = block_row * size + within;
@@ -218,15 +219,16 @@ impl<T: Stored> Pass<'_, T> {
                         depth: self.panels.depth,
                         sums: sums.0[(first_row - rows.start) * row_pitch..].as_mut_ptr(),
                     };
-                    // SAFETY: `Bsr::new` checked the pattern that the stream, the values and the
-                    // panel's depth come from, and `sheets` leaves room for whole block rows.
+                    // SAFETY: `Blocks::new` checked the values against the pattern that the stream
+                    // and the panel's depth come from, and `sheets` leaves room for whole block rows.
                     unsafe { micro_kernel(cpu.level, &run) };
                     if within + height < size {
                         break; // The next sheet is another slice of this block row.
                     }
                     (record, first_block) = (record + 2 + count, first_block + count);
                 }
-                // SAFETY: the item's rows, or its piece's place in the scratch, are this task's.
+                // SAFETY: `WorkList::new` gave these rows, or this piece's number, to this item
+                // alone, and `partial_len` counts a sheet for each piece.
                 unsafe {
                     match &item.piece {
                         Some(piece) => {
@@ -245,7 +247,7 @@ impl<T: Stored> Pass<'_, T> {
         for (slice, rows) in self.sheets(split.block_row..split.block_row + 1).enumerate() {
             let mut sums = Sheet([T::Accumulator::zero(); sheet::LEN]);
             for piece in split.pieces.clone() {
-                // SAFETY: the piece's task wrote this sheet, and has ended.
+                // SAFETY: our caller saw the piece's task end, and `run` wrote this sheet in it.
                 let terms = unsafe { &*self.partial_sums(piece, panel, slice) };
                 sums.0.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term);
             }

@@ -50,14 +50,14 @@ impl<T: Stored> Run<'_, T> {
     /// `block` is below `self.blocks`.
     #[inline(always)]
     pub unsafe fn column(&self, block: usize) -> usize {
-        // SAFETY: the stream has a word for each block of the run.
+        // SAFETY: `Pass::run` made the run from one record, and our caller keeps within it.
         unsafe { self.words.at(self.first_word + block) }
     }
 
     /// Like `column`, but goes on into the next rows, and is wrong for the two words between them.
     #[inline(always)]
     pub fn likely_column(&self, block: usize) -> usize {
-        // SAFETY: a stream has at least one word.
+        // SAFETY: `BlockStream::new` writes at least one word, and `min` keeps to the last.
         unsafe { self.words.at((self.first_word + block).min(self.words.len() - 1)) }
     }
 }

@@ -10,7 +10,7 @@ use crate::memory::{CACHE_LINE, push, zeroed_huge_pages};
 use crate::simd::{LANES, Stored, on_simd, transpose};
 use crate::{Cpu, CpuError, pool};
 
-pub(super) struct Values<T> {
+pub(crate) struct Values<T> {
     /// The blocks start on a cache line, and a vector of zeros follows them.
     storage: Vec<T>,
     start: usize,
@@ -23,19 +23,30 @@ pub(super) struct Values<T> {
 }
 
 impl<T: Stored> Values<T> {
-    pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Result<Self, CpuError> {
-        let (pattern, size, len) = (matrix.pattern(), matrix.block_size(), matrix.values().len());
+    pub fn zeros(size: usize, blocks: usize) -> Result<Self, CpuError> {
+        let len = blocks * size * size;
         let storage = zeroed_huge_pages::<T>(CACHE_LINE / size_of::<T>() + len + LANES)?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
-        let (whole, edge_width) = (matrix.shape().cols() / size, matrix.shape().cols() % size);
-        let mut edge_blocks = Vec::new();
+        Ok(Self { storage, start, len, size, edge_blocks: Vec::new(), edge_width: 0 })
+    }
+
+    pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Result<Self, CpuError> {
+        let (pattern, size, cols) = (matrix.pattern(), matrix.block_size(), matrix.shape().cols());
+        let mut values = Self { edge_width: cols % size, ..Self::zeros(size, pattern.nnz())? };
         (0..pattern.shape().rows())
             .filter_map(|block_row| pattern.row_range(block_row).next_back())
-            .filter(|&block| pattern.columns()[block] as usize == whole)
-            .try_for_each(|block| push(&mut edge_blocks, block as u32))?;
-        let mut values = Self { storage, start, len, size, edge_blocks, edge_width };
+            .filter(|&block| pattern.columns()[block] as usize == cols / size)
+            .try_for_each(|block| push(&mut values.edge_blocks, block as u32))?;
         values.set(cpu, matrix.values());
         Ok(values)
+    }
+
+    pub fn block_size(&self) -> usize {
+        self.size
+    }
+
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..][..self.len]
     }
 
     pub fn as_slice(&self) -> &[T] {

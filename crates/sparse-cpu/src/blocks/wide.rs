@@ -78,7 +78,8 @@ unsafe fn chunks<T: Stored, S: Simd, const B: usize, const V: usize>(simd: S, ru
             let blocks = first..run.blocks.min(first + chunk);
             let values = run.values.wrapping_add(first * size * size);
             for vector in 0..if widens { blocks.len() * size * size / LANES } else { 0 } {
-                // SAFETY: these are the chunk's values, and a sized kernel's chunk fits the buffer.
+                // SAFETY: `Run` promises these values. `micro_kernel` gives a sized kernel only blocks
+                // that divide `CHUNK_COLUMNS` and fit a sheet, so a chunk fits the buffer.
                 unsafe {
                     *widened.add(vector) =
                         T::load(simd, &*values.add(vector * LANES).cast()).to_array()
@@ -163,7 +164,7 @@ unsafe fn strip<T: Stored, E: Copy, S: Simd, const B: usize, const V: usize>(
     for (row, sums) in sums[0].iter_mut().enumerate() {
         for (vector, sum) in sums.iter_mut().enumerate() {
             if row < height {
-                // SAFETY: the sheet holds the run's rows.
+                // SAFETY: `Run` promises its rows in a sheet, and `height` keeps to them.
                 *sum = Vector::<T, S>::load_array(simd, unsafe { *place(row, vector) });
             }
         }
@@ -192,7 +193,8 @@ unsafe fn strip<T: Stored, E: Copy, S: Simd, const B: usize, const V: usize>(
             later_x = later_x.wrapping_byte_add(x_share);
             later_values = later_values.wrapping_add(STRIP * STEP);
             for column in 0..STEP {
-                // SAFETY: this is a column of the block, and the panel has a row for it.
+                // SAFETY: the loops keep to the block's columns, for which our caller promises
+                // values and `Run` rows of the panel.
                 unsafe {
                     add_column::<T, E, S, V>(simd, &mut sums[column % sets], values, x, splat)
                 };
@@ -210,7 +212,7 @@ unsafe fn strip<T: Stored, E: Copy, S: Simd, const B: usize, const V: usize>(
         for vector in 0..V {
             let sum = if sets == 2 { even[vector] + odd[vector] } else { even[vector] };
             if row < height {
-                // SAFETY: the sheet holds the run's rows.
+                // SAFETY: `Run` promises its rows in a sheet, and `height` keeps to them.
                 unsafe { *place(row, vector) = sum.to_array() };
             }
         }
@@ -263,7 +265,7 @@ fn pin<T: Stored, S: Simd, const V: usize>(simd: S, sums: &mut [Vector<T, S>; V]
             sum
         }
         for sum in sums.iter_mut() {
-            // SAFETY: the AVX2 level includes AVX.
+            // SAFETY: the token that was tested above proves AVX2, which includes AVX.
             let lanes = unsafe { pinned(bytemuck::cast(sum.to_array())) };
             *sum = Vector::<T, S>::load_array(simd, bytemuck::cast(lanes));
         }

@@ -22,7 +22,7 @@ pub(super) unsafe fn run<T: Stored, S: Simd>(
     out: VectorOutput<'_, T::Accumulator>,
     first_row: usize,
 ) {
-    // SAFETY: the caller's promise is passed on, and `base` is within `x`.
+    // SAFETY: our caller vouches for `x` and the rows, and `Columns::new` chose a column as `base`.
     unsafe {
         match &tiles.columns {
             _ if tiles.descriptors.is_empty() => {
@@ -36,6 +36,8 @@ pub(super) unsafe fn run<T: Stored, S: Simd>(
     }
 }
 
+/// # Safety
+/// As for `run`, with `x` moved to where `columns` count from.
 #[inline(always)]
 unsafe fn run_with<T: Stored, S: Simd, I: Index>(
     simd: S,
@@ -51,8 +53,8 @@ unsafe fn run_with<T: Stored, S: Simd, I: Index>(
     for (descriptor, (columns, values)) in tiles.descriptors.iter().zip(entries) {
         let mut running = zeros::<T::Accumulator, S>(simd);
         let rows_done = descriptor.rows_done as usize;
-        // SAFETY: every column indexes `x`, `pack` gave only places within the sums, and our caller
-        // vouches for the rows.
+        // SAFETY: `Csr::new` checked the columns, `pack` gave only places within the sums and counted
+        // the rows, and our caller vouches for `x` and `out`.
         unsafe {
             // A tile in the middle of one row has no segments to tell apart.
             if rows_done == row && descriptor.continues == [u8::MAX; DEPTH] {

@@ -27,8 +27,8 @@ pub(super) unsafe fn run<T: Stored, S: Simd>(
     let mut overflow = [T::Accumulator::zero(); WINDOW];
     let (mut done, mut long) = (WindowEnd::default(), 0);
     let (mut row, mut slot, mut live_lanes) = (task.rows.start, 0, &*packed.live_lanes);
-    // SAFETY: this reads the lists in the order that `pack` wrote them, and every column in them
-    // indexes `x`. The rows and pieces are the task's own.
+    // SAFETY: this reads the lists in the order that `pack` wrote them, with rows below `WINDOW` and
+    // columns that `Csr::new` checked. Our caller vouches for `x`, and for the task's rows and pieces.
     unsafe {
         for (groups, &end) in packed.groups.chunks(WINDOW / LANES).zip(&packed.windows) {
             let stretches = &packed.stretches[done.stretches..end.stretches];

@@ -22,7 +22,7 @@ impl<S: Simd> Avx2<S> {
     /// For sums in `f32`.
     #[inline(always)]
     pub fn splat_each<T: Stored>(self, quad: &Quad<T>) -> [Vector<T, S>; 4] {
-        // SAFETY: `self` proves AVX2.
+        // SAFETY: `new` made `self` only for a token that proves AVX2.
         let registers = unsafe {
             let twice = hide(if const { matches!(T::DTYPE, Dtype::Bf16) } {
                 cast(_mm256_unpacklo_epi16(_mm256_setzero_si256(), _mm256_set1_epi64x(cast(*quad))))
@@ -41,7 +41,7 @@ impl<S: Simd> Avx2<S> {
 
     #[inline(always)]
     pub fn across_rows<T: Stored>(self, quads: &[Quad<T>; STRIP_ROWS]) -> [Vector<T, S>; 4] {
-        // SAFETY: `self` proves AVX2.
+        // SAFETY: `new` made `self` only for a token that proves AVX2.
         self.vectors::<T::Accumulator>(unsafe {
             if const { matches!(T::DTYPE, Dtype::F64) } {
                 let rows: [__m256d; STRIP_ROWS] = cast(*quads);
@@ -66,7 +66,7 @@ impl<S: Simd> Avx2<S> {
     /// of its words.
     #[inline(always)]
     pub fn pick<A: Sum>(self, group: &[A; 4], positions: A::Vector<S>) -> A::Vector<S> {
-        // SAFETY: `self` proves AVX2.
+        // SAFETY: `new` made `self` only for a token that proves AVX2.
         A::Vector::load_array(self.0, unsafe {
             if const { matches!(A::DTYPE, Dtype::F64) } {
                 let [low, high] = cast(positions.to_array());

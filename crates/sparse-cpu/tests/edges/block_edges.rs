@@ -163,6 +163,14 @@ fn split_rows_give_the_same_bits_on_every_run() {
 }
 
 #[test]
+fn a_row_long_enough_for_several_streams_is_exact() {
+    for (size, blocks) in [(3, 457), (8, 65), (8, 66), (16, 17), (16, 19), (16, 20)] {
+        let a = matrix::<f32>((size, size * blocks), size, 0, |_, _| true);
+        [1, 2].into_iter().for_each(|n| assert_exact(&prepare(&threads(1), &a), &a, n, &LAYOUTS));
+    }
+}
+
+#[test]
 fn a_stream_of_32_bit_words_is_exact() {
     let a = matrix::<f32>((8, 4 * 65_538), 4, 0, |down, across| across % 65_536 == down);
     for width in [1, 9] {
