@@ -76,7 +76,7 @@ pub(crate) const LANES: usize = 8;
 pub(crate) const QUAD: usize = 4;
 
 /// A type that sums are kept in.
-pub(crate) trait Sum: Real + SimdFloatElement {
+pub(crate) trait Sum: Real + SimdFloatElement + From<f32> {
     type Vector<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; LANES]>;
     type Quad<S: Simd>: SimdFloat<S, Element = Self, Array = [Self; QUAD]>;
 

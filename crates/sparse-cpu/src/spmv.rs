@@ -15,7 +15,7 @@ use crate::kernel::Prepared;
 use crate::memory::Shared;
 use crate::output::{Output, own_y};
 use crate::partition::Partition;
-use crate::simd::{LANES, Level, Stored, Sum, gather, on_simd};
+use crate::simd::{Index, LANES, Level, Stored, Sum, gather, on_simd};
 use crate::widen::widen_at;
 use crate::{Cpu, Kernel, Scratch, pool};
 
@@ -73,15 +73,15 @@ impl<A: Sum> VectorOutput<'_, A> {
         (first..).zip(sums).for_each(|(row, &sum)| unsafe { self.set_row(row, sum) });
     }
 
+    /// An output whose rows are this one's from `first` on.
+    #[inline(always)]
+    pub fn starting_at(self, first: usize) -> Self {
+        Self { y: self.y.wrapping_add(first), ..self }
+    }
+
     /// An output whose rows are this one's pieces.
     pub fn pieces_as_rows(self) -> Self {
         Self { y: self.piece_sums, alpha: A::one(), beta: A::zero(), ..self }
-    }
-
-    #[inline(always)]
-    pub unsafe fn set_piece(self, piece: usize, sum: A) {
-        // SAFETY: the caller vouches for the piece.
-        unsafe { *self.piece_sums.add(piece) = sum };
     }
 
     #[inline(always)]
@@ -96,22 +96,18 @@ impl<A: Sum> VectorOutput<'_, A> {
     }
 
     #[inline(always)]
-    pub unsafe fn set_rows<S: Simd>(
-        self,
-        simd: S,
-        base: usize,
-        rows: &[u16; LANES],
-        sums: A::Vector<S>,
-    ) {
-        // SAFETY: the caller vouches for all eight rows, and `base` is at most the least of them.
+    pub unsafe fn set_rows<S: Simd>(self, simd: S, rows: &[u16; LANES], sums: A::Vector<S>) {
+        let y = self.y;
+        // SAFETY: the caller vouches for all eight rows.
         unsafe {
-            let y = self.y.add(base);
             let mut scaled = sums * self.alpha;
             if !self.beta.is_zero() {
                 scaled += gather::<A, S, _>(simd, y, rows) * self.beta;
             }
-            for (&row, value) in rows.iter().zip(scaled.to_array()) {
-                *y.add(row.into()) = value;
+            // Every row is read before the first store: where speculative store bypass is off, as
+            // on many virtual machines, a load waits for the address of each earlier store.
+            for (row, value) in Index::unpack(rows).into_iter().zip(scaled.to_array()) {
+                *y.add(row) = value;
             }
         }
     }

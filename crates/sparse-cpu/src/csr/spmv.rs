@@ -51,7 +51,7 @@ impl<T: Stored> Spmv<T> for CsrSpmv<T> {
             }
             for piece in task.pieces.clone() {
                 let entries = partition.pieces[piece].entries.clone();
-                out.set_piece(piece, dot(simd, columns, values, entries, x));
+                out.pieces_as_rows().set_row(piece, dot(simd, columns, values, entries, x));
             }
         });
     }

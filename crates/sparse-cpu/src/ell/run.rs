@@ -73,7 +73,7 @@ pub(super) unsafe fn run<T: Stored, S: Simd>(
         for piece in task.pieces.clone() {
             let entries = long..long + partition.pieces[piece].entries.len();
             long = entries.end;
-            out.set_piece(piece, dot(simd, long_columns, long_values, entries, x));
+            out.pieces_as_rows().set_row(piece, dot(simd, long_columns, long_values, entries, x));
         }
     }
 }

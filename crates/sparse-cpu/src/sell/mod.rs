@@ -2,74 +2,106 @@
 //!
 //! Suits    almost any matrix that is used often: sorting rows by length leaves little padding and
 //!          few mispredicted branches.
-//! Layout   `[M8 | K M]`, for rows M and slots K, so a slot is eight entries. Each
-//!          [`Slice`] takes its slots from the front of the streams in
-//!          [`Packed`], in the most compact form that its columns allow.
-//! Numerics a sliced row sums in entry order. Padded lanes are masked, so they add nothing.
+//! Layout   `[M8 | K M]`, for rows M and slots K, so a slot is eight entries. Each [`Step`] takes
+//!          its words and slots from the front of the two streams in [`Packed`]. Instructions bound
+//!          a gather, not bytes, so adjacent columns are loaded together wherever they occur.
+//! Numerics a sliced row sums its pairs of adjacent columns, and then the rest in entry order.
+//!          Padded lanes are masked, so they add nothing.
 
+mod adjacent;
+mod alone;
+mod diagonals;
+mod gathers;
 mod pack;
-mod run;
+mod read;
+mod slices;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use sparse_format::Csr;
 
+use self::read::{Reader, SlotValues, Words};
 use self::values::Values;
 use crate::kernel::Preparation;
 use crate::partition::Partition;
-use crate::simd::{LANES, Level, Stored, on_simd};
+use crate::simd::{Level, Stored};
 use crate::spmv::{ByColumn, Spmv, VectorOutput};
 use crate::{Cpu, pool};
 
 /// More values than this are unlikely to stay in a last-level cache between products.
 const CACHED_BYTES: usize = 8 << 20;
 
-/// How to read the next stretch of the streams.
+/// `count` items of one kind, which its module both writes and reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Slice {
-    /// Adjacent rows, each a copy of the last shifted right by one, as in a stencil. Every slot is a
-    /// run: its columns are adjacent, so it stores only the first and X is read by one vector load.
-    Diagonals { first_row: u32, runs: u32 },
-    /// Rows by falling length. Their distances from `base_row` come first in `narrow`.
-    Rows { base_row: u32, gathers: Gathers },
-    /// One row or piece across all lanes, because no others are near its length.
-    Alone { target: Target, runs: u32, gathers: Gathers },
+struct Step {
+    kind: Kind,
+    count: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Target {
-    Row(u32),
-    Piece(u32),
+enum Kind {
+    Diagonals,
+    Slices { first_row: u32, columns: Columns },
+    Alone { are_pieces: bool, is_narrow: bool },
 }
 
-/// Slots that name a column for each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Gathers {
-    full: u32,
-    /// These follow the full slots, and each takes its number of real lanes from `live_lanes`.
-    ragged: u16,
-    /// Whether columns are 16-bit distances from a base in `words`, rather than 32-bit.
-    narrow: bool,
+enum Columns {
+    /// 16-bit distances from this column.
+    Narrow(u32),
+    Wide,
 }
 
 /// One task's share of the matrix. Every column in it, padding included, is one of the matrix's.
 struct Packed<T: Stored> {
-    slices: Vec<Slice>,
-    /// The first column of each run, and the base of each narrow slice.
+    steps: Vec<Step>,
+    /// All but the values of slots. One stream leaves the loops enough registers.
     words: Vec<u32>,
-    narrow: Vec<[u16; LANES]>,
-    wide: Vec<[u32; LANES]>,
-    live_lanes: Vec<u8>,
     values: Values<T>,
 }
 
 impl<T: Stored> Packed<T> {
     fn bytes(&self) -> usize {
-        size_of_val(&*self.slices)
-            + size_of_val(&*self.words)
-            + size_of_val(&*self.narrow)
-            + size_of_val(&*self.wide)
-            + size_of_val(&*self.live_lanes)
-            + self.values.bytes()
+        size_of_val(&*self.steps) + size_of_val(&*self.words) + self.values.bytes()
+    }
+
+    /// # Safety
+    /// `values` reads this task's, `x` has an element for each column of the matrix, and the task's
+    /// rows and pieces in `out` exist and belong to this thread.
+    unsafe fn run<V: SlotValues<T>>(
+        &self,
+        level: Level,
+        values: V,
+        x: *const T::Accumulator,
+        out: VectorOutput<'_, T::Accumulator>,
+    ) {
+        let mut reader = Reader { words: Words::new(&self.words), values };
+        for &Step { kind, count } in &self.steps {
+            // SAFETY: each step wrote what it now reads, and our caller vouches for the operands.
+            reader = unsafe {
+                match kind {
+                    Kind::Diagonals => diagonals::run(level, reader, count, x, out),
+                    Kind::Slices { first_row, columns } => {
+                        let out = out.starting_at(first_row as usize);
+                        match columns {
+                            Columns::Narrow(base) => {
+                                let x = x.add(base as usize);
+                                slices::run::<T, V, u16>(level, reader, count, x, out)
+                            }
+                            Columns::Wide => slices::run::<T, V, u32>(level, reader, count, x, out),
+                        }
+                    }
+                    Kind::Alone { are_pieces, is_narrow } => {
+                        let out = if are_pieces { out.pieces_as_rows() } else { out };
+                        match is_narrow {
+                            true => alone::run::<T, V, u16>(level, reader, count, x, out),
+                            false => alone::run::<T, V, u32>(level, reader, count, x, out),
+                        }
+                    }
+                }
+            };
+        }
     }
 }
 
@@ -100,9 +132,24 @@ impl<T: Stored> Spmv<T> for SellSpmv<T> {
         x: &[T::Accumulator],
         out: VectorOutput<'_, T::Accumulator>,
     ) {
+        let (packed, x) = (&self.tasks[task], x.as_ptr());
         // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
-        on_simd!(level, simd => unsafe {
-            run::run(simd, &self.tasks[task], self.is_in_memory, x, out)
-        });
+        unsafe {
+            match &packed.values {
+                Values::Common(value) => packed.run(level, read::Common(value.widen()), x, out),
+                Values::Repeated { table, picks } => {
+                    packed.run(level, read::Picked::new(table, picks), x, out);
+                }
+                Values::Single(slots) => {
+                    if const { size_of::<T>() == 8 } {
+                        packed.run(level, read::Widened(slots.as_ptr()), x, out);
+                    }
+                }
+                Values::Each(slots) if self.is_in_memory => {
+                    packed.run(level, read::Prefetched(read::Each(slots.as_ptr())), x, out);
+                }
+                Values::Each(slots) => packed.run(level, read::Each(slots.as_ptr()), x, out),
+            }
+        }
     }
 }

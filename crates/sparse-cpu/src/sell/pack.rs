@@ -1,23 +1,26 @@
-//! Converts one task's rows from CSR to slices.
+//! Converts one task's rows from CSR: decides which are diagonals, which share a slice, and which go
+//! alone.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use sparse_format::Csr;
 
-use super::values::{Values, ValuesBuilder};
-use super::{Gathers, Packed, Slice, Target};
+use super::adjacent::{Adjacent, MAX_ROW};
+use super::values::ValuesBuilder;
+use super::{Columns, Kind, Packed, Step};
 use crate::CpuError;
-use crate::memory::{extend, push, with_capacity};
+use crate::memory::{push, reserve, with_capacity};
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
+// The tuned constants come from `cargo xtask bench spmv/files`.
+
 /// Rows are sorted this many at a time, so that a slice's rows stay near each other in X and Y.
-const SORT_WINDOW: usize = 2048;
-/// A longer row is as fast alone, and faster if it has runs (`cargo xtask bench spmv/files`).
-const MAX_SLICED_ROW: usize = 56;
+const SORT_WINDOW: usize = 1024;
 /// The most padded lanes a slice may have. With more, its longest row is cheaper alone.
-const MAX_PADDING: usize = 4 * LANES;
+const MAX_PADDING: u32 = 4 * LANES as u32;
+/// With fewer adjacent entries, sorting by pairs scatters the rows for too little.
+const MIN_ADJACENT_PERCENT: usize = 10;
 
 pub(super) fn pack<T: Stored>(
     csr: &Csr<T>,
@@ -30,242 +33,198 @@ pub(super) fn pack<T: Stored>(
     let whole_rows = offsets[task.rows.start] as usize..offsets[task.rows.end] as usize;
     let stretches = pieces.iter().map(|piece| piece.entries.clone()).chain([whole_rows]);
     let entries: usize = stretches.clone().map(|entries| entries.len()).sum();
-    let slot_values =
-        ValuesBuilder::new(stretches.flat_map(|entries| &csr.values()[entries]), entries);
-    // Capacity that stays unused is never touched, and so costs no memory.
-    let slots = entries / LANES + entries / (4 * LANES) + 8;
     let mut packer = Packer {
         offsets,
         columns: csr.pattern().columns(),
         values: csr.values(),
-        packed: Packed {
-            slices: Vec::new(),
-            words: Vec::new(),
-            narrow: with_capacity(slots + task.rows.len() / LANES)?,
-            wide: Vec::new(),
-            live_lanes: Vec::new(),
-            values: Values::Each(Vec::new()),
-        },
-        slot_values,
+        last_base: (csr.shape().cols() as u32).saturating_sub(1 << 16),
+        steps: Vec::new(),
+        // Capacity that stays unused is never touched, and so costs no memory.
+        words: with_capacity((entries + task.rows.len()) * 2 / 3 + 64)?,
+        slots: ValuesBuilder::new(stretches.map(|entries| &csr.values()[entries])),
         scattered: Vec::new(),
     };
+    let mut sorter = Sorter::default();
     for first in task.rows.clone().step_by(SORT_WINDOW) {
-        packer.window(first..task.rows.end.min(first + SORT_WINDOW))?;
+        packer.window(first..task.rows.end.min(first + SORT_WINDOW), &mut sorter)?;
     }
     for (index, piece) in task.pieces.clone().zip(pieces) {
-        packer.alone(Target::Piece(index as u32), piece.entries.clone())?;
+        packer.push_alone(true, index as u32, piece.entries.clone())?;
     }
-    Ok(Packed { values: packer.slot_values.finish(), ..packer.packed })
+    Ok(Packed { steps: packer.steps, words: packer.words, values: packer.slots.finish() })
 }
 
-struct Packer<'a, T: Stored> {
+pub(super) struct Packer<'a, T: Stored> {
     offsets: &'a [u32],
-    columns: &'a [u32],
-    values: &'a [T],
-    /// All but the values, which go to `slot_values`.
-    packed: Packed<T>,
-    slot_values: ValuesBuilder<T>,
-    /// Reused by `alone` for the entries that are in no run.
-    scattered: Vec<usize>,
+    pub columns: &'a [u32],
+    pub values: &'a [T],
+    /// From here 16 bits reach the last column.
+    last_base: u32,
+    steps: Vec<Step>,
+    pub words: Vec<u32>,
+    slots: ValuesBuilder<T>,
+    /// Reused for a lone row's entries that are in no run.
+    pub scattered: Vec<usize>,
+}
+
+/// A row that is short enough to slice.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Row {
+    pub row: u32,
+    pub start: u32,
+    pub len: u32,
+    pub pair_count: u8,
+    pub is_wide: bool,
+    /// A bit for the first entry of each of its pairs.
+    pub pairs: u64,
+}
+
+/// Memory that windows reuse.
+#[derive(Default)]
+struct Sorter {
+    others: Vec<u32>,
+    rows: Vec<Row>,
+    spare: Vec<Row>,
+    adjacent: Adjacent,
 }
 
 impl<T: Stored> Packer<'_, T> {
-    fn entries(&self, row: usize) -> Range<usize> {
-        self.offsets[row] as usize..self.offsets[row + 1] as usize
-    }
-
-    fn window(&mut self, rows: Range<usize>) -> Result<(), CpuError> {
-        let mut others = Vec::with_capacity(rows.len());
-        let mut streak = 0;
-        for row in rows.clone() {
-            streak = if streak > 0 && self.continues_diagonals(row) { streak + 1 } else { 1 };
-            others.push(row as u32);
-            if streak == LANES {
-                self.diagonals(row + 1 - LANES)?;
-                others.truncate(others.len() - LANES);
-                streak = 0;
+    fn window(&mut self, window: Range<usize>, sorter: &mut Sorter) -> Result<(), CpuError> {
+        let Sorter { others, rows, spare, adjacent } = sorter;
+        others.clear();
+        let mut first = window.start;
+        for row in window.start + 1..=window.end {
+            if row == window.end || !self.continues_diagonals(row) {
+                let end = row - (row - first) % LANES;
+                if end > first {
+                    self.push_diagonals(first..end)?;
+                }
+                others.extend(end as u32..row as u32);
+                first = row;
             }
         }
-        let sorted = self.sort_by_falling_length(&others);
+        let Some(base) = self.base_for(others) else { return Ok(()) };
+
+        let entries = self.offsets[window.start] as usize..self.offsets[window.end] as usize;
+        let is_mostly_short = entries.len() <= 2 * MAX_ROW * others.len();
+        let has_pairs = is_mostly_short
+            && 100 * adjacent.mark(&self.columns[entries.clone()])
+                > MIN_ADJACENT_PERCENT * entries.len();
+        rows.clear();
+        for &row in &*others {
+            let span = self.entries(row as usize);
+            if span.len() > MAX_ROW {
+                self.push_alone(false, row, span)?;
+                continue;
+            }
+            let columns = &self.columns[span.clone()];
+            let is_far = |col: &u32| col.wrapping_sub(base) > u16::MAX.into();
+            let is_wide = columns.first().is_some_and(is_far) | columns.last().is_some_and(is_far);
+            let pairs =
+                if has_pairs { adjacent.pairs(span.start - entries.start, span.len()) } else { 0 };
+            let (start, len) = (span.start as u32, span.len() as u32);
+            rows.push(Row {
+                row,
+                start,
+                len,
+                pair_count: pairs.count_ones() as u8,
+                is_wide,
+                pairs,
+            });
+        }
+        if has_pairs {
+            sort(rows, spare, |row| row.pair_count.into());
+        }
+        sort(rows, spare, |row| usize::from(row.is_wide) << 6 | (MAX_ROW - row.len as usize));
+        let (narrow, wide) = rows.split_at(rows.partition_point(|row| !row.is_wide));
+        self.slice(window.start as u32, Columns::Narrow(base), narrow)?;
+        self.slice(window.start as u32, Columns::Wide, wide)
+    }
+
+    /// A column of the matrix, or 0, from which 16 bits reach most of these rows' columns.
+    fn base_for(&self, rows: &[u32]) -> Option<u32> {
+        let middle = |row: &u32| {
+            let columns = &self.columns[self.entries(*row as usize)];
+            Some(columns.first()?.midpoint(*columns.last()?))
+        };
+        let sample = rows.iter().step_by(rows.len().div_ceil(15).max(1));
+        let mut middles: Vec<_> = sample.filter_map(middle).collect();
+        middles.sort_unstable();
+        let median = *middles.get(middles.len() / 2).unwrap_or(&0);
+        (!rows.is_empty()).then(|| median.saturating_sub(1 << 15).min(self.last_base))
+    }
+
+    /// `rows` are by falling length.
+    fn slice(&mut self, first_row: u32, form: Columns, mut rows: &[Row]) -> Result<(), CpuError> {
+        let is_even = |rows: &[Row; LANES]| {
+            rows.iter().map(|row| rows[0].len - row.len).sum::<u32>() <= MAX_PADDING
+        };
         // What does not fill a slice is taken from the long end, where going alone costs least.
-        let mut rest = sorted.as_slice();
-        while let [longest, shorter @ ..] = rest {
-            let whole_slices = rest.len().is_multiple_of(LANES);
-            match rest.split_first_chunk().filter(|(slice, _)| whole_slices && self.is_even(slice))
-            {
+        while let [longest, shorter @ ..] = rows {
+            let are_whole = rows.len().is_multiple_of(LANES);
+            match rows.split_first_chunk().filter(|(slice, _)| are_whole && is_even(slice)) {
                 Some((slice, after)) => {
-                    self.rows(rows.start as u32, slice)?;
-                    rest = after;
+                    self.push_slice(first_row, form, slice)?;
+                    rows = after;
                 }
                 None => {
-                    self.alone(Target::Row(*longest), self.entries(*longest as usize))?;
-                    rest = shorter;
+                    self.push_alone(false, longest.row, self.entries(longest.row as usize))?;
+                    rows = shorter;
                 }
             }
         }
         Ok(())
     }
 
-    fn continues_diagonals(&self, row: usize) -> bool {
-        let [above, here] = [row - 1, row].map(|row| &self.columns[self.entries(row)]);
-        above.len() == here.len() && above.iter().zip(here).all(|(above, &here)| above + 1 == here)
+    pub fn entries(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 
-    /// A stable counting sort. Rows too long to slice come first, in their own order.
-    fn sort_by_falling_length(&self, rows: &[u32]) -> Vec<u32> {
-        let rank = |row: u32| (MAX_SLICED_ROW + 1).saturating_sub(self.entries(row as usize).len());
-        let mut next = [0; MAX_SLICED_ROW + 2];
-        rows.iter().for_each(|&row| next[rank(row)] += 1);
-        let mut start = 0;
-        next.iter_mut().for_each(|next| start += std::mem::replace(next, start));
-        let mut sorted = vec![0; rows.len()];
-        for &row in rows {
-            sorted[next[rank(row)]] = row;
-            next[rank(row)] += 1;
+    /// Counts one more item of this kind.
+    #[inline]
+    pub fn count(&mut self, kind: Kind) -> Result<(), CpuError> {
+        match self.steps.last_mut() {
+            Some(last) if last.kind == kind => last.count += 1,
+            _ => push(&mut self.steps, Step { kind, count: 1 })?,
         }
-        sorted
+        Ok(())
     }
 
-    fn is_even(&self, rows: &[u32; LANES]) -> bool {
-        let lengths = rows.map(|row| self.entries(row as usize).len());
-        lengths[0] <= MAX_SLICED_ROW
-            && lengths[0] * LANES - lengths.iter().sum::<usize>() <= MAX_PADDING
-    }
-
-    fn diagonals(&mut self, first_row: usize) -> Result<(), CpuError> {
-        let mut entries = self.entries(first_row);
-        let length = entries.len();
-        let slice = Slice::Diagonals { first_row: first_row as u32, runs: length as u32 };
-        push(&mut self.packed.slices, slice)?;
-        extend(&mut self.packed.words, self.columns[entries.clone()].iter().copied())?;
-        entries.try_for_each(|entry| self.push_values(LANES, |lane| entry + lane * length))
-    }
-
-    fn rows(&mut self, base_row: u32, rows: &[u32; LANES]) -> Result<(), CpuError> {
-        push(&mut self.packed.narrow, rows.map(|row| (row - base_row) as u16))?;
-        let lanes = rows.map(|row| self.entries(row as usize));
-        let ends = lanes.iter().filter(|lane| !lane.is_empty()).flat_map(|l| [l.start, l.end - 1]);
-        let base = self.narrow_base(ends)?;
-        let (full, width) = (lanes[LANES - 1].len(), lanes[0].len());
-        for slot in 0..full {
-            self.push_gather(base, LANES, |lane| lanes[lane].start + slot)?;
-        }
-        for slot in full..width {
-            let live = lanes.partition_point(|lane| lane.len() > slot);
-            self.push_gather(base, live, |lane| lanes[lane].start + slot)?;
-        }
-        let (full, ragged) = (full as u32, (width - full) as u16);
-        let gathers = Gathers { full, ragged, narrow: base.is_some() };
-        push(&mut self.packed.slices, Slice::Rows { base_row, gathers })
-    }
-
-    fn alone(&mut self, target: Target, entries: Range<usize>) -> Result<(), CpuError> {
-        let mut scattered = std::mem::take(&mut self.scattered);
-        scattered.clear();
-        let (mut entry, mut runs) = (entries.start, 0);
-        while entry < entries.end {
-            let (col, last) = (self.columns[entry], entry + LANES - 1);
-            if last < entries.end && (self.columns[last] - col) as usize == LANES - 1 {
-                push(&mut self.packed.words, col)?;
-                self.push_values(LANES, |lane| entry + lane)?;
-                (entry, runs) = (entry + LANES, runs + 1);
-            } else {
-                push(&mut scattered, entry)?;
-                entry += 1;
-            }
-        }
-        let base =
-            self.narrow_base(scattered.first().into_iter().chain(scattered.last()).copied())?;
-        let (full, last) = scattered.as_chunks::<LANES>();
-        full.iter().try_for_each(|slot| self.push_gather(base, LANES, |lane| slot[lane]))?;
-        if !last.is_empty() {
-            self.push_gather(base, last.len(), |lane| last[lane])?;
-        }
-        let (full, ragged) = (full.len() as u32, u16::from(!last.is_empty()));
-        let gathers = Gathers { full, ragged, narrow: base.is_some() };
-        self.scattered = scattered;
-        push(&mut self.packed.slices, Slice::Alone { target, runs, gathers })
-    }
-
-    /// Stores and returns the least of these entries' columns, if the rest are within 16 bits of it.
-    fn narrow_base(
-        &mut self,
-        entries: impl Iterator<Item = usize> + Clone,
-    ) -> Result<Option<u32>, CpuError> {
-        let columns = entries.map(|entry| self.columns[entry]);
-        let (least, most) = (columns.clone().min().unwrap_or(0), columns.max().unwrap_or(0));
-        if u16::try_from(most - least).is_err() {
-            return Ok(None);
-        }
-        push(&mut self.packed.words, least)?;
-        Ok(Some(least))
-    }
-
-    /// Padded lanes repeat the first lane's column, which costs no extra cache line.
     #[inline(always)]
-    fn push_gather(
+    pub fn push_words(&mut self, words: &[u32]) -> Result<(), CpuError> {
+        reserve(&mut self.words, words.len())?;
+        self.words.extend_from_slice(words);
+        Ok(())
+    }
+
+    /// Each of `numbers` fits 16 bits.
+    #[inline(always)]
+    pub fn push_narrow(&mut self, numbers: [u32; LANES]) -> Result<(), CpuError> {
+        let narrow: [u16; LANES] = std::array::from_fn(|lane| numbers[lane] as u16);
+        self.push_words(&bytemuck::cast::<_, [u32; LANES / 2]>(narrow))
+    }
+
+    /// A slot with the values of `entry` for each lane below `live`, and then zeros.
+    #[inline(always)]
+    pub fn push_values(
         &mut self,
-        base: Option<u32>,
         live: usize,
         entry: impl Fn(usize) -> usize,
     ) -> Result<(), CpuError> {
-        let columns = from_fn(|lane| self.columns[entry(if lane < live { lane } else { 0 })]);
-        match base {
-            Some(base) => {
-                push(&mut self.packed.narrow, columns.map(|col: u32| (col - base) as u16))?
-            }
-            None => push(&mut self.packed.wide, columns)?,
-        }
-        if live < LANES {
-            push(&mut self.packed.live_lanes, live as u8)?;
-        }
-        self.push_values(live, entry)
-    }
-
-    #[inline(always)]
-    fn push_values(&mut self, live: usize, entry: impl Fn(usize) -> usize) -> Result<(), CpuError> {
-        self.slot_values
-            .push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() })
+        self.slots.push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use sparse_format::Coo;
-    use tile_layout::{Axis, StorageLevels, repack};
-
-    use super::*;
-
-    fn pack_rows(rows: usize, columns: impl Fn(usize) -> Vec<usize>) -> (Csr<f32>, Packed<f32>) {
-        let entries = (0..rows).flat_map(|row| columns(row).into_iter().map(move |col| (row, col)));
-        let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, value.into()));
-        let csr = Coo::from_triplets((rows, 1 << 20), triplets).unwrap().to_csr().unwrap();
-        let packed = pack(&csr, &Partition::splitting_rows(csr.pattern(), 1), 0).unwrap();
-        (csr, packed)
+/// A stable counting sort, by a rank below 128.
+fn sort(rows: &mut Vec<Row>, spare: &mut Vec<Row>, rank: impl Fn(&Row) -> usize) {
+    let mut next = [0_u32; 128];
+    rows.iter().for_each(|row| next[rank(row)] += 1);
+    let mut start = 0;
+    next.iter_mut().for_each(|next| start += std::mem::replace(next, start));
+    spare.resize(rows.len(), Row::default());
+    for row in &*rows {
+        spare[next[rank(row)] as usize] = *row;
+        next[rank(row)] += 1;
     }
-
-    #[test]
-    fn slices_of_every_form_follow_their_partitioning() {
-        let (m, k) = (Axis::M, Axis::K);
-        let place = |tiles: &[_]| {
-            StorageLevels::new(tiles).grid(&[k, m]).unwrap().over(&[(m, 16), (k, 3)]).unwrap()
-        };
-        // Rows one apart are diagonals; 2 apart need 16-bit columns, and 20,000 apart 32-bit ones.
-        for (step, bytes) in [(1, 2 * 12), (2, 2 * (4 + 4 * 16)), (20_000, 2 * (16 + 3 * 32))] {
-            let (csr, packed) = pack_rows(16, |row| [0, 5, 9].map(|col| col + row * step).into());
-            let mut expected = [0.0; 48];
-            repack(csr.values(), &place(&[]), &mut expected, &place(&[(m, LANES)]), 0.0).unwrap();
-            let Values::Each(slots) = &packed.values else { panic!("no value repeats") };
-            assert!(slots.iter().flat_map(|slot| slot.0).eq(expected));
-            assert_eq!(packed.bytes() - size_of_val(&expected) - 2 * size_of::<Slice>(), bytes);
-        }
-    }
-
-    #[test]
-    fn a_long_row_goes_alone_and_pads_nothing_else() {
-        let (_, packed) = pack_rows(9, |row| if row == 4 { (0..803).collect() } else { vec![7] });
-        let gathers = Gathers { full: 0, ragged: 1, narrow: true };
-        assert_eq!(packed.slices[0], Slice::Alone { target: Target::Row(4), runs: 100, gathers });
-        assert_eq!(packed.values.bytes(), 102 * LANES * size_of::<f32>());
-    }
+    std::mem::swap(rows, spare);
 }

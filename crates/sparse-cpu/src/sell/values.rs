@@ -18,6 +18,8 @@ pub(super) enum Values<T: Stored> {
         table: Vec<Slot<T>>,
         picks: Vec<u16>,
     },
+    /// `f64` values that `f32` holds exactly, as counts and most integer coefficients are.
+    Single(Vec<Slot<f32>>),
     Each(Vec<Slot<T>>),
 }
 
@@ -26,6 +28,7 @@ impl<T: Stored> Values<T> {
         match self {
             Self::Common(_) => 0,
             Self::Repeated { table, picks } => size_of_val(&**table) + size_of_val(&**picks),
+            Self::Single(slots) => size_of_val(&**slots),
             Self::Each(slots) => size_of_val(&**slots),
         }
     }
@@ -34,22 +37,35 @@ impl<T: Stored> Values<T> {
 /// Starts with the most compact form, and moves to the next once the values outgrow it.
 pub(super) struct ValuesBuilder<T: Stored> {
     values: Values<T>,
+    are_single: bool,
     expected_slots: usize,
     /// The latest table entry with each hash. A collision only stores a slot twice.
     buckets: Vec<u16>,
 }
 
 impl<T: Stored> ValuesBuilder<T> {
-    /// `entries` are the `count` values that the slots will hold.
-    pub fn new<'a>(mut entries: impl Iterator<Item = &'a T>, count: usize) -> Self {
-        // Only a finite value will do, because padded lanes multiply it by zero.
-        let first = entries.next().filter(|first| first.to_f64().is_finite());
-        let common = first.filter(|&first| entries.all(|value| same_bits(value, first)));
-        let values = match common {
-            Some(&value) => Values::Common(value),
-            None => Values::Repeated { table: Vec::new(), picks: Vec::new() },
+    /// `stretches` are all the values that the slots may hold.
+    pub fn new<'a>(stretches: impl Iterator<Item = &'a [T]> + Clone) -> Self {
+        // Whole chunks are tested at once, which vectorises.
+        let all = |holds: &dyn Fn(&[T]) -> bool| {
+            stretches.clone().all(|stretch| stretch.chunks(256).all(holds))
         };
-        Self { values, expected_slots: count / LANES, buckets: vec![0; 1 << BUCKET_BITS] }
+        // Only a finite value will do, because padded lanes multiply it by zero.
+        let first = stretches.clone().flatten().next().filter(|first| first.to_f64().is_finite());
+        let common =
+            first.filter(|&&first| all(&|chunk| same_bits(chunk, &[first; 256][..chunk.len()])));
+        let is_single = |value: &T| f64::from(value.to_f64() as f32) == value.to_f64();
+        Self {
+            values: match common {
+                Some(&value) => Values::Common(value),
+                None => Values::Repeated { table: Vec::new(), picks: Vec::new() },
+            },
+            are_single: size_of::<T>() == 8
+                && common.is_none()
+                && all(&|chunk| chunk.iter().fold(true, |all, value| all & is_single(value))),
+            expected_slots: stretches.clone().map(<[T]>::len).sum::<usize>() / LANES,
+            buckets: vec![0; 1 << BUCKET_BITS],
+        }
     }
 
     #[inline(always)]
@@ -57,6 +73,7 @@ impl<T: Stored> ValuesBuilder<T> {
         let slot = || Slot(std::array::from_fn(&value), []);
         match &mut self.values {
             Values::Common(_) => {}
+            Values::Single(slots) => push(slots, single(slot()))?,
             Values::Each(slots) => push(slots, slot())?,
             Values::Repeated { table, picks } => {
                 let slot = slot();
@@ -70,7 +87,11 @@ impl<T: Stored> ValuesBuilder<T> {
                 }
                 push(picks, *bucket)?;
                 if table.len() > MAX_TABLE.min(self.expected_slots / MIN_REPEATS) {
-                    self.values = Values::Each(expand(table, picks, self.expected_slots)?);
+                    let count = self.expected_slots;
+                    self.values = match self.are_single {
+                        true => Values::Single(expand(table, picks, count, single)?),
+                        false => Values::Each(expand(table, picks, count, |slot| slot)?),
+                    };
                 }
             }
         }
@@ -83,19 +104,26 @@ impl<T: Stored> ValuesBuilder<T> {
 }
 
 #[cold]
-fn expand<T: Stored>(
+fn expand<T: Stored, E>(
     table: &[Slot<T>],
     picks: &[u16],
     expected_slots: usize,
-) -> Result<Vec<Slot<T>>, CpuError> {
+    convert: impl Fn(Slot<T>) -> E,
+) -> Result<Vec<E>, CpuError> {
     // Room for padding that stays unused is never touched, and so costs no memory.
     let mut slots = with_huge_pages(expected_slots + expected_slots / 4 + LANES)?;
-    extend(&mut slots, picks.iter().map(|&pick| table[usize::from(pick)]))?;
+    extend(&mut slots, picks.iter().map(|&pick| convert(table[usize::from(pick)])))?;
     Ok(slots)
 }
 
-fn same_bits<V: bytemuck::Pod>(left: &V, right: &V) -> bool {
-    bytemuck::bytes_of(left) == bytemuck::bytes_of(right)
+#[inline(always)]
+fn single<T: Stored>(slot: Slot<T>) -> Slot<f32> {
+    Slot(std::array::from_fn(|lane| slot.0[lane].to_f64() as f32), [])
+}
+
+#[inline(always)]
+pub(super) fn same_bits<T: Stored>(left: &[T], right: &[T]) -> bool {
+    bytemuck::cast_slice::<T, u8>(left) == bytemuck::cast_slice::<T, u8>(right)
 }
 
 #[inline(always)]
@@ -117,7 +145,7 @@ mod tests {
     fn each_form_is_chosen_where_it_pays_and_keeps_every_bit() {
         let check = |value: fn(usize) -> f64, bytes| {
             let entries: Vec<_> = (0..600 * LANES).map(value).collect();
-            let mut builder = ValuesBuilder::new(entries.iter(), entries.len());
+            let mut builder = ValuesBuilder::new(entries.chunks(1000));
             entries.chunks(LANES).for_each(|slot| builder.push(|lane| slot[lane]).unwrap());
             let values = builder.finish();
             assert_eq!(values.bytes(), bytes);
@@ -126,13 +154,15 @@ mod tests {
                 Values::Repeated { table, picks } => {
                     table[usize::from(picks[index / LANES])].0[index % LANES]
                 }
+                Values::Single(slots) => slots[index / LANES].0[index % LANES].into(),
                 Values::Each(slots) => slots[index / LANES].0[index % LANES],
             };
-            assert!(entries.iter().enumerate().all(|(index, entry)| same_bits(entry, &at(index))));
+            assert!(same_bits(&entries, &(0..entries.len()).map(at).collect::<Vec<_>>()));
         };
         check(|_| 2.5, 0);
         check(|_| f64::INFINITY, 64 + 600 * 2);
         check(|index| [0.0, -0.0, f64::NAN][index % 3], 3 * 64 + 600 * 2);
-        check(|index| index.saturating_sub(400 * LANES) as f64, 600 * 64);
+        check(|index| -(index.saturating_sub(400 * LANES) as f64), 600 * 32);
+        check(|index| if index == 4799 { 16_777_217.0 } else { index as f64 }, 600 * 64);
     }
 }
