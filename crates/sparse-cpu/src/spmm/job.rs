@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::panel::{MAX_AHEAD, Panel, end_streaming, widest_within};
 use super::parts::Part;
-use super::product::Spmm;
+use super::product::{Spmm, Work};
 use super::{finish, steps};
 use crate::memory::Shared;
 use crate::output::Output;
@@ -46,19 +46,25 @@ pub(super) struct Job<'a, T: Stored> {
 struct Buffer<A>([MaybeUninit<A>; BUFFER]);
 
 impl<T: Stored> Job<'_, T> {
+    pub fn target(&self) -> (&Output<'_, T>, Option<*mut T>) {
+        (&self.out, self.plain.map(|y| y.at(0)))
+    }
+
     /// # Safety
     /// `source` holds `cols` of X, and no other thread has this part's share of those columns.
     pub unsafe fn run(&self, part: &Part, cols: Range<usize>, source: Source<T>) {
-        let Spmm { cpu, shape, layout, .. } = self.matrix;
+        let Spmm { cpu, shape, layout, parts, .. } = self.matrix;
+        let split = &parts.split;
         let widest = if source.col_stride == 1 { layout.widest_panel() } else { 1 };
         let bytes = shape.cols().saturating_mul(cols.len() * size_of::<T>());
         let is_far = bytes > MIN_PREFETCHED_BYTES && part.is_scattered;
         let near = (BYTES_AHEAD / size_of::<T>() / cols.len()).clamp(MIN_AHEAD, MAX_AHEAD / 2);
-        let ahead = match (layout.revisits_sums(), bytes > DISTANT_BYTES, is_far) {
-            (false, true, _) if near > MIN_AHEAD => 2 * near,
-            (false, true, _) | (false, _, true) => near,
-            _ => 0,
-        };
+        let ahead =
+            match (layout.revisits_sums() || part.band.is_some(), bytes > DISTANT_BYTES, is_far) {
+                (false, true, _) if near > MIN_AHEAD => 2 * near,
+                (false, true, _) | (false, _, true) => near,
+                _ => 0,
+            };
         // Writes the sums of `rows` x `band` to `sums`.
         let sum = |rows: &Range<usize>, band: &Range<usize>, (sums, sums_pitch), streams| {
             let (sums, mut col): (*mut T::Accumulator, _) = (sums, band.start);
@@ -75,19 +81,24 @@ impl<T: Stored> Job<'_, T> {
                     count: if widest > 1 { ((band.end - col) / widest).max(1) } else { 1 },
                     streams,
                 };
+                let work = Work { part, rows: rows.clone(), split_rows: &split.rows };
                 // SAFETY: our caller vouches for X, and each use below for the window and its sums.
-                unsafe { layout.sum(cpu.level, part, rows.clone(), panel) };
+                unsafe { layout.sum(cpu.level, work, panel) };
                 col += panel.count * panel.width;
             }
         };
-        if let Some(piece) = part.piece {
+        if let Some(band) = &part.band {
+            let piece = band.index * split.rows.len() + part.rows.start;
             let sums = self.pieces.at(piece * self.piece_pitch + cols.start);
-            return sum(&part.rows, &cols, (sums, 0), false);
+            return sum(&part.rows, &cols, (sums, self.piece_pitch), false);
         }
 
         let y = self.out.layout();
         let windows = |height: usize| {
-            steps(part.rows.clone(), layout.window_height().unwrap_or(height.max(1)))
+            let fixed = layout.window_height();
+            let stretches = fixed.is_none().then(|| split.between(part.rows.clone()));
+            let stretches = stretches.into_iter().flatten().chain(fixed.map(|_| part.rows.clone()));
+            stretches.flat_map(move |stretch| steps(stretch, fixed.unwrap_or(height.max(1))))
         };
         let mut buffer = MaybeUninit::<Buffer<T::Accumulator>>::uninit();
         let buffer = buffer.as_mut_ptr().cast::<T::Accumulator>();
@@ -125,12 +136,17 @@ impl<T: Stored> Job<'_, T> {
             // SAFETY: this is within the buffer. The lanes past the last column are read and dropped.
             unsafe { buffer.write_bytes(0, height.min(part.rows.len()) * pitch) };
         }
-        let out = (&self.out, self.plain.map(|y| y.at(0)));
         for rows in windows(height) {
             for band in steps(cols.clone(), pitch) {
                 sum(&rows, &band, (buffer, pitch), false);
-                // SAFETY: the buffer now holds these sums, and our caller vouches for Y.
-                unsafe { finish::store(cpu.level, out, (rows.clone(), band), (buffer, pitch)) };
+                for stretch in split.between(rows.clone()) {
+                    let sums =
+                        (buffer.wrapping_add((stretch.start - rows.start) * pitch) as _, pitch);
+                    // SAFETY: the buffer now holds these sums, and our caller vouches for Y.
+                    unsafe {
+                        finish::store(cpu.level, self.target(), (stretch, band.clone()), sums)
+                    };
+                }
             }
         }
     }

@@ -8,11 +8,13 @@ mod entries;
 mod finish;
 mod job;
 mod pack;
+mod pairing;
 mod pairs;
 mod panel;
 mod parts;
 mod product;
 mod rows;
+mod split;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -21,7 +23,9 @@ use std::sync::Arc;
 use sparse_format::{Csr, Format};
 
 pub(crate) use self::entries::{Entries, totals};
+use self::parts::Parts;
 use self::product::Spmm;
+use self::split::SplitRows;
 use crate::Cpu;
 use crate::kernel::{Entry, Kind, Preparation, packer};
 use crate::simd::Stored;
@@ -39,20 +43,19 @@ pub(crate) static KERNELS: &[Entry] = &[
         Format::Csr,
         Kind::CsrPairs,
         &packer!(|cpu, Csr(matrix)| prepare_pairs(cpu, matrix)),
-        "rows of like length are paired, so that each loop's end is foreseen",
+        "rows go in pairs, which share their loads of X where their columns agree",
     ),
 ];
 
 fn prepare_rows<T: Stored>(cpu: &Cpu, csr: &Arc<Csr<T>>) -> Preparation<T> {
-    let parts = parts::cut(csr.pattern(), cpu.threads(), 1);
-    Ok(Box::new(Spmm::new(cpu, csr.pattern(), parts, Box::new(rows::Rows(Arc::clone(csr))))))
+    let (pattern, threads) = (csr.pattern(), cpu.threads());
+    let parts = Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, 1);
+    Ok(Box::new(Spmm::new(cpu, pattern, parts, Box::new(rows::Rows(Arc::clone(csr))))))
 }
 
 fn prepare_pairs<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
-    let (pattern, threads) = (csr.pattern(), cpu.threads());
-    let parts = parts::cut(pattern, threads, pairs::least_height(pattern));
-    let layout = pairs::Pairs::new(csr, &parts, threads)?;
-    Ok(Box::new(Spmm::new(cpu, pattern, parts, Box::new(layout))))
+    let (layout, parts) = pairs::Pairs::new(csr, cpu.threads())?;
+    Ok(Box::new(Spmm::new(cpu, csr.pattern(), parts, Box::new(layout))))
 }
 
 /// `range` in steps of `step`, the last of which may be shorter.

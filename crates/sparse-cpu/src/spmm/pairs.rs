@@ -1,38 +1,38 @@
-//! `csr-pairs`: two rows of like length at a time, so that each loop's end is foreseen.
+//! `csr-pairs`: two rows at a time, which share each load of X where their columns agree.
 //!
-//! Suits    short or uneven rows, rows that repeat a pattern, and pruned networks.
-//! Layout   the rows of each window are sorted by length and paired, and a pair's entries are
-//!          interleaved. Neighbours with the same columns store them once, and share each load of
-//!          X. A dense enough matrix is first cut into tiles of columns, whose X stays in L1.
-//! Numerics sums in entry order.
-
-use std::ops::Range;
+//! Suits    short or uneven rows, rows that resemble their neighbours, hubs, and pruned networks.
+//! Layout   [`pairing`](super::pairing) pairs and sorts the rows of each window, so that each loop's
+//!          end is foreseen. A dense enough matrix is first cut into tiles of columns, whose X stays
+//!          in L1. So are the [split rows](super::split) of any other.
+//! Numerics sums a tile's shared columns, and then its others, each in entry order.
 
 use fearless_simd::prelude::*;
 use sparse_format::{Csr, CsrPattern};
 
+use super::pairing::{Pair, Pairing, Segment};
 use super::panel::{self, Loop, MAX_AHEAD, Panel, Strip, columns_in};
-use super::parts::Part;
-use super::product::Layout;
+use super::parts::{self, Band, Part, Parts};
+use super::product::{Layout, Work};
+use super::split::SplitRows;
 use super::steps;
-use crate::memory::reserve;
+use crate::memory::with_capacity;
 use crate::simd::{Level, Stored};
 use crate::{CpuError, pool};
 
 const WINDOW: usize = 256;
+/// Sorting more rows at a time scatters the reads of X and the writes of Y past L1.
+const SORTED_ROWS: usize = 32;
 /// This many rows of the widest panel take 24 KiB.
-const TILE: usize = 192;
+pub(super) const TILE: usize = 192;
 /// With fewer entries of a row in each tile, reloading its sums costs more than L1 saves.
 const MIN_TILE_ENTRIES: usize = 6;
 
-fn is_tiled(pattern: &CsrPattern) -> bool {
+/// Whether all rows are worth tiling, and each thread would have enough to reuse a tile of X.
+fn is_tiled(pattern: &CsrPattern, threads: usize) -> bool {
     let (rows, cols) = (pattern.shape().rows(), pattern.shape().cols());
-    cols > TILE && pattern.nnz() / MIN_TILE_ENTRIES / cols.div_ceil(TILE) >= rows
-}
-
-/// How many rows a part should have: a tile of X is fetched once for each window.
-pub(super) fn least_height(pattern: &CsrPattern) -> usize {
-    if is_tiled(pattern) { WINDOW / 2 } else { 1 }
+    cols > TILE
+        && rows >= threads * WINDOW / 4
+        && pattern.nnz() / MIN_TILE_ENTRIES / cols.div_ceil(TILE) >= rows
 }
 
 pub(super) struct Pairs<T> {
@@ -41,151 +41,117 @@ pub(super) struct Pairs<T> {
 }
 
 /// One part of the matrix.
-struct Packed<T> {
+pub(super) struct Packed<T> {
     /// Where each window starts among the pairs, the columns and the values, and then the ends.
     windows: Vec<[usize; 3]>,
-    pairs: Vec<Pair>,
+    pub pairs: Vec<Pair>,
     /// Followed by `MAX_AHEAD` zeros, for prefetching.
-    columns: Vec<u32>,
-    values: Vec<T>,
-}
-
-#[derive(Clone, Copy)]
-struct Pair {
-    /// Within the window. A row without a partner is named twice, with all its entries in `rest`.
-    rows: [u8; 2],
-    shares_columns: bool,
-    /// Whether an earlier tile began these rows' sums.
-    resumes: bool,
-    /// How many entries each row has in the interleaved stretch.
-    both: u32,
-    /// How many the second row has after it.
-    rest: u32,
-}
-
-/// A row's entries within one tile.
-#[derive(Clone, Copy)]
-struct Segment<'a, T> {
-    row: u8,
-    columns: &'a [u32],
-    values: &'a [T],
+    pub columns: Vec<u32>,
+    pub values: Vec<T>,
 }
 
 impl<T: Stored> Pairs<T> {
-    pub fn new(csr: &Csr<T>, parts: &[Part], threads: usize) -> Result<Self, CpuError> {
-        let is_tiled = is_tiled(csr.pattern());
-        let tile = if is_tiled { TILE } else { csr.shape().cols().max(1) };
-        let threads = threads.min(1 + super::parts::cost(csr.pattern()) / 4096);
-        let parts = pool::map(threads, parts.len(), |part| Packed::new(csr, &parts[part], tile));
-        Ok(Self { parts: parts.into_iter().collect::<Result<_, _>>()?, is_tiled })
+    pub fn new(csr: &Csr<T>, threads: usize) -> Result<(Self, Parts), CpuError> {
+        let (pattern, is_tiled) = (csr.pattern(), is_tiled(csr.pattern(), threads));
+        let parts = match is_tiled {
+            // A tile of X is fetched once for each window.
+            true => {
+                Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, WINDOW / 2)
+            }
+            false => Parts::new(pattern, SplitRows::for_cache(pattern, threads)?, threads, 1),
+        };
+        let packed =
+            pool::map(threads.min(1 + parts::cost(pattern) / 4096), parts.list.len(), |index| {
+                let (part, pairing) = (&parts.list[index], &mut Pairing::default());
+                let mut packed = match &part.band {
+                    Some(band) => {
+                        Packed::of_pieces(csr, &parts.split.rows[part.rows.clone()], band, pairing)
+                    }
+                    None => Packed::of_rows(csr, part, &parts.split, is_tiled, pairing),
+                }?;
+                packed.mark_window();
+                packed.columns.extend([0; MAX_AHEAD]);
+                Ok(packed)
+            });
+        Ok((Self { parts: packed.into_iter().collect::<Result<_, CpuError>>()?, is_tiled }, parts))
     }
 }
 
 impl<T: Stored> Packed<T> {
-    fn new(csr: &Csr<T>, part: &Part, tile: usize) -> Result<Self, CpuError> {
-        let mut packed = Self {
-            windows: Vec::new(),
+    fn with_room(windows: usize, entries: usize) -> Result<Self, CpuError> {
+        Ok(Self {
+            windows: with_capacity(windows + 1)?,
             pairs: Vec::new(),
-            columns: Vec::new(),
-            values: Vec::new(),
-        };
-        reserve(&mut packed.windows, part.rows.len().div_ceil(WINDOW) + 1)?;
-        reserve(&mut packed.columns, part.entries.len() + MAX_AHEAD)?;
-        reserve(&mut packed.values, part.entries.len())?;
+            columns: with_capacity(entries + MAX_AHEAD)?,
+            values: with_capacity(entries)?,
+        })
+    }
+
+    fn of_rows<'a>(
+        csr: &'a Csr<T>,
+        part: &Part,
+        split: &SplitRows,
+        is_tiled: bool,
+        pairing: &mut Pairing,
+    ) -> Result<Self, CpuError> {
+        let offsets = csr.pattern().offsets();
+        let stretches = split.between(part.rows.clone());
+        let entries =
+            stretches.map(|rows| (offsets[rows.end] - offsets[rows.start]) as usize).sum();
+        let mut packed = Self::with_room(part.rows.len().div_ceil(WINDOW), entries)?;
         let (mut unread, mut segments) = (Vec::new(), Vec::new());
         for rows in steps(part.rows.clone(), WINDOW) {
             packed.mark_window();
             unread.clear();
-            unread.extend(rows.enumerate().map(|(place, row)| {
-                let whole = csr.pattern().row_range(row);
-                let entries = whole.start.max(part.entries.start)..whole.end.min(part.entries.end);
-                let columns = &csr.pattern().columns()[entries.clone()];
-                Segment { row: place as u8, columns, values: &csr.values()[entries] }
-            }));
-            if tile >= csr.shape().cols() {
-                packed.push_tile(&unread, false)?;
+            let segment = |row| Segment::new(csr, row - rows.start, csr.pattern().row_range(row));
+            unread.extend(split.between(rows.clone()).flatten().map(segment));
+            if !is_tiled {
+                for unread in unread.chunks(SORTED_ROWS) {
+                    pairing.push(&mut packed, unread, false)?;
+                }
                 continue;
             }
-            for cols in steps(0..csr.shape().cols(), tile) {
+            for cols in steps(0..csr.shape().cols(), TILE) {
+                // The first tile keeps empty rows, since it starts every sum.
+                let resumes = cols.start > 0;
                 segments.clear();
-                for Segment { row, columns, values } in &mut unread {
-                    let near = &columns[..columns.len().min(tile)];
-                    let len = near.partition_point(|&col| (col as usize) < cols.end);
-                    // The first tile keeps empty rows, since it starts every sum.
-                    if len > 0 || cols.start == 0 {
-                        let (columns, values) = (&columns[..len], &values[..len]);
-                        segments.push(Segment { row: *row, columns, values });
-                    }
-                    (*columns, *values) = (&columns[len..], &values[len..]);
-                }
-                packed.push_tile(&segments, cols.start > 0)?;
+                segments.extend(unread.iter_mut().map(|unread| unread.take_before(cols.end, TILE)));
+                segments.retain(|segment| !resumes || !segment.columns.is_empty());
+                pairing.push(&mut packed, &segments, resumes)?;
             }
         }
+        Ok(packed)
+    }
+
+    fn of_pieces(
+        csr: &Csr<T>,
+        rows: &[u32],
+        band: &Band,
+        pairing: &mut Pairing,
+    ) -> Result<Self, CpuError> {
+        let piece = |(place, &row)| Segment::new(csr, place, band.entries(csr.pattern(), row));
+        let mut unread: Vec<_> = rows.iter().enumerate().map(piece).collect();
+        let entries = unread.iter().map(|piece| piece.columns.len()).sum::<usize>();
+        let tile = TILE.max(MIN_TILE_ENTRIES * rows.len() * band.cols.len() / entries.max(1));
+        let mut packed = Self::with_room(1, entries)?;
         packed.mark_window();
-        packed.columns.extend([0; MAX_AHEAD]);
+        // An empty first tile starts every sum.
+        let mut segments: Vec<_> = unread.iter_mut().map(|piece| piece.take_before(0, 0)).collect();
+        pairing.push(&mut packed, &segments, false)?;
+
+        while let Some(&first) = unread.iter().filter_map(|piece| piece.columns.first()).min() {
+            segments.clear();
+            segments.extend(
+                unread.iter_mut().map(|piece| piece.take_before(first as usize + tile, tile)),
+            );
+            segments.retain(|segment| !segment.columns.is_empty());
+            pairing.push(&mut packed, &segments, true)?;
+        }
         Ok(packed)
     }
 
     fn mark_window(&mut self) {
         self.windows.push([self.pairs.len(), self.columns.len(), self.values.len()]);
-    }
-
-    fn push_tile(&mut self, segments: &[Segment<'_, T>], resumes: bool) -> Result<(), CpuError> {
-        reserve(&mut self.pairs, segments.len().div_ceil(2))?;
-        // A key is whether the next segment has the same columns, a length, and a place.
-        let (mut keys, mut count, mut place) = ([0_u64; WINDOW], 0, 0);
-        while let Some(Segment { columns, .. }) = segments.get(place) {
-            let is_twin = segments.get(place + 1).is_some_and(|next| {
-                columns.len() > 2
-                    && next.columns.first() == columns.first()
-                    && next.columns == *columns
-            });
-            keys[count] = u64::from(is_twin) << 63 | (columns.len() as u64) << 8 | place as u64;
-            (count, place) = (count + 1, place + 1 + usize::from(is_twin));
-        }
-        let keys = &mut keys[..count];
-        keys.sort_unstable();
-        let (others, twins) = keys.split_at(keys.partition_point(|key| key >> 63 == 0));
-        let place = |key: u64| key as u8 as usize;
-        let (lone, others) = others.split_at(others.len() % 2);
-        for &key in lone {
-            let segment = segments[place(key)];
-            self.push_pair(
-                [Segment { columns: &[], values: &[], ..segment }, segment],
-                false,
-                resumes,
-            );
-        }
-        for keys in others.as_chunks().0 {
-            self.push_pair(keys.map(|key| segments[place(key)]), false, resumes);
-        }
-        for &key in twins {
-            self.push_pair([segments[place(key)], segments[place(key) + 1]], true, resumes);
-        }
-        Ok(())
-    }
-
-    fn push_pair(
-        &mut self,
-        [short, long]: [Segment<'_, T>; 2],
-        shares_columns: bool,
-        resumes: bool,
-    ) {
-        fn interleave<E: Copy>(to: &mut Vec<E>, short: &[E], long: &[E]) {
-            to.extend(short.iter().zip(long).flat_map(|(&first, &second)| [first, second]));
-            if long.len() > short.len() {
-                to.extend_from_slice(&long[short.len()..]);
-            }
-        }
-        interleave(
-            &mut self.columns,
-            if shares_columns { &[] } else { short.columns },
-            long.columns,
-        );
-        interleave(&mut self.values, short.values, long.values);
-        let (both, rest) =
-            (short.values.len() as u32, (long.values.len() - short.values.len()) as u32);
-        self.pairs.push(Pair { rows: [short.row, long.row], shares_columns, resumes, both, rest });
     }
 }
 
@@ -209,7 +175,7 @@ impl<T: Stored> Layout<T> for Pairs<T> {
         self.is_tiled
     }
 
-    unsafe fn sum(&self, level: Level, part: &Part, rows: Range<usize>, panel: Panel<T>) {
+    unsafe fn sum(&self, level: Level, Work { part, rows, .. }: Work<'_>, panel: Panel<T>) {
         let (packed, index) = (&self.parts[part.index], (rows.start - part.rows.start) / WINDOW);
         let ([pair, column, value], [end, ..]) = (packed.windows[index], packed.windows[index + 1]);
         let window = Window {
@@ -248,22 +214,20 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
                     first = Strip::of_sums(simd, panel, rows[0]);
                     second = Strip::of_sums(simd, panel, rows[1]);
                 }
+                let end = value.add(2 * pair.shared as usize);
+                while value != end {
+                    let x = next::<T, S, L, N>(simd, panel, &mut column);
+                    first.add_scaled(simd, value.read(), x);
+                    second.add_scaled(simd, value.add(1).read(), x);
+                    value = value.add(2);
+                }
                 let end = value.add(2 * pair.both as usize);
-                if pair.shares_columns {
-                    while value != end {
-                        let x = next::<T, S, L, N>(simd, panel, &mut column);
-                        first.add_scaled(simd, value.read(), x);
-                        second.add_scaled(simd, value.add(1).read(), x);
-                        value = value.add(2);
-                    }
-                } else {
-                    while value != end {
-                        let x = next::<T, S, L, N>(simd, panel, &mut column);
-                        first.add_scaled(simd, value.read(), x);
-                        let x = next::<T, S, L, N>(simd, panel, &mut column);
-                        second.add_scaled(simd, value.add(1).read(), x);
-                        value = value.add(2);
-                    }
+                while value != end {
+                    let x = next::<T, S, L, N>(simd, panel, &mut column);
+                    first.add_scaled(simd, value.read(), x);
+                    let x = next::<T, S, L, N>(simd, panel, &mut column);
+                    second.add_scaled(simd, value.add(1).read(), x);
+                    value = value.add(2);
                 }
                 first.store(panel, rows[0]);
                 let end = value.add(pair.rest as usize);

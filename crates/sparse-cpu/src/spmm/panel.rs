@@ -1,5 +1,8 @@
 //! Some adjacent columns of X, and the registers that hold one row's sums over them.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
 use fearless_simd::prelude::*;
 
 use crate::memory::CACHE_LINE;
@@ -261,6 +264,8 @@ impl<T: Stored, S: Simd, const L: usize, const N: usize> Strip<T, S, L, N> {
                         let [a, b, c, d, e, f, g, h] = lanes;
                         row.cast::<[_; HALF]>().write([a, b, c, d]);
                         row.add(N * LANES - HALF).cast::<[_; HALF]>().write([e, f, g, h]);
+                        // Otherwise the compiler regroups the lanes into stores that straddle lines.
+                        compiler_fence(SeqCst);
                     }
                 }
             }

@@ -1,78 +1,137 @@
-//! Cuts a matrix into parts of equal cost. A row that would unbalance the threads is split.
+//! Cuts a matrix into parts of equal cost.
 
 use std::ops::Range;
 
 use sparse_format::CsrPattern;
+
+use super::split::SplitRows;
+use crate::pool;
 
 /// What storing a row of Y costs, in entries.
 const ROW_COST: usize = 3;
 /// Parts beyond one a thread let a fast thread help a slow one, but each costs a little.
 const MIN_PART_COST: usize = 8_000;
 const MAX_PARTS_PER_THREAD: usize = 32;
-/// A shorter row unbalances threads too little to be worth a second pass.
-const MIN_SPLIT_ROW: usize = 1024;
+/// The mean entries of a piece. Shorter ones would cost too much to add up.
+const MIN_PIECE: usize = 32;
+/// The widest panel's sums for this many split rows take 256 KiB, which leaves L2 room for X.
+const MAX_PIECES: usize = 2048;
 /// With fewer jumps among the columns, prefetches cost more than they save.
 const MIN_JUMP_PERCENT: usize = 15;
 
-/// Whole rows, or a piece of one.
+/// Every row is whole in one part, or has a piece in one part of each band of columns.
+pub(super) struct Parts {
+    pub list: Vec<Part>,
+    pub split: SplitRows,
+    pub bands: usize,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Part {
     /// Its place among the parts.
     pub index: usize,
+    /// Rows of the matrix, less the split ones among them. With a band, places among the split rows.
     pub rows: Range<usize>,
-    pub entries: Range<usize>,
-    /// Its place among the pieces, if it is one. A row's pieces are consecutive.
-    pub piece: Option<usize>,
+    pub band: Option<Band>,
     /// Whether its columns jump about, so that the hardware cannot foresee the rows of X.
     pub is_scattered: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Band {
+    pub index: usize,
+    pub cols: Range<usize>,
+}
+
+impl Band {
+    /// The entries of `row` that lie in it.
+    pub fn entries(&self, pattern: &CsrPattern, row: u32) -> Range<usize> {
+        let whole = pattern.row_range(row as usize);
+        let columns = &pattern.columns()[whole.clone()];
+        let at = |edge| whole.start + columns.partition_point(|&col| (col as usize) < edge);
+        at(self.cols.start)..at(self.cols.end)
+    }
 }
 
 pub(super) fn cost(pattern: &CsrPattern) -> usize {
     pattern.nnz() + ROW_COST * pattern.shape().rows()
 }
 
-/// Parts that cover every row, and have `least_height` rows on average if each thread still gets one.
-pub(super) fn cut(pattern: &CsrPattern, threads: usize, least_height: usize) -> Vec<Part> {
-    let (rows, total) = (pattern.shape().rows(), cost(pattern));
-    let wanted = (total / MIN_PART_COST).min(rows / least_height) / threads;
-    let count = threads * wanted.clamp(1, MAX_PARTS_PER_THREAD);
-    let long = if threads == 1 { usize::MAX } else { MIN_SPLIT_ROW.max(total / (4 * threads)) };
-
-    let start_of = |row: usize| pattern.offsets()[row] as usize;
-    let cost_before = |row: usize| start_of(row) + ROW_COST * row;
-    let (mut parts, mut pieces, mut done) = (Vec::new(), 0, 0);
-    let mut push = |rows: Range<usize>, entries: Range<usize>, piece| {
-        if !rows.is_empty() {
-            let is_scattered = is_scattered(&pattern.columns()[entries.clone()]);
-            parts.push(Part { index: parts.len(), rows, entries, piece, is_scattered });
-        }
-    };
-    for goal in (1..count).map(|part| total * part / count) {
-        if done == rows || goal < cost_before(done) {
-            continue;
-        }
-        let (mut row, mut past) = (done, rows);
-        while past - row > 1 {
-            let middle = row.midpoint(past);
-            if cost_before(middle) <= goal { row = middle } else { past = middle }
-        }
-        let entries = pattern.row_range(row);
-        let is_split = entries.len() >= long;
-        let is_nearer_end = goal > cost_before(row).midpoint(cost_before(row + 1));
-        let end = row + usize::from(is_nearer_end && !is_split);
-        push(done..end, start_of(done)..start_of(end), None);
-        done = end;
-        if is_split {
-            let share = entries.len().div_ceil(entries.len().div_ceil(long / 2));
-            for entries in super::steps(entries, share) {
-                push(row..row + 1, entries, Some(pieces));
-                pieces += 1;
-            }
-            done += 1;
-        }
+impl Parts {
+    /// Those of whole rows have `least_height` of them on average, if each thread still gets one.
+    pub fn new(
+        pattern: &CsrPattern,
+        split: SplitRows,
+        threads: usize,
+        least_height: usize,
+    ) -> Self {
+        let bands = (split.entries() / MIN_PIECE / split.rows.len().max(1)).clamp(1, threads);
+        let kinds = [
+            pieces(pattern, &split, threads, bands),
+            whole_rows(pattern, &split, threads, least_height),
+        ];
+        // Each thread starts on its own stretch of the list, and there on the large parts.
+        let shares = (0..threads).flat_map(|thread| {
+            kinds.iter().flat_map(move |parts| &parts[pool::share(parts.len(), threads, thread)])
+        });
+        let list = shares.enumerate().map(|(index, part)| Part { index, ..part.clone() }).collect();
+        Self { list, split, bands }
     }
-    push(done..rows, start_of(done)..pattern.nnz(), None);
-    parts
+}
+
+fn whole_rows(
+    pattern: &CsrPattern,
+    split: &SplitRows,
+    threads: usize,
+    least_height: usize,
+) -> Vec<Part> {
+    let (rows, total) = (pattern.shape().rows(), cost(pattern) - split.entries());
+    let wanted = (total / MIN_PART_COST).min(rows / least_height) / threads;
+    let start_of = |row: usize| pattern.offsets()[row] as usize;
+    let cost_before =
+        |row| start_of(row) + ROW_COST * row - split.entries_of_first(split.count_above(row));
+    let part = |rows: Range<usize>| {
+        let longest = split.between(rows.clone()).max_by_key(Range::len)?;
+        let columns = &pattern.columns()[start_of(longest.start)..start_of(longest.end)];
+        Some(Part { index: 0, rows, band: None, is_scattered: is_scattered(columns) })
+    };
+    let count = threads * wanted.clamp(1, MAX_PARTS_PER_THREAD);
+    even_ranges(rows, count, cost_before).filter_map(part).collect()
+}
+
+fn pieces(pattern: &CsrPattern, split: &SplitRows, threads: usize, bands: usize) -> Vec<Part> {
+    if split.rows.is_empty() {
+        return Vec::new();
+    }
+    let groups = threads.div_ceil(bands) * split.rows.len().div_ceil(MAX_PIECES);
+    let groups = even_ranges(split.rows.len(), groups, |count| split.entries_of_first(count));
+    let groups: Vec<_> = groups.flat_map(|group| super::steps(group, 2 * MAX_PIECES)).collect();
+    let edges = split.column_edges(pattern, bands);
+    let parts = (0..bands).flat_map(|index| {
+        let band = Some(Band { index, cols: edges[index]..edges[index + 1] });
+        let part = move |rows| Part { index: 0, rows, band: band.clone(), is_scattered: false };
+        groups.iter().cloned().map(part)
+    });
+    parts.collect()
+}
+
+/// `count` ranges of about equal cost, some perhaps empty, that cover `0..len`.
+fn even_ranges(
+    len: usize,
+    count: usize,
+    cost_before: impl Fn(usize) -> usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let (total, mut done) = (cost_before(len), 0);
+    (1..=count).map(move |index| {
+        let goal = total * index / count;
+        let (mut end, mut past) = (done, len + 1);
+        while past - end > 1 {
+            let middle = end.midpoint(past);
+            if cost_before(middle) <= goal { end = middle } else { past = middle }
+        }
+        end += usize::from(end < len && goal > cost_before(end).midpoint(cost_before(end + 1)));
+        std::mem::replace(&mut done, end)..end
+    })
 }
 
 /// Whether many of a sample of these columns lie next to none of those just before them.

@@ -10,7 +10,7 @@ use tile_layout::DenseRef;
 
 use super::job::{Job, Source};
 use super::panel::Panel;
-use super::parts::{self, Part};
+use super::parts::{self, Part, Parts};
 use super::{finish, pack, steps};
 use crate::kernel::Prepared;
 use crate::memory::{CACHE_LINE, Shared};
@@ -39,12 +39,21 @@ pub(super) trait Layout<T: Stored>: Send + Sync {
     /// Whether it works through X in tiles that fit L1, and so updates each sum several times.
     fn revisits_sums(&self) -> bool;
 
-    /// Writes the part's sums for `rows`, the first of them to row 0 of the panel's.
+    /// Writes the sums of `work.rows`, the first of them to row 0 of the panel's.
     ///
     /// # Safety
-    /// `rows` is a window of the part. The panel is no wider than `widest_panel`, has a row of X for
-    /// each column of the matrix, and has a row of sums for each of `rows` that nobody else is using.
-    unsafe fn sum(&self, level: Level, part: &Part, rows: Range<usize>, panel: Panel<T>);
+    /// The panel is no wider than `widest_panel`, has a row of X for each column of the matrix, and
+    /// has a row of sums for each of those rows that nobody else is using.
+    unsafe fn sum(&self, level: Level, work: Work<'_>, panel: Panel<T>);
+}
+
+/// Some rows of one of the parts that a layout was made for.
+pub(super) struct Work<'a> {
+    pub part: &'a Part,
+    /// All of a part that has a band. Otherwise one of its windows, of which the split rows are left
+    /// unwritten, or if the layout has no windows, a stretch without split rows.
+    pub rows: Range<usize>,
+    pub split_rows: &'a [u32],
 }
 
 pub(super) struct Spmm<T> {
@@ -52,21 +61,14 @@ pub(super) struct Spmm<T> {
     pub shape: Shape,
     nnz: usize,
     cost: usize,
-    parts: Vec<Part>,
-    pieces: usize,
+    pub parts: Parts,
     pub layout: Box<dyn Layout<T>>,
 }
 
 impl<T: Stored> Spmm<T> {
-    pub fn new(
-        cpu: &Cpu,
-        pattern: &CsrPattern,
-        parts: Vec<Part>,
-        layout: Box<dyn Layout<T>>,
-    ) -> Self {
-        let pieces = parts.iter().filter(|part| part.piece.is_some()).count();
+    pub fn new(cpu: &Cpu, pattern: &CsrPattern, parts: Parts, layout: Box<dyn Layout<T>>) -> Self {
         let (shape, nnz, cost) = (pattern.shape(), pattern.nnz(), parts::cost(pattern));
-        Self { cpu: cpu.clone(), shape, nnz, cost, parts, pieces, layout }
+        Self { cpu: cpu.clone(), shape, nnz, cost, parts, layout }
     }
 
     /// How many threads a product of this width deserves.
@@ -102,9 +104,15 @@ impl<T: Stored> Spmm<T> {
 
     /// The bytes at the start of the scratch that hold the sums of split rows' pieces.
     fn piece_bytes(&self, width: usize) -> usize {
-        let lines = (self.pieces * size_of::<T::Accumulator>()).saturating_mul(width.div_ceil(16));
-        lines.saturating_mul(16).min(usize::MAX - CACHE_LINE).next_multiple_of(CACHE_LINE)
+        let pieces = self.parts.split.rows.len() * self.parts.bands;
+        (pieces * size_of::<T::Accumulator>()).saturating_mul(piece_pitch(width))
     }
+}
+
+/// Whole cache lines. Past two, an odd number, so that a panel's sums spread over the cache's sets.
+fn piece_pitch(width: usize) -> usize {
+    let lines = width.div_ceil(16);
+    (lines | usize::from(lines > 2)).saturating_mul(16)
 }
 
 impl<T: Stored> Prepared<T> for Spmm<T> {
@@ -134,7 +142,7 @@ impl<T: Stored> Prepared<T> for Spmm<T> {
             out: Output::new(&mut product),
             plain,
             pieces: Shared(scratch.cast()),
-            piece_pitch: width.next_multiple_of(16),
+            piece_pitch: piece_pitch(width),
         };
         let threads = self.threads(width);
         let has_rows = x.layout().col_stride() == 1;
@@ -148,7 +156,7 @@ impl<T: Stored> Prepared<T> for Spmm<T> {
             }
         }
         // SAFETY: every task has ended, and each piece has written its sums.
-        unsafe { job.add_pieces(width) };
+        unsafe { job.add_pieces(width, threads) };
     }
 }
 
@@ -165,7 +173,7 @@ struct Packing {
 /// The methods that take X ask that it and Y fit the matrix, and that `packed` has room.
 impl<T: Stored> Job<'_, T> {
     unsafe fn in_place(&self, x: DenseRef<'_, T>, threads: usize) {
-        let (parts, layout) = (&self.matrix.parts, x.layout());
+        let (parts, layout) = (&self.matrix.parts.list, x.layout());
         pool::run(threads, parts.len(), &|task| {
             let (row_stride, col_stride) = (layout.row_stride(), layout.col_stride());
             let source = Source { first: x.as_ptr(), row_stride, col_stride };
@@ -183,12 +191,12 @@ impl<T: Stored> Job<'_, T> {
         packed: Shared<T>,
         threads: usize,
     ) {
-        let Spmm { cpu, shape, parts, .. } = self.matrix;
+        let Spmm { cpu, shape, parts: Parts { list: parts, .. }, .. } = self.matrix;
         let width = x.layout().cols();
         let items = width.div_ceil(pitch) * parts.len();
         pool::run(threads, threads, &|task| {
             let (first, mut held) = (packed.at(task * len), None);
-            for item in items * task / threads..items * (task + 1) / threads {
+            for item in pool::share(items, threads, task) {
                 let start = item / parts.len() * pitch;
                 let cols = start..width.min(start + pitch);
                 // SAFETY: this copy is the task's own, and so is this part of Y.
@@ -211,7 +219,7 @@ impl<T: Stored> Job<'_, T> {
         packed: Shared<T>,
         threads: usize,
     ) {
-        let Spmm { cpu, shape, parts, .. } = self.matrix;
+        let Spmm { cpu, shape, parts: Parts { list: parts, .. }, .. } = self.matrix;
         let edge = |task: usize| {
             (shape.cols() * task / threads).next_multiple_of(2 * LANES).min(shape.cols())
         };
@@ -233,21 +241,30 @@ impl<T: Stored> Job<'_, T> {
     ///
     /// # Safety
     /// Each piece has written its sums, and no task is running.
-    unsafe fn add_pieces(&self, width: usize) {
-        let Spmm { cpu, parts, .. } = self.matrix;
-        for row in parts.chunk_by(|left, right| left.rows == right.rows) {
-            let Some(first) = row[0].piece else { continue };
-            let first = self.pieces.at(first * self.piece_pitch);
-            // SAFETY: the scratch has a padded row of sums for each piece, and Y has this row.
-            unsafe {
-                let pieces = std::slice::from_raw_parts_mut(first, row.len() * self.piece_pitch);
-                let (total, others) = pieces.split_at_mut(self.piece_pitch);
-                for other in others.chunks_exact(self.piece_pitch) {
-                    total[..width].iter_mut().zip(other).for_each(|(total, &sum)| *total += sum);
+    unsafe fn add_pieces(&self, width: usize, threads: usize) {
+        let Spmm { cpu, parts: Parts { split, bands, .. }, .. } = self.matrix;
+        let (rows, pitch) = (&split.rows, self.piece_pitch);
+        let threads = threads.min(1 + 4 * rows.len() * bands * pitch / LANES / MIN_THREAD_WORK);
+        pool::run(threads, threads, &|task| {
+            let share = pool::share(rows.len(), threads, task);
+            let mut place = share.start;
+            let stretches = rows[share].chunk_by(|above, row| above + 1 == *row);
+            for stretch in stretches.flat_map(|stretch| stretch.chunks(4 * LANES)) {
+                let piece = |band: usize| self.pieces.at((band * rows.len() + place) * pitch);
+                let first = stretch[0] as usize;
+                // SAFETY: the scratch has a padded row of sums for each piece, tasks have disjoint
+                // rows, and Y has them.
+                unsafe {
+                    let total = std::slice::from_raw_parts_mut(piece(0), stretch.len() * pitch);
+                    for band in 1..*bands {
+                        let other = std::slice::from_raw_parts(piece(band), total.len());
+                        total.iter_mut().zip(other).for_each(|(total, &sum)| *total += sum);
+                    }
+                    let block = (first..first + stretch.len(), 0..width);
+                    finish::store(cpu.level, self.target(), block, (total.as_ptr(), pitch));
                 }
-                let block = (row[0].rows.clone(), 0..width);
-                finish::store(cpu.level, (&self.out, None), block, (total.as_ptr(), 0));
+                place += stretch.len();
             }
-        }
+        });
     }
 }

@@ -10,12 +10,11 @@ use fearless_simd::prelude::*;
 use sparse_format::Csr;
 
 use super::panel::{self, Loop, Panel, Strip, columns_in};
-use super::parts::Part;
-use super::product::Layout;
+use super::product::{Layout, Work};
 use crate::simd::{Level, Stored};
 
 /// A shorter row overlaps with the next one, which hides the latency of its single sum.
-const MIN_INTERLEAVED_ROW: usize = 24;
+const MIN_INTERLEAVED_ROW: usize = 8;
 
 pub(super) struct Rows<T>(pub Arc<Csr<T>>);
 
@@ -36,14 +35,21 @@ impl<T: Stored> Layout<T> for Rows<T> {
         false
     }
 
-    unsafe fn sum(&self, level: Level, part: &Part, rows: Range<usize>, panel: Panel<T>) {
-        let pattern = self.0.pattern();
-        let piece = [part.entries.start as u32, part.entries.end as u32];
-        let offsets =
-            if part.piece.is_some() { &piece } else { &pattern.offsets()[rows.start..=rows.end] };
-        let window = Window { offsets, columns: pattern.columns(), values: self.0.values() };
-        // SAFETY: our caller vouches for the panel.
-        unsafe { panel::run(level, panel, window) }
+    unsafe fn sum(&self, level: Level, work: Work<'_>, panel: Panel<T>) {
+        let (pattern, rows) = (self.0.pattern(), work.rows);
+        let run = |offsets: &[u32], panel| {
+            let window = Window { offsets, columns: pattern.columns(), values: self.0.values() };
+            // SAFETY: our caller vouches for the panel.
+            unsafe { panel::run(level, panel, window) }
+        };
+        let Some(band) = &work.part.band else {
+            return run(&pattern.offsets()[rows.start..=rows.end], panel);
+        };
+        for (place, &row) in work.split_rows[rows].iter().enumerate() {
+            let (entries, sums) = (band.entries(pattern, row), place * panel.sums_pitch);
+            let panel = Panel { sums: panel.sums.wrapping_add(sums), ..panel };
+            run(&[entries.start as u32, entries.end as u32], panel);
+        }
     }
 }
 

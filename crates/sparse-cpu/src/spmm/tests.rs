@@ -2,11 +2,14 @@
 
 use fastrand::Rng;
 use sparse_format::{
-    Activation, Bsr, Csr, Element, Format, Matrix, Product, Sample, TwoFour, bf16, f16,
+    Activation, Bsr, Coo, Csr, Element, Format, Matrix, Product, Sample, TwoFour, bf16, f16,
 };
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
-use super::{KERNELS, parts};
+use super::KERNELS;
+use super::pairing::Pair;
+use super::parts::Parts;
+use super::split::SplitRows;
 use crate::{Cpu, CpuMatrix, CpuSampler, Kernel};
 
 type Arrange = fn(usize, usize) -> DenseLayout;
@@ -143,10 +146,36 @@ fn a_pruned_layer_is_summed_over_windows_tiles_and_packed_panels() {
 #[test]
 fn the_pieces_of_huge_rows_are_added_up() {
     let a = matrix(9000, [9000, 2, 0, 8000, 7000, 5, 5, 9000]);
-    let pieces = parts::cut(a.pattern(), 3, 1).into_iter().filter(|part| part.piece.is_some());
-    assert!(pieces.count() > 2);
+    assert_eq!(SplitRows::for_threads(a.pattern(), 3).unwrap().rows, [0, 3, 4, 7]);
     check::<f32>(&threads(3), &a, [1, 21].into_iter().flat_map(each_layout));
     check::<bf16>(&threads(3), &a, each_layout(70).step_by(3));
+}
+
+#[test]
+fn hubs_sweep_x_together_and_their_neighbours_stay_whole() {
+    let is_hub = |row: usize| row % 7 == 3 || (250..270).contains(&row);
+    let a = matrix(3000, (0..530).map(|row| if is_hub(row) { 40 + row } else { row % 5 }));
+    let split = SplitRows::for_cache(a.pattern(), 2).unwrap().rows;
+    assert!(split.iter().map(|&row| row as usize).eq((0..530).filter(|&row| is_hub(row))));
+    check::<f32>(&threads(2), &a, [3, 32, 77].into_iter().flat_map(each_layout));
+    check::<f64>(&threads(1), &a, each_layout(21).step_by(3));
+    check::<f16>(&threads(7), &a, each_layout(37).step_by(3));
+}
+
+#[test]
+fn neighbours_store_the_columns_that_they_share_once() {
+    // Each row has four of its six or seven columns in common with the one two rows on.
+    let columns = |row: usize| {
+        let shared = (0..4).map(move |k| 10 * k + row % 2 + 2 * (row / 4));
+        shared.chain((0..2 + row % 3 / 2).map(move |k| 50 + 20 * k + row))
+    };
+    let entries = (0..16).flat_map(|row| columns(row).map(move |col| (row, col)));
+    let triplets = entries.map(|(row, col)| (row, col, ((row + col) % 5) as f64 - 2.0));
+    let a = Coo::from_triplets((16, 110), triplets).unwrap().to_csr().unwrap();
+    let pairs = KERNELS[1].kernel();
+    let packed = CpuMatrix::new(&threads(1), &a.clone().into(), &[pairs]).unwrap();
+    assert_eq!(packed.bytes(pairs), Some(8 * size_of::<Pair>() + 12 * a.nnz() - 8 * 4 * 4));
+    check::<f32>(&threads(1), &a, [5, 32].into_iter().flat_map(each_layout));
 }
 
 #[test]
@@ -193,10 +222,30 @@ fn parts_cover_every_row_and_entry_once() {
     for _ in 0..200 {
         let lengths = (0..random.usize(..9)).map(|_| [0, 1, 40, 1500, 4000][random.usize(..5)]);
         let a = matrix(4000, lengths.collect::<Vec<_>>());
-        let parts = parts::cut(a.pattern(), random.usize(1..9), 1);
-        assert!(parts.iter().flat_map(|part| part.entries.clone()).eq(0..a.nnz()));
-        let rows = parts.chunk_by(|left, right| left.rows == right.rows);
-        assert!(rows.flat_map(|parts| parts[0].rows.clone()).eq(0..a.shape().rows()));
+        let (pattern, threads) = (a.pattern(), random.usize(1..9));
+        let split = [SplitRows::for_threads, SplitRows::for_cache][random.usize(..2)];
+        let Parts { list, split, bands } =
+            Parts::new(pattern, split(pattern, threads).unwrap(), threads, 1);
+        let mut covered = Vec::new();
+        for part in &list {
+            match &part.band {
+                Some(band) => covered.extend(
+                    split.rows[part.rows.clone()]
+                        .iter()
+                        .map(|&row| (row as usize, band.index, band.entries(pattern, row))),
+                ),
+                None => {
+                    let rows = split.between(part.rows.clone()).flatten();
+                    covered.extend(rows.map(|row| (row, 0, pattern.row_range(row))));
+                }
+            }
+        }
+        covered.sort_by_key(|&(row, band, _)| (row, band));
+        let pieces = |row: usize| if split.rows.contains(&(row as u32)) { bands } else { 1 };
+        let all =
+            (0..a.shape().rows()).flat_map(|row| (0..pieces(row)).map(move |band| (row, band)));
+        assert!(covered.iter().map(|&(row, band, _)| (row, band)).eq(all));
+        assert!(covered.into_iter().flat_map(|(.., entries)| entries).eq(0..a.nnz()));
     }
 }
 
