@@ -67,7 +67,7 @@ impl Family {
                 (side, (0..side).map(&mut row).collect())
             }
         };
-        assemble(random, rows, matches!(self, Self::Scattered))
+        assemble(random, rows, matches!(self, Self::Scattered | Self::Stencil { .. }))
     }
 }
 

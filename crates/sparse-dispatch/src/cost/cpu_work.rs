@@ -6,10 +6,9 @@ use sparse_format::{Dtype, Format};
 use super::{Sizes, Workload};
 use crate::Stats;
 use crate::select::Offer;
+use crate::stats::TILE;
 
 pub(super) const LANES: f64 = 8.0;
-/// The columns that `csr-pairs` takes at a time, if each row has a few entries among them.
-const PAIRS_TILE: f64 = 192.0;
 
 /// What one product does.
 #[derive(Default)]
@@ -63,8 +62,7 @@ impl Work {
             }
             Kind::TwoFourNarrow => counter.streamed(name, if is_double { 4.0 } else { 8.0 }),
             Kind::TwoFourWide => counter.by_panel(name, 64.0),
-            Kind::Dense if sizes.width <= 24.0 => counter.streamed("dense-narrow", 4.0),
-            Kind::Dense => counter.by_panel(name, 256.0),
+            Kind::Dense => counter.blocks(is_double, LANES),
         }
     }
 }
@@ -147,18 +145,22 @@ impl Counter<'_> {
         if !is_paired {
             return Work { surprises: self.stats.length_changes as f64, ..work };
         }
-        // Rows with the same columns share each load of X.
-        let twins = work.steps[0] * self.stats.structure.twin_share;
-        work = Work { steps: [work.steps[0] - twins, work.steps[1], twins], repacks: true, ..work };
-        let tiles = (cols / PAIRS_TILE).ceil();
-        match tiles > 1.0 && nnz >= 6.0 * rows * tiles {
-            true => Work {
-                model: "csr-pairs-tiled",
-                stores: work.stores * tiles,
-                gathers: (0.0, 0.0),
-                ..work
-            },
-            false => work,
+        let structure = &self.stats.structure;
+        let ([steps, visits, _], shared) = (work.steps, work.steps[0] * structure.shared_share);
+        work = Work { steps: [steps - shared, visits, shared], repacks: true, ..work };
+        let tiles = (cols / TILE as f64).ceil();
+        if tiles > 1.0 && nnz >= 6.0 * rows * tiles {
+            let stores = work.stores * tiles;
+            return Work { model: "csr-pairs-tiled", stores, gathers: (0.0, 0.0), ..work };
+        }
+        if tiles <= 2.0 || nnz * structure.hub_share < cols {
+            return work;
+        }
+        // The hubs find X in L1, and reload their sums in each tile.
+        Work {
+            stores: work.stores + steps * structure.hub_tiles,
+            gathers: (nnz * (1.0 - structure.hub_share), work.gathers.1),
+            ..work
         }
     }
 
@@ -167,10 +169,14 @@ impl Counter<'_> {
         let (Sizes { rows, nnz, element, .. }, structure) = (self.sizes, &self.stats.structure);
         let adjacent = nnz * (structure.diagonal_share + structure.run_share).min(1.0);
         let alone = (nnz * (structure.long_row_share - structure.run_share)).min(nnz - adjacent);
-        let values = if structure.has_one_value { 0.0 } else { nnz * element };
-        let indices = (nnz - adjacent) * self.index_bytes() + adjacent * 4.0 / LANES;
-        let work = self.by_column("sell-8", [nnz - adjacent - alone, adjacent, alone]);
-        Work { bytes: values + indices + 4.0 * rows, ..work }
+        // A pair has one index and load, and a constant diagonal one value for all its rows.
+        let gathered = (nnz - adjacent - alone - nnz * structure.paired_share / 2.0).max(0.0);
+        let constant = nnz * structure.constant_share;
+        let values = if structure.has_one_value { 0.0 } else { (nnz - constant) * element };
+        let indices =
+            (gathered + alone) * self.index_bytes() + nnz * structure.run_share * 4.0 / LANES;
+        let work = self.by_column("sell-8", [gathered, adjacent - constant / 2.0, alone]);
+        Work { bytes: values + indices + 2.5 * rows * (1.0 - structure.diagonal_share), ..work }
     }
 
     fn padded(&self, name: &'static str, format: Format) -> Work {

@@ -56,9 +56,10 @@ struct Sizes {
 pub(crate) fn estimate(offer: Offer, workload: &Workload<'_>) -> Estimate {
     let (stats, format) = (workload.stats, offer.format);
     let stored = match (format, workload.target) {
-        // The CPU fills each row out to whole vectors.
+        // The CPU keeps it as blocks of 8 x 8.
         (Format::Dense, Target::Cpu { .. }) => {
-            stats.shape().rows() as f64 * stats.shape().cols().next_multiple_of(8) as f64
+            let padded = |extent: usize| extent.next_multiple_of(8) as f64;
+            padded(stats.shape().rows()) * padded(stats.shape().cols())
         }
         _ => stored(format, stats),
     };

@@ -5,7 +5,7 @@ mod structure;
 use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, MAX_EXTENT, Matrix, Shape};
 
 use self::structure::BlockFill;
-pub(crate) use self::structure::Structure;
+pub(crate) use self::structure::{Structure, TILE};
 
 /// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
 /// are all 0.

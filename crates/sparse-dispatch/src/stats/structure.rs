@@ -19,6 +19,8 @@ const SPARSEST_BLOCKS: f64 = 0.4;
 const STRETCH: usize = 8;
 /// A longer row fills SIMD lanes by itself.
 pub(crate) const LONG_ROW: usize = 56;
+/// The rows of a wide X that fit L1.
+pub(crate) const TILE: usize = 192;
 
 /// All shares are of the entries. The default stands for a matrix that was not sampled.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,8 +32,16 @@ pub(crate) struct Structure {
     pub long_row_share: f64,
     /// The share in eight adjacent rows of which each is the last shifted by one, as in a stencil.
     pub diagonal_share: f64,
-    /// The share in rows that have the same columns as a neighbour, as in finite elements.
-    pub twin_share: f64,
+    /// The share that are also in diagonals that keep one value.
+    pub constant_share: f64,
+    /// The share in short rows, off diagonals, that have a neighbour just left or right.
+    pub paired_share: f64,
+    /// The share whose column is in a nearby row that resembles theirs, as in finite elements.
+    pub shared_share: f64,
+    /// The share in rows that are long, and far denser than a tile of X is wide: a graph's hubs.
+    pub hub_share: f64,
+    /// How many tiles of X the hubs' rows meet, per entry of the matrix.
+    pub hub_tiles: f64,
     /// The share in long rows' runs of adjacent columns.
     pub run_share: f64,
     /// The share with no neighbour just left or above, which would have brought x into the cache.
@@ -73,6 +83,12 @@ impl Structure {
             .map(|entry| entry.col.abs_diff((entry.row as f64 * slope) as usize))
             .collect();
         let value = |entry: Entry| csr.values()[entry.index];
+        let tiles = pattern.shape().cols() as f64 / TILE as f64;
+        let is_hub = |entry: Entry| {
+            let above = entry.row.saturating_sub(1);
+            length(entry.row) as f64 >= (1.5 * tiles).max(32.0)
+                && (length(entry.row) > 2 * TILE || count_within(pattern, above, entry.col, 1) == 0)
+        };
         Self {
             median_row,
             overflow_share: mean(&entries, |entry| {
@@ -80,8 +96,29 @@ impl Structure {
             }),
             long_row_share: share(&|entry| length(entry.row) > LONG_ROW),
             diagonal_share: share(&|entry| is_on_diagonals(pattern, entry)),
-            twin_share: share(&|entry| has_twin(pattern, entry)),
-            run_share: share(&|entry| length(entry.row) > LONG_ROW && is_in_run(pattern, entry)),
+            constant_share: share(&|entry| {
+                let beside = if entry.row % STRETCH == 0 {
+                    usize::wrapping_add
+                } else {
+                    usize::wrapping_sub
+                };
+                let index = beside(entry.index, length(entry.row));
+                csr.values().get(index) == Some(&value(entry)) && is_on_diagonals(pattern, entry)
+            }),
+            paired_share: share(&|entry| {
+                length(entry.row) <= LONG_ROW
+                    && adjacent_within(pattern, entry, 1) > 1
+                    && !is_on_diagonals(pattern, entry)
+            }),
+            shared_share: share(&|entry| is_shared(pattern, entry)),
+            hub_share: share(&is_hub),
+            hub_tiles: mean(&entries, |entry| {
+                f64::from(is_hub(entry)) * (tiles / length(entry.row) as f64).min(1.0)
+            }),
+            run_share: share(&|entry| {
+                length(entry.row) > LONG_ROW
+                    && adjacent_within(pattern, entry, STRETCH - 1) >= STRETCH
+            }),
             scattered_share: distances.len() as f64 / entries.len() as f64,
             // Half of an even spread lies within a quarter of its width of its middle.
             reach: (4 * median(distances)).min(pattern.shape().cols()) as f64,
@@ -152,22 +189,26 @@ fn is_on_diagonals(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bo
     first + STRETCH <= pattern.shape().rows() && (first..first + STRETCH).all(is_shifted)
 }
 
-fn has_twin(pattern: &CsrPattern, Entry { row, index, .. }: Entry) -> bool {
-    let columns = |row| &pattern.columns()[pattern.row_range(row)];
-    let (own, slot) = (columns(row), index - pattern.row_range(row).start);
-    let is_twin = |other: &[u32]| {
-        other.len() == own.len()
-            && [0, slot, own.len() - 1].iter().all(|&slot| other[slot] == own[slot])
-    };
-    let neighbours = [row.wrapping_sub(1), row + 1].into_iter();
-    neighbours.filter(|&other| other < pattern.shape().rows()).map(columns).any(is_twin)
+/// Whether a nearby row has its column, and that of an entry half a row away too.
+fn is_shared(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bool {
+    let own = pattern.row_range(row);
+    let witness = pattern.columns()[own.start + (index - own.start + own.len() / 2) % own.len()];
+    let has = |other, col| count_within(pattern, other, col, 1) == 1;
+    let nearby = [row + 1, row.wrapping_sub(1), row + 2, row + 3].into_iter();
+    let mut nearby = nearby.filter(|&other| other < pattern.shape().rows());
+    own.len() > 1 && nearby.any(|other| has(other, col) && has(other, witness as usize))
 }
 
-fn is_in_run(pattern: &CsrPattern, Entry { row, col, index }: Entry) -> bool {
+/// How many entries within `distance` of this one, itself included, are in its run of adjacent columns.
+fn adjacent_within(
+    pattern: &CsrPattern,
+    Entry { row, col, index }: Entry,
+    distance: usize,
+) -> usize {
     let row = pattern.row_range(row);
     let adjacent = |other: &usize| pattern.columns()[*other] as usize + index == col + other;
-    let around = index.saturating_sub(STRETCH).max(row.start)..(index + STRETCH).min(row.end);
-    around.filter(adjacent).count() >= STRETCH
+    let around = index.saturating_sub(distance).max(row.start)..(index + distance + 1).min(row.end);
+    around.filter(adjacent).count()
 }
 
 /// An entry that shares its block with `n - 1` others stands for `1 / n` of a block.
@@ -213,14 +254,17 @@ mod tests {
         for size in [2, 3, 6] {
             assert!((found.block_fill(size).unwrap() - 1.0).abs() < 1e-9, "{size}");
         }
-        assert_eq!(found.twin_share, 1.0);
+        assert_eq!([found.shared_share, found.paired_share, found.hub_share], [1.0, 1.0, 0.0]);
         assert!(found.block_fill(4).unwrap() < 0.75 && found.block_fill(32).is_none());
     }
 
     #[test]
     fn a_stencil_is_diagonal_and_local() {
         let found = sample(40_000, |row| vec![row, row + 1, row + 200]);
-        assert!(found.diagonal_share > 0.99 && found.scattered_share < 0.2, "{found:?}");
+        assert!(
+            found.diagonal_share.min(found.constant_share) > 0.99 && found.scattered_share < 0.2,
+            "{found:?}"
+        );
         assert_eq!((found.median_row, found.overflow_share, found.has_one_value), (3, 0.0, true));
     }
 
@@ -235,7 +279,8 @@ mod tests {
     #[test]
     fn a_few_full_rows_are_long_runs_and_overflow() {
         let found = sample(10_000, |row| if row == 5 { (0..10_000).collect() } else { vec![row] });
-        for share in [found.long_row_share, found.run_share, found.overflow_share] {
+        for share in [found.long_row_share, found.hub_share, found.run_share, found.overflow_share]
+        {
             assert!((share - 0.5).abs() < 0.05, "{found:?}");
         }
     }
