@@ -3,6 +3,7 @@
 mod declarations;
 mod dump;
 mod in_flight;
+mod loops;
 mod occupancy;
 #[cfg(test)]
 mod tests;
@@ -35,7 +36,10 @@ pub fn build_and_check(toolkit: &Toolkit, out_dir: &Path) -> Result<()> {
 
 fn print_table(kernels: &[Kernel], declarations: &[Declaration]) {
     let width = kernels.iter().map(|kernel| kernel.name.len()).max().unwrap_or(0);
-    println!("  {:width$}  arch    registers  shared B  spills B  threads  blocks/SM", "kernel");
+    println!(
+        "  {:width$}  arch    registers  shared B  spills B  threads  blocks/SM  loops",
+        "kernel"
+    );
     for kernel in kernels {
         let Kernel { name, architecture, registers, local_bytes, .. } = kernel;
         let shared = shared_bytes(kernel, declarations);
@@ -44,15 +48,29 @@ fn print_table(kernels: &[Kernel], declarations: &[Declaration]) {
         let blocks = blocks.map_or("-".into(), |blocks| blocks.to_string());
         println!(
             "  {name:width$}  {architecture:6}  {registers:9}  {shared:8}  {local_bytes:8}  \
-             {threads:7}  {blocks:>9}"
+             {threads:7}  {blocks:>9}  {}",
+            describe_loops(kernel, declarations)
         );
     }
+}
+
+/// Each declared loop's instructions, and the bytes that a thread loads in each round trip.
+fn describe_loops(kernel: &Kernel, declarations: &[Declaration]) -> String {
+    let bodies = requirements(kernel, declarations).flat_map(|requirement| match requirement {
+        Requirement::Loop { pattern, .. } => loops::innermost(&kernel.instructions, pattern),
+        _ => Vec::new(),
+    });
+    let describe = |body: &[String]| {
+        let bytes: Vec<_> = loops::round_trips(body).iter().map(|trip| trip.bytes).collect();
+        format!("{} {bytes:?}", body.len())
+    };
+    bodies.map(describe).collect::<Vec<_>>().join(", ")
 }
 
 fn shared_bytes(kernel: &Kernel, declarations: &[Declaration]) -> u32 {
     let dynamic = requirements(kernel, declarations).filter_map(|requirement| match requirement {
         Requirement::DynamicShared(bytes) => Some(*bytes),
-        Requirement::Instructions(_) => None,
+        _ => None,
     });
     kernel.shared_bytes + dynamic.max().unwrap_or(0)
 }
@@ -72,6 +90,8 @@ fn check_family(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String>
         failures.extend(check_inputs_in_flight(kernel).map(named));
         failures.extend(check_occupancy(kernel, declarations).map(named));
         failures.extend(check_instructions(kernel, declarations).map(named));
+        let schedule = |requirement| check_schedule(&kernel.instructions, requirement);
+        failures.extend(requirements(kernel, declarations).filter_map(schedule).map(named));
     }
     for line in declarations {
         if !kernels.iter().any(|kernel| line.covers(&kernel.name)) {
@@ -106,11 +126,36 @@ fn check_occupancy(kernel: &Kernel, declarations: &[Declaration]) -> Option<Stri
     })
 }
 
+fn check_schedule(code: &[String], requirement: &Requirement) -> Option<String> {
+    match requirement {
+        Requirement::Loop { pattern, instructions, round_trips } => {
+            let bodies = loops::innermost(code, pattern);
+            let Some(longest) = bodies.iter().map(|body| body.len()).max() else {
+                return Some(format!("has no loop with an instruction like `{pattern}`"));
+            };
+            let trips = bodies.iter().map(|body| loops::round_trips(body).len()).max()?;
+            (longest > *instructions || trips > *round_trips).then(|| {
+                format!(
+                    "takes up to {longest} instructions and {trips} round trips in a loop with \
+                     `{pattern}`, where {instructions} and {round_trips} are allowed"
+                )
+            })
+        }
+        Requirement::Together(pattern) => {
+            let mut trips = loops::round_trips(code);
+            trips.retain(|trip| trip.loads.iter().any(|load| pattern.is_match(load)));
+            let count = trips.len();
+            (count != 1).then(|| format!("has loads like `{pattern}` in {count} round trips"))
+        }
+        Requirement::Instructions(_) | Requirement::DynamicShared(_) => None,
+    }
+}
+
 fn check_instructions(kernel: &Kernel, declarations: &[Declaration]) -> Option<String> {
     let patterns: Vec<_> = requirements(kernel, declarations)
         .flat_map(|requirement| match requirement {
             Requirement::Instructions(patterns) => patterns.as_slice(),
-            Requirement::DynamicShared(_) => &[],
+            _ => &[],
         })
         .collect();
     if patterns.is_empty() {

@@ -3,6 +3,8 @@
 //! ```text
 //! // sass spmv_sell_*: LDG\.E\.128 && SHFL
 //! // dynamic-shared spmm_wide_*: 98304
+//! // loop spmv_sell_*: LDG\.E\.EF, 120 instructions, 2 round trips
+//! // together spmv_csr_merge_*: LDG\.E\.EF\.128
 //! ```
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +21,10 @@ pub enum Requirement {
     Instructions(Vec<Regex>),
     /// The kernel reaches its occupancy when launched with this many bytes.
     DynamicShared(u32),
+    /// Each innermost loop with an instruction like `pattern` takes no more than this.
+    Loop { pattern: Regex, instructions: usize, round_trips: usize },
+    /// The loads like this are all in flight at once.
+    Together(Regex),
 }
 
 impl Declaration {
@@ -28,7 +34,7 @@ impl Declaration {
 }
 
 pub fn parse(source: &str) -> Result<Vec<Declaration>> {
-    let syntax = Regex::new(r"^\s*// (sass|dynamic-shared) +([^\s:]+):(.*)$")?;
+    let syntax = Regex::new(r"^\s*// (sass|dynamic-shared|loop|together) +([^\s:]+):(.*)$")?;
     let mut declarations = Vec::new();
     for (number, line) in (1..).zip(source.lines()) {
         let Some(found) = syntax.captures(line) else { continue };
@@ -42,12 +48,23 @@ pub fn parse(source: &str) -> Result<Vec<Declaration>> {
 }
 
 fn requirement(kind: &str, body: &str) -> Result<Requirement> {
-    if kind == "dynamic-shared" {
-        return Ok(Requirement::DynamicShared(body.trim().parse()?));
-    }
-    let patterns = body.split("&&").map(str::trim).map(|pattern| {
-        ensure!(!pattern.is_empty(), "an empty pattern would match every kernel");
-        Ok(Regex::new(pattern)?)
-    });
-    Ok(Requirement::Instructions(patterns.collect::<Result<_>>()?))
+    let pattern = |text: &str| {
+        ensure!(!text.trim().is_empty(), "an empty pattern would match every kernel");
+        Ok(Regex::new(text.trim())?)
+    };
+    Ok(match kind {
+        "dynamic-shared" => Requirement::DynamicShared(body.trim().parse()?),
+        "together" => Requirement::Together(pattern(body)?),
+        "loop" => {
+            let syntax = Regex::new(r"^(.*), (\d+) instructions, (\d+) round trips?$")?;
+            let found = syntax.captures(body);
+            let found = found.context("expected `PATTERN, N instructions, N round trips`")?;
+            Requirement::Loop {
+                pattern: pattern(&found[1])?,
+                instructions: found[2].parse()?,
+                round_trips: found[3].parse()?,
+            }
+        }
+        _ => Requirement::Instructions(body.split("&&").map(pattern).collect::<Result<_>>()?),
+    })
 }

@@ -50,13 +50,31 @@ fn every_line_that_names_a_kernel_applies() {
 }
 
 #[test]
+fn a_loop_that_is_too_long_or_waits_too_often_fails() {
+    let code = ["LDG.E.128 R4, [R2.64]", "LDG.E R8, [R4.64]", "@P0 BRA 0x0", "STG.E [R2.64], R8"];
+    for (line, expected) in [
+        ("loop copy_*: LDG, 3 instructions, 2 round trips", &[][..]),
+        ("loop copy_*: LDG, 2 instructions, 2 round trips", &["up to 3 instructions"]),
+        ("loop copy_*: LDG, 3 instructions, 1 round trip", &["and 2 round trips"]),
+        ("loop copy_*: STG, 3 instructions, 1 round trip", &["has no loop"]),
+        ("together copy_*: 128", &[]),
+        ("together copy_*: LDG", &["in 2 round trips"]),
+    ] {
+        let kernel = Kernel { instructions: code.map(String::from).into(), ..sound_kernel() };
+        check(kernel, &format!("{WIDE_LOAD}\n// {line}"), expected);
+    }
+}
+
+#[test]
 fn kernels_and_lines_must_find_each_other() {
     check(sound_kernel(), "// sass copy: LDG", &["has no `// sass", "named like `copy`"]);
 }
 
 #[test]
 fn a_malformed_line_is_refused_by_number() {
-    for line in ["// sass a: LDG &&", "// sass a: LDG(", "// dynamic-shared a: much"] {
+    for line in
+        ["// sass a: LDG &&", "// sass a: LDG(", "// dynamic-shared a: much", "// loop a: LDG, 9"]
+    {
         let error = declarations::parse(&format!("\n{line}")).err().unwrap();
         assert_eq!(error.to_string(), "line 2");
     }
