@@ -4,6 +4,9 @@
 // sass blocks_spmv_*_f64: LDG\.E\.EF\.128
 // sass blocks_spmv_*_f32: LDG\.E\.EF\.128
 // sass blocks_spmv_4_f32: LDG\.E\.128\.CONSTANT
+// loop blocks_spmv_*f16: LDG\.E\.EF, 170 instructions, 1 round trip
+// loop blocks_spmv_*_f32: LDG\.E\.EF, 115 instructions, 1 round trip
+// loop blocks_spmv_*_f64: LDG\.E\.EF, 125 instructions, 1 round trip
 
 #include "blocks/spmv.cuh"
 

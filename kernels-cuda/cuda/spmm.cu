@@ -3,10 +3,17 @@
 // Rows of X must move 16 bytes at a time:
 // sass spmm_pack_*: STG\.E\.128
 // sass spmm_wide_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E\.128\.CONSTANT && STS\.128 && STG\.E\.128
+// sass spmm_strided_*: LDGSTS\.E\.BYPASS.*\.128 && STS\.128 && STG\.E\.128
 // sass spmm_carries_*: LDG\.E\.EF\.128 && STG\.E\.128
 // sass spmm_staged_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // sass spmm_sample_*: LDG\.E\.128\.CONSTANT && SHFL\.BFLY
 // dynamic-shared spmm_staged_*: 82944
+//
+// All of a turn's gathers must be in flight together. The loop of `wide` has two ways through it.
+// loop spmm_wide_*f16: LDG\.E\.128\.CONSTANT, 420 instructions, 1 round trip
+// loop spmm_wide_f32: LDG\.E\.128\.CONSTANT, 175 instructions, 1 round trip
+// loop spmm_wide_f64: LDG\.E\.128\.CONSTANT, 140 instructions, 1 round trip
+// loop spmm_sample_*: LDG\.E\.128\.CONSTANT, 200 instructions, 1 round trip
 
 #include "spmm/carries.cuh"
 #include "spmm/pack.cuh"
@@ -29,6 +36,7 @@ static_assert(sizeof(staged::Shared<f32>) == 82944, "the host and the line above
 
 #define ENTRY_POINTS(T)                              \
   PRODUCT(wide, T)                                   \
+  PRODUCT(strided, T)                                \
   PRODUCT(carries, T)                                \
   PRODUCT(staged, T)                                 \
   ENTRY_POINT(pack, T, !args.product.is_gated_off()) \

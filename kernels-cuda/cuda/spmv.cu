@@ -7,6 +7,13 @@
 // sass spmv_csr_merge_*: STS\.128 && SHFL\.UP
 // sass spmv_sell_32_*: LDG\.E\.EF\.128 && LDG\.E(\.64|\.U16)?\.CONSTANT
 // sass spmv_sum_carries_*: SHFL\.BFLY
+//
+// Columns and values must be in flight together, and then all of x:
+// loop spmv_csr_thread_*: LDG\.E\.EF, 120 instructions, 2 round trips
+// loop spmv_csr_lanes_*: LDG\.E\.EF, 120 instructions, 2 round trips
+// loop spmv_csr_warp_*: LDG\.E\.EF, 120 instructions, 2 round trips
+// loop spmv_sell_32_*: LDG\.E\.EF, 112 instructions, 2 round trips
+// together spmv_csr_merge_*: LDG\.E\.EF\.(64|128)
 
 #include "spmv/csr_lanes.cuh"
 #include "spmv/csr_merge.cuh"

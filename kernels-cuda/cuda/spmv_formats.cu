@@ -4,6 +4,12 @@
 // sass spmv_formats_*: LDG\.E\.EF\.128 && LDG\.E(\.64|\.U16)?\.CONSTANT
 // sass spmv_formats_csr5_*: SHFL\.UP
 // sass spmv_formats_hyb_overflow_*: SHFL\.UP
+//
+// Columns and values must be in flight together, and then all of x:
+// loop spmv_formats_ell_*: LDG\.E\.EF\.128, 112 instructions, 2 round trips
+// together spmv_formats_csr5_*: LDG\.E.*\.128
+// together spmv_formats_csr5_*: LDG\.E(\.64|\.U16)?\.CONSTANT
+// together spmv_formats_hyb_overflow_*: LDG\.E\.EF
 
 #include "spmv/csr5.cuh"
 #include "spmv/ell.cuh"

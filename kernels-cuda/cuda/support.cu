@@ -1,6 +1,6 @@
 // Small kernels that serve the products. Each entry point is named support_<kernel>_<element type>.
 //
-// sass support_find_non_finite_*: LDG && RED
+// sass support_find_non_finite_*: LDG\.E\.128 && RED
 // sass support_gather_*: LDG && STG
 // sass support_masked_product_*: LDG && FFMA && STG
 

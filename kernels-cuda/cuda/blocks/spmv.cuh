@@ -14,6 +14,7 @@
 #include "blocks/work.cuh"
 #include "common/warp.cuh"
 #include "spmv/input.cuh"
+#include "spmv/loaded.cuh"
 
 namespace sparse::blocks::spmv {
 
@@ -44,42 +45,30 @@ struct Block {
   static constexpr unsigned kSteps = kBytes <= 16 ? 4 : kBytes <= 36 ? 2 : 1;
   static constexpr unsigned kMinBlocks = kBytes > 144 ? 4 : kBytes > 72 ? 6 : 8;
 
-  Pack<T, kPack> packs[kPacks];
-  Pack<T, kRest == 0 ? 1 : kRest> rest;
-  Pack<T, kRun> x[kSize / kRun];
+  using Rest = Loaded<T, kRest == 0 ? 1 : kRest>;
 
-  __device__ __forceinline__ void load_values(const T* step, unsigned lane) {
+  Loaded<T, kPack> packs[kPacks];
+  Rest rest;
+
+  // Takes this lane's first pack of a step.
+  __device__ __forceinline__ void load(const T* own, unsigned lane) {
 #pragma unroll
     for (unsigned pack = 0; pack < kPacks; ++pack) {
-      packs[pack] = load_streamed_pack<kPack>(step + (pack * kWarpSize + lane) * kPack);
+      packs[pack] = Loaded<T, kPack>::streamed(own + pack * kWarpSize * kPack);
     }
     if constexpr (kRest != 0) {
-      rest = load_streamed_pack<kRest>(step + kPacks * kPack * kWarpSize + lane * kRest);
+      rest = Rest::streamed(own - lane * (kPack - kRest) + kPacks * kPack * kWarpSize);
     }
   }
 
-  template <bool kIsVector>
-  __device__ __forceinline__ void load_x(Input<T> input, uint32_t first, uint32_t cols) {
-    if constexpr (kIsVector) {
-      const T* own = reinterpret_cast<const T*>(input.first) + first;
-#pragma unroll
-      for (unsigned run = 0; run < kSize / kRun; ++run) {
-        x[run] = load_cached(reinterpret_cast<const Pack<T, kRun>*>(own) + run);
-      }
-    } else {
-#pragma unroll
-      for (unsigned col = 0; col < kSize; ++col) {
-        if (first + col < cols) x[col / kRun].items[col % kRun] = input[first + col];
-      }
-    }
-  }
-
-  __device__ __forceinline__ void add_to(Accumulator<T> (&sums)[kSize]) const {
+  template <unsigned kXRun>
+  __device__ __forceinline__ void add_to(Accumulator<T> (&sums)[kSize],
+                                         const Loaded<T, kXRun> (&x)[kSize / kXRun]) const {
 #pragma unroll
     for (unsigned index = 0; index < kArea; ++index) {
       const unsigned pack = index / kPack, item = index % kPack, col = index % kSize;
-      const T value = pack < kPacks ? packs[pack].items[item] : rest.items[item];
-      sums[index / kSize] += widen(value) * widen(x[col / kRun].items[col % kRun]);
+      const Accumulator<T> value = pack < kPacks ? packs[pack][item] : rest[item];
+      sums[index / kSize] += value * x[col / kXRun][col % kXRun];
     }
   }
 };
@@ -89,32 +78,50 @@ template <bool kIsVector, typename T, unsigned kSize>
 __device__ __forceinline__ void sum_item(const Args<T>& args, Item item,
                                          Accumulator<T> (&sums)[kSize]) {
   using Own = Block<T, kSize>;
+  constexpr unsigned kStepValues = kWarpSize * Own::kArea, kRun = kIsVector ? Own::kRun : 1;
   const unsigned lane = threadIdx.x % kWarpSize;
   const Input<T> input = input_of(args.job.operands);
+  const uint32_t* own_columns = args.block_columns + item.first * kWarpSize + lane;
+  const T* own_values = args.values + item.first * kStepValues + lane * Own::kPack;
   uint32_t columns[Own::kSteps];
-  const auto load_columns = [&](uint32_t first) {
-    const uint32_t* own = args.block_columns + first * kWarpSize + lane;
+  const auto load_columns = [&](int steps_left) {
+    own_columns = held_in_registers(own_columns);
 #pragma unroll
-    for (unsigned step = 0; step < Own::kSteps; ++step) {
-      columns[step] = first + step < item.end ? load_streamed(own + step * kWarpSize) : kPadding;
+    for (int step = 0; step < int{Own::kSteps}; ++step) {
+      columns[step] = step < steps_left ? load_streamed(own_columns + step * kWarpSize) : kPadding;
     }
+    own_columns += Own::kSteps * kWarpSize;
   };
 
-  load_columns(item.first);
+  Own blocks[Own::kSteps] = {};
+  Loaded<T, kRun> x[Own::kSteps][kSize / kRun] = {};
+  load_columns(item.end - item.first);
 #pragma unroll 1
-  for (uint32_t first = item.first; first < item.end; first += Own::kSteps) {
-    const T* values = args.values + first * (kWarpSize * Own::kArea);
-    Own blocks[Own::kSteps] = {};
+  for (int steps_left = item.end - item.first; steps_left > 0; steps_left -= Own::kSteps) {
+    own_values = held_in_registers(own_values);
+    bool has_block[Own::kSteps];
 #pragma unroll
     for (unsigned step = 0; step < Own::kSteps; ++step) {
-      if (columns[step] == kPadding) continue;
-      blocks[step].load_values(values + step * kWarpSize * Own::kArea, lane);
-      blocks[step].template load_x<kIsVector>(input, columns[step] * kSize, args.job.cols);
+      const uint32_t first = columns[step] * kSize;
+      const T* own_x = held_in_registers(reinterpret_cast<const T*>(input.first) + first);
+      has_block[step] = columns[step] != kPadding;
+      if (has_block[step]) blocks[step].load(own_values + step * kStepValues, lane);
+#pragma unroll
+      for (unsigned run = 0; run < kSize / kRun; ++run) {
+        if constexpr (kIsVector) {
+          if (has_block[step]) x[step][run] = Loaded<T, kRun>::cached(own_x + run * kRun);
+        } else {
+          x[step][run] = {input.at_if(has_block[step] && first + run < args.job.cols, first + run)};
+        }
+      }
     }
-    load_columns(first + Own::kSteps);
+    own_values += Own::kSteps * kStepValues;
+    load_columns(steps_left - Own::kSteps);
     issue_earlier_loads();
 #pragma unroll
-    for (unsigned step = 0; step < Own::kSteps; ++step) blocks[step].add_to(sums);
+    for (unsigned step = 0; step < Own::kSteps; ++step) {
+      if (has_block[step]) blocks[step].add_to(sums, x[step]);
+    }
   }
 }
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/warp.cuh"
+#include "ptx/scheduling.cuh"
 #include "spmm/vectors.cuh"
 
 namespace sparse::spmm::sample {
@@ -65,21 +66,26 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   const Vector<uint32_t> columns[] = {load_streamed(args.columns + 2 * index),
                                       load_streamed(args.columns + 2 * index + 1)};
 
+  const Vector<T>* own_left = args.left.from_vector(lane).at(run.row);
+  Rows<T> own_right = args.right.from_vector(lane);
   Sum sums[kRun] = {};
+  // The entries past `count` are never loaded, so they stay zero.
+  LoadedVector<T> right[kRun] = {};
 #pragma unroll 1
   for (uint64_t vector = lane; vector < args.vectors; vector += kRun) {
-    const Vector<T> left = load_cached(args.left.from_vector(vector).at(run.row));
-    Vector<T> right[kRun] = {};
+    const auto left = LoadedVector<T>::cached(own_left);
 #pragma unroll
     for (unsigned entry = 0; entry < kRun; ++entry) {
-      const uint32_t col = columns[entry / 4].items[entry % 4];
-      if (entry < count) right[entry] = load_cached(args.right.from_vector(vector).at(col));
+      const Vector<T>* from = held_in_registers(own_right.at(columns[entry / 4].items[entry % 4]));
+      if (entry < count) right[entry] = LoadedVector<T>::cached(from);
     }
+    own_left += kRun;
+    own_right.first = held_in_registers(own_right.from_vector(kRun).first);
 #pragma unroll
     for (unsigned entry = 0; entry < kRun; ++entry) {
 #pragma unroll
       for (unsigned item = 0; item < kVector<T>; ++item) {
-        sums[entry] += widen(left.items[item]) * widen(right[entry].items[item]);
+        sums[entry] += left[item] * right[entry][item];
       }
     }
   }

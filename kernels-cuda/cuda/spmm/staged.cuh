@@ -113,8 +113,8 @@ __device__ __forceinline__ void add_stage(const Buffer<T>& buffer, Sums<T> (&sum
 #pragma unroll 1
     for (; next != end; next += sizeof(Entries)) {
       const Entries pair = *reinterpret_cast<const Entries*>(shared + next);
-      const Vector<T> first = *reinterpret_cast<const Vector<T>*>(shared + (own + pair.places[0]));
-      const Vector<T> second = *reinterpret_cast<const Vector<T>*>(shared + (own + pair.places[1]));
+      const auto first = *reinterpret_cast<const LoadedVector<T>*>(shared + (own + pair.places[0]));
+      const auto second = *reinterpret_cast<const LoadedVector<T>*>(shared + (own + pair.places[1]));
       sums[row].add(pair.values[0], first);
       sums[row].add(pair.values[1], second);
     }

@@ -5,6 +5,7 @@
 
 #include "common/load.cuh"
 #include "common/operands.cuh"
+#include "spmv/loaded.cuh"
 
 namespace sparse::spmm {
 
@@ -13,6 +14,9 @@ constexpr unsigned kVector = kWidestLoadBytes / sizeof(T);
 
 template <typename T>
 using Vector = Pack<T, kVector<T>>;
+
+template <typename T>
+using LoadedVector = Loaded<T, kVector<T>>;
 
 // An operand whose rows are whole, aligned vectors. pack.cuh copies any other into this form.
 template <typename T>
@@ -48,10 +52,10 @@ struct Sums {
     return planes[item / kVector<Sum>].items[item % kVector<Sum>];
   }
 
-  __device__ __forceinline__ void add(Sum value, const Vector<T>& x) {
+  __device__ __forceinline__ void add(Sum value, const LoadedVector<T>& x) {
 #pragma unroll
     for (unsigned item = 0; item < kVector<T>; ++item) {
-      (*this)[item] += value * widen(x.items[item]);
+      (*this)[item] += value * x[item];
     }
   }
 
@@ -67,8 +71,15 @@ struct SharedSums {
   Plane<T> planes[kPlanes<T>][kCount];
 
   __device__ __forceinline__ void set(unsigned index, const Sums<T>& sums) {
+    set_at_byte(index * kWidestLoadBytes, sums);
+  }
+
+  __device__ __forceinline__ void set_at_byte(unsigned byte, const Sums<T>& sums) {
 #pragma unroll
-    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) planes[plane][index] = sums.planes[plane];
+    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) {
+      char* first = reinterpret_cast<char*>(planes[plane]);
+      *reinterpret_cast<Plane<T>*>(first + byte) = sums.planes[plane];
+    }
   }
 
   __device__ __forceinline__ Sums<T> get(unsigned index) const {

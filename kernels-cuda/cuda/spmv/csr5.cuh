@@ -45,10 +45,10 @@ struct Args {
 
 template <typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Accumulator<T> shared[kWarps][kEntries];
+  __shared__ Accumulator<T> shared[kWarps][segments::kSums];
   const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
   const uint32_t tile = blockIdx.x * kWarps + warp;
-  if (args.tiles.is_past_end()) {
+  if (tile >= args.tiles.count) {
     const uint32_t first = (tile - args.tiles.count) * kEntries;
     const uint32_t end = min(first + kEntries, args.empty_count);
 #pragma unroll 1
@@ -59,7 +59,8 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   }
 
   const Pointer pointer = load_cached(args.pointers + tile);
-  const unsigned count = sum_tile(args.tiles, tile, input_of(args.operands), shared[warp]);
+  const Input<T> input = input_of(args.operands).after(pointer);
+  const unsigned count = sum_tile(args.tiles, tile, input, shared[warp]);
   Accumulator<T>* carries =
       args.carries + uint64_t{blockIdx.y} * args.carries_per_column + pointer.carry;
 #pragma unroll 1

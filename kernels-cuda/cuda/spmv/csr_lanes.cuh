@@ -13,6 +13,7 @@
 #include "common/warp.cuh"
 #include "spmv/csr.cuh"
 #include "spmv/input.cuh"
+#include "spmv/loaded.cuh"
 
 namespace sparse::csr_lanes {
 
@@ -47,43 +48,38 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   Accumulator<T> sum = 0;
   uint32_t first = begin - begin % kPack + lane * kPack;
   Pack<uint32_t, kPack> columns[kPacksInFlight] = {};
-  Pack<T, kPack> values[kPacksInFlight] = {};
+  Loaded<T, kPack> values[kPacksInFlight] = {};
   const auto load_packs = [&] {
+    const uint32_t* own_columns = held_in_registers(args.matrix.columns + first);
+    const T* own_values = held_in_registers(args.matrix.values + first);
 #pragma unroll
     for (unsigned pack = 0; pack < kPacksInFlight; ++pack) {
-      const uint32_t entry = first + pack * kPackStride;
-      if (entry < end) {
-        columns[pack] = load_streamed_pack<kPack>(args.matrix.columns + entry);
-        values[pack] = load_streamed_pack<kPack>(args.matrix.values + entry);
+      if (first + pack * kPackStride < end) {
+        columns[pack] = load_streamed_pack<kPack>(own_columns + pack * kPackStride);
+        values[pack] = Loaded<T, kPack>::streamed(own_values + pack * kPackStride);
       }
     }
   };
 
-  // Loading ahead of the loop's head keeps ptxas from delaying the values until after the gather.
+  // The packs are read a turn ahead, so that they and x are in flight together.
   load_packs();
 #pragma unroll 1
   while (first < end) {
-    T x[kPacksInFlight][kPack] = {};
+    T x[kPacksInFlight * kPack];
+    Accumulator<T> own[kPacksInFlight * kPack];
 #pragma unroll
-    for (unsigned pack = 0; pack < kPacksInFlight; ++pack) {
-#pragma unroll
-      for (unsigned item = 0; item < kPack; ++item) {
-        if (in_row(first + pack * kPackStride + item)) {
-          x[pack][item] = input[columns[pack].items[item]];
-        }
-      }
-    }
-#pragma unroll
-    for (unsigned pack = 0; pack < kPacksInFlight; ++pack) {
-#pragma unroll
-      for (unsigned item = 0; item < kPack; ++item) {
-        if (in_row(first + pack * kPackStride + item)) {
-          sum += widen(values[pack].items[item]) * widen(x[pack][item]);
-        }
-      }
+    for (unsigned index = 0; index < kPacksInFlight * kPack; ++index) {
+      const unsigned pack = index / kPack, item = index % kPack;
+      const bool is_own = in_row(first + pack * kPackStride + item);
+      x[index] = input.at_if(is_own, columns[pack].items[item]);
+      own[index] = is_own ? values[pack][item] : 0;
     }
     first += kPacksInFlight * kPackStride;
     load_packs();
+#pragma unroll
+    for (unsigned index = 0; index < kPacksInFlight * kPack; ++index) {
+      sum += own[index] * widen(x[index]);
+    }
   }
 
   sum = sum_across_lanes<kLanes>(sum);

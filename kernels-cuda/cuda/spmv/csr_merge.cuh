@@ -14,6 +14,7 @@
 #include "ptx/scheduling.cuh"
 #include "spmv/csr.cuh"
 #include "spmv/input.cuh"
+#include "spmv/loaded.cuh"
 
 namespace sparse::csr_merge {
 
@@ -24,6 +25,8 @@ constexpr unsigned kSlotsPerThread = 8;
 constexpr unsigned kStepsPerThread = 9;
 constexpr unsigned kSlots = kThreads * kSlotsPerThread;
 constexpr unsigned kSteps = kThreads * kStepsPerThread;
+// In each round a thread loads one row's end. This many serve rows of 3 entries or more.
+constexpr unsigned kEarlyRounds = 3;
 constexpr uint16_t kNeverEnds = 0xffff;
 static_assert(kStepsPerThread % 2 == 1, "an even stride makes the walk collide on banks");
 static_assert(kSlots < kNeverEnds, "row ends are kept in 16 bits");
@@ -62,6 +65,31 @@ struct Shared {
   bool warp_ended_row[kWarps];
 };
 
+// This thread's row ends of rounds kFirst to kEnd. The rows after the span's never end.
+template <unsigned kFirst, unsigned kEnd>
+struct RowEnds {
+  uint32_t ends[kEnd - kFirst];
+
+  __device__ __forceinline__ RowEnds(const uint32_t* offsets, Span span) {
+    const uint32_t* own = held_in_registers(offsets + span.first_row + 1 + threadIdx.x);
+    const int rows_left = static_cast<int>(span.rows - threadIdx.x);
+#pragma unroll
+    for (unsigned round = kFirst; round < kEnd; ++round) {
+      const bool has_row = int(round * kThreads) < rows_left;
+      ends[round - kFirst] =
+          has_row ? load_streamed(own + round * kThreads) : span.base + kNeverEnds;
+    }
+  }
+
+  // Stores without a condition, under which ptxas would work out each address from scratch.
+  __device__ __forceinline__ void store(uint16_t* row_ends, Span span) const {
+#pragma unroll
+    for (unsigned round = kFirst; round < kEnd; ++round) {
+      row_ends[round * kThreads + threadIdx.x] = uint16_t(ends[round - kFirst] - span.base);
+    }
+  }
+};
+
 // Fills `terms` and `row_ends`. The slots round the span get their neighbours' products, unused.
 template <typename T>
 __device__ __forceinline__ void stage(const Args<T>& args, Span span,
@@ -74,50 +102,39 @@ __device__ __forceinline__ void stage(const Args<T>& args, Span span,
   const uint32_t* own_columns = held_in_registers(args.matrix.columns + span.base + slot_of(0));
   const T* own_values = held_in_registers(args.matrix.values + span.base + slot_of(0));
   Pack<uint32_t, kPack> columns[kPacks] = {};
-  Pack<T, kPack> values[kPacks] = {};
+  Loaded<T, kPack> values[kPacks] = {};
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
     if (slot_of(pack) < span.end_slot) {
       columns[pack] = load_streamed_pack<kPack>(own_columns + pack * kThreads * kPack);
-      values[pack] = load_streamed_pack<kPack>(own_values + pack * kThreads * kPack);
+      values[pack] = Loaded<T, kPack>::streamed(own_values + pack * kThreads * kPack);
     }
   }
 
-  const uint32_t* own_ends =
-      held_in_registers(args.matrix.offsets + span.first_row + 1 + threadIdx.x);
-  // Comparing this with constants spares a register for each round's row, which f64 would spill.
-  const int rows_left = static_cast<int>(span.rows - threadIdx.x);
-  const auto has_row = [=](unsigned round) { return int(round * kThreads) < rows_left; };
-  uint32_t ends[kStepsPerThread] = {};
-#pragma unroll
-  for (unsigned round = 0; round < kStepsPerThread; ++round) {
-    if (has_row(round)) ends[round] = load_streamed(own_ends + round * kThreads);
-  }
-  issue_earlier_loads();
-#pragma unroll
-  for (unsigned round = 0; round < kStepsPerThread; ++round) {
-    const unsigned row = round * kThreads + threadIdx.x;
-    if (has_row(round)) shared.row_ends[row] = static_cast<uint16_t>(ends[round] - span.base);
-  }
-  if (threadIdx.x == 0) shared.row_ends[span.rows] = kNeverEnds;
+  const RowEnds<0, kEarlyRounds> early(args.matrix.offsets, span);
+  early.store(shared.row_ends, span);
 
-  const Input<T> input = input_of(args.operands);
-  T x[kPacks][kPack] = {};
+  Input<T> input = input_of(args.operands);
+#pragma unroll
+  for (unsigned pack = 0; pack < kPacks; ++pack) input = input.after(values[pack]);
+  T x[kPacks][kPack];
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
 #pragma unroll
     for (unsigned item = 0; item < kPack; ++item) {
-      if (slot_of(pack) < span.end_slot) {
-        x[pack][item] = input[columns[pack].items[item]];
-      }
+      x[pack][item] = input.at_if(slot_of(pack) < span.end_slot, columns[pack].items[item]);
     }
+  }
+  if (span.rows >= kEarlyRounds * kThreads) {
+    RowEnds<kEarlyRounds, kStepsPerThread>(args.matrix.offsets, span).store(shared.row_ends, span);
+    if (threadIdx.x == 0) shared.row_ends[kSteps] = kNeverEnds;
   }
 #pragma unroll
   for (unsigned pack = 0; pack < kPacks; ++pack) {
     Products products;
 #pragma unroll
     for (unsigned item = 0; item < kPack; ++item) {
-      products.items[item] = widen(values[pack].items[item]) * widen(x[pack][item]);
+      products.items[item] = values[pack][item] * widen(x[pack][item]);
     }
     *reinterpret_cast<Products*>(shared.terms + slot_of(pack)) = products;
   }

@@ -29,12 +29,13 @@ struct Args {
 
 template <typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Accumulator<T> shared[kWarps][segments::kEntries];
+  __shared__ Accumulator<T> shared[kWarps][segments::kSums];
   const unsigned warp = threadIdx.x / kWarpSize;
   const uint32_t tile = blockIdx.x * kWarps + warp;
-  if (args.tiles.is_past_end()) return;
+  if (tile >= args.tiles.count) return;
   const uint32_t first = load_cached(args.first_segments + tile);
-  const unsigned count = sum_tile(args.tiles, tile, input_of(args.operands), shared[warp]);
+  const Input<T> input = input_of(args.operands).after(first);
+  const unsigned count = sum_tile(args.tiles, tile, input, shared[warp]);
   Accumulator<T>* sums = args.sums + uint64_t{blockIdx.y} * args.sums_per_column + first;
 #pragma unroll 1
   for (unsigned segment = threadIdx.x % kWarpSize; segment < count; segment += kWarpSize) {

@@ -15,8 +15,21 @@ struct Input {
   const char* first;
   uint64_t stride;
 
-  __device__ __forceinline__ T operator[](uint32_t row) const {
-    return load_cached(reinterpret_cast<const T*>(first + row * stride));
+  // Reads a row, or gives zero. The address is worked out either way, which takes two
+  // instructions. Under the condition it takes five.
+  __device__ __forceinline__ T at_if(bool condition, uint32_t row) const {
+    const T* address = held_in_registers(reinterpret_cast<const T*>(first + row * stride));
+    return condition ? load_cached(address) : T{};
+  }
+
+  // This column, at an address that seems to depend on a loaded value: blockIdx.z is always 0. It
+  // stands in for `issue_earlier_loads` in code without a loop, where ptxas ignores that.
+  template <typename Value>
+  __device__ __forceinline__ Input after(const Value& loaded) const {
+    uint32_t bits = 0;
+    memcpy(&bits, &loaded, sizeof(Value) < sizeof(bits) ? sizeof(Value) : sizeof(bits));
+    return {reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(first) | (bits & blockIdx.z)),
+            stride};
   }
 };
 

@@ -15,6 +15,7 @@
 #pragma once
 
 #include "common/warp.cuh"
+#include "ptx/held_index.cuh"
 #include "spmv/input.cuh"
 
 namespace sparse::sell {
@@ -57,7 +58,7 @@ template <bool kWhole, typename Item>
 __device__ __forceinline__ void load_chunk(const Item* chunk, unsigned slots,
                                            Item (&items)[kChunk]) {
   constexpr unsigned kPack = kWhole ? kWidestLoadBytes / sizeof(Item) : 1;
-  const Item* own = chunk + threadIdx.x % kWarpSize * kPack;
+  const Item* own = held_in_registers(chunk + threadIdx.x % kWarpSize * kPack);
 #pragma unroll
   for (unsigned slot = 0; slot < kChunk; slot += kPack) {
     if (slot < slots) {
@@ -68,7 +69,7 @@ __device__ __forceinline__ void load_chunk(const Item* chunk, unsigned slots,
   }
 }
 
-// Reads this lane's x for each filled slot of a chunk. The other slots keep what they held.
+// Reads this lane's x for each filled slot of a chunk. The other slots get zero.
 template <Encoding kEncoding, bool kWhole, typename T>
 __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
                                        unsigned slots, uint32_t row, T (&x)[kChunk]) {
@@ -80,7 +81,7 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
     issue_earlier_loads();
 #pragma unroll
     for (unsigned slot = 0; slot < kChunk; ++slot) {
-      if (columns[slot] != kWidePadding) x[slot] = input[columns[slot]];
+      x[slot] = input.at_if(columns[slot] != kWidePadding, columns[slot]);
     }
   } else {
     // Slices with equal diagonals share one copy of them, so these loads are worth caching.
@@ -95,7 +96,9 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
       issue_earlier_loads();
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) {
-        if (offsets[slot] != kNarrowPadding) x[slot] = input[base(slot) + offsets[slot]];
+        // Held as a word, or it would be unpacked once to compare and once to add.
+        const uint32_t offset = held_index(offsets[slot]);
+        x[slot] = input.at_if(offset != kNarrowPadding, base(slot) + offset);
       }
     } else {
       const auto* masks = reinterpret_cast<const uint8_t*>(words + kChunk);
@@ -104,7 +107,7 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) {
         // A diagonal left of the main one wraps round.
-        if (filled & (1u << slot)) x[slot] = input[row + base(slot)];
+        x[slot] = input.at_if(filled & (1u << slot), row + base(slot));
       }
     }
   }
@@ -114,7 +117,7 @@ template <Encoding kEncoding, bool kWhole, typename T>
 __device__ __forceinline__ void add_chunk(Input<T> input, const uint32_t* words,
                                           const T* chunk, unsigned slots, uint32_t row,
                                           Accumulator<T>& sum) {
-  T values[kChunk] = {}, x[kChunk] = {};
+  T values[kChunk] = {}, x[kChunk];
   load_chunk<kWhole>(chunk, slots, values);
   gather<kEncoding, kWhole>(input, words, slots, row, x);
 #pragma unroll

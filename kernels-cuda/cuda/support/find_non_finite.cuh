@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "common/eight_bit.cuh"
+#include "common/load.cuh"
 
 namespace sparse::find_non_finite {
 
@@ -27,13 +28,24 @@ struct Args {
 
 template <typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
+  constexpr unsigned kVector = kWidestLoadBytes / sizeof(T);
+  using Vector = Pack<T, kVector>;
   // Zero times a finite number is zero, and times anything else is NaN.
   Accumulator<T> probe = 0;
   for (uint64_t outer = blockIdx.y; outer < args.outer_extent; outer += gridDim.y) {
     const char* line = args.first + outer * args.outer_stride;
-#pragma unroll 4
-    for (uint64_t inner = blockIdx.x * kThreads + threadIdx.x; inner < args.inner_extent;
-         inner += gridDim.x * kThreads) {
+    const uint32_t own = blockIdx.x * kThreads + threadIdx.x, step = gridDim.x * kThreads;
+    const bool has_vectors =
+        args.inner_stride == sizeof(T) && reinterpret_cast<uintptr_t>(line) % sizeof(Vector) == 0;
+    const uint64_t vectors = has_vectors ? args.inner_extent / kVector : 0;
+#pragma unroll 1
+    for (uint64_t index = own; index < vectors; index += step) {
+      const Vector vector = load_cached(reinterpret_cast<const Vector*>(line) + index);
+#pragma unroll
+      for (unsigned item = 0; item < kVector; ++item) probe += 0 * widen(vector.items[item]);
+    }
+#pragma unroll 1
+    for (uint64_t inner = vectors * kVector + own; inner < args.inner_extent; inner += step) {
       probe += 0 * widen(*reinterpret_cast<const T*>(line + inner * args.inner_stride));
     }
   }

@@ -22,7 +22,7 @@ pub(crate) const fn vector<T>() -> usize {
 }
 
 /// Mirrors the type in `spmm/vectors.cuh`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct Rows {
     first: CUdeviceptr,

@@ -62,6 +62,10 @@ fn merge_rows_end_on_either_side_of_a_tile() {
     for empty_rows in [1151, 1152, 1153] {
         check_lengths(kernel("csr-merge"), &[vec![0; empty_rows], vec![1200, 0]].concat());
     }
+    // Either side of the row ends that a block loads at first.
+    for rows in [383, 384, 385] {
+        check_lengths(kernel("csr-merge"), &vec![2; rows]);
+    }
 }
 
 #[test]

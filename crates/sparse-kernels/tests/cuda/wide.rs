@@ -135,3 +135,35 @@ fn stages_run_out_of_lines_or_of_room_for_entries() {
     check::<f16>("csr-wide-staged", &a, 259, PADDED, PADDED);
     check::<bf16>("csr-wide-staged", &a, 16, ROWS, COLUMNS);
 }
+
+#[test]
+fn one_column_and_a_mask_reserve_no_copy_of_x() {
+    let (cuda, dense, wide) = (Cuda::new(0).unwrap(), kernel("dense-general"), kernel("csr-wide"));
+    let prepared = |cols: usize, kernel| {
+        let a = matrix(3, cols, |row| vec![1 + row, cols - 1]).into();
+        let alone = CudaMatrix::new(&cuda, &a, &[kernel]).unwrap();
+        if kernel == dense { alone.masked_by(&a).unwrap() } else { alone }
+    };
+    assert!(prepared(100_000, wide).fits(&prepared(9, wide).scratch(1).unwrap(), 1));
+    assert!(prepared(100_000, dense).fits(&prepared(9, dense).scratch(1).unwrap(), 64));
+    let a = with_row_lengths(&[3, 0, 2000, 9]);
+    check::<f32>("csr-wide", &a, 1, PADDED, ROWS);
+    check::<f16>("csr-wide", &a, 1, COLUMNS, PADDED);
+}
+
+#[test]
+fn a_mask_finds_a_nan_in_any_place_of_a_vector_or_after_the_last() {
+    let (cuda, dense) = (Cuda::new(0).unwrap(), kernel("dense-narrow"));
+    // Column 0 is the only entry, so only the fill meets the others.
+    let a = matrix(1, 19, |_| vec![0]);
+    let halves = a.clone().cast::<f16>().into();
+    let masked = CudaMatrix::new(&cuda, &halves, &[dense]).unwrap().masked_by(&halves).unwrap();
+    let (mut scratch, expected) = (masked.scratch(1).unwrap(), f16::from_f64(a.values()[0]));
+    for place in 1..19 {
+        let mut x = [f16::ONE; 19];
+        x[place] = f16::NAN;
+        let (x, mut y) = (cuda.upload(&x).unwrap(), cuda.zeros(1).unwrap());
+        masked.multiply(dense, Product::new(&x, &mut y), &mut scratch).unwrap();
+        assert_eq!(cuda.download(&y).unwrap(), [expected], "{place}");
+    }
+}

@@ -34,6 +34,8 @@ pub(super) struct Feed {
     grain: usize,
     /// The kernel's own scratch, for each vector of the width.
     own_bytes: usize,
+    /// A narrower X is never copied, and the kernel then reads it by elements if it must.
+    pub least_copied_width: usize,
 }
 
 impl Feed {
@@ -43,7 +45,13 @@ impl Feed {
         grain: usize,
         own_bytes: usize,
     ) -> Result<Self> {
-        Ok(Self { packer: Packer::load::<T>(cuda)?, x_rows, grain, own_bytes })
+        Ok(Self {
+            packer: Packer::load::<T>(cuda)?,
+            x_rows,
+            grain,
+            own_bytes,
+            least_copied_width: 0,
+        })
     }
 
     /// The most vectors in a batch, and the scratch for each.
@@ -56,22 +64,24 @@ impl Feed {
 
     pub fn scratch_bytes<T>(&self, width: usize) -> usize {
         let total = |(most, bytes): (usize, usize)| width.div_ceil(vector::<T>()).min(most) * bytes;
-        total(self.batch(false)).max(total(self.batch(true)))
+        total(self.batch(false)).max(total(self.batch(width >= self.least_copied_width)))
     }
 
-    /// Calls `start` with each batch's Y, its X and the kernel's own scratch.
+    /// Calls `start` with each batch's Y, its X if that is in vectors, and the kernel's own scratch.
     ///
     /// # Safety
     /// As for `Prepared::launch`, with the scratch that [`scratch_bytes`](Self::scratch_bytes) asks for.
     pub unsafe fn run<T: Element>(
         &self,
         launch: &Launch<'_, T>,
-        start: impl Fn(Output<T>, Rows, CUdeviceptr) -> Result<()>,
+        start: impl Fn(Output<T>, Option<Rows>, CUdeviceptr) -> Result<()>,
     ) -> Result<()> {
         let (y, total_width) = (launch.own_y(), launch.x.layout().cols());
         let is_by_rows = u32::from(nearest_layout(y) == MatrixLayout::RowMajor);
         let is_vector = Access::new(y, MatrixLayout::RowMajor, vector::<T>()).is_vector;
-        let batch = self.batch(Packer::must_copy(launch.x)).0 * vector::<T>();
+        let (must_copy, may_copy) =
+            (Packer::must_copy(launch.x), total_width >= self.least_copied_width);
+        let batch = self.batch(must_copy && may_copy).0 * vector::<T>();
         for first in (0..total_width).step_by(batch) {
             let width = batch.min(total_width - first);
             let vectors = width.div_ceil(vector::<T>());
@@ -80,7 +90,9 @@ impl Feed {
             let copy = launch.scratch + (vectors * self.own_bytes) as u64;
             // SAFETY: a batch starts on a vector, so it is copied only if X must be, and the scratch
             // was sized for that. Our caller vouches for the rest.
-            let x = unsafe { self.packer.rows(launch.stream, x, copy, Some(launch.operands)) }?;
+            let rows =
+                || unsafe { self.packer.rows(launch.stream, x, copy, Some(launch.operands)) };
+            let x = (may_copy || !must_copy).then(rows).transpose()?;
             let operands = launch.operands.skip_columns(first);
             let (width, vectors) = (width as u32, vectors as u32);
             start(Output { operands, width, vectors, is_by_rows, is_vector }, x, launch.scratch)?;

@@ -154,5 +154,5 @@ impl<T: Element> Prepared<T> for SharedCsr<T> {
 /// The exact product behind a mask: `csr-wide` on a small grid.
 pub(super) fn prepare_mask<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Box<dyn Prepared<T>>> {
     let matrix = Arc::new(CsrBuffers::upload(cuda, csr)?);
-    Ok(Box::new(Wide::new(cuda, csr.pattern(), matrix)?.in_one_wave(cuda)))
+    Ok(Box::new(Wide::new(cuda, csr.pattern(), matrix)?.behind_a_gate(cuda)))
 }

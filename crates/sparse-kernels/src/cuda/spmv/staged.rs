@@ -76,7 +76,11 @@ impl<T: Element> Prepared<T> for Staged {
         unsafe {
             self.feed.run(launch, |output, x, _| {
                 let grid = [panels, output.vectors.div_ceil(LANES)];
-                self.entry_point.launch(launch.stream, grid, args(output, x))
+                self.entry_point.launch(
+                    launch.stream,
+                    grid,
+                    args(output, x.expect("any width is copied")),
+                )
             })
         }
     }

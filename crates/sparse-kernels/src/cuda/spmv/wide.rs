@@ -29,7 +29,8 @@ const LINE_LANES: usize = 8;
 const TILES_TO_FILL: usize = 12;
 /// A batch this wide spends a sixteenth or less of its bytes on reading the matrix again.
 const BATCH_VECTORS: usize = 16;
-const RESIDENT_BLOCKS: usize = 6;
+/// What fits on a multiprocessor, of the larger of the two kernels.
+const RESIDENT_BLOCKS: usize = 4;
 const CARRY_THREADS: u32 = 256;
 const CARRY_LANES: u32 = 8;
 
@@ -61,7 +62,8 @@ struct Tiling {
 
 #[derive(Debug)]
 pub(super) struct Wide<T> {
-    sum_tiles: EntryPoint,
+    by_vectors: EntryPoint,
+    by_elements: EntryPoint,
     sum_carries: EntryPoint,
     matrix: Arc<CsrBuffers<T>>,
     /// For groups of 1, 2, 4 and more lanes, as far as a group should go.
@@ -95,19 +97,26 @@ impl<T: Element> Wide<T> {
         };
         let tilings = (0..=lanes.ilog2()).map(tiling).collect::<Result<Vec<_>>>()?;
         let carries = tilings.iter().map(|tiling| tiling.split.carries).max().unwrap_or(0);
+        let mut feed = Feed::new::<T>(cuda, x_rows, BATCH_VECTORS, carries as usize * sums_bytes)?;
+        // A gather from one column takes a sector an entry, whether or not it is copied first.
+        feed.least_copied_width = 2;
         Ok(Self {
-            sum_tiles: EntryPoint::load(cuda, &FAMILY, "wide", T::DTYPE, THREADS as u32)?,
+            by_vectors: EntryPoint::load(cuda, &FAMILY, "wide", T::DTYPE, THREADS as u32)?,
+            by_elements: EntryPoint::load(cuda, &FAMILY, "strided", T::DTYPE, THREADS as u32)?,
             sum_carries: EntryPoint::load(cuda, &FAMILY, "carries", T::DTYPE, CARRY_THREADS)?,
             matrix,
             tilings,
-            feed: Feed::new::<T>(cuda, x_rows, BATCH_VECTORS, carries as usize * sums_bytes)?,
+            feed,
             max_blocks: u32::MAX,
         })
     }
 
-    /// For products that their gate nearly always stops, and that then cost what their grid does.
-    pub fn in_one_wave(self, cuda: &Cuda) -> Self {
-        Self { max_blocks: (cuda.info().multiprocessors() * RESIDENT_BLOCKS) as u32, ..self }
+    /// For products that their gate nearly always stops. Those cost what their launches and grids
+    /// do, so this runs one wave of blocks, and never copies X.
+    pub fn behind_a_gate(mut self, cuda: &Cuda) -> Self {
+        self.max_blocks = (cuda.info().multiprocessors() * RESIDENT_BLOCKS) as u32;
+        self.feed.least_copied_width = usize::MAX;
+        self
     }
 
     /// # Safety
@@ -116,20 +125,21 @@ impl<T: Element> Wide<T> {
         &self,
         launch: &Launch<'_, T>,
         output: Output<T>,
-        x: Rows,
+        x: Option<Rows>,
         carries: CUdeviceptr,
     ) -> Result<()> {
         let lanes_log2 =
             output.vectors.next_power_of_two().ilog2().min(self.tilings.len() as u32 - 1);
         let Tiling { tiles, split } = &self.tilings[lanes_log2 as usize];
-        let matrix = self.matrix.addresses();
+        let sum_tiles = if x.is_some() { &self.by_vectors } else { &self.by_elements };
+        let (matrix, x) = (self.matrix.addresses(), x.unwrap_or_default());
         let (tile_count, tiles) = (tiles.len() as u32 - 1, tiles.address());
         let args = TileArgs { output, x, matrix, tiles, carries, tile_count, lanes_log2 };
         let across = output.vectors.div_ceil(1 << lanes_log2);
         let grid = [tile_count.min(self.max_blocks.div_ceil(across)), across];
         // SAFETY: `Csr::new` validated the matrix, `Partition::new` kept each tile within the
         // kernel's limits, and the caller vouches for the batch.
-        unsafe { self.sum_tiles.launch(launch.stream, grid, args) }?;
+        unsafe { sum_tiles.launch(launch.stream, grid, args) }?;
         if split.rows.is_empty() {
             return Ok(());
         }
