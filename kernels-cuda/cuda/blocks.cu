@@ -1,4 +1,4 @@
-// Block-sparse products that read plain BSR, and the kernels that serve every block product.
+// Block-sparse products without shared tiles, and the kernels that serve every block product.
 // Each entry point is named blocks_<kernel>_<element type>.
 //
 // sass blocks_narrow_*: HMMA\.16816
@@ -6,8 +6,12 @@
 // sass blocks_narrow_8_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
 // sass blocks_narrow_16_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
 // sass blocks_general_*: [DF]FMA && SHFL\.BFLY
+// sass blocks_general_f32: LDG\.E\.128\.CONSTANT
+// sass blocks_general_*f16: LDG\.E\.64\.CONSTANT
 // sass blocks_sum_parts_*: LDG\.E\.EF
 // sass blocks_repack_*: LDG && STG
+// loop blocks_narrow_*: HMMA, 190 instructions, 1 round trip
+// loop blocks_general_*: LDG\.E.*\.CONSTANT, 300 instructions, 1 round trip
 
 #include "blocks/general.cuh"
 #include "blocks/narrow.cuh"

@@ -7,6 +7,7 @@
 // sass blocks_grouped_8_cols_*f16: LDSM\.16\.M88\.4
 // sass blocks_grouped_??_*f16: LDSM\.16\.M88\.4 && HMMA\.16816
 // sass blocks_grouped_*_f32: LDS\.128 && FFMA && STG\.E\.128
+// loop blocks_grouped_*f16: HMMA, 56 instructions, 0 round trips
 // dynamic-shared blocks_grouped_?_*: 101376
 // dynamic-shared blocks_grouped_16_*f16: 101376
 // dynamic-shared blocks_grouped_16_*f32: 73824

@@ -1,8 +1,9 @@
 // Sampled products. Each entry point is named blocks_sample_<kernel>_<element type>.
 //
 // sass blocks_sample_tensor_*: HMMA\.16816 && LDSM\.16\.M88\.4 && LDSM\.16\.MT88\.4
-// sass blocks_sample_tensor_*: LDGSTS.*\.128
+// sass blocks_sample_tensor_*: LDGSTS\.E\.BYPASS\.128\s
 // sass blocks_sample_general_*: [DF]FMA && SHFL\.BFLY
+// loop blocks_sample_general_*: LDG\.E\.(64|128)\.CONSTANT, 165 instructions, 1 round trip
 
 #include "blocks/sample_general.cuh"
 #include "blocks/sample_tensor.cuh"

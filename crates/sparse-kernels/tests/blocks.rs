@@ -319,11 +319,17 @@ fn no_blocks_and_zero_extents() {
 
 #[test]
 fn other_block_sizes_and_f64() {
-    for (size, width) in [(1, 1), (2, 5), (3, 130), (7, 17), (16, 33), (100, 2)] {
+    for (size, width) in [(1, 1), (2, 5), (3, 130), (7, 17), (12, 1), (16, 33), (100, 2)] {
         let a = scattered((45, 150), size, 0.4);
         check::<f64>(&a, width, Form::Rows, Form::Columns, true);
         check::<bf16>(&a, width, Form::Columns, Form::Strided, false);
     }
+}
+
+#[test]
+fn the_largest_block_size_needs_no_blocks() {
+    let a = matrix((9, 5), sparse_format::MAX_EXTENT, |_, _| false);
+    check::<f32>(&a, 3, Form::Rows, Form::Rows, true);
 }
 
 #[test]
@@ -400,6 +406,12 @@ fn samples_on_cuda_cores() {
         let (a, forms) = (scattered((21, 37), *size, 0.4), [FORMS[index], FORMS[4 - index]]);
         check_sample::<f64>(&a, &cast(&a), *width, forms);
         check_sample::<f32>(&a, &cast(&a), *width, [Form::Columns; 2]);
+    }
+    for (size, form) in [(6, Form::Rows), (12, Form::Rows), (12, Form::Columns)] {
+        let a = scattered((21, 37), size, 0.4);
+        check_sample::<f64>(&a, &cast(&a), 39, [form; 2]);
+        check_sample::<f32>(&a, &cast(&a), 22, [form; 2]);
+        check_sample::<bf16>(&a, &cast(&a), 39, [form; 2]);
     }
     let (entries, empty) = (scattered((21, 37), 1, 0.2), matrix((3, 3), 2, |_, _| false));
     let csr = cast::<f16>(&entries).convert(Format::Csr).unwrap();

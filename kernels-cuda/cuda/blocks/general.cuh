@@ -2,7 +2,8 @@
 //
 // Suits    what no other kernel takes, and f32 with a narrow X.
 // Layout   BSR. A warp takes a strip of kSide rows of an item. 2^col_lanes_log2 of its lanes lie
-//          along X's columns, with kSide each, and the rest along the strip.
+//          along X's columns, with kSide each, and the rest along the strip. If the block size
+//          allows, each of those takes a run of kDepth columns, in one load a row.
 // Assumes  strips = ceil(band_rows / kSide).
 // Numerics each lane sums in order, then a fixed tree joins them. Edge padding never meets X.
 // Launch   ceil(items * strips / warps) by ceil(width / (kSide << col_lanes_log2)) blocks.
@@ -10,12 +11,17 @@
 
 #include "blocks/work.cuh"
 #include "common/warp.cuh"
+#include "ptx/scheduling.cuh"
+#include "spmv/loaded.cuh"
 
 namespace sparse::blocks::general {
 
 constexpr unsigned kThreads = 128;
 constexpr unsigned kMinBlocks = 4;
 constexpr unsigned kSide = 4;
+// The columns of the matrix that a lane has in flight.
+template <typename T>
+constexpr unsigned kDepth = sizeof(T) == 8 ? 2 : 4;
 
 template <typename T>
 struct Args {
@@ -27,59 +33,114 @@ struct Args {
   uint32_t col_lanes_log2;
 };
 
+// A lane's part of a strip.
+struct Share {
+  Item item;
+  uint32_t first_row;
+  unsigned rows;
+  uint32_t first_col;
+};
+
+// Sums runs of kRun columns against kAcross columns of X. No load has a condition: an index past an
+// edge is clamped, and what it reads is dropped.
+template <unsigned kRun, unsigned kAcross, typename T>
+__device__ __forceinline__ void add_share(Accumulator<T> (&sums)[kSide][kSide], const Args<T>& args,
+                                          const Share& share) {
+  constexpr unsigned kRuns = kDepth<T> / kRun;
+  const Job<T>& job = args.job;
+  const uint32_t size = args.block_size, end = share.item.end;
+  const T* rows[kSide];
+  const char* cols[kAcross];
+#pragma unroll
+  for (unsigned row = 0; row < kSide; ++row) {
+    rows[row] = held_in_registers(args.values + (share.first_row + min(row, share.rows - 1)) * size);
+  }
+#pragma unroll
+  for (unsigned col = 0; col < kAcross; ++col) {
+    const uint32_t inside = min(share.first_col + (col << args.col_lanes_log2), job.width - 1);
+    cols[col] = held_in_registers(job.operands.x + inside * job.operands.x_col_stride);
+  }
+
+  const unsigned step = (kWarpSize >> args.col_lanes_log2) * kRun;
+  const unsigned start = (threadIdx.x % kWarpSize >> args.col_lanes_log2) * kRun;
+  const uint32_t block_step = step / size, within_step = step % size;
+  uint32_t block = share.item.first + start / size, within = start % size;
+  // Read a turn ahead, so that the values and X are then in flight together.
+  struct {
+    uint32_t block, within, column;
+  } next[kRuns];
+  const auto look_up = [&] {
+#pragma unroll
+    for (unsigned run = 0; run < kRuns; ++run) {
+      next[run] = {block, within, load_cached(args.block_columns + min(block, end - 1))};
+      block += block_step, within += within_step;
+      if (within >= size) ++block, within -= size;
+    }
+  };
+
+  look_up();
+#pragma unroll 1
+  while (next[0].block < end) {
+    Loaded<T, kRun> values[kRuns][kSide];
+    T x[kDepth<T>][kAcross];
+    bool is_inside[kDepth<T>];
+#pragma unroll
+    for (unsigned run = 0; run < kRuns; ++run) {
+      const uint32_t offset = min(next[run].block, end - 1) * size * size + next[run].within;
+#pragma unroll
+      for (unsigned row = 0; row < kSide; ++row) {
+        values[run][row] = Loaded<T, kRun>::cached(rows[row] + offset);
+      }
+    }
+#pragma unroll
+    for (unsigned k = 0; k < kDepth<T>; ++k) {
+      const auto& own = next[k / kRun];
+      const uint32_t x_row = own.column * size + own.within + k % kRun;
+      is_inside[k] = own.block < end && x_row < job.cols;
+      const uint64_t offset = min(x_row, job.cols - 1) * job.operands.x_row_stride;
+#pragma unroll
+      for (unsigned col = 0; col < kAcross; ++col) {
+        x[k][col] = load_cached(reinterpret_cast<const T*>(cols[col] + offset));
+      }
+    }
+    look_up();
+#pragma unroll
+    for (unsigned k = 0; k < kDepth<T>; ++k) {
+      if (!is_inside[k]) continue;
+#pragma unroll
+      for (unsigned index = 0; index < kSide * kAcross; ++index) {
+        const unsigned row = index / kAcross, col = index % kAcross;
+        sums[row][col] += values[k / kRun][row][k % kRun] * widen(x[k][col]);
+      }
+    }
+  }
+}
+
 template <typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
   using Sum = Accumulator<T>;
-  constexpr unsigned kInFlight = sizeof(T) == 8 ? 2 : 4;
   const Job<T>& job = args.job;
   const uint32_t warp = blockIdx.x * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
   if (warp / args.strips >= job.item_count) return;
   const Item item = job.item(warp / args.strips);
-  const uint32_t size = args.block_size, first_row = warp % args.strips * kSide;
+  const uint32_t first_row = warp % args.strips * kSide;
   const unsigned rows = count_below(first_row, job.height_of(item.band), kSide);
+  if (rows == 0) return;
 
   const unsigned lane = threadIdx.x % kWarpSize, col_lanes = 1 << args.col_lanes_log2;
   const unsigned depth_lanes = kWarpSize >> args.col_lanes_log2;
   const unsigned depth_lane = lane >> args.col_lanes_log2;
   const uint32_t first_col = blockIdx.y * kSide * col_lanes + (lane & (col_lanes - 1));
-  const char* x = job.operands.x + first_col * job.operands.x_col_stride;
-  const uint64_t x_step = col_lanes * job.operands.x_col_stride;
 
   Sum sums[kSide][kSide] = {};
-  const uint32_t block_step = depth_lanes / size, within_step = depth_lanes % size;
-  uint32_t block = item.first + depth_lane / size, within = depth_lane % size;
-#pragma unroll 1
-  while (block < item.end) {
-    uint32_t x_rows[kInFlight];
-    Sum values[kInFlight][kSide], dense[kInFlight][kSide];
-#pragma unroll
-    for (unsigned load = 0; load < kInFlight; ++load) {
-      const bool is_stored = block < item.end;
-      x_rows[load] = is_stored ? load_cached(args.block_columns + block) * size + within : job.cols;
-      const T* column = args.values + (block * size + first_row) * size + within;
-#pragma unroll
-      for (unsigned row = 0; row < kSide; ++row) {
-        values[load][row] = is_stored && row < rows ? widen(load_cached(column + row * size)) : 0;
-      }
-      block += block_step, within += within_step;
-      if (within >= size) ++block, within -= size;
-    }
-#pragma unroll
-    for (unsigned load = 0; load < kInFlight; ++load) {
-      const char* from = x + x_rows[load] * job.operands.x_row_stride;
-#pragma unroll
-      for (unsigned col = 0; col < kSide; ++col, from += x_step) {
-        const bool is_inside = x_rows[load] < job.cols && first_col + col * col_lanes < job.width;
-        dense[load][col] = is_inside ? widen(load_cached(reinterpret_cast<const T*>(from))) : 0;
-      }
-    }
-#pragma unroll
-    for (unsigned load = 0; load < kInFlight; ++load) {
-#pragma unroll
-      for (unsigned index = 0; index < kSide * kSide; ++index) {
-        const unsigned row = index / kSide, col = index % kSide;
-        sums[row][col] += (x_rows[load] < job.cols ? values[load][row] : 0) * dense[load][col];
-      }
+  if (item.first < item.end) {
+    const Share share{item, first_row, rows, first_col};
+    if (args.block_size % kDepth<T> != 0) {
+      add_share<1, kSide>(sums, args, share);
+    } else if (job.width == 1) {
+      add_share<kDepth<T>, 1>(sums, args, share);
+    } else {
+      add_share<kDepth<T>, kSide>(sums, args, share);
     }
   }
 

@@ -149,7 +149,7 @@ using Sums = std::conditional_t<
 template <class Tile>
 __device__ __forceinline__ void run(const Args<typename Tile::Element>& args) {
   constexpr unsigned kStages = Tile::kStages;
-  using HalfTile = Patch<Sums<Tile>::kHalfRows, Tile::kWarpCols>;
+  using HalfTile = typename Sums<Tile>::Half;
   static_assert(kStages * sizeof(Stage<Tile>) <= 99 << 10, "more than some cards allow");
   static_assert(Tile::kThreads / kWarpSize * sizeof(HalfTile) <= kStages * sizeof(Stage<Tile>));
 
@@ -197,8 +197,7 @@ __device__ __forceinline__ void run(const Args<typename Tile::Element>& args) {
   for (unsigned half = 0; half < 2; ++half) {
     const unsigned row = half == 0 ? sums.spill(patch, place, 0) : sums.spill(patch, place, 1);
     __syncwarp();
-    deliver_patch<Sums<Tile>::kHalfRows, Tile::kWarpCols>(args.job, item, args.y, patch, row,
-                                                          first_col + place.col);
+    deliver_patch(args.job, item, args.y, patch, row, first_col + place.col);
     __syncwarp();
   }
 }

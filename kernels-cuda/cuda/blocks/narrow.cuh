@@ -1,10 +1,11 @@
 // A 16-bit block-sparse matrix times a narrow X, on tensor cores, straight from global memory.
 //
 // Suits    blocks of 4 to 64 and a few times kCols columns, where reading the matrix is the cost.
-// Layout   BSR, with the columns outside the matrix zeroed. A block takes a strip of kRows rows of
-//          an item. Its blocks, side by side, are one dense matrix, of which a lane loads runs.
-//          An instruction may sum in any order, so those runs are its fragments as they stand.
-// Assumes  kRows = min(block size, 16); x_form is true of X.
+// Layout   the pieces of grouped.cuh, so that the two kernels share the values. A slab is kRows
+//          columns of a block, and `slabs` lists them by block row. A block takes a strip of kRows
+//          rows of an item. Its slabs, side by side, are one dense matrix, of which a lane loads
+//          runs. An instruction may sum in any order, so those runs are its fragments as they stand.
+// Assumes  kRows = min(block size, 16); columns outside the matrix are zero; x_form is true of X.
 // Numerics f32 sums: each warp's in order, then the warps' in order. Padding meets only zeros.
 // Launch   items * strips by ceil(width / kCols) blocks of 1 to 8 warps, sm_80 or later.
 #pragma once
@@ -12,6 +13,7 @@
 #include "blocks/work.cuh"
 #include "common/warp.cuh"
 #include "ptx/mma.cuh"
+#include "ptx/scheduling.cuh"
 
 namespace sparse::blocks::narrow_x {
 
@@ -25,12 +27,17 @@ enum class Form : uint32_t {
   kColumnRuns,  // Each column divides into aligned runs.
 };
 
+struct alignas(8) Slab {
+  uint32_t x_row;  // The matrix's number of columns, if the slab lies outside it.
+  uint32_t first_value;
+};
+
 template <typename T>
 struct Args {
   Job<T> job;
-  const T* values;
-  const uint32_t* block_columns;
-  uint32_t block_log2;
+  const T* pieces;
+  const Slab* slabs;
+  uint32_t strips_log2;
   Form x_form;
 };
 
@@ -38,12 +45,14 @@ struct Args {
 template <unsigned kRun>
 using Run = Pack<uint32_t, kRun / 2>;
 
-// Loads kRun rows of columns `col` and `col + 1`, with zeros for what lies outside X.
+// Loads kRun rows of columns `col` and `col + 1`, with zeros for what lies outside X. `top` is the
+// first element of column `col`.
 template <Form kForm, unsigned kRun, typename T>
-__device__ __forceinline__ void load_x(Run<kRun> (&runs)[2], const Job<T>& job, uint32_t row,
-                                       uint32_t col) {
-  const uint64_t row_stride = job.operands.x_row_stride, col_stride = job.operands.x_col_stride;
-  const char* from = job.operands.x + row * row_stride + col * col_stride;
+__device__ __forceinline__ void load_x(Run<kRun> (&runs)[2], const Job<T>& job, const char* top,
+                                       uint32_t row, uint32_t col) {
+  const uint64_t row_stride = kForm == Form::kColumnRuns ? sizeof(T) : job.operands.x_row_stride;
+  const uint64_t col_stride = job.operands.x_col_stride;
+  const char* from = held_in_registers(top + row * row_stride);
   const unsigned count = col < job.width ? count_below(row, job.cols, kRun) : 0;
   const bool has_second = col + 1 < job.width;
   if constexpr (kForm == Form::kColumnRuns) {
@@ -55,7 +64,7 @@ __device__ __forceinline__ void load_x(Run<kRun> (&runs)[2], const Job<T>& job, 
   } else {
     uint32_t pairs[kRun];
 #pragma unroll
-    for (unsigned k = 0; k < kRun; ++k, from += row_stride) {
+    for (unsigned k = 0; k < kRun; ++k, from = held_in_registers(from + row_stride)) {
       if constexpr (kForm == Form::kRowPairs) {
         pairs[k] = k < count ? load_cached(reinterpret_cast<const uint32_t*>(from)) : 0;
       } else {
@@ -81,43 +90,42 @@ __device__ __forceinline__ void add_share(float (&sums)[kDown][4], const Args<T>
   constexpr unsigned kRun = kRows == 4 ? 4 : 8;
   constexpr unsigned kInFlight = (kForm == Form::kElements ? 8 : 16) / kRun;
   const unsigned g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
-  const unsigned shift = kRows < 16 ? (kRows == 4 ? 2 : 3) : args.block_log2;
-  const uint32_t length = (item.end - item.first) << shift;
-  const uint32_t step = blockDim.x / kWarpSize * 4 * kRun;
-  const uint32_t* block_columns = args.block_columns + item.first;
-  const T* values = args.values + (item.first << 2 * shift) + ((first_row + g) << shift);
+  // A warp's load takes a run from each of 4 lanes: 4 small slabs, or both halves of 2 large ones.
+  constexpr unsigned kSlabs = 4 * kRun / kRows;
+  const unsigned own_slab = t * kRun / kRows, within = t * kRun % kRows;
+  const uint32_t step = blockDim.x / kWarpSize * kSlabs, col = blockIdx.y * kCols + 2 * g;
+  const char* x = held_in_registers(args.job.operands.x + col * args.job.operands.x_col_stride);
+  // A large slab is 8 x 8 matrices, two to a row. A slab of 4 repeats its rows, for unused sums.
+  const T* values =
+      held_in_registers(args.pieces + first_row * kRows + 8 * within + g % kRows * kRun);
 
-  uint32_t columns[kInFlight];
+  Slab slabs[kInFlight];
   const auto look_up = [&](uint32_t first) {
 #pragma unroll
     for (unsigned load = 0; load < kInFlight; ++load) {
-      const uint32_t place = first + load * step + t * kRun;
-      columns[load] = place < length ? load_cached(block_columns + (place >> shift)) : 0;
+      const uint32_t index = first + load * step + own_slab;
+      const Slab* slab = held_in_registers(args.slabs + index);
+      slabs[load] = index < item.end ? load_cached(slab) : Slab{args.job.cols, 0};
     }
   };
-  uint32_t first = threadIdx.x / kWarpSize * 4 * kRun;
+  uint32_t first = item.first + threadIdx.x / kWarpSize * kSlabs;
   look_up(first);
 #pragma unroll 1
-  for (; first < length; first += kInFlight * step) {
+  for (; first < item.end; first += kInFlight * step) {
     Run<kRun> block[kInFlight][kDown] = {}, dense[kInFlight][2];
-    uint32_t x_rows[kInFlight];
 #pragma unroll
     for (unsigned load = 0; load < kInFlight; ++load) {
-      const uint32_t place = first + load * step + t * kRun, within = place & ((1 << shift) - 1);
-      x_rows[load] = place < length ? (columns[load] << shift) + within : args.job.cols;
+      const T* run = held_in_registers(values + slabs[load].first_value);
 #pragma unroll
       for (unsigned down = 0; down < kDown; ++down) {
-        if (place >= length || g >= kRows) continue;
-        const T* run = values + ((place - within + 8 * down) << shift) + within;
-        block[load][down] = load_streamed(reinterpret_cast<const Run<kRun>*>(run));
+        if (slabs[load].x_row >= args.job.cols) continue;
+        const T* own = run + down * 8 * kRows;
+        block[load][down] = load_streamed(reinterpret_cast<const Run<kRun>*>(own));
       }
+      load_x<kForm, kRun>(dense[load], args.job, x, slabs[load].x_row + within, col);
     }
-    issue_earlier_loads();
     look_up(first + kInFlight * step);
-#pragma unroll
-    for (unsigned load = 0; load < kInFlight; ++load) {
-      load_x<kForm, kRun>(dense[load], args.job, x_rows[load], blockIdx.y * kCols + 2 * g);
-    }
+    issue_earlier_loads();
 #pragma unroll
     for (unsigned load = 0; load < kInFlight; ++load) {
       const uint32_t *even = dense[load][0].items, *odd = dense[load][1].items;
@@ -136,7 +144,7 @@ template <typename T, unsigned kRows>
 __device__ __forceinline__ void run(const Args<T>& args) {
   constexpr unsigned kDown = (kRows + 7) / 8;
   __shared__ float warp_sums[kMaxThreads / kWarpSize][8 * kDown][kCols + 1];
-  const unsigned strips_log2 = kRows < 16 ? 0 : args.block_log2 - 4;
+  const unsigned strips_log2 = kRows < 16 ? 0 : args.strips_log2;
   const Item item = args.job.item(blockIdx.x >> strips_log2);
   const unsigned first_row = (blockIdx.x & ((1 << strips_log2) - 1)) * kRows;
 

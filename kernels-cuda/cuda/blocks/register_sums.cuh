@@ -4,6 +4,7 @@
 // 4 rows' values, and every load from shared memory is of 16 bytes.
 #pragma once
 
+#include "blocks/patch.cuh"
 #include "blocks/stage.cuh"
 #include "ptx/held_index.cuh"
 
@@ -14,6 +15,7 @@ struct RegisterSums {
   using Four = Pack<float, 4>;
   static constexpr unsigned kRowsPerPiece = Tile::kBlock / Tile::kWarpsPerBlock;
   static constexpr unsigned kHalfRows = 8;
+  using Half = Patch<kHalfRows, Tile::kWarpCols, 8>;
   static_assert(Tile::kBlockRowsPerWarp * kRowsPerPiece == 2 * kHalfRows && Tile::kWarpCols == 128);
 
   float sums[2 * kHalfRows][4] = {};
@@ -65,13 +67,12 @@ struct RegisterSums {
   }
 
   // Writes the upper or lower half of the warp's rows, and returns its first row in the band.
-  template <unsigned kPitch>
-  __device__ __forceinline__ unsigned spill(float (*patch)[kPitch], const WarpPlace<Tile>& place,
+  __device__ __forceinline__ unsigned spill(Half& patch, const WarpPlace<Tile>& place,
                                             unsigned half) const {
 #pragma unroll
     for (unsigned index = 0; index < 4 * kHalfRows; ++index) {
       const unsigned row = index / 4, col = index % 4;
-      patch[row][col_of(place.lane, col)] = sums[half * kHalfRows + row][col];
+      patch.cells[Half::at(row, col_of(place.lane, col))] = sums[half * kHalfRows + row][col];
     }
     const unsigned row = half * kHalfRows;
     return (place.block_row + row / kRowsPerPiece) * Tile::kBlock + place.row_in_block +

@@ -28,10 +28,10 @@ struct Sample {
   Accumulator<T> beta;
 
   // The old value is read only if beta is not 0. A position outside the matrix gets zero.
-  __device__ __forceinline__ void store(uint32_t index, bool is_inside, Accumulator<T> sum) const {
+  __device__ __forceinline__ void store(T* target, bool is_inside, Accumulator<T> sum) const {
     Accumulator<T> result = alpha * sum;
-    if (beta != 0) result += beta * widen(values[index]);
-    values[index] = narrow<T>(is_inside ? result : 0);
+    if (beta != 0) result += beta * widen(*target);
+    *target = narrow<T>(is_inside ? result : 0);
   }
 };
 

@@ -44,7 +44,9 @@ struct alignas(16) Panel {
   __device__ __forceinline__ void start(const Factor& factor, RowOf row_of, uint64_t first_col,
                                         unsigned cols) {
     const char* first = factor.first + first_col * factor.col_stride;
-    if (factor.is_by_rows) {
+    if (factor.is_vector && cols == kDepth) {
+      start_vectors<kRunDown>(factor, row_of, first);
+    } else if (factor.is_by_rows) {
       const unsigned col = threadIdx.x % (kDepth / kVector) * kVector;
 #pragma unroll 1
       for (unsigned row = threadIdx.x / (kDepth / kVector); row < kRows;
@@ -63,6 +65,36 @@ struct alignas(16) Panel {
         copy<kRunDown>(items + col * kColPitch + row, factor,
                        first + source * factor.row_stride + col * factor.col_stride,
                        col < cols ? count_below(source, factor.rows, kRunDown) : 0);
+      }
+    }
+  }
+
+  // The common case, unrolled. What lands in a row outside the factor reaches no stored sum.
+  template <unsigned kRunDown, class RowOf>
+  __device__ __forceinline__ void start_vectors(const Factor& factor, RowOf row_of,
+                                                const char* first) {
+    if (factor.is_by_rows) {
+      constexpr unsigned kAlong = kDepth / kVector, kStep = kThreads / kAlong;
+      const unsigned row = threadIdx.x / kAlong, col = threadIdx.x % kAlong * kVector;
+      if (row >= kRows) return;
+#pragma unroll
+      for (unsigned down = 0; down < kRows; down += kStep) {
+        const uint32_t source = min(row_of(row + down), factor.rows - 1);
+        ptx::cp_async<16>(items + (row + down) * kRowPitch + col,
+                          first + col * sizeof(uint16_t) + source * factor.row_stride);
+      }
+    } else {
+      constexpr unsigned kAlong = kRows / kRunDown, kStep = kThreads / kAlong;
+      const unsigned row = threadIdx.x % kAlong * kRunDown, col = threadIdx.x / kAlong;
+      const uint32_t source = row_of(row);
+      const unsigned bytes = count_below(source, factor.rows, kRunDown) * sizeof(uint16_t);
+      if (col >= kDepth || bytes == 0) return;
+      const char* from = first + source * sizeof(uint16_t) + col * factor.col_stride;
+#pragma unroll
+      for (unsigned across = 0; across < kDepth; across += kStep) {
+        ptx::cp_async<kRunDown * sizeof(uint16_t)>(items + (col + across) * kColPitch + row, from,
+                                                   bytes);
+        from += kStep * factor.col_stride;
       }
     }
   }
@@ -151,16 +183,18 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   }
 
   const unsigned g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
+  const unsigned rows_left = count_below(top + 2 * t, sample.left.rows, kBlock);
 #pragma unroll
   for (unsigned eight = 0; eight < 2 * kAcross; ++eight) {
     const unsigned own = warp_row + 8 * eight + g;
     if (own >= gathered || 2 * t >= kBlock) continue;
-    const uint32_t first_value = (item.first + own / kBlock) * kBlock * kBlock + own % kBlock;
+    const uint32_t block = item.first + own / kBlock;
+    T* first = sample.values + (block * kBlock + 2 * t) * kBlock + own % kBlock;
     const bool is_inside = right_rows[own] < sample.right.rows;
 #pragma unroll
     for (unsigned index = 0; index < 2 * kDown; ++index) {
-      const unsigned row = index / 2 * 8 + 2 * t + index % 2;
-      sample.store(first_value + row * kBlock, is_inside && top + row < sample.left.rows,
+      const unsigned row = index / 2 * 8 + index % 2;
+      sample.store(first + row * kBlock, is_inside && row < rows_left,
                    sums[index / 2][eight / 2][eight % 2 * 2 + index % 2]);
     }
   }

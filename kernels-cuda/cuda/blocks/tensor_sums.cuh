@@ -4,6 +4,7 @@
 // block of 8 fills its fragment, and one of 4 half of it.
 #pragma once
 
+#include "blocks/patch.cuh"
 #include "blocks/stage.cuh"
 #include "ptx/held_index.cuh"
 #include "ptx/ldmatrix.cuh"
@@ -22,6 +23,8 @@ struct TensorSums {
   static constexpr unsigned kDown = Tile::kBlock / 8;
   static constexpr unsigned kAcross = Tile::kWarpCols / 16;
   static constexpr unsigned kHalfRows = Tile::kBlockRowsPerWarp * Tile::kBlock / 2;
+  using Half = Patch<kHalfRows, Tile::kWarpCols, 8>;
+  static_assert(Half::spans_banks(4, 2), "`spill` would conflict on banks");
 
   float sums[Tile::kBlockRowsPerWarp * kDown][kAcross][4] = {};
   unsigned x_offset;
@@ -89,15 +92,14 @@ struct TensorSums {
   }
 
   // Writes the upper or lower half of the warp's rows, and returns its first row in the band.
-  template <unsigned kPitch>
-  __device__ __forceinline__ unsigned spill(float (*patch)[kPitch], const WarpPlace<Tile>& place,
+  __device__ __forceinline__ unsigned spill(Half& patch, const WarpPlace<Tile>& place,
                                             unsigned half) const {
-    const unsigned g = place.lane / 4, t = place.lane % 4;
+    float* own = patch.cells + Half::at(place.lane % 4 * 2, place.lane / 4);
 #pragma unroll
     for (unsigned down = 0; down < kHalfRows / 8; ++down) {
 #pragma unroll
       for (unsigned index = 0; index < 4 * kAcross; ++index) {
-        patch[8 * down + 2 * t + index % 2][index / 2 * 8 + g] =
+        own[Half::at(8 * down + index % 2, index / 2 * 8)] =
             sums[half * kHalfRows / 8 + down][index / 4][index % 4];
       }
     }
@@ -114,6 +116,8 @@ struct PairedTensorSums {
   using T = typename Tile::Element;
   static constexpr unsigned kAcross = Tile::kWarpCols / 16;
   static constexpr unsigned kHalfRows = Tile::kBlockRowsPerWarp * 2;
+  using Half = Patch<kHalfRows, Tile::kWarpCols, 4>;
+  static_assert(Half::spans_banks(4, 1), "`spill` would conflict on banks");
 
   float sums[Tile::kBlockRowsPerWarp][2 * kAcross] = {};
   unsigned side;  // Which of a pair this lane addresses in X.
@@ -168,15 +172,14 @@ struct PairedTensorSums {
     }
   }
 
-  template <unsigned kPitch>
-  __device__ __forceinline__ unsigned spill(float (*patch)[kPitch], const WarpPlace<Tile>& place,
+  __device__ __forceinline__ unsigned spill(Half& patch, const WarpPlace<Tile>& place,
                                             unsigned half) const {
+    float* own = patch.cells + Half::at(place.lane % 4, place.lane / 4);
 #pragma unroll
     for (unsigned down = 0; down < kHalfRows / 4; ++down) {
 #pragma unroll
       for (unsigned index = 0; index < 2 * kAcross; ++index) {
-        patch[4 * down + place.lane % 4][8 * index + place.lane / 4] =
-            sums[half * kHalfRows / 4 + down][index];
+        own[Half::at(4 * down, 8 * index)] = sums[half * kHalfRows / 4 + down][index];
       }
     }
     return place.block_row * Tile::kBlock + half * kHalfRows;

@@ -5,11 +5,11 @@ use sparse_format::{Bsr, Element};
 use tile_layout::MatrixLayout;
 
 use super::access::nearest_layout;
-use super::job::{Job, Work};
+use super::job::{Job, Pass, Work};
 use super::{FAMILY, Resident, Values, WARP_SIZE, Walker};
 use crate::blocks::layout::work::Grain;
 use crate::cuda::launch::EntryPoint;
-use crate::cuda::{Cuda, DeviceBuffer, Launch, Result};
+use crate::cuda::{Cuda, DeviceBuffer, Result};
 
 const WARPS: u32 = 4;
 const SIDE: usize = 4;
@@ -38,7 +38,7 @@ pub(super) struct General {
 }
 
 impl General {
-    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Resident<T>> {
+    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<(Resident<T>, Values<T>)> {
         let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
         let strips = block.min(shape.rows()).div_ceil(SIDE).max(1);
         let grain = Grain {
@@ -47,7 +47,7 @@ impl General {
             least_units: LEAST_DEPTH.div_ceil(block),
         };
         let threads = WARPS * WARP_SIZE as u32;
-        Ok(Resident {
+        let resident = Resident {
             walker: Box::new(Self {
                 kernel: EntryPoint::load(cuda, &FAMILY, "general", T::DTYPE, threads)?,
                 block_size: block as u32,
@@ -55,8 +55,8 @@ impl General {
                 block_columns: cuda.upload(pattern.columns())?,
             }),
             work: Work::new::<T>(cuda, shape, block, pattern.offsets(), grain)?,
-            values: Values::plain(cuda, matrix.values().len())?,
-        })
+        };
+        Ok((resident, Values::plain(cuda, matrix.values().len())?))
     }
 }
 
@@ -65,12 +65,8 @@ impl<T: Element> Walker<T> for General {
         self.block_columns.bytes()
     }
 
-    unsafe fn launch(
-        &self,
-        work: &Work,
-        values: CUdeviceptr,
-        launch: &Launch<'_, T>,
-    ) -> Result<()> {
+    unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()> {
+        let Pass { launch, values, .. } = pass;
         let most = match nearest_layout(launch.x) {
             MatrixLayout::RowMajor => WARP_SIZE,
             MatrixLayout::ColMajor => MAX_LANES_ACROSS_COLUMNS,
@@ -80,7 +76,7 @@ impl<T: Element> Walker<T> for General {
         let (block_columns, col_lanes_log2) = (self.block_columns.address(), col_lanes.ilog2());
         // SAFETY: the pattern was validated, and our caller vouches for the launch.
         unsafe {
-            work.run(launch, SIDE * col_lanes, |job, tiles| {
+            pass.run(SIDE * col_lanes, |job, tiles| {
                 let args = Args { job, values, block_columns, block_size, strips, col_lanes_log2 };
                 let grid = [(job.item_count * strips).div_ceil(WARPS), tiles];
                 self.kernel.launch(launch.stream, grid, args)

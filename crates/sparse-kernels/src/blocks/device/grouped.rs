@@ -1,17 +1,17 @@
 //! The host side of `blocks/grouped.cuh`.
 
 use cust::sys::CUdeviceptr;
-use sparse_format::{BlockStream, Bsr, Element};
+use sparse_format::{Bsr, Element};
 use tile_layout::MatrixLayout;
 
 use super::access::{Access, nearest_layout};
-use super::job::{Job, Work};
-use super::{Resident, Values, Walker};
+use super::job::{Job, Pass, Work};
+use super::{Resident, Walker};
 use crate::blocks::layout::stages::Stages;
 use crate::blocks::layout::tiling::Tiling;
 use crate::blocks::layout::work::Grain;
 use crate::cuda::launch::{EntryPoint, Family, family};
-use crate::cuda::{Cuda, DeviceBuffer, Launch, Result};
+use crate::cuda::{Cuda, DeviceBuffer, Result};
 
 static FAMILY: Family = family!("blocks_grouped");
 
@@ -41,14 +41,17 @@ pub(super) struct Grouped {
 }
 
 impl Grouped {
-    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Resident<T>> {
+    pub fn prepare<T: Element>(
+        cuda: &Cuda,
+        matrix: &Bsr<T>,
+        tiling: Tiling,
+        stages: &Stages,
+    ) -> Result<Resident<T>> {
         let (shape, block) = (matrix.shape(), matrix.block_size());
-        let tiling = Tiling::new(size_of::<T>(), block);
         let load = |name, layout| {
             EntryPoint::load(cuda, &FAMILY, &format!("{block}-{name}"), T::DTYPE, tiling.threads)?
                 .with_shared_memory(tiling.shared_bytes(layout) as u32)
         };
-        let stages = Stages::new(&BlockStream::new(matrix.pattern())?, shape.cols(), tiling);
         let grain = Grain {
             resident: cuda.info().multiprocessors() * tiling.blocks_per_multiprocessor(),
             tile_cols: tiling.cols,
@@ -65,7 +68,6 @@ impl Grouped {
                 directories: cuda.upload(&stages.directories)?,
             }),
             work: Work::new::<T>(cuda, shape, band_rows, &stages.band_offsets, grain)?,
-            values: Values::in_pieces(cuda, tiling.piece_layout(), &stages.sources)?,
         })
     }
 }
@@ -75,12 +77,8 @@ impl<T: Element> Walker<T> for Grouped {
         self.piece_offsets.bytes() + self.x_rows.bytes() + self.directories.bytes()
     }
 
-    unsafe fn launch(
-        &self,
-        work: &Work,
-        pieces: CUdeviceptr,
-        launch: &Launch<'_, T>,
-    ) -> Result<()> {
+    unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()> {
+        let Pass { launch, values: pieces, .. } = pass;
         let layout = nearest_layout(launch.x);
         let kernel = if layout == MatrixLayout::RowMajor { &self.by_rows } else { &self.by_cols };
         let x = Access::new(launch.x, layout, self.tiling.run(layout));
@@ -97,7 +95,7 @@ impl<T: Element> Walker<T> for Grouped {
         // SAFETY: `Stages::new` laid out a validated matrix for this tiling, `Access::new` checked
         // the vectors, and our caller vouches for the launch.
         unsafe {
-            work.run(launch, self.tiling.cols, |job, tiles| {
+            pass.run(self.tiling.cols, |job, tiles| {
                 kernel.launch(launch.stream, [job.item_count, tiles], args(job))
             })
         }

@@ -73,22 +73,31 @@ impl Work {
         let each = reached.map(|cut| cut.parts.len() * width.min(cut.widths.end - 1));
         each.max().unwrap_or(0) * self.band_rows
     }
+}
 
+/// One product of one kernel.
+pub(super) struct Pass<'a, T: Element> {
+    pub launch: &'a Launch<'a, T>,
+    pub work: &'a Work,
+    pub values: CUdeviceptr,
+}
+
+impl<T: Element> Pass<'_, T> {
     /// Calls `start` with a job and its number of column tiles, as often as the limit on a grid's
     /// height takes, and joins the bands that were cut.
     ///
     /// # Safety
     /// As for `Prepared::launch`, and `start` must launch a kernel that delivers every item.
-    pub unsafe fn run<T: Element>(
+    pub unsafe fn run(
         &self,
-        launch: &Launch<'_, T>,
         tile_cols: usize,
         start: impl Fn(Job<T>, u32) -> Result<()>,
     ) -> Result<()> {
+        let Self { launch, work, .. } = *self;
         let total_width = launch.x.layout().cols();
-        let cut = self.cuts.iter().find(|cut| cut.widths.contains(&total_width));
+        let cut = work.cuts.iter().find(|cut| cut.widths.contains(&total_width));
         let Cut { parts, bands, .. } = cut.cloned().unwrap_or_default();
-        let item = |index: usize| self.items.address() + (index * size_of::<Item>()) as u64;
+        let item = |index: usize| work.items.address() + (index * size_of::<Item>()) as u64;
         let batch = MAX_GRID_HEIGHT * tile_cols;
         for first in (0..total_width).step_by(batch) {
             let width = batch.min(total_width - first);
@@ -98,19 +107,19 @@ impl Work {
                 whole_bands: item(bands.len()),
                 partial_sums: launch.scratch,
                 part_count: parts.len() as u32,
-                item_count: (parts.len() + self.band_count - bands.len()) as u32,
-                band_rows: self.band_rows as u32,
-                rows: self.shape.rows() as u32,
-                cols: self.shape.cols() as u32,
+                item_count: (parts.len() + work.band_count - bands.len()) as u32,
+                band_rows: work.band_rows as u32,
+                rows: work.shape.rows() as u32,
+                cols: work.shape.cols() as u32,
                 width: width as u32,
             };
             start(job, width.div_ceil(tile_cols) as u32)?;
             if !bands.is_empty() {
-                let across = (self.band_rows * width).div_ceil(SUM_THREADS as usize);
+                let across = (work.band_rows * width).div_ceil(SUM_THREADS as usize);
                 let args = SumArgs { job, bands: item(bands.start) };
                 let grid = [across as u32, bands.len() as u32];
                 // SAFETY: `start` has written the parts, for which `partial_sums` sized the scratch.
-                unsafe { self.sum_parts.launch(launch.stream, grid, args) }?;
+                unsafe { work.sum_parts.launch(launch.stream, grid, args) }?;
             }
         }
         Ok(())

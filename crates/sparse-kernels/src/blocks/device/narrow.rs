@@ -3,15 +3,16 @@
 use cust::sys::CUdeviceptr;
 use sparse_format::{Bsr, Element};
 
-use super::job::{Job, Work};
-use super::{FAMILY, Resident, Values, WARP_SIZE, Walker};
-use crate::blocks::layout::pieces::{PieceLayout, PieceOrder};
+use super::job::{Job, Pass, Work};
+use super::{FAMILY, Resident, WARP_SIZE, Walker};
+use crate::blocks::layout::slabs::{MAX_SIDE, Slab, slabs};
+use crate::blocks::layout::stages::Stages;
+use crate::blocks::layout::tiling::Tiling;
 use crate::blocks::layout::work::Grain;
 use crate::cuda::launch::EntryPoint;
-use crate::cuda::{Cuda, DeviceBuffer, Launch, Result};
+use crate::cuda::{Cuda, DeviceBuffer, Result};
 
 const COLS: usize = 16;
-const MAX_STRIP_ROWS: usize = 16;
 const MAX_WARPS: usize = 8;
 const WARPS_PER_MULTIPROCESSOR: usize = 24;
 /// The columns of a strip that a warp has in flight.
@@ -30,23 +31,31 @@ enum Form {
 #[repr(C)]
 struct Args<T: Element> {
     job: Job<T>,
-    values: CUdeviceptr,
-    block_columns: CUdeviceptr,
-    block_log2: u32,
+    pieces: CUdeviceptr,
+    slabs: CUdeviceptr,
+    strips_log2: u32,
     x_form: Form,
 }
 
 #[derive(Debug)]
 pub(super) struct Narrow {
     kernel: EntryPoint,
-    block: usize,
-    block_columns: DeviceBuffer<u32>,
+    side: usize,
+    strips: u32,
+    slabs: DeviceBuffer<Slab>,
 }
 
 impl Narrow {
-    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Resident<T>> {
+    pub fn prepare<T: Element>(
+        cuda: &Cuda,
+        matrix: &Bsr<T>,
+        tiling: Tiling,
+        stages: &Stages,
+    ) -> Result<Resident<T>> {
         let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
-        let strips = block.div_ceil(MAX_STRIP_ROWS);
+        let side = block.min(MAX_SIDE);
+        // A block has as many slabs as strips.
+        let strips = block / side;
         let resident_warps = cuda.info().multiprocessors() * WARPS_PER_MULTIPROCESSOR;
         // As many warps share a strip as still run in one wave, and have a turn each.
         let block_rows = pattern.shape().rows().max(1);
@@ -55,50 +64,44 @@ impl Narrow {
         let grain = Grain {
             resident: resident_warps.div_ceil(warps * strips),
             tile_cols: COLS,
-            least_units: LEAST_TURNS * warps * WARP_DEPTH / block,
+            least_units: LEAST_TURNS * warps * WARP_DEPTH / side,
         };
 
-        let layout = PieceLayout { block, depth: block, order: PieceOrder::Rows };
-        let source = |(index, &col)| layout.source(index, col as usize * block, shape.cols());
-        let sources: Vec<_> = pattern.columns().iter().enumerate().map(source).collect();
-        let (name, threads) = (format!("narrow-{}", block / strips), (warps * WARP_SIZE) as u32);
+        let slabs = slabs(pattern, shape.cols(), tiling.piece_layout(), &stages.sources);
+        let offsets: Vec<_> = pattern.offsets().iter().map(|first| first * strips as u32).collect();
+        let (name, threads) = (format!("narrow-{side}"), (warps * WARP_SIZE) as u32);
         Ok(Resident {
             walker: Box::new(Self {
                 kernel: EntryPoint::load(cuda, &FAMILY, &name, T::DTYPE, threads)?,
-                block,
-                block_columns: cuda.upload(pattern.columns())?,
+                side,
+                strips: strips as u32,
+                slabs: cuda.upload(&slabs)?,
             }),
-            work: Work::new::<T>(cuda, shape, block, pattern.offsets(), grain)?,
-            values: Values::in_pieces(cuda, layout, &sources)?,
+            work: Work::new::<T>(cuda, shape, block, &offsets, grain)?,
         })
     }
 }
 
 impl<T: Element> Walker<T> for Narrow {
     fn pattern_bytes(&self) -> usize {
-        self.block_columns.bytes()
+        self.slabs.bytes()
     }
 
-    unsafe fn launch(
-        &self,
-        work: &Work,
-        values: CUdeviceptr,
-        launch: &Launch<'_, T>,
-    ) -> Result<()> {
-        let x_form = if launch.x.transposed().check_vector_access(self.block.min(8)).is_ok() {
+    unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()> {
+        let Pass { launch, values: pieces, .. } = pass;
+        let x_form = if launch.x.transposed().check_vector_access(self.side.min(8)).is_ok() {
             Form::ColumnRuns
         } else if launch.x.check_vector_access(2).is_ok() {
             Form::RowPairs
         } else {
             Form::Elements
         };
-        let (block_columns, block_log2) = (self.block_columns.address(), self.block.ilog2());
-        let strips = self.block.div_ceil(MAX_STRIP_ROWS) as u32;
-        // SAFETY: the pattern was validated, the form checked above, and our caller vouches for
-        // the launch.
+        let (slabs, strips) = (self.slabs.address(), self.strips);
+        // SAFETY: the slabs name pieces of a validated matrix, the form was checked above, and our
+        // caller vouches for the launch.
         unsafe {
-            work.run(launch, COLS, |job, tiles| {
-                let args = Args { job, values, block_columns, block_log2, x_form };
+            pass.run(COLS, |job, tiles| {
+                let args = Args { job, pieces, slabs, strips_log2: strips.ilog2(), x_form };
                 self.kernel.launch(launch.stream, [job.item_count * strips, tiles], args)
             })
         }

@@ -13,6 +13,7 @@ use crate::blocks::layout::work::Item;
 use crate::catalogue::Kind;
 use crate::cuda::launch::{EntryPoint, Family, family};
 use crate::cuda::{Cuda, CudaError, Device, DeviceBuffer, Scratch};
+use crate::unstructured::rows::vector;
 
 static FAMILY: Family = family!("blocks_sample");
 
@@ -245,7 +246,11 @@ impl Blocks {
 
     fn factor<T>(&self, view: DenseRef<'_, T, Device>) -> Factor {
         let layout = nearest_layout(view);
-        let run = if layout == MatrixLayout::RowMajor { VECTOR } else { VECTOR.min(self.block) };
+        let run = match self.method {
+            Method::Tensor { .. } if layout == MatrixLayout::RowMajor => VECTOR,
+            Method::Tensor { .. } => VECTOR.min(self.block),
+            Method::General { .. } => SIDE.min(vector::<T>()),
+        };
         // A stride that no element follows may be any number, so this arithmetic may wrap.
         let bytes = |stride: usize| stride.wrapping_mul(size_of::<T>()) as u64;
         Factor {

@@ -4,12 +4,12 @@ use cust::sys::CUdeviceptr;
 use sparse_format::internal::check_padding;
 use sparse_format::{Bsr, Element, Format};
 
-use super::job::{Job, Work};
+use super::job::{Job, Pass, Work};
 use super::{Resident, Values, Walker};
 use crate::blocks::layout::steps::{LANES, Steps, choose_lanes, step_order};
 use crate::blocks::layout::work::Grain;
 use crate::cuda::launch::{EntryPoint, Family, family};
-use crate::cuda::{Cuda, DeviceBuffer, Launch, Result};
+use crate::cuda::{Cuda, DeviceBuffer, Result};
 
 static FAMILY: Family = family!("blocks_spmv");
 
@@ -36,7 +36,7 @@ pub(super) struct Spmv {
 }
 
 impl Spmv {
-    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Resident<T>> {
+    pub fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<(Resident<T>, Values<T>)> {
         let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
         let resident = cuda.info().multiprocessors() * WARPS_PER_MULTIPROCESSOR;
         let (lanes, step_count) = choose_lanes(pattern, resident);
@@ -46,7 +46,7 @@ impl Spmv {
         let steps = Steps::new(pattern, block, shape.cols(), lanes);
         let grain = Grain { resident, tile_cols: 1, least_units: LEAST_STEPS };
         let threads = WARPS * LANES as u32;
-        Ok(Resident {
+        let resident = Resident {
             walker: Box::new(Self {
                 kernel: EntryPoint::load(cuda, &FAMILY, &block.to_string(), T::DTYPE, threads)?,
                 block,
@@ -54,8 +54,8 @@ impl Spmv {
                 block_columns: cuda.upload(&steps.block_columns)?,
             }),
             work: Work::new::<T>(cuda, shape, LANES / lanes * block, &steps.band_offsets, grain)?,
-            values: Values::in_groups(cuda, block, LANES, &order, &steps.sources)?,
-        })
+        };
+        Ok((resident, Values::in_groups(cuda, block, LANES, &order, &steps.sources)?))
     }
 }
 
@@ -64,12 +64,8 @@ impl<T: Element> Walker<T> for Spmv {
         self.block_columns.bytes()
     }
 
-    unsafe fn launch(
-        &self,
-        work: &Work,
-        values: CUdeviceptr,
-        launch: &Launch<'_, T>,
-    ) -> Result<()> {
+    unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()> {
+        let Pass { launch, values, .. } = pass;
         let run = (1 << self.block.trailing_zeros()).min(16 / size_of::<T>());
         let layout = launch.x.layout();
         let x_is_vector = u32::from(
@@ -81,7 +77,7 @@ impl<T: Element> Walker<T> for Spmv {
         // SAFETY: `Steps::new` laid out a validated matrix, the vectors were checked above, and our
         // caller vouches for the launch.
         unsafe {
-            work.run(launch, 1, |job, columns| {
+            pass.run(1, |job, columns| {
                 let args = Args { job, values, block_columns, lanes_log2, x_is_vector };
                 self.kernel.launch(launch.stream, [job.item_count.div_ceil(WARPS), columns], args)
             })
