@@ -38,7 +38,7 @@ fn files(bench: &Bench) -> Result<Vec<(String, Source)>> {
 }
 
 fn generated(specs: &[impl AsRef<str>]) -> Result<Vec<(String, Source)>> {
-    let named = |spec: &str| Ok((spec.to_owned(), Source::new(spec.as_ref())?));
+    let named = |spec: &str| Ok((spec.to_owned(), Source::new(spec)?));
     specs.iter().map(|spec| named(spec.as_ref())).collect()
 }
 

@@ -39,7 +39,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         for (kind, sources) in groups {
             let group = &*format!("spmm/{width}/{kind}").leak();
             for (name, source) in sources.iter().filter(|(name, _)| bench.wants(group, name)) {
-                let a = source.load::<f32>()?;
+                let a = source.read_csr::<f32>()?;
                 let (rows, cols) = (a.shape().rows(), a.shape().cols());
                 if (rows + cols) * width * size_of::<f32>() > MAX_OPERAND_BYTES || a.nnz() == 0 {
                     continue;

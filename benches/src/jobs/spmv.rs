@@ -37,7 +37,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     ];
     for (group, sources) in groups {
         for (name, source) in sources.into_iter().filter(|(name, _)| bench.wants(group, name)) {
-            report.add(measure(bench, group, name, source.load()?)?);
+            report.add(measure(bench, group, name, source.read_csr()?)?);
         }
     }
     Ok(())

@@ -76,7 +76,7 @@ fn compare<T: Element, B: Backend>(
         let weight = model.read_dense::<T>(&name)?;
         let two_four = TwoFour::prune(&weight)?;
         pruned.push(two_four.to_dense()?);
-        original.push(weight.values().to_vec());
+        original.push(weight.into_values());
         let options = PlanOptions::new().format(Format::TwoFour).expected_width(tokens);
         let plan = Plan::new(backend, two_four, options)?;
         println!("{name}: {}, {}", plan.shape(), T::DTYPE);

@@ -1,6 +1,6 @@
 //! Opening and naming the back ends.
 
-use sparse_dispatch::{Backend, Cpu, E4m3, Element, Gives, bf16, f16};
+use sparse_dispatch::{Backend, Cpu, E4m3, Element, Gives, Result, bf16, f16};
 
 #[cfg(not(feature = "cuda"))]
 pub const NO_CUDA: &str = "this build has no CUDA support. With the CUDA toolkit and an NVIDIA \
@@ -14,6 +14,16 @@ pub trait Device: Backend {
 
     /// An emulator's times say nothing of any card's, so they are never shown.
     fn is_emulated(&self) -> bool;
+
+    /// Uploads, without a copy where the device's memory is the host's.
+    fn move_in<T: Element>(&self, values: Vec<T>) -> Result<Self::Buffer<T>> {
+        self.upload(&values)
+    }
+
+    /// Downloads likewise.
+    fn move_out<T: Element>(&self, buffer: Self::Buffer<T>) -> Result<Vec<T>> {
+        self.download(&buffer)
+    }
 }
 
 impl Device for Cpu {
@@ -24,6 +34,14 @@ impl Device for Cpu {
 
     fn is_emulated(&self) -> bool {
         false
+    }
+
+    fn move_in<T: Element>(&self, values: Vec<T>) -> Result<Vec<T>> {
+        Ok(values)
+    }
+
+    fn move_out<T: Element>(&self, buffer: Vec<T>) -> Result<Vec<T>> {
+        Ok(buffer)
     }
 }
 

@@ -10,6 +10,7 @@ mod multiply;
 mod progress;
 mod prune;
 mod subject;
+mod summary;
 mod units;
 
 use std::io::{self, Write};

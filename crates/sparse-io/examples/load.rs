@@ -14,7 +14,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let start = Instant::now();
-    let a = match Source::new(&argument).and_then(|source| source.load::<f64>()) {
+    let a = match Source::new(&argument).and_then(|source| source.read_csr::<f64>()) {
         Ok(a) => a,
         Err(error) => {
             eprintln!("{error}");

@@ -18,7 +18,7 @@ use crate::{Error, Fault, Source, matrix_market, npz};
 /// ```no_run
 /// use sparse_io::{Conversion, Source};
 ///
-/// Conversion::read(&Source::new("a.mtx.gz".as_ref())?, "a.npz")?.write(|_done, _total| {})?;
+/// Conversion::read(&Source::new("a.mtx.gz")?, "a.npz")?.write(|_done, _total| {})?;
 /// # Ok::<(), sparse_io::Error>(())
 /// ```
 #[derive(Debug)]
@@ -41,14 +41,14 @@ impl Conversion {
     /// Checks the output's extension, and then reads the whole input.
     ///
     /// # Errors
-    /// If the extension is not one that is written, the input cannot be [loaded](Source::load), or
+    /// If the extension is not one that is written, the input cannot be [read](Source::read_csr), or
     /// it has an integer that `f64` cannot hold exactly.
     pub fn read(input: &Source, output: impl AsRef<Path>) -> Result<Self, Error> {
         let output = output.as_ref().to_owned();
         let is_written = |kind| matches!(kind, FileType::MatrixMarket | FileType::Npz);
         let Some(kind) = FileType::of(&output).filter(|&kind| is_written(kind)) else {
             let written = FILE_TYPES.iter().filter(|known| is_written(known.1));
-            let choices = written.map(|known| known.0).collect::<Vec<_>>().join(", ").into();
+            let choices = written.map(|known| known.0).collect::<Vec<_>>().join(", ");
             let (what, found) = ("extension for a converted matrix,", extension(&output));
             return Err(Fault::Unknown { what, found, choices }.in_file(&output));
         };
@@ -61,9 +61,9 @@ impl Conversion {
                     (matrix, Field::Pattern) => Loaded::Pattern(matrix),
                 }
             }
-            (Some((_, FileType::Smtx)), _) => Loaded::Pattern(input.load()?),
+            (Some((_, FileType::Smtx)), _) => Loaded::Pattern(input.read_csr()?),
             (Some((path, FileType::Npz)), Scalar::F32) => Loaded::Single(npz::read_npz(path)?),
-            (_, scalar) => Loaded::Widened(input.read_csr(Fit::Exact)?, scalar),
+            (_, scalar) => Loaded::Widened(input.read_fitted(Fit::Exact)?, scalar),
         };
         Ok(Self { matrix, output, is_npz: kind == FileType::Npz })
     }

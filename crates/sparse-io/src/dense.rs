@@ -1,11 +1,10 @@
 //! Dense arrays from files, and the sparse matrices that they hold.
 
-use sparse_format::{Csr, Element, FormatError, Matrix, Shape, TwoFour};
+use sparse_format::{Csr, Element, FormatError, Matrix, TwoFour};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
 use crate::Fault;
 use crate::limits::{check_memory, csr_bytes, extent};
-use crate::rows::RowSource;
 
 /// A dense vector or matrix that was read from a file.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +18,11 @@ impl<T> DenseArray<T> {
     /// The elements, in the file's order.
     pub fn values(&self) -> &[T] {
         &self.values
+    }
+
+    /// Gives up the elements.
+    pub fn into_values(self) -> Vec<T> {
+        self.values
     }
 
     /// Where each element lies in [`values`](Self::values). A vector is one column.
@@ -48,54 +52,24 @@ pub(crate) enum Packing {
 
 /// Drops a matrix's zeros, and keeps its NaNs.
 pub(crate) fn to_sparse<T: Element>(
-    values: &[T],
-    layout: DenseLayout,
+    dense: &DenseArray<T>,
     packing: Packing,
 ) -> Result<Matrix<T>, Fault> {
-    let rows = extent("rows", layout.rows() as u128)?;
-    extent("columns", layout.cols() as u128)?;
+    let rows = extent("rows", dense.layout.rows() as u128)?;
     if packing == Packing::Recognised {
-        let dense = DenseRef::new(values, layout).expect("the reader filled the whole layout");
-        match TwoFour::compress(&dense) {
+        match TwoFour::compress(dense) {
             Ok(matrix) if is_mostly_full(&matrix) => return Ok(matrix.into()),
             Err(error @ FormatError::OutOfMemory { .. }) => return Err(error.into()),
             Ok(_) | Err(_) => {}
         }
     }
-    check_memory(csr_bytes::<T>(rows, 0))?;
-    let csr: Csr<T> = NonZeros { values, layout }.to_csr(T::from_f64)?;
-    Ok(csr.into())
+    let nnz = dense.values.iter().filter(|&&value| value != T::default()).count();
+    check_memory(csr_bytes::<T>(rows, nnz))?;
+    Ok(Csr::from_dense(dense)?.into())
 }
 
 /// Any very sparse matrix may be 2:4 by chance, and would be mostly zeros in that form.
 fn is_mostly_full<T: Element>(matrix: &TwoFour<T>) -> bool {
     let (pairs, zero) = (matrix.values().as_chunks().0, T::default());
     2 * pairs.iter().filter(|&&[lower, upper]| lower != zero && upper != zero).count() > pairs.len()
-}
-
-struct NonZeros<'a, T> {
-    values: &'a [T],
-    layout: DenseLayout,
-}
-
-impl<T: Element> RowSource for NonZeros<'_, T> {
-    fn shape(&self) -> Shape {
-        Shape::new(self.layout.rows(), self.layout.cols())
-    }
-
-    fn row_length(&self, row: usize) -> usize {
-        let mut length = 0;
-        self.row(row, |_, _| length += 1);
-        length
-    }
-
-    fn row(&self, row: usize, mut emit: impl FnMut(usize, f64)) {
-        let Self { values, layout } = self;
-        for col in 0..layout.cols() {
-            let value = values[row * layout.row_stride() + col * layout.col_stride()].to_f64();
-            if value != 0.0 {
-                emit(col, value);
-            }
-        }
-    }
 }

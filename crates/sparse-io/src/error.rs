@@ -1,48 +1,64 @@
 //! Why a matrix could not be read, written or generated.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use sparse_format::{Dtype, FormatError, MAX_EXTENT, Shape};
 
 /// A [`Fault`] and where it lies. `Display` gives the whole message.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Error {
-    #[error("{}: {fault}", path.display())]
-    #[non_exhaustive]
-    File { path: PathBuf, fault: Fault },
-    #[error("{}, line {line}: {fault}", path.display())]
-    #[non_exhaustive]
-    Line { path: PathBuf, line: u64, fault: Fault },
-    #[error("{}, tensor {name:?}: {fault}", path.display())]
-    #[non_exhaustive]
-    Tensor { path: Box<Path>, name: Box<str>, fault: Fault },
-    #[error("{}, array {name:?}: {fault}", path.display())]
-    #[non_exhaustive]
-    Array { path: Box<Path>, name: &'static str, fault: Fault },
-    #[error("generator {spec:?}: {fault}")]
-    #[non_exhaustive]
-    Generator { spec: String, fault: Fault },
-}
+#[derive(Debug)]
+pub struct Error(Box<(Place, Fault)>);
 
-// From this size up, clippy warns about every function of ours or a user's that returns one.
-const _: () = assert!(size_of::<Error>() < 128);
+#[derive(Debug)]
+enum Place {
+    File(PathBuf),
+    Line(PathBuf, u64),
+    /// A tensor or an array, and its name.
+    Part(PathBuf, &'static str, String),
+    Generator(String),
+}
 
 impl Error {
     /// What went wrong, without the place.
     pub fn fault(&self) -> &Fault {
-        let (Self::File { fault, .. }
-        | Self::Line { fault, .. }
-        | Self::Tensor { fault, .. }
-        | Self::Array { fault, .. }
-        | Self::Generator { fault, .. }) = self;
-        fault
+        &self.0.1
+    }
+
+    /// The file at fault. A generator has none.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.0.0 {
+            Place::File(path) | Place::Line(path, _) | Place::Part(path, ..) => Some(path),
+            Place::Generator(_) => None,
+        }
+    }
+
+    /// The line at fault, counting from 1, if it is one line of a text file.
+    pub fn line(&self) -> Option<u64> {
+        if let Place::Line(_, line) = self.0.0 { Some(line) } else { None }
+    }
+
+    pub(crate) fn into_fault(self) -> Fault {
+        self.0.1
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.0 {
+            Place::File(path) => write!(f, "{}", path.display()),
+            Place::Line(path, line) => write!(f, "{}, line {line}", path.display()),
+            Place::Part(path, kind, name) => write!(f, "{}, {kind} {name:?}", path.display()),
+            Place::Generator(spec) => write!(f, "generator {spec:?}"),
+        }?;
+        write!(f, ": {}", self.fault())
+    }
+}
+
+impl std::error::Error for Error {}
+
 /// What went wrong. Rows and columns count as they do in the file.
+///
+/// The variants and their numbers are stable. The wording of messages and of text fields is not.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -50,22 +66,19 @@ pub enum Fault {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Format(#[from] FormatError),
+    Format(FormatError),
     #[error("{count} {what} are more than the limit of {MAX_EXTENT}")]
     #[non_exhaustive]
     TooLarge { what: &'static str, count: u128 },
-    #[error("this needs {} MiB of memory, but {} MiB are available", needed >> 20, available >> 20)]
+    #[error("this needs {} MiB of memory, {}", needed.div_ceil(1 << 20), shortage(*available))]
     #[non_exhaustive]
-    NotEnoughMemory { needed: u64, available: u64 },
-    #[error("could not allocate {bytes} more bytes of memory")]
-    #[non_exhaustive]
-    AllocationFailed { bytes: usize },
+    OutOfMemory { needed: u64, available: Option<u64> },
     #[error("expected {expected}, but found {found}")]
     #[non_exhaustive]
     Unexpected { expected: &'static str, found: String },
     #[error("unknown {what} {found}; the choices are {choices}")]
     #[non_exhaustive]
-    Unknown { what: &'static str, found: String, choices: Box<str> },
+    Unknown { what: &'static str, found: String, choices: String },
     #[error("complex values are not supported")]
     Complex,
     #[error("{value} is too large for {dtype}")]
@@ -77,9 +90,9 @@ pub enum Fault {
     #[error("the file {found}; {remedy}")]
     #[non_exhaustive]
     Encoding { found: &'static str, remedy: &'static str },
-    #[error("the gzip data is damaged or cut short, or is not gzip: {error}")]
+    #[error("{what}: {cause}")]
     #[non_exhaustive]
-    Gzip { error: io::Error },
+    Damaged { what: &'static str, cause: String },
     #[error("the line is longer than the limit of {limit} bytes")]
     #[non_exhaustive]
     LineTooLong { limit: usize },
@@ -125,34 +138,46 @@ pub enum Fault {
     #[error("row {row} lists column {col} more than once")]
     #[non_exhaustive]
     Repeated { row: usize, col: usize },
-    #[error("this is not a valid safetensors file: {cause}")]
-    #[non_exhaustive]
-    Safetensors { cause: String },
-    #[error(
-        "the zip archive is damaged, cut short or of a kind that NumPy does not write: {cause}"
-    )]
-    #[non_exhaustive]
-    Zip { cause: String },
     #[error(
         "this is not a matrix from scipy.sparse.save_npz: it has no array {missing:?}, and its \
          arrays are {arrays}"
     )]
     #[non_exhaustive]
-    NoSparseMatrix { missing: &'static str, arrays: Box<str> },
+    NoSparseMatrix { missing: &'static str, arrays: String },
     #[error("expected the shape {expected:?}, but found {found:?}")]
     #[non_exhaustive]
     WrongShape { expected: Vec<u64>, found: Vec<u64> },
     #[error("there is no tensor {name:?}; the nearest names are {nearest}")]
     #[non_exhaustive]
-    NoSuchTensor { name: Box<str>, nearest: Box<str> },
+    NoSuchTensor { name: String, nearest: String },
     #[error("name the tensor to read; the file has {count} matrices: {names}")]
     #[non_exhaustive]
-    TensorNotNamed { count: usize, names: Box<str> },
+    TensorNotNamed { count: usize, names: String },
     #[error("only a .safetensors file has named tensors")]
     HasNoTensors,
     #[error("no weight was chosen for pruning; the file's weights are {weights}")]
     #[non_exhaustive]
-    NothingToPrune { weights: Box<str> },
+    NothingToPrune { weights: String },
+}
+
+fn shortage(available: Option<u64>) -> String {
+    let known = |bytes| format!("but {} MiB are available", bytes >> 20);
+    available.map_or("which could not be allocated".to_owned(), known)
+}
+
+/// A lack of memory, or a size past the limit, is one variant whichever crate met it.
+impl From<FormatError> for Fault {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::OutOfMemory { bytes, .. } => {
+                Self::OutOfMemory { needed: bytes as u64, available: None }
+            }
+            FormatError::TooLarge { what, count, .. } => {
+                Self::TooLarge { what, count: count as u128 }
+            }
+            other => Self::Format(other),
+        }
+    }
 }
 
 impl Fault {
@@ -161,23 +186,27 @@ impl Fault {
     }
 
     pub(crate) fn unknown(what: &'static str, found: &[u8], choices: &[&str]) -> Self {
-        Self::Unknown { what, found: quote(found), choices: choices.join(", ").into() }
+        Self::Unknown { what, found: quote(found), choices: choices.join(", ") }
     }
 
     pub(crate) fn in_file(self, path: &Path) -> Error {
-        Error::File { path: path.to_owned(), fault: self }
-    }
-
-    pub(crate) fn in_tensor(self, path: &Path, name: &str) -> Error {
-        Error::Tensor { path: path.into(), name: name.into(), fault: self }
-    }
-
-    pub(crate) fn in_array(self, path: &Path, name: &'static str) -> Error {
-        Error::Array { path: path.into(), name, fault: self }
+        Error(Box::new((Place::File(path.into()), self)))
     }
 
     pub(crate) fn at_line(self, path: &Path, line: u64) -> Error {
-        Error::Line { path: path.to_owned(), line, fault: self }
+        Error(Box::new((Place::Line(path.into(), line), self)))
+    }
+
+    pub(crate) fn in_tensor(self, path: &Path, name: &str) -> Error {
+        Error(Box::new((Place::Part(path.into(), "tensor", name.into()), self)))
+    }
+
+    pub(crate) fn in_array(self, path: &Path, name: &str) -> Error {
+        Error(Box::new((Place::Part(path.into(), "array", name.into()), self)))
+    }
+
+    pub(crate) fn in_generator(self, spec: impl ToString) -> Error {
+        Error(Box::new((Place::Generator(spec.to_string()), self)))
     }
 }
 
@@ -193,12 +222,12 @@ pub(crate) fn quote(text: &[u8]) -> String {
 }
 
 /// The first few names, quoted.
-pub(crate) fn list(names: &[String]) -> Box<str> {
+pub(crate) fn list(names: &[String]) -> String {
     const SHOWN: usize = 8;
     let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
     match names.len() {
         0 => "none".into(),
-        1..=SHOWN => quoted.join(", ").into(),
-        all => format!("{} and {} more", quoted.join(", "), all - SHOWN).into(),
+        1..=SHOWN => quoted.join(", "),
+        all => format!("{} and {} more", quoted.join(", "), all - SHOWN),
     }
 }

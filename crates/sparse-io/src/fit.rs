@@ -74,7 +74,9 @@ impl Fit {
         for (row, col, value) in listed {
             let place = matrix.row(row).0.partition_point(|&other| (other as usize) < col);
             let (sum, value) = (&mut sums[pattern.row_range(row).start + place], value.to_f64());
-            if self == Self::Exact && *sum as i128 + value as i128 != (*sum + value) as i128 {
+            // Taking away the larger term is exact, so a rounded sum fails one of these.
+            let total = *sum + value;
+            if self == Self::Exact && (total - *sum != value || total - value != *sum) {
                 return Err(self.refuse(sum_at(row, col)));
             }
             // A NaN excuses a position whose infinity was listed.

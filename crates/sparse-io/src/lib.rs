@@ -4,13 +4,19 @@
 //! use sparse_io::Source;
 //!
 //! // A path such as "bcsstk16.mtx.gz" works the same way.
-//! let a = Source::new("poisson2d:3".as_ref())?.load::<f64>()?;
+//! let a = Source::new("poisson2d:3")?.read_csr::<f64>()?;
 //! assert_eq!((a.shape().rows(), a.nnz()), (9, 33));
 //! # Ok::<(), sparse_io::Error>(())
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read whatever a user names | [`Source`] |
+//! | Read or write one kind of file, whatever its extension | the `read_` and `write_` functions |
+//! | Read many tensors of a model | [`Checkpoint`] |
+//! | Rewrite a file | [`Conversion`] or [`Pruning`] |
 
-// The one exception maps a safetensors file.
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod checkpoint;
 mod conversion;
@@ -35,8 +41,14 @@ pub use dense::DenseArray;
 pub use error::{Error, Fault};
 pub use generator::Generator;
 pub use matrix_market::{read_matrix_market, write_matrix_market};
-pub use npy::{npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+pub use npy::{read_npy, write_npy_matrix, write_npy_vector};
 pub use npz::{read_npz, write_npz};
-pub use output::write_whole;
 pub use smtx::read_smtx;
 pub use source::Source;
+
+/// What the `sparse` command needs. It is not API: any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::output::write_whole;
+    pub use crate::source::check_room;
+}

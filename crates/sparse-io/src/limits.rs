@@ -25,7 +25,7 @@ pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
         return Ok(());
     }
     if let Some(available) = available_memory().filter(|&available| needed > available) {
-        return Err(Fault::NotEnoughMemory { needed, available });
+        return Err(Fault::OutOfMemory { needed, available: Some(available) });
     }
     // Only the allocator knows how much of a cap on addresses is used. The margin is for buffers.
     let mut untouched = Vec::<u8>::new();
@@ -55,5 +55,5 @@ pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<(), Fault> 
 }
 
 fn allocation_failed<T>(len: usize) -> Fault {
-    Fault::AllocationFailed { bytes: len.saturating_mul(size_of::<T>()) }
+    Fault::OutOfMemory { needed: len.saturating_mul(size_of::<T>()) as u64, available: None }
 }

@@ -57,19 +57,22 @@ impl Source {
     ///
     /// # Errors
     /// If the file's extension is unknown, or the generator is misspelt or too large.
-    pub fn new(argument: &OsStr) -> Result<Self, Error> {
-        let path = Path::new(argument);
+    pub fn new(argument: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::parse(Path::new(&argument))
+    }
+
+    fn parse(path: &Path) -> Result<Self, Error> {
         if let Some(file_type) = FileType::of(path) {
             return Ok(Self { origin: Origin::File(path.to_owned(), file_type), tensor: None });
         }
-        match argument.to_str() {
+        match path.to_str() {
             Some(spec) if !path.exists() && looks_like_generator(spec) => {
                 Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
             }
             _ => {
                 let found = extension(path);
                 let choices = FILE_TYPES.map(|(ending, _)| ending).join(", ");
-                let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX).into();
+                let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX);
                 Err(Fault::Unknown { what: "file extension", found, choices }.in_file(path))
             }
         }
@@ -111,19 +114,6 @@ impl Source {
         }
     }
 
-    /// Refuses, from the header alone, a matrix whose rows cannot fit in memory beside what the
-    /// caller will need, such as dense operands. `bytes_beside` gives that need for a shape.
-    ///
-    /// A few bytes can declare so many empty rows that loading them takes seconds.
-    ///
-    /// # Errors
-    /// If there is not enough memory. Any other fault is left for loading to report.
-    pub fn check_room(&self, bytes_beside: impl FnOnce(Shape) -> u64) -> Result<(), Error> {
-        let Some(shape) = self.declared_shape() else { return Ok(()) };
-        let needed = bytes_beside(shape).saturating_add(csr_bytes::<u8>(shape.rows(), 0));
-        check_memory(needed).map_err(|fault| self.blame(fault))
-    }
-
     fn declared_shape(&self) -> Option<Shape> {
         let shape = match self.checked_origin().ok()? {
             // A pipe can be read only once.
@@ -148,22 +138,22 @@ impl Source {
     /// If the file is unreadable or malformed, the tensor is not in it, the matrix does not fit in
     /// memory, or a value does not fit `T`: a float must not overflow or saturate, and an integer
     /// type must hold it exactly.
-    pub fn load<T: Element>(&self) -> Result<Csr<T>, Error> {
-        self.read_csr(Fit::of::<T>())
+    pub fn read_csr<T: Element>(&self) -> Result<Csr<T>, Error> {
+        self.read_fitted(Fit::of::<T>())
     }
 
-    pub(crate) fn read_csr<T: Element>(&self, fit: Fit) -> Result<Csr<T>, Error> {
+    pub(crate) fn read_fitted<T: Element>(&self, fit: Fit) -> Result<Csr<T>, Error> {
         let csr =
             self.read(Packing::Csr, fit)?.to_csr().map_err(|error| self.blame(error.into()))?;
         Ok(Arc::unwrap_or_clone(csr))
     }
 
-    /// Like [`load`](Self::load), but gives 2:4 for a tensor in the bitmask form, and for a dense
+    /// Like [`read_csr`](Self::read_csr), but gives 2:4 for a tensor in the bitmask form, and for a dense
     /// matrix that is 2:4 with most of its groups full.
     ///
     /// # Errors
-    /// As for [`load`](Self::load).
-    pub fn load_matrix<T: Element>(&self) -> Result<Matrix<T>, Error> {
+    /// As for [`read_csr`](Self::read_csr).
+    pub fn read_matrix<T: Element>(&self) -> Result<Matrix<T>, Error> {
         self.read(Packing::Recognised, Fit::of::<T>())
     }
 
@@ -199,7 +189,7 @@ impl Source {
     fn blame(&self, fault: Fault) -> Error {
         match &self.origin {
             Origin::File(path, _) => fault.in_file(path),
-            Origin::Generator(generator) => Error::Generator { spec: generator.to_string(), fault },
+            Origin::Generator(generator) => fault.in_generator(generator),
         }
     }
 }
@@ -212,6 +202,19 @@ impl fmt::Display for Source {
             (Origin::Generator(generator), _) => generator.fmt(f),
         }
     }
+}
+
+/// Refuses, from the header alone, a matrix whose rows cannot fit in memory beside what the
+/// caller will need, such as dense operands. `bytes_beside` gives that need for a shape.
+///
+/// A few bytes can declare so many empty rows that loading them takes seconds.
+///
+/// # Errors
+/// If there is not enough memory. Any other fault is left for loading to report.
+pub fn check_room(source: &Source, bytes_beside: impl FnOnce(Shape) -> u64) -> Result<(), Error> {
+    let Some(shape) = source.declared_shape() else { return Ok(()) };
+    let needed = bytes_beside(shape).saturating_add(csr_bytes::<u8>(shape.rows(), 0));
+    check_memory(needed).map_err(|fault| source.blame(fault))
 }
 
 /// A path's extension, for a message.

@@ -42,8 +42,8 @@ fn the_heap_stays_under_three_times_the_largest_tensor() {
     safetensors::serialize_to_file(["a", "b", "c", "d"].map(|name| (name, &view)), None, &path)
         .unwrap();
 
-    let blocks =
-        [(1, 0.5), (2, 0.9), (16, 1.0)].map(|(size, density)| Pattern::Blocks { size, density });
+    let blocks = [(1, 0.9), (2, 0.9), (16, 1.0)]
+        .map(|(block_size, density)| Pattern::Blocks { block_size, density });
     let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
     for pattern in [Pattern::TwoFour, Pattern::TwoFourBitmask].into_iter().chain(blocks) {
         let before = LIVE.load(Relaxed);

@@ -47,7 +47,7 @@ struct Verdict {
 type Judge = fn(&str, &Source, usize, u16) -> Result<Verdict>;
 
 pub fn run(filter: &str, folder: Option<&Path>, rounds: u16) -> Result<()> {
-    let generated = FAMILIES.map(|spec| Ok((spec.to_owned(), Source::new(spec.as_ref())?)));
+    let generated = FAMILIES.map(|spec| Ok((spec.to_owned(), Source::new(spec)?)));
     let groups = [
         ("files", folder.map_or(Ok(Vec::new()), files)?),
         ("generated", generated.into_iter().collect::<Result<_>>()?),
@@ -87,7 +87,7 @@ fn files(folder: &Path) -> Result<Vec<(String, Source)>> {
 }
 
 fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> Result<Verdict> {
-    let csr = source.load::<T>()?;
+    let csr = source.read_csr::<T>()?;
     let recommended = baseline::recommend(csr.pattern());
     let mut trial = Trial::new(csr.into(), width, MatrixLayout::RowMajor);
     let (stats, target, options) =

@@ -8,13 +8,17 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sparse_dispatch::{CsrPattern, Element, PlanOptions, Stats, baseline, candidates, select};
+use sparse_dispatch::{
+    CsrPattern, Element, Format, PlanOptions, Stats, baseline, candidates, select,
+};
 use sparse_io::Source;
+use sparse_io::internal::check_room;
 
 use self::report::{Bucket, Report, Row};
 use crate::device::{Device, with_device, with_element};
 use crate::progress;
 use crate::subject::Subject;
+use crate::summary::{self, Summary};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,11 +50,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
         let (source, dtype) = arguments.subject.source()?;
         with_element!(dtype, inspect(device, &source, arguments))?
     });
-    match arguments.json {
-        true => writeln!(out, "{}", serde_json::to_string(&report)?)?,
-        false => write!(out, "{report}")?,
-    }
-    Ok(())
+    summary::print(&report, arguments.json, out)
 }
 
 fn inspect<T: Element, D: Device>(
@@ -58,8 +58,8 @@ fn inspect<T: Element, D: Device>(
     source: &Source,
     arguments: &Arguments,
 ) -> Result<Report> {
-    source.check_room(|_| 0)?;
-    let a = progress::during("reading", || source.load_matrix::<T>())?;
+    check_room(source, |_| 0)?;
+    let a = progress::during("reading", || source.read_matrix::<T>())?;
     let (stats, csr) = (Stats::of(&a), a.to_csr()?);
     let mut options = PlanOptions::new().expected_width(arguments.width.get());
     if let Some(runs) = arguments.repeat {
@@ -74,12 +74,9 @@ fn inspect<T: Element, D: Device>(
     if let Some(path) = &arguments.spy {
         spy::write(path, csr.pattern())?;
     }
+    let baseline_format = baseline::recommend(csr.pattern());
     Ok(Report {
-        matrix: source.to_string(),
-        rows: stats.shape().rows(),
-        cols: stats.shape().cols(),
-        nnz: stats.nnz(),
-        dtype: T::DTYPE,
+        summary: Summary::new(source, &a, arguments.width.get(), device, &decision),
         shortest_row: stats.shortest_row(),
         longest_row: stats.longest_row(),
         mean_row: stats.mean_row(),
@@ -87,26 +84,21 @@ fn inspect<T: Element, D: Device>(
         variation: stats.variation(),
         skew: stats.skew(),
         is_two_four: stats.is_two_four(),
-        block_size: baseline::block_size(csr.pattern()),
-        baseline_format: baseline::recommend(csr.pattern()),
+        block_size: if let Format::Bsr(size) = baseline_format { Some(size) } else { None },
+        baseline_format,
         histogram: histogram(csr.pattern()),
-        device: target.name(),
-        device_description: device.description(),
-        width: arguments.width.get(),
         repeat: arguments.repeat.map(usize::from),
         candidates: candidates(&stats, &target, &options)?.iter().map(Row::from).collect(),
-        format: decision.format(),
-        kernel: decision.kernel().to_owned(),
-        reason: decision.reason().to_owned(),
     })
 }
 
 /// Rows of length 0, 1, 2 to 3, 4 to 7 and so on, from the shortest to the longest.
 fn histogram(pattern: &CsrPattern) -> Vec<Bucket> {
     let mut counts = [0; 33];
-    for length in pattern.row_lengths() {
-        counts[(usize::BITS - length.leading_zeros()) as usize] += 1;
+    for length in pattern.row_lengths().filter(|&length| length > 0) {
+        counts[length.ilog2() as usize + 1] += 1;
     }
+    counts[0] = pattern.shape().rows() - counts.iter().sum::<usize>();
     let first = counts.iter().position(|&rows| rows > 0).unwrap_or(0);
     let end = counts.iter().rposition(|&rows| rows > 0).map_or(0, |last| last + 1);
     let bucket =

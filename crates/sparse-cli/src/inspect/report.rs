@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use sparse_dispatch::{Candidate, Dtype, Format};
+use sparse_dispatch::{Candidate, Format};
 
+use crate::summary::Summary;
 use crate::units::{count, duration, grouped, size};
 
 const LONGEST_BAR: usize = 40;
@@ -11,11 +12,8 @@ const LONGEST_BAR: usize = 40;
 /// The fields of `--json`.
 #[derive(serde::Serialize)]
 pub struct Report {
-    pub matrix: String,
-    pub rows: usize,
-    pub cols: usize,
-    pub nnz: usize,
-    pub dtype: Dtype,
+    #[serde(flatten)]
+    pub summary: Summary,
     pub shortest_row: usize,
     pub longest_row: usize,
     pub mean_row: f64,
@@ -26,14 +24,8 @@ pub struct Report {
     pub block_size: Option<usize>,
     pub baseline_format: Format,
     pub histogram: Vec<Bucket>,
-    pub device: &'static str,
-    pub device_description: String,
-    pub width: usize,
     pub repeat: Option<usize>,
     pub candidates: Vec<Row>,
-    pub format: Format,
-    pub kernel: String,
-    pub reason: String,
 }
 
 /// The rows whose lengths run from `from` to `to`, both included.
@@ -68,11 +60,10 @@ impl From<&Candidate> for Row {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { shortest_row, longest_row, mean_row, row_deviation, variation, skew, .. } = self;
-        let shape = format!("{} x {}", grouped(self.rows), grouped(self.cols));
-        let entries = count(self.nnz, "entry", "entries");
-        writeln!(f, "matrix    {}: {shape}, {entries}, {}", self.matrix, self.dtype)?;
-        let positions = (self.rows as f64 * self.cols as f64).max(1.0);
-        let percent = 100.0 * self.nnz as f64 / positions;
+        let summary = &self.summary;
+        writeln!(f, "matrix    {}", summary.matrix())?;
+        let positions = (summary.rows as f64 * summary.cols as f64).max(1.0);
+        let percent = 100.0 * summary.nnz as f64 / positions;
         let digits = if percent > 0.0 { (1.0 - percent.log10().floor()).max(1.0) } else { 1.0 };
         writeln!(f, "density   {percent:.*}%", digits as usize)?;
         writeln!(
@@ -91,7 +82,7 @@ impl fmt::Display for Report {
         writeln!(
             f,
             "\nThe planner chooses {} ({}), because {}.",
-            self.format, self.kernel, self.reason
+            summary.format, summary.kernel, summary.reason
         )
     }
 }
@@ -113,9 +104,10 @@ impl Report {
     }
 
     fn write_candidates(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let summary = &self.summary;
         let runs = self.repeat.map_or("many runs".to_owned(), |runs| count(runs, "run", "runs"));
-        let columns = count(self.width, "column", "columns");
-        writeln!(f, "\nPredicted for {runs} of {columns} on {}:", self.device_description)?;
+        let columns = count(summary.width, "column", "columns");
+        writeln!(f, "\nPredicted for {runs} of {columns} on {}:", summary.device_description)?;
         let longest = self.candidates.iter().map(|row| row.kernel.len()).max().unwrap_or(0);
         let mut line = |[format, kernel, size, plan, run]: [&str; 5]| {
             writeln!(f, "  {format:<7} {kernel:<longest$} {size:>11} {plan:>11} {run:>11}")

@@ -15,7 +15,7 @@ const FAINTEST: f64 = 176.0;
 /// Writes a grey PNG: white where there is no entry, and black where entries are densest.
 pub fn write(path: &Path, pattern: &CsrPattern) -> Result<(), sparse_io::Error> {
     let (height, width, pixels) = draw(pattern);
-    sparse_io::write_whole(path, |file| -> io::Result<()> {
+    sparse_io::internal::write_whole(path, |file| -> io::Result<()> {
         let mut encoder = png::Encoder::new(file, width as u32, height as u32);
         encoder.set_color(png::ColorType::Grayscale);
         let mut writer = encoder.write_header()?;
@@ -35,7 +35,7 @@ fn draw(pattern: &CsrPattern) -> (usize, usize, Vec<u8>) {
     let [rows, cols] = extents;
     let (down, across) = (height.min(rows), width.min(cols));
     let mut counts = vec![0_u32; down * across];
-    for row in 0..pattern.shape().rows() {
+    for (row, _) in pattern.row_lengths().enumerate().filter(|&(_, length)| length > 0) {
         let line = &mut counts[row * down / rows * across..];
         for &col in &pattern.columns()[pattern.row_range(row)] {
             line[col as usize * across / cols] += 1;

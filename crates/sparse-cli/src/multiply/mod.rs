@@ -9,19 +9,21 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{Backend, Cpu, DenseLayout, DenseMut, DenseRef, Matrix, Plan, Product};
+use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Matrix, Plan, Product};
 use sparse_io::Source;
+use sparse_io::internal::check_room;
 
 pub use self::arguments::Arguments;
-use self::operand::{Operand, element_count};
+use self::operand::{Operand, element_count, result_layout};
 use self::report::{Check, Report};
 use crate::device::{Device, Input, with_device, with_element};
 use crate::progress::{self, Progress};
+use crate::summary::{self, Summary};
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     with_device!(arguments.subject, device => {
-    let (source, dtype) = arguments.subject.source()?;
-    with_element!(dtype, multiply(device, &source, arguments, out))
+        let (source, dtype) = arguments.subject.source()?;
+        with_element!(dtype, multiply(device, &source, arguments, out))
     })
 }
 
@@ -32,55 +34,49 @@ fn multiply<T: Input, D: Device>(
     out: &mut dyn Write,
 ) -> Result<()> {
     let row_bytes = (arguments.width.unwrap_or(1) as u64).saturating_mul(size_of::<T>() as u64);
-    source.check_room(|shape| row_bytes.saturating_mul((shape.rows() + shape.cols()) as u64))?;
+    check_room(source, |shape| row_bytes.saturating_mul((shape.rows() + shape.cols()) as u64))?;
     let start = Instant::now();
-    let a = progress::during("reading", || source.load_matrix::<T>())?;
+    let a = progress::during("reading", || source.read_matrix::<T>())?;
     let read_seconds = start.elapsed().as_secs_f64();
     let shape = if arguments.transpose { a.shape().transposed() } else { a.shape() };
-    let x = Operand::<T>::new(arguments, shape.cols())?;
-    let (width, y_layout) = (x.layout.cols(), x.result_layout(shape.rows()));
-    let (x_buffer, mut y_buffer) =
-        (device.upload(&x.values)?, device.zeros::<T::Output>(element_count(y_layout)?)?);
+    let Operand { values, layout: x_layout, is_vector } =
+        Operand::<T>::new(arguments, shape.cols())?;
+    let (width, y_layout) = (x_layout.cols(), result_layout(x_layout, shape.rows()));
+    let (x, mut y) =
+        (device.move_in(values)?, device.zeros::<T::Output>(element_count(y_layout)?)?);
 
     let start = Instant::now();
     let plan = progress::during("planning", || {
-        Plan::new(device, a.clone(), arguments.plan_options(x.layout))
+        Plan::new(device, a.clone(), arguments.plan_options(x_layout))
     })?;
     device.synchronize()?;
     let plan_seconds = start.elapsed().as_secs_f64();
 
-    let x_view = DenseRef::new(&x_buffer, x.layout)?;
-    let mut y_view = DenseMut::new(&mut y_buffer, y_layout)?;
+    let x_view = DenseRef::new(&x, x_layout)?;
+    let mut y_view = DenseMut::new(&mut y, y_layout)?;
     let run_seconds = time(device, arguments.repeat.get(), || plan.spmm(&x_view, &mut y_view))?;
     let product = Product::new(&x_view, &mut y_view);
     let (decision, bytes) = (plan.decision_for(&product), plan.bytes_for(&product));
-    let y = device.download(&y_buffer)?;
-    let deviation = arguments
-        .check
-        .then(|| progress::during("checking", || check(&a, arguments, &x, &y, y_layout)))
-        .transpose()?;
+    let y = device.move_out(y)?;
+    let deviation = if arguments.check {
+        let x = device.move_out(x)?;
+        let (x, y) = (DenseRef::new(&x, x_layout)?, DenseRef::new(&y, y_layout)?);
+        Some(progress::during("checking", || check(&a, arguments, x, y))?)
+    } else {
+        None
+    };
     let failure = deviation.filter(|deviation| !deviation.is_within_bound());
 
     match &arguments.out {
         Some(_) if failure.is_some() => {}
-        Some(path) if x.is_vector => sparse_io::write_npy_vector(path, &y)?,
+        Some(path) if is_vector => sparse_io::write_npy_vector(path, &y)?,
         Some(path) => sparse_io::write_npy_matrix(path, &DenseRef::new(&y, y_layout)?)?,
         None => {}
     }
     let report = Report {
-        matrix: source.to_string(),
-        rows: a.shape().rows(),
-        cols: a.shape().cols(),
-        nnz: a.nnz(),
+        summary: Summary::new(source, &a, width, device, &decision),
         transpose: arguments.transpose,
-        width,
-        dtype: T::DTYPE,
-        device: device.target().name(),
-        device_description: device.description(),
         threads: arguments.subject.threads(),
-        format: decision.format(),
-        kernel: decision.kernel().to_owned(),
-        reason: decision.reason().to_owned(),
         repeat: arguments.repeat.get(),
         read_seconds,
         plan_seconds,
@@ -89,10 +85,7 @@ fn multiply<T: Input, D: Device>(
         check: deviation
             .map(|d| Check { passed: d.is_within_bound(), relative_error: d.relative() }),
     };
-    match arguments.json {
-        true => writeln!(out, "{}", serde_json::to_string(&report)?)?,
-        false => write!(out, "{report}")?,
-    }
+    summary::print(&report, arguments.json, out)?;
     if let Some(deviation) = failure {
         bail!(
             "Y{:?} differs from the f64 reference by more than rounding explains",
@@ -126,14 +119,11 @@ fn time(
 fn check<T: Input>(
     a: &Matrix<T>,
     arguments: &Arguments,
-    x: &Operand<T>,
-    y: &[T::Output],
-    y_layout: DenseLayout,
+    x: DenseRef<'_, T>,
+    y: DenseRef<'_, T::Output>,
 ) -> Result<Deviation> {
     let a = if arguments.transpose { a.transposed()?.to_csr()? } else { a.to_csr()? };
-    let x = DenseRef::new(&x.values, x.layout)?;
-    let mut unread = Cpu::new().zeros::<T::Output>(y.len())?;
-    let mut unread = DenseMut::new(&mut unread, y_layout)?;
-    let expected = Expected::new(&a, &Product::new(&x, &mut unread))?;
-    Ok(expected.deviation(DenseRef::new(y, y_layout)?))
+    let mut unread = Cpu::new().zeros::<T::Output>(element_count(y.layout())?)?;
+    let mut unread = DenseMut::new(&mut unread, y.layout())?;
+    Ok(Expected::new(&a, &Product::new(&x, &mut unread))?.deviation(y))
 }

@@ -17,7 +17,7 @@ impl<T: Element> Operand<T> {
         if let Some(path) = &arguments.x {
             let array = sparse_io::read_npy::<T>(path)?;
             let (layout, is_vector) = (array.layout(), array.is_vector());
-            return Ok(Self { values: Cpu::new().upload(array.values())?, layout, is_vector });
+            return Ok(Self { values: array.into_values(), layout, is_vector });
         }
         let width = arguments.width.unwrap_or(1);
         // Tensor cores read an 8-bit X fastest as a linear layer's inputs lie.
@@ -39,13 +39,13 @@ impl<T: Element> Operand<T> {
         }
         Ok(Self { values, layout, is_vector: arguments.width.is_none() })
     }
+}
 
-    /// The layout of a result with `rows` rows: the same order as this operand's.
-    pub fn result_layout(&self, rows: usize) -> DenseLayout {
-        match self.layout.col_stride() {
-            1 => DenseLayout::row_major(rows, self.layout.cols()),
-            _ => DenseLayout::col_major(rows, self.layout.cols()),
-        }
+/// The layout of a result with `rows` rows, in the same order as `x`.
+pub fn result_layout(x: DenseLayout, rows: usize) -> DenseLayout {
+    match x.col_stride() {
+        1 => DenseLayout::row_major(rows, x.cols()),
+        _ => DenseLayout::col_major(rows, x.cols()),
     }
 }
 

@@ -2,26 +2,16 @@
 
 use std::fmt;
 
-use sparse_dispatch::{Dtype, Format};
-
-use crate::units::{count, duration, grouped};
+use crate::summary::Summary;
+use crate::units::{count, duration};
 
 /// The fields of `--json`.
 #[derive(serde::Serialize)]
 pub struct Report {
-    pub matrix: String,
-    pub rows: usize,
-    pub cols: usize,
-    pub nnz: usize,
+    #[serde(flatten)]
+    pub summary: Summary,
     pub transpose: bool,
-    pub width: usize,
-    pub dtype: Dtype,
-    pub device: &'static str,
-    pub device_description: String,
     pub threads: usize,
-    pub format: Format,
-    pub kernel: String,
-    pub reason: String,
     pub repeat: usize,
     pub read_seconds: f64,
     pub plan_seconds: f64,
@@ -39,15 +29,14 @@ pub struct Check {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shape = format!("{} x {}", grouped(self.rows), grouped(self.cols));
-        let entries = count(self.nnz, "entry", "entries");
-        writeln!(f, "matrix   {}: {shape}, {entries}, {}", self.matrix, self.dtype)?;
+        let summary = &self.summary;
+        writeln!(f, "matrix   {}", summary.matrix())?;
         let a = if self.transpose { "the transpose of A" } else { "A" };
-        writeln!(f, "product  {a} times {}", count(self.width, "column", "columns"))?;
-        writeln!(f, "device   {}", self.device_description)?;
-        writeln!(f, "format   {}", self.format)?;
-        writeln!(f, "kernel   {}", self.kernel)?;
-        writeln!(f, "why      {}", self.reason)?;
+        writeln!(f, "product  {a} times {}", count(summary.width, "column", "columns"))?;
+        writeln!(f, "device   {}", summary.device_description)?;
+        writeln!(f, "format   {}", summary.format)?;
+        writeln!(f, "kernel   {}", summary.kernel)?;
+        writeln!(f, "why      {}", summary.reason)?;
         writeln!(f, "read     {}", duration(self.read_seconds))?;
         writeln!(f, "plan     {}", duration(self.plan_seconds))?;
         match self.run_seconds {
@@ -56,14 +45,18 @@ impl fmt::Display for Report {
                 writeln!(f, "run      {} (median of {runs})", duration(seconds))?;
                 let billions_a_second = |amount: f64| amount / seconds.max(1e-9) / 1e9;
                 let bandwidth = billions_a_second(self.bytes as f64);
-                let rate = billions_a_second(2.0 * self.nnz as f64 * self.width as f64);
+                let rate = billions_a_second(2.0 * summary.nnz as f64 * summary.width as f64);
                 writeln!(f, "speed    {bandwidth:.1} GB/s, {rate:.1} GFLOP/s")?;
             }
             None => writeln!(f, "run      not timed, because the device is emulated")?,
         }
         if let Some(Check { passed, relative_error }) = self.check {
             let verdict = if passed { "within" } else { "PAST" };
-            writeln!(f, "error    {relative_error:.1e}, {verdict} the bound for {}", self.dtype)?;
+            writeln!(
+                f,
+                "error    {relative_error:.1e}, {verdict} the bound for {}",
+                summary.dtype
+            )?;
         }
         Ok(())
     }

@@ -53,8 +53,8 @@ impl Arguments {
     /// Fails if the options do not go together.
     pub fn pattern(&self) -> Result<Pattern, clap::Error> {
         let conflict = match (self.pattern, self.density, self.compressed) {
-            (Format::Bsr(size), Some(density), false) => {
-                return Ok(Pattern::Blocks { size, density });
+            (Format::Bsr(block_size), Some(density), false) => {
+                return Ok(Pattern::Blocks { block_size, density });
             }
             (Format::Bsr(_), _, true) => "--compressed is a form of 2:4, so it cannot hold blocks",
             (Format::Bsr(_), None, _) => "bsr:B needs --density, the share of blocks to keep",

@@ -31,12 +31,13 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 }
 
 fn write_table(pruned: &[PrunedTensor], out: &mut impl Write) -> io::Result<()> {
-    let names: Vec<_> = pruned.iter().map(|tensor| printable(&tensor.name)).collect();
+    let names: Vec<_> = pruned.iter().map(|tensor| printable(tensor.name())).collect();
     let Some(longest) = names.iter().map(|name| name.chars().count()).max() else { return Ok(()) };
     let width = longest.clamp("weight".len(), 100);
     writeln!(out, "{:width$}  {:>15}  {:4}  relative error", "weight", "shape", "type")?;
     for (name, tensor) in names.iter().zip(pruned) {
-        let (shape, dtype, error) = (tensor.shape.to_string(), tensor.dtype, tensor.relative_error);
+        let (shape, dtype, error) =
+            (tensor.shape().to_string(), tensor.dtype(), tensor.relative_error());
         writeln!(out, "{name:width$}  {shape:>15}  {dtype:4}  {error:.4}")?;
     }
     Ok(())

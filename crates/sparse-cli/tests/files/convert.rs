@@ -1,22 +1,11 @@
 //! `sparse convert`, and files too large for any command, run as a user runs them.
 
 use std::fs;
-use std::process::{Command, Output};
+use std::process::Output;
 
-use tempfile::TempDir;
+use crate::{SPARSE, sparse, stdout};
 
-const SPARSE: &str = env!("CARGO_BIN_EXE_sparse");
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
-
-fn sparse(folder: &TempDir, arguments: &str) -> Output {
-    Command::new(SPARSE).current_dir(folder).args(arguments.split(' ')).output().unwrap()
-}
-
-#[track_caller]
-fn stdout(output: Output) -> String {
-    assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(0), ""));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 #[track_caller]
 fn check_refused(output: Output, cause: &str) {
@@ -64,19 +53,12 @@ fn mistakes_name_their_cause_and_write_nothing() {
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 
-#[test]
-fn help_gives_examples() {
-    let folder = tempfile::tempdir().unwrap();
-    for (arguments, example) in
-        [("--help", "doctor"), ("convert -h", "convert"), ("prune -h", "prune")]
-    {
-        let help = stdout(sparse(&folder, arguments));
-        assert!(help.split_once("Examples:").unwrap().1.contains(&format!("  sparse {example}")));
-    }
-}
-
 #[cfg(target_os = "linux")]
 mod capped {
+    use std::process::Command;
+
+    use tempfile::TempDir;
+
     use super::*;
 
     fn sparse_after(setup: &str, folder: &TempDir, arguments: &str) -> Output {

@@ -1,12 +1,13 @@
 //! `sparse prune`, run as a user runs it.
 
 use std::fs;
-use std::process::{Command, Output};
 
 use insta::assert_snapshot;
 use serde_json::json;
 use sparse_io::Checkpoint;
 use tempfile::TempDir;
+
+use crate::{sparse, stdout};
 
 const UP: [f32; 8] = [1.0, -4.0, 2.0, 2.0, 0.0, 3.0, 0.0, 4.0];
 
@@ -31,17 +32,6 @@ fn folder() -> TempDir {
     folder
 }
 
-fn prune(folder: &TempDir, arguments: &str) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sparse"));
-    command.current_dir(folder).arg("prune").args(arguments.split(' ')).output().unwrap()
-}
-
-fn stdout(folder: &TempDir, arguments: &str) -> String {
-    let output = prune(folder, arguments);
-    assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(0), ""));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn read(folder: &TempDir, file: &str, tensor: &str) -> Vec<f32> {
     let checkpoint = Checkpoint::open(folder.path().join(file)).unwrap();
     checkpoint.read_dense(tensor).unwrap().values().to_vec()
@@ -49,7 +39,7 @@ fn read(folder: &TempDir, file: &str, tensor: &str) -> Vec<f32> {
 
 #[test]
 fn the_report_gives_each_error_and_what_was_left() {
-    let text = stdout(&folder(), "m.safetensors --pattern 2:4 --out p.safetensors");
+    let text = stdout(sparse(&folder(), "prune m.safetensors --pattern 2:4 --out p.safetensors"));
     assert_snapshot!(text, @r"
     weight                   shape  type  relative error
     embed.weight             1 x 4  f32   0.7071
@@ -65,14 +55,13 @@ fn only_included_weights_change_even_in_place() {
     for (options, expected) in [
         ("2:4", two_four),
         ("2:4 --compressed", two_four),
+        ("bsr:30000 --density 1", UP),
         ("BSR:2 --density .5", [1.0, -4.0, 0.0, 0.0, 0.0, 3.0, 0.0, 0.0]),
     ] {
         for out in ["p.safetensors", "m.safetensors"] {
             let folder = folder();
-            stdout(
-                &folder,
-                &format!(r"m.safetensors --include up\.|x --out {out} --pattern {options}"),
-            );
+            let prune = r"prune m.safetensors --include up\.|x";
+            stdout(sparse(&folder, &format!("{prune} --out {out} --pattern {options}")));
             assert_eq!(read(&folder, out, "mlp.up.weight"), expected, "{options}");
             assert_eq!(read(&folder, out, "mlp.up.bias"), [1.0; 4]);
             assert_eq!(read(&folder, out, "embed.weight"), [1.0; 4]);
@@ -92,12 +81,12 @@ fn mistakes_name_their_cause_and_write_nothing() {
         ("m.safetensors --pattern 2:4 --density 0.25", 2, "--density is for bsr:B"),
         ("m.safetensors --pattern 2:4 --include (", 2, "--include"),
         ("m.safetensors --pattern 2:4 --include attn", 1, "weights are \"embed.weight\", "),
-        ("m.safetensors --pattern bsr:30000 --density 1", 1, "bsr:30000 would pad"),
+        ("m.safetensors --pattern bsr:3000000000 --density 1", 1, "more than the limit"),
         ("absent.safetensors --pattern 2:4", 1, "absent.safetensors: "),
         (". --pattern 2:4", 1, "is a folder"),
     ] {
         let folder = folder();
-        let output = prune(&folder, &format!("{arguments} --out p.safetensors"));
+        let output = sparse(&folder, &format!("prune {arguments} --out p.safetensors"));
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0), "{arguments}");
         assert!(message.starts_with("error: ") && message.contains(cause), "{message}");

@@ -32,7 +32,7 @@ fn main() -> Result<()> {
     let mut speed_ups = Vec::new();
     for argument in std::env::args_os().skip(1) {
         print!("{}: ", argument.display());
-        speed_ups.extend(compare(Source::new(&argument)?.load()?)?);
+        speed_ups.extend(compare(Source::new(&argument)?.read_csr()?)?);
     }
     if speed_ups.is_empty() {
         return Err("name a symmetric positive definite matrix, such as poisson3d:64".into());

@@ -6,11 +6,11 @@ mod rewrite;
 mod tensor;
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use memmap2::Mmap;
 use safetensors::tensor::Metadata;
-use safetensors::{SafeTensorError, SafeTensors};
 use sparse_format::{Dtype, Element, Matrix, Shape};
 use tile_layout::DenseLayout;
 
@@ -27,13 +27,13 @@ use crate::{DenseArray, Error, Fault};
 /// A weight in the bitmask form of compressed-tensors is stored as `layer.compressed`,
 /// `layer.bitmask` and `layer.shape`, and is read by its own name, `layer.weight`.
 ///
-/// The file is mapped into memory, so nothing may write to it or shorten it while it is open.
-/// Replacing or deleting it is harmless.
+/// Tensors are read when they are asked for. Replacing or deleting the file meanwhile is harmless.
 #[derive(Debug)]
 pub struct Checkpoint {
     path: PathBuf,
-    map: Mmap,
-    data_start: usize,
+    // It is not mapped, since safe code could then shorten it and crash the process.
+    file: Mutex<File>,
+    data_start: u64,
     header: Metadata,
 }
 
@@ -45,9 +45,13 @@ impl Checkpoint {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
-            let map = map(path)?;
-            let (header_len, header) = read_header(&map)?;
-            Ok(Self { path: path.to_owned(), map, data_start: 8 + header_len, header })
+            if !path.metadata()?.is_file() {
+                let (found, remedy) = ("is a folder or a pipe", "name one .safetensors file");
+                return Err(Fault::Encoding { found, remedy });
+            }
+            let file = File::open(path)?;
+            let (data_start, header) = read_header(&file)?;
+            Ok(Self { path: path.to_owned(), file: file.into(), data_start, header })
         };
         open().map_err(|fault: Fault| fault.in_file(path))
     }
@@ -112,7 +116,8 @@ impl Checkpoint {
         self.with_stored(name, |stored| match stored {
             Stored::Dense(tensor) => {
                 let [rows, cols] = *tensor.shape() else { return Err(tensor.wrong_rank("a 2-D")) };
-                to_sparse(&tensor.values(fit)?, DenseLayout::row_major(rows, cols), packing)
+                let (values, layout) = (tensor.to_vec(fit)?, DenseLayout::row_major(rows, cols));
+                to_sparse(&DenseArray { values, layout, is_vector: false }, packing)
             }
             Stored::Bitmask { values, bitmask, shape } => {
                 Ok(tensor::read_bitmask_form(values, bitmask, shape, fit)?.into())
@@ -130,50 +135,49 @@ impl Checkpoint {
     }
 
     fn tensor(&self, name: &str) -> Option<Tensor<'_>> {
-        let info = self.header.info(name)?;
-        let (start, end) = info.data_offsets;
-        Some(Tensor { info, bytes: &self.map[self.data_start..][start..end] })
+        Some(Tensor { info: self.header.info(name)?, checkpoint: self })
     }
 }
 
-#[allow(unsafe_code)]
-fn map(path: &Path) -> Result<Mmap, Fault> {
-    if !path.metadata()?.is_file() {
-        let (found, remedy) = ("is a folder or a pipe", "name one .safetensors file");
-        return Err(Fault::Encoding { found, remedy });
-    }
-    let file = File::open(path)?;
-    // SAFETY: this is sound while nothing writes to or shortens the file, which `Checkpoint` states
-    // as its condition. Our own writers never do: they rename a new file over the old one.
-    Ok(unsafe { Mmap::map(&file) }?)
+/// Where the data starts, and the header.
+fn read_header(file: &File) -> Result<(u64, Metadata), Fault> {
+    let mut start = Vec::new();
+    file.take(8).read_to_end(&mut start)?;
+    parse_header(file, &start).map_err(|fault| {
+        let (found, remedy) = match &start[..] {
+            b"version " => ("is a Git LFS pointer", "fetch its contents with `git lfs pull`"),
+            [b'P', b'K', 3, 4, ..] => (
+                "is a zip archive, such as `torch.save` writes",
+                "save it with the safetensors package",
+            ),
+            _ => return fault,
+        };
+        Fault::Encoding { found, remedy }
+    })
 }
 
-fn read_header(bytes: &[u8]) -> Result<(usize, Metadata), Fault> {
+fn parse_header(file: &File, start: &[u8]) -> Result<(u64, Metadata), Fault> {
     // The parser aborts if it runs out of memory, and takes 32 bytes for each digit in a list.
     const BYTES_PER_BYTE: u64 = 48;
     const MAX_BYTES: u64 = 100_000_000;
-    let length = bytes.first_chunk().map_or(0, |&raw| u64::from_le_bytes(raw));
-    if length <= MAX_BYTES.min(bytes.len() as u64) {
-        check_memory(length * BYTES_PER_BYTE)?;
-    }
-    let parsed = SafeTensors::read_metadata(bytes).and_then(|(length, header)| {
-        // Its own check of the file's length can wrap around.
-        let fits = header.data_len() <= bytes.len();
-        fits.then_some((length, header)).ok_or(SafeTensorError::MetadataIncompleteBuffer)
-    });
-    parsed.map_err(|error| diagnose(&error, bytes))
-}
-
-fn diagnose(error: &SafeTensorError, bytes: &[u8]) -> Fault {
-    use SafeTensorError::{InvalidHeaderLength, MetadataIncompleteBuffer};
-    let (found, remedy) = if bytes.starts_with(b"version https://git-lfs") {
-        ("is a Git LFS pointer", "fetch its contents with `git lfs pull`")
-    } else if bytes.starts_with(b"PK\x03\x04") {
-        ("is a zip archive, such as `torch.save` writes", "save it with the safetensors package")
-    } else if matches!(error, InvalidHeaderLength | MetadataIncompleteBuffer) {
-        ("is not as long as its header says", "its download or copy may be incomplete")
-    } else {
-        return Fault::Safetensors { cause: error.to_string() };
+    const WRONG_LENGTH: Fault = Fault::Encoding {
+        found: "is not as long as its header says",
+        remedy: "its download or copy may be incomplete",
     };
-    Fault::Encoding { found, remedy }
+    let invalid = |cause| Fault::Damaged { what: "this is not a valid safetensors file", cause };
+    let length =
+        start.try_into().map(u64::from_le_bytes).ok().filter(|&length| length <= MAX_BYTES);
+    let length = length.ok_or_else(|| invalid("it has no header of up to 100 MB".to_owned()))?;
+    let data_bytes = file.metadata()?.len().checked_sub(8 + length).ok_or(WRONG_LENGTH)?;
+    check_memory(length * BYTES_PER_BYTE)?;
+    let mut text = Vec::new();
+    file.take(length).read_to_end(&mut text)?;
+    // Deserialising checks that the tensors lie back to back, and are as long as their shapes.
+    let header: Metadata =
+        serde_json::from_slice(&text).map_err(|error| invalid(error.to_string()))?;
+    if header.data_len() as u64 == data_bytes {
+        Ok((8 + length, header))
+    } else {
+        Err(WRONG_LENGTH)
+    }
 }

@@ -27,7 +27,7 @@ pub enum Pattern {
     /// Square blocks by norm, stored dense with zeros.
     Blocks {
         /// The height and width of a block.
-        size: usize,
+        block_size: usize,
         /// The share of each weight's blocks to keep, from 0 to 1.
         density: f64,
     },
@@ -58,16 +58,33 @@ pub enum Unprunable {
 
 /// A weight that was pruned.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct PrunedTensor {
+    pub(super) name: String,
+    pub(super) shape: Shape,
+    pub(super) dtype: Dtype,
+    pub(super) relative_error: f64,
+}
+
+impl PrunedTensor {
     /// Its name in the input.
-    pub name: String,
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its dimensions.
-    pub shape: Shape,
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
     /// Its element type.
-    pub dtype: Dtype,
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
     /// The Frobenius norm of what was dropped over that of the weight, counting finite values.
-    pub relative_error: f64,
+    pub fn relative_error(&self) -> f64 {
+        self.relative_error
+    }
 }
 
 /// The job of pruning a checkpoint into a new file.
@@ -78,7 +95,7 @@ pub struct PrunedTensor {
 /// let model = Checkpoint::open("model.safetensors")?;
 /// let job = Pruning::new(model, Pattern::TwoFourBitmask, |name| name.contains("mlp"))?;
 /// for tensor in job.write("pruned.safetensors", |_done, _total| {})? {
-///     println!("{}: {:.3}", tensor.name, tensor.relative_error);
+///     println!("{}: {:.3}", tensor.name(), tensor.relative_error());
 /// }
 /// # Ok::<(), sparse_io::Error>(())
 /// ```
@@ -100,9 +117,9 @@ impl Pruning {
         pattern: Pattern,
         include: impl Fn(&str) -> bool,
     ) -> Result<Self, Error> {
-        if let Pattern::Blocks { size, density } = pattern {
+        if let Pattern::Blocks { block_size, density } = pattern {
             // The format knows its own limits, and an empty matrix finds them at no cost.
-            Bsr::<f32>::prune(&[], size, density)
+            Bsr::<f32>::prune(&[], block_size, density)
                 .map_err(|error| Fault::from(error).in_file(&checkpoint.path))?;
         }
         let mut weights = checkpoint.names();
@@ -135,16 +152,16 @@ impl Pruning {
     /// `progress` gets the input's bytes done and in all, after each tensor.
     ///
     /// # Errors
-    /// If the file cannot be written, or a weight's blocks do not fit in memory.
+    /// If the input cannot be read, the file cannot be written, or a weight's blocks do not fit in memory.
     pub fn write(
         self,
         path: impl AsRef<Path>,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Vec<PrunedTensor>, Error> {
         let mut pruned = Vec::new();
-        let report = &mut pruned;
-        // The closure owns the input and closes it, since Windows cannot replace a mapped file.
-        write_whole(path.as_ref(), move |out| -> Result<(), Fault> {
+        let (report, input) = (&mut pruned, self.checkpoint.path.clone());
+        // The closure owns the input and closes it, since Windows may not replace an open file.
+        let written = write_whole(path.as_ref(), move |out| -> Result<(), Fault> {
             let (header, tensors) = self.lay_out();
             out.write_all(&header)?;
             let place =
@@ -166,13 +183,18 @@ impl Pruning {
                     }
                     report.push(summary);
                 } else {
-                    out.write_all(tensor.bytes)?;
+                    for piece in tensor.pieces() {
+                        out.write_all(&piece?)?;
+                    }
                 }
                 progress(tensor.info.data_offsets.1 as u64, total);
             }
             Ok(())
-        })?;
-        Ok(pruned)
+        });
+        written.map(|()| pruned).map_err(|error| match error.fault() {
+            Fault::Damaged { .. } => error.into_fault().in_file(&input),
+            _ => error,
+        })
     }
 
     /// The names that a tensor is stored under instead of its own.
@@ -222,7 +244,7 @@ fn check_prunable(tensor: Tensor<'_>, pattern: Pattern) -> Result<(), Unprunable
     };
     if tensor.element().is_none() {
         Err(Unprunable::Type { stored: tensor.info.dtype.to_string() })
-    } else if tensor.bytes.is_empty() {
+    } else if tensor.byte_len() == 0 {
         Err(Unprunable::Empty)
     } else if !cols.is_multiple_of(4) && !matches!(pattern, Pattern::Blocks { .. }) {
         Err(Unprunable::Columns { cols })

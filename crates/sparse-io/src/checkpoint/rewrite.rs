@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use rayon::prelude::*;
-use sparse_format::{Bsr, Dtype, E4m3, Element, Shape, TwoFour, bf16, f16};
+use sparse_format::internal::strongest_blocks;
+use sparse_format::{CsrPattern, Dtype, E4m3, Element, Shape, TwoFour, bf16, f16};
 use tile_layout::{DenseLayout, DenseRef};
 
 use super::tensor::Tensor;
 use super::{Pattern, PrunedTensor};
 use crate::Fault;
-use crate::fit::Fit;
 use crate::limits::zeroed;
 
 /// A band of rows is pruned, expanded and measured while it is in the L2 cache.
@@ -28,14 +28,13 @@ pub(super) fn prune(
 ) -> Result<(PrunedTensor, Vec<u8>), Fault> {
     let shape = Shape::new(tensor.shape()[0], tensor.shape()[1]);
     let dtype = tensor.element().expect("only element types are chosen");
-    let fit = Fit::Type(dtype);
     let (loss, bitmask) = match dtype {
-        Dtype::F64 => prune_as::<f64>(&tensor.values(fit)?, shape, pattern, out),
-        Dtype::F32 => prune_as::<f32>(&tensor.values(fit)?, shape, pattern, out),
-        Dtype::F16 => prune_as::<f16>(&tensor.values(fit)?, shape, pattern, out),
-        Dtype::Bf16 => prune_as::<bf16>(&tensor.values(fit)?, shape, pattern, out),
-        Dtype::E4m3 => prune_as::<E4m3>(&tensor.values(fit)?, shape, pattern, out),
-        Dtype::I8 => prune_as::<i8>(&tensor.values(fit)?, shape, pattern, out),
+        Dtype::F64 => prune_as::<f64>(tensor, shape, pattern, out),
+        Dtype::F32 => prune_as::<f32>(tensor, shape, pattern, out),
+        Dtype::F16 => prune_as::<f16>(tensor, shape, pattern, out),
+        Dtype::Bf16 => prune_as::<bf16>(tensor, shape, pattern, out),
+        Dtype::E4m3 => prune_as::<E4m3>(tensor, shape, pattern, out),
+        Dtype::I8 => prune_as::<i8>(tensor, shape, pattern, out),
         other => unreachable!("{other} is not among the types that `element` gives"),
     }?;
     Ok((PrunedTensor { name, shape, dtype, relative_error: loss.relative() }, bitmask))
@@ -49,22 +48,26 @@ struct Band<T> {
 }
 
 fn prune_as<T: Element>(
-    weights: &[T],
+    tensor: Tensor<'_>,
     shape: Shape,
     pattern: Pattern,
     out: &mut dyn Write,
 ) -> Result<(Loss, Vec<u8>), Fault> {
     let cols = shape.cols();
     let blocks = match pattern {
-        Pattern::Blocks { size, density } => Some(Bsr::prune(&view(weights, cols), size, density)?),
+        Pattern::Blocks { block_size, density } => {
+            let weights = tensor.raw::<T>(0..shape.rows() * cols)?;
+            Some((strongest_blocks(view(&weights, cols), block_size, density)?, block_size))
+        }
         Pattern::TwoFour | Pattern::TwoFourBitmask => None,
     };
     let height = (BAND_BYTES / size_of::<T>()).div_ceil(cols);
     let prune_band = |band: usize| {
         let first_row = band * height;
-        let rows = &weights[first_row * cols..shape.rows().min(first_row + height) * cols];
+        let rows =
+            &tensor.raw::<T>(first_row * cols..shape.rows().min(first_row + height) * cols)?;
         match &blocks {
-            Some(blocks) => keep_blocks(rows, first_row, blocks),
+            Some((kept, size)) => keep_blocks(rows, cols, first_row, kept, *size),
             None => keep_two_of_four(rows, cols, pattern == Pattern::TwoFourBitmask),
         }
     };
@@ -97,11 +100,16 @@ fn keep_two_of_four<T: Element>(rows: &[T], cols: usize, packed: bool) -> Result
     })
 }
 
-fn keep_blocks<T: Element>(rows: &[T], first_row: usize, kept: &Bsr<T>) -> Result<Band<T>, Fault> {
-    let (cols, size, pattern) = (kept.shape().cols(), kept.block_size(), kept.pattern());
+fn keep_blocks<T: Element>(
+    rows: &[T],
+    cols: usize,
+    first_row: usize,
+    kept: &CsrPattern,
+    size: usize,
+) -> Result<Band<T>, Fault> {
     let mut values = zeroed(rows.len())?;
     for ((target, source), row) in values.chunks_mut(cols).zip(rows.chunks(cols)).zip(first_row..) {
-        for &block in &pattern.columns()[pattern.row_range(row / size)] {
+        for &block in &kept.columns()[kept.row_range(row / size)] {
             let span = block as usize * size..cols.min((block as usize + 1) * size);
             target[span.clone()].copy_from_slice(&source[span]);
         }

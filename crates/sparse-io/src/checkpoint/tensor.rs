@@ -1,20 +1,23 @@
 //! A tensor's bytes, as elements.
 
-use std::borrow::Cow;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::PoisonError;
 
 use safetensors::Dtype as StoredType;
 use safetensors::tensor::TensorInfo;
 use sparse_format::{Dtype, Element, TwoFour};
 
+use super::Checkpoint;
 use crate::Fault;
 use crate::fit::Fit;
-use crate::limits::{check_memory, extent, reserve};
+use crate::limits::{check_memory, extent, reserve, zeroed};
 use crate::scalars::Scalar;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tensor<'a> {
     pub(super) info: &'a TensorInfo,
-    pub(super) bytes: &'a [u8],
+    pub(super) checkpoint: &'a Checkpoint,
 }
 
 /// The tensors that hold one weight.
@@ -37,21 +40,42 @@ impl<'a> Tensor<'a> {
         self.scalar().ok()?.element()
     }
 
-    /// The elements, in place if they are of type `T` and aligned.
-    pub(super) fn values<T: Element>(self, fit: Fit) -> Result<Cow<'a, [T]>, Fault> {
-        match bytemuck::try_cast_slice(self.bytes) {
-            Ok(values) if self.element() == Some(T::DTYPE) => Ok(Cow::Borrowed(values)),
-            _ => self.to_vec(fit).map(Cow::Owned),
-        }
+    pub(super) fn byte_len(self) -> usize {
+        self.info.data_offsets.1 - self.info.data_offsets.0
+    }
+
+    /// Some of its bytes, read as `T`, which `range` counts in. A failure is `Fault::Damaged`.
+    pub(super) fn raw<T: bytemuck::Pod>(self, range: Range<usize>) -> Result<Vec<T>, Fault> {
+        check_memory((range.len() * size_of::<T>()) as u64)?;
+        let mut values = zeroed(range.len())?;
+        let offset = self.info.data_offsets.0 + range.start * size_of::<T>();
+        let mut file = self.checkpoint.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let what = "the file was cut short or became unreadable after it was opened";
+        file.seek(SeekFrom::Start(self.checkpoint.data_start + offset as u64))
+            .and_then(|_| file.read_exact(bytemuck::cast_slice_mut(&mut values)))
+            .map_err(|error| Fault::Damaged { what, cause: error.to_string() })?;
+        Ok(values)
+    }
+
+    /// Its bytes, in pieces of whole elements.
+    pub(super) fn pieces(self) -> impl Iterator<Item = Result<Vec<u8>, Fault>> {
+        const PIECE_BYTES: usize = 64 << 10;
+        let len = self.byte_len();
+        (0..len)
+            .step_by(PIECE_BYTES)
+            .map(move |first| self.raw(first..len.min(first + PIECE_BYTES)))
     }
 
     pub(super) fn to_vec<T: Element>(self, fit: Fit) -> Result<Vec<T>, Fault> {
         let scalar = self.scalar()?;
-        let len = self.bytes.len() / scalar.size();
+        let len = self.byte_len() / scalar.size();
+        if scalar.element() == Some(T::DTYPE) {
+            return self.raw(0..len);
+        }
         check_memory((len * size_of::<T>()) as u64)?;
         let mut values = Vec::new();
         reserve(&mut values, len)?;
-        scalar.decode(self.bytes, fit, &mut values)?;
+        self.pieces().try_for_each(|piece| scalar.decode(&piece?, fit, &mut values))?;
         Ok(values)
     }
 
@@ -86,7 +110,7 @@ pub(super) fn read_bitmask_form<T: Element>(
     shape: Tensor<'_>,
     fit: Fit,
 ) -> Result<TwoFour<T>, Fault> {
-    let (rows, cols) = match shape.values::<f64>(Fit::of::<f64>())?[..] {
+    let (rows, cols) = match shape.to_vec::<f64>(Fit::of::<f64>())?[..] {
         [rows, cols] if [rows, cols].iter().all(|size| *size >= 0.0 && size.fract() == 0.0) => {
             (extent("rows", rows as u128)?, extent("columns", cols as u128)?)
         }
@@ -103,5 +127,9 @@ pub(super) fn read_bitmask_form<T: Element>(
             found: format!("{values:?} and {kind} {bitmask:?} for M = {rows} and K = {cols}"),
         });
     }
-    Ok(TwoFour::from_bitmask((rows, cols), bitmask.bytes, values.to_vec(fit)?)?)
+    Ok(TwoFour::from_bitmask(
+        (rows, cols),
+        &bitmask.raw(0..bitmask.byte_len())?,
+        values.to_vec(fit)?,
+    )?)
 }

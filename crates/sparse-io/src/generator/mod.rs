@@ -65,7 +65,7 @@ impl Generator {
     /// # Errors
     /// If it does not fit in memory.
     pub fn generate<T: Element>(&self) -> Result<Csr<T>, Error> {
-        self.build().map_err(|fault| Error::Generator { spec: self.to_string(), fault })
+        self.build().map_err(|fault| fault.in_generator(self))
     }
 
     pub(crate) fn shape(&self) -> Option<Shape> {
@@ -144,7 +144,7 @@ impl FromStr for Generator {
     type Err = Error;
 
     fn from_str(spec: &str) -> Result<Self, Error> {
-        Self::parse(spec).map_err(|fault| Error::Generator { spec: spec.to_owned(), fault })
+        Self::parse(spec).map_err(|fault| fault.in_generator(spec))
     }
 }
 

@@ -85,7 +85,8 @@ fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<Header, Error> {
     parse().map_err(|fault| match fault {
         // The system's errors have a code, so this one is the decoder's.
         Fault::Io(error) if error.raw_os_error().is_none() && has_ending(path, ".gz") => {
-            Fault::Gzip { error }.in_file(path)
+            let what = "the gzip data is damaged or cut short, or is not gzip";
+            Fault::Damaged { what, cause: error.to_string() }.in_file(path)
         }
         Fault::Io(_) => fault.in_file(path),
         _ => fault.at_line(path, line),

@@ -42,10 +42,9 @@ pub(super) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, F
         .or_else(|_| fast_float2::parse(with_c_exponent(word)))
         .or_else(|_| nan_with_payload(word).ok_or_else(|| not_a_number(word, "a value")))?;
     let overflows = value.is_infinite() && word.iter().any(u8::is_ascii_digit);
-    let is_rounded = fit == Fit::Exact && value.abs() >= GAPS_FROM && {
-        let digits = word.strip_prefix(b"+").unwrap_or(word);
-        format!("{value:.0}").as_bytes() != digits
-    };
+    let is_rounded = fit == Fit::Exact
+        && value.abs() >= GAPS_FROM
+        && significant_digits(word) != significant_digits(format!("{value:.0}").as_bytes());
     if overflows || is_rounded || !fit.admits(value) {
         return Err(fit.refuse(quote(word)));
     }
@@ -53,6 +52,13 @@ pub(super) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, F
         return Err(Fault::unexpected("an integer, as the banner says", word));
     }
     Ok(value)
+}
+
+/// A number's digits without the sign, point, exponent and outer zeros.
+fn significant_digits(number: &[u8]) -> String {
+    let unsigned = number.iter().skip_while(|byte| b"+-".contains(byte));
+    let mantissa = unsigned.filter(|&&byte| byte != b'.').take_while(|byte| byte.is_ascii_digit());
+    mantissa.map(|&digit| char::from(digit)).collect::<String>().trim_matches('0').to_owned()
 }
 
 /// C's `nan(...)`. A hexadecimal number between the brackets is the mantissa.

@@ -12,7 +12,7 @@ use crate::dense::{Packing, to_sparse};
 use crate::fit::Fit;
 use crate::{Error, Fault};
 pub(crate) use header::{Header, read_header, type_name};
-pub use read::{npy_dtype, read_npy};
+pub use read::read_npy;
 pub(crate) use read::{read_pieces, scalar, shape};
 pub(crate) use write::write_header;
 pub use write::{write_npy_matrix, write_npy_vector};
@@ -28,5 +28,5 @@ pub(crate) fn read_sparse<T: Element>(
         let shape = vec![array.layout.rows() as u64];
         return Err(Fault::Rank { expected: "a 2-D", shape }.in_file(path));
     }
-    to_sparse(&array.values, array.layout, packing).map_err(|fault| fault.in_file(path))
+    to_sparse(&array, packing).map_err(|fault| fault.in_file(path))
 }

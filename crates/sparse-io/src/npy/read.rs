@@ -5,7 +5,7 @@ use std::io::{Read, Seek};
 use std::path::Path;
 
 use npyz::Order;
-use sparse_format::{Dtype, Element, Shape};
+use sparse_format::{Element, Shape};
 use tile_layout::DenseLayout;
 
 use super::header::{Header, read_header};
@@ -22,14 +22,6 @@ use crate::{DenseArray, Error, Fault};
 /// has a value that would overflow or saturate `T`, or that an integer `T` cannot hold exactly.
 pub fn read_npy<T: Element>(path: impl AsRef<Path>) -> Result<DenseArray<T>, Error> {
     read(path.as_ref(), Fit::of::<T>())
-}
-
-/// The element type of a `.npy` file: `f64` for booleans, and for integers other than `int8`.
-///
-/// # Errors
-/// If the header is not one that [`read_npy`] accepts.
-pub fn npy_dtype(path: impl AsRef<Path>) -> Result<Dtype, Error> {
-    scalar(path.as_ref()).map(Scalar::dtype)
 }
 
 pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {

@@ -106,9 +106,7 @@ impl<'a> Archive<'a> {
             let inflated = data.compressed_size().min(self.file_bytes).saturating_mul(MAX_RATIO);
             let (declared, room) = (header.len(), data.size().min(inflated));
             if header.scalar().is_ok_and(|scalar| (declared * scalar.size()) as u64 > room) {
-                return Err(Fault::Zip {
-                    cause: format!("{room} bytes cannot hold {declared} numbers"),
-                });
+                return Err(not_zip(format_args!("{room} bytes cannot hold {declared} numbers")));
             }
             read(&header, &mut data)?;
             Ok(header)
@@ -130,7 +128,12 @@ fn damaged(error: ZipError) -> Fault {
         {
             error.into()
         }
-        ZipError::Io(error) => Fault::Zip { cause: error.to_string() },
-        _ => Fault::Zip { cause: error.to_string() },
+        ZipError::Io(error) => not_zip(error),
+        _ => not_zip(error),
     }
+}
+
+fn not_zip(cause: impl ToString) -> Fault {
+    let what = "the zip archive is damaged, cut short or of a kind that NumPy does not write";
+    Fault::Damaged { what, cause: cause.to_string() }
 }

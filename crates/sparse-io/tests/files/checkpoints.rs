@@ -46,7 +46,7 @@ fn source(path: &Path, name: Option<&str>) -> Source {
 
 fn load<T: Element>(bytes: &[u8], name: Option<&str>) -> Result<Matrix<T>, String> {
     with_file("m.safetensors", bytes, |path| {
-        source(&path, name).load_matrix().map_err(|error| message(&error, &path))
+        source(&path, name).read_matrix().map_err(|error| message(&error, &path))
     })
 }
 
@@ -76,8 +76,8 @@ fn every_real_type_is_read_at_any_alignment() {
             with_file("m.SafeTensors", bytes, |path| {
                 let source = source(&path, Some("w"));
                 assert_eq!(source.dtype().unwrap(), dtype);
-                assert_eq!(source.load::<f32>().unwrap().row(0), (&[1][..], &[-3.0][..]));
-                assert_eq!(source.load::<bf16>().unwrap().values(), [bf16::from_f32(-3.0)]);
+                assert_eq!(source.read_csr::<f32>().unwrap().row(0), (&[1][..], &[-3.0][..]));
+                assert_eq!(source.read_csr::<bf16>().unwrap().values(), [bf16::from_f32(-3.0)]);
             });
         }
     }
@@ -98,7 +98,7 @@ fn the_bitmask_form_is_one_weight_by_any_of_its_names() {
             checkpoint.read_dense::<f64>("l").unwrap().values(),
             expected.to_dense().unwrap()
         );
-        assert_eq!(source(&path, None).load::<f64>().unwrap(), expected.to_csr().unwrap());
+        assert_eq!(source(&path, None).read_csr::<f64>().unwrap(), expected.to_csr().unwrap());
     });
 }
 
@@ -117,9 +117,9 @@ fn dense_matrices_come_as_two_four_only_when_most_groups_are_full() {
             npy::file("'<f4'", "False", &format!("({}, {})", shape[0], shape[1]), &weight.3);
         for (name, bytes) in [("a.npy", array), ("a.safetensors", file(&[weight]))] {
             with_file(name, bytes, |path| {
-                let matrix = source(&path, None).load_matrix::<f32>().unwrap();
+                let matrix = source(&path, None).read_matrix::<f32>().unwrap();
                 assert_eq!((matrix.format(), matrix.nnz()), (format, nnz), "{name}: {groups:?}");
-                assert!(!source(&path, None).load::<f32>().unwrap().values().contains(&0.0));
+                assert!(!source(&path, None).read_csr::<f32>().unwrap().values().contains(&0.0));
             });
         }
     }
@@ -138,8 +138,8 @@ fn a_missing_or_misspelt_name_lists_the_choices() {
     assert!(refusal(Some("mlp.up.wieght")).contains(r#"the nearest names are "mlp.up.weight", "#));
     assert!(refusal(Some("down")).contains(r#"the nearest names are "mlp.down.weight", "#));
 
-    let generator = Source::new("poisson2d:2".as_ref()).unwrap().with_tensor("w");
-    for error in [generator.dtype().unwrap_err(), generator.load::<f32>().unwrap_err()] {
+    let generator = Source::new("poisson2d:2").unwrap().with_tensor("w");
+    for error in [generator.dtype().unwrap_err(), generator.read_csr::<f32>().unwrap_err()] {
         assert!(error.to_string().ends_with("only a .safetensors file has named tensors"));
     }
 }

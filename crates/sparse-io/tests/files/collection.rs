@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sparse_io::{Error, Fault, read_matrix_market};
+use sparse_io::{Fault, read_matrix_market};
 
 #[test]
 #[ignore = "needs SPARSE_TEST_DATA"]
@@ -14,8 +14,8 @@ fn every_case_gets_its_verdict() {
     for case in cases {
         let name = case[0];
         match (case[1], read_matrix_market::<f64>(folder.join(name))) {
-            ("complex", Err(Error::Line { fault: Fault::Complex, .. })) => {}
-            ("refuse", Err(Error::Line { .. })) => {}
+            ("complex", Err(error)) if matches!(error.fault(), Fault::Complex) => {}
+            ("refuse", Err(error)) if error.line().is_some() => {}
             ("ok", Ok(a)) => {
                 let sizes = [a.shape().rows(), a.shape().cols(), a.nnz()];
                 assert_eq!(sizes.map(|size| size.to_string()), case[2..5], "{name}");

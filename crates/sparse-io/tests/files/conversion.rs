@@ -4,7 +4,11 @@ use std::fs;
 use std::io::{Cursor, Read};
 
 use sparse_format::{Csr, bf16};
-use sparse_io::{Conversion, Source, read_matrix_market, read_npz, write_matrix_market, write_npz};
+use sparse_io::{
+    Conversion, Source, read_matrix_market, read_npz, write_matrix_market, write_npy_matrix,
+    write_npy_vector, write_npz,
+};
+use tile_layout::{DenseLayout, DenseRef};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::npz::{self, Array, vector};
@@ -14,7 +18,7 @@ use crate::{message, on_threads, with_file};
 fn convert(bytes: impl AsRef<[u8]>, names: &[&str]) -> Result<Vec<u8>, String> {
     with_file(names[0], bytes, |mut path| {
         for name in &names[1..] {
-            let source = Source::new(path.as_os_str()).unwrap();
+            let source = Source::new(&path).unwrap();
             path.set_file_name(name);
             let job = Conversion::read(&source, &path).map_err(|error| message(&error, &path))?;
             job.write(|done, total| assert!(done <= total)).unwrap();
@@ -103,6 +107,9 @@ fn integers_are_never_rounded() {
         ("a.npy", npz::array("", "<i8", "(1, 1)", &[odd]).1, "9007199254740993 exactly"),
         ("a.mtx", text("1 1 -9007199254740993\n1 1 0").into(), "line 3: f64 cannot hold"),
         ("a.mtx", text("1 1 9007199254740992\n1 1 1").into(), "the sum of the entries at (1, 1)"),
+        ("a.mtx", text("1 1 1e23\n1 1 0").into(), "f64 cannot hold \"1e23\" exactly"),
+        ("a.mtx", text("1 1 9007199254740992.5\n1 1 0").into(), "f64 cannot hold"),
+        ("a.mtx", text("1 1 1e20\n1 1 1").into(), "the sum of the entries at (1, 1)"),
     ] {
         let message = convert(bytes, &[name, "b.npz"]).unwrap_err();
         assert!(message.contains(cause), "{message}");
@@ -110,8 +117,64 @@ fn integers_are_never_rounded() {
 }
 
 #[test]
+fn a_large_integer_is_exact_however_it_is_spelled() {
+    let huge = 2_f64.powi(200);
+    for (word, value) in [
+        ("1e20", 1e20),
+        ("-0.10D+21", -1e20),
+        ("+00100000000000000000000.0", 1e20),
+        (&format!("{huge:.0}"), huge),
+    ] {
+        let banner = "%%MatrixMarket matrix coordinate integer general";
+        let text = format!("{banner}\n1 1 2\n1 1 {word}\n1 1 {word}");
+        check_data(&convert(text, &["a.mtx", "b.npz"]).unwrap(), "<f8", &[2.0 * value]);
+    }
+}
+
+/// Other programs open these, so their arrays, types and order never change.
+#[test]
+fn numpy_files_keep_their_form() {
+    fn spelled(file: &[u8]) -> String {
+        let (header, data) = file.split_at(10 + usize::from(file[8]));
+        assert!(header.starts_with(b"\x93NUMPY\x01\0") && header.len().is_multiple_of(16));
+        format!("{} {data:?}", str::from_utf8(&header[10..]).unwrap().replace([' ', '\n'], ""))
+    }
+    let text = "%%MatrixMarket matrix coordinate real general\n1 3 1\n1 3 2";
+    let mut zip =
+        ZipArchive::new(Cursor::new(convert(text, &["a.mtx", "b.npz"]).unwrap())).unwrap();
+    let mut files: Vec<_> = (0..zip.len())
+        .map(|index| {
+            let (mut member, mut bytes) = (zip.by_index(index).unwrap(), Vec::new());
+            member.read_to_end(&mut bytes).unwrap();
+            format!("{} {}", member.name(), spelled(&bytes))
+        })
+        .collect();
+    with_file("y.npy", "", |path| {
+        write_npy_vector(&path, &[bf16::ONE]).unwrap();
+        files.push(spelled(&fs::read(&path).unwrap()));
+        let view = DenseRef::new(&[1_i8, 2, 3, 4], DenseLayout::col_major(2, 2)).unwrap();
+        write_npy_matrix(&path, &view).unwrap();
+        files.push(spelled(&fs::read(&path).unwrap()));
+    });
+    let array = |name: &str, stored: &str, shape: &str, data: &[u8]| {
+        format!("{name}{{'descr':'{stored}','fortran_order':False,'shape':({shape}),}} {data:?}")
+    };
+    let expected = [
+        array("format.npy ", "|S3", "", b"csr"),
+        array("shape.npy ", "<i8", "2,", bytemuck::cast_slice(&[1_i64, 3])),
+        array("_is_array.npy ", "|b1", "", &[1]),
+        array("indptr.npy ", "<i4", "2,", bytemuck::cast_slice(&[0, 1])),
+        array("indices.npy ", "<i4", "1,", &2_i32.to_le_bytes()),
+        array("data.npy ", "<f8", "1,", &2_f64.to_le_bytes()),
+        array("", "<f4", "1,", &1_f32.to_le_bytes()),
+        array("", "|i1", "2,2,", &[1, 2, 3, 4]).replace("False", "True"),
+    ];
+    assert_eq!(files, expected);
+}
+
+#[test]
 fn matrices_of_many_pieces_or_none_read_back() {
-    let long = Source::new("powerlaw:40000:2".as_ref()).unwrap().load::<f64>().unwrap();
+    let long = Source::new("powerlaw:40000:2").unwrap().read_csr::<f64>().unwrap();
     let empty = |rows| Csr::new((rows, 0), vec![0; rows + 1], vec![], vec![]).unwrap();
     with_file("a.mtx.gz", "", |gz| {
         let npz = gz.with_file_name("a.npz");

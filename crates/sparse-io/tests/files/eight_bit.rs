@@ -2,7 +2,7 @@
 
 use safetensors::Dtype as Stored;
 use sparse_format::{Csr, Dtype, E4m3, Element};
-use sparse_io::{Checkpoint, Generator, Pattern, Pruning, npy_dtype, read_npy, write_npy_vector};
+use sparse_io::{Checkpoint, Generator, Pattern, Pruning, Source, read_npy, write_npy_vector};
 
 use crate::checkpoints::{file, tensor};
 use crate::{read_named, with_file};
@@ -63,10 +63,10 @@ fn npy_holds_integers_as_they_are_and_e4m3_as_f32() {
         assert!(String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains("'<i4'"));
         assert_eq!(read_npy::<f64>(&path).unwrap().values(), [i32::MIN, i32::MAX].map(f64::from));
         write_npy_vector(&path, &[-128_i8, 127]).unwrap();
-        assert_eq!(npy_dtype(&path).unwrap(), Dtype::I8);
+        assert_eq!(Source::new(&path).unwrap().dtype().unwrap(), Dtype::I8);
         assert_eq!(read_npy::<i8>(&path).unwrap().values(), [-128, 127]);
         write_npy_vector(&path, &[E4m3::from_f64(-448.0)]).unwrap();
-        assert_eq!(npy_dtype(&path).unwrap(), Dtype::F32);
+        assert_eq!(Source::new(&path).unwrap().dtype().unwrap(), Dtype::F32);
         assert_eq!(read_npy::<f64>(&path).unwrap().values(), [-448.0]);
     });
 }
@@ -78,7 +78,7 @@ fn pruning_keeps_the_type() {
         tensor("i.weight", Stored::I8, &[1, 4], &weights.map(i8::from_f64)),
         tensor("e.weight", Stored::F8_E4M3, &[1, 4], &weights.map(E4m3::from_f64)),
     ]);
-    let blocks = Pattern::Blocks { size: 1, density: 0.5 };
+    let blocks = Pattern::Blocks { block_size: 1, density: 0.5 };
     for pattern in [Pattern::TwoFour, Pattern::TwoFourBitmask, blocks] {
         with_file("m.safetensors", &bytes, |path| {
             let job = Pruning::new(Checkpoint::open(&path).unwrap(), pattern, |_| true).unwrap();

@@ -63,8 +63,8 @@ fn seeds() -> Vec<(&'static str, Vec<u8>)> {
 
 /// A file is refused with its name, or is read as a matrix that converts without a change.
 fn check(path: &Path, converts: bool) -> bool {
-    let source = Source::new(path.as_os_str()).unwrap();
-    let (wide, narrow) = (source.load::<f64>(), source.load_matrix::<i8>());
+    let source = Source::new(&path).unwrap();
+    let (wide, narrow) = (source.read_csr::<f64>(), source.read_matrix::<i8>());
     for error in [wide.as_ref().err(), narrow.as_ref().err()].into_iter().flatten() {
         assert!(error.to_string().starts_with(path.to_str().unwrap()), "{error}");
     }
@@ -78,7 +78,7 @@ fn check(path: &Path, converts: bool) -> bool {
     let copy = path.with_file_name("copy.mtx");
     if converts && let Ok(job) = Conversion::read(&source, &copy) {
         job.write(|_, _| {}).unwrap();
-        let again: Csr<f64> = Source::new(copy.as_os_str()).unwrap().load().unwrap();
+        let again: Csr<f64> = Source::new(copy.as_os_str()).unwrap().read_csr().unwrap();
         assert_eq!(format!("{again:?}"), format!("{wide:?}"));
     }
     true

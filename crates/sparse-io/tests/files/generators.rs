@@ -78,8 +78,22 @@ fn every_generator_is_reproducible_and_prints_as_typed() {
         }
     }
     assert_eq!("fem:4:2".parse::<Generator>().unwrap().to_string(), "fem:4:2");
-    // Figures measured on a generated matrix stay comparable only while this holds.
-    assert_eq!(generate("powerlaw:10000").nnz(), 169_314);
+}
+
+/// Figures measured on a generated matrix stay comparable only while this holds.
+#[test]
+fn generated_matrices_never_change() {
+    let fingerprint = |spec| {
+        let words =
+            |(row, col, value): (usize, usize, f64)| [row as u64, col as u64, value.to_bits()];
+        let mix = |hash: u64, word: u64| (hash.rotate_left(7) ^ word).wrapping_mul(0x100_0000_01b3);
+        generate(spec).triplets().flat_map(words).fold(0, mix) >> 32
+    };
+    let specs = ["stencil27:3", "fem:3", "powerlaw:1000", "longrows:1000", "random:1000"];
+    assert_eq!(
+        specs.map(fingerprint),
+        [1738754557, 1616118315, 3027276518, 2666972972, 1082038125]
+    );
 }
 
 #[test]

@@ -48,6 +48,25 @@ fn every_thread_count_gives_the_same_bits() {
 }
 
 #[test]
+fn scattered_entries_and_their_images_reach_their_rows() {
+    let (side, mut random) = (200_000, fastrand::Rng::with_seed(4));
+    let mut cells: Vec<_> = (2..=side).map(|row| (row, random.usize(1..row))).collect();
+    let text = |cells: &[(usize, usize)]| {
+        let lines: String = cells.iter().map(|(row, col)| format!("{row} {col} {col}\n")).collect();
+        let banner = "%%MatrixMarket matrix coordinate real skew-symmetric";
+        format!("{banner}\n{side} {side} {}\n{lines}", cells.len())
+    };
+    random.shuffle(&mut cells);
+    let a = on_threads(3, || read(text(&cells))).unwrap();
+    let both = |&(row, col): &(usize, usize)| {
+        [(row - 1, col - 1, col as f64), (col - 1, row - 1, -(col as f64))]
+    };
+    let mut expected: Vec<_> = cells.iter().flat_map(both).collect();
+    expected.sort_by_key(|&(row, col, _)| (row, col));
+    assert!(a.triplets().eq(expected));
+}
+
+#[test]
 fn an_ordered_symmetric_file_reaches_rows_on_both_sides() {
     let (side, reach) = (60_000, 25_000);
     let lines: String = (1..=side).map(|col| format!("{} {col} {col}\n", col + reach)).collect();

@@ -71,4 +71,8 @@ fn errors_cross_threads_and_say_everything_once() {
         read_matrix_market::<f64>("missing.mtx").unwrap_err().into();
     assert!(error.to_string().starts_with("missing.mtx: "), "{error}");
     assert!(error.source().is_none());
+
+    use sparse_io::*;
+    fn check<T: std::fmt::Debug + Send + Sync + 'static>() {}
+    check::<(Checkpoint, Conversion, DenseArray<f32>, Generator, Pruning, PrunedTensor, Source)>();
 }

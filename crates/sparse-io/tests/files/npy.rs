@@ -1,7 +1,7 @@
 //! `.npy` files.
 
 use sparse_format::{Dtype, Element, bf16, f16};
-use sparse_io::{DenseArray, npy_dtype, read_npy, write_npy_matrix, write_npy_vector};
+use sparse_io::{DenseArray, Source, read_npy, write_npy_matrix, write_npy_vector};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
 use crate::{message, mutate, with_file};
@@ -38,7 +38,10 @@ fn every_real_type_converts_from_either_byte_order() {
             let array = read::<f64>(&bytes).unwrap();
             assert_eq!(array.values(), [value; 2], "{order}{code}");
             assert!(array.is_vector() && array.layout() == DenseLayout::vector(2));
-            assert_eq!(with_file("a.npy", bytes, npy_dtype).unwrap(), dtype);
+            assert_eq!(
+                with_file("a.npy", bytes, |path| Source::new(path)?.dtype()).unwrap(),
+                dtype
+            );
         }
     }
 }
@@ -102,7 +105,7 @@ fn vectors_round_trip_in_every_type() {
         let values: Vec<_> = (0..40_000).map(|i| T::from_f64(f64::from(i) / 3.0)).collect();
         with_file("y.npy", "old", |path| {
             write_npy_vector(&path, &values).unwrap();
-            assert_eq!(npy_dtype(&path).unwrap(), stored);
+            assert_eq!(Source::new(&path).unwrap().dtype().unwrap(), stored);
             let array = read_npy::<T>(&path).unwrap();
             assert!(array.is_vector() && array.values() == values);
         });

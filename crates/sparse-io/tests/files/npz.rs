@@ -189,9 +189,9 @@ fn the_default_type_is_that_of_the_data() {
             "a.NPZ",
             file(&replace(first("csr"), &[data]), CompressionMethod::Stored),
             |path| {
-                let source = Source::new(path.as_os_str()).unwrap();
+                let source = Source::new(&path).unwrap();
                 assert_eq!(source.dtype().unwrap(), dtype);
-                assert_eq!(source.load::<f32>().unwrap().values(), [1.0; 4]);
+                assert_eq!(source.read_csr::<f32>().unwrap().values(), [1.0; 4]);
             },
         );
     }

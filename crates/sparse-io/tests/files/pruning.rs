@@ -8,7 +8,7 @@ use tile_layout::{DenseLayout, DenseRef};
 use crate::checkpoints::{file, misaligned, tensor};
 use crate::{on_threads, with_file};
 
-const BLOCKS: Pattern = Pattern::Blocks { size: 8, density: 0.3 };
+const BLOCKS: Pattern = Pattern::Blocks { block_size: 8, density: 0.3 };
 
 /// The new file, what was pruned, and what was left alone.
 fn prune(bytes: &[u8], pattern: Pattern) -> (Vec<u8>, Vec<PrunedTensor>, Vec<String>) {
@@ -44,7 +44,7 @@ fn a_weight_of_many_bands_is_pruned_as_a_whole() {
         });
         assert!(read.unwrap().values() == expected, "{pattern:?}");
         let error = (1.0 - squares(expected) / squares(&weight)).sqrt();
-        assert!((output.1[0].relative_error - error).abs() < 1e-9, "{:?}", output.1);
+        assert!((output.1[0].relative_error() - error).abs() < 1e-9, "{:?}", output.1);
     }
 }
 
@@ -66,7 +66,7 @@ fn all_else_is_copied_and_every_tensor_is_aligned() {
     tensors.push(tensor("l.weight", Stored::F32, &[1, 12], &ones));
     let input = file(&tensors);
     let (output, pruned, left_alone) = prune(&input, Pattern::TwoFourBitmask);
-    assert_eq!(pruned.iter().map(|tensor| &tensor.name).collect::<Vec<_>>(), ["l.weight"]);
+    assert_eq!(pruned.iter().map(PrunedTensor::name).collect::<Vec<_>>(), ["l.weight"]);
     assert_eq!(
         left_alone,
         [
@@ -113,6 +113,29 @@ fn the_error_is_finite_for_any_weights() {
     ] {
         let (_, pruned, _) =
             prune(&file(&[tensor("w", Stored::F64, &[1, 4], &row)]), Pattern::TwoFour);
-        assert!((pruned[0].relative_error - expected).abs() < 1e-15, "{row:?}: {pruned:?}");
+        assert!((pruned[0].relative_error() - expected).abs() < 1e-15, "{row:?}: {pruned:?}");
     }
+}
+
+#[test]
+fn a_file_that_is_shortened_while_open_gives_an_error() {
+    let input = file(&[tensor("w", Stored::F32, &[64, 1024], &[1.0_f32; 64 * 1024])]);
+    with_file("m.safetensors", input, |path| {
+        let (open, out) = (|| Checkpoint::open(&path).unwrap(), path.with_file_name("out"));
+        let jobs = [Pattern::TwoFour, BLOCKS].map(|it| Pruning::new(open(), it, |_| true).unwrap());
+        let checkpoint = open();
+        std::fs::write(&path, "").unwrap();
+        let pruning = jobs.map(|job| job.write(&out, |_, _| {}).unwrap_err());
+        let reading = [
+            checkpoint.read_dense::<f64>("w").unwrap_err(),
+            checkpoint.read_matrix::<f32>("w").unwrap_err(),
+        ];
+        for error in pruning.iter().chain(&reading) {
+            assert!(
+                error.path() == Some(&path) && error.to_string().contains("cut short"),
+                "{error}"
+            );
+        }
+        assert!(!out.exists());
+    });
 }

@@ -9,7 +9,7 @@ use crate::{dense, message, with_file};
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Csr<f64>, String> {
     with_file("a.smtx", bytes, |path| {
-        Source::new(path.as_os_str()).unwrap().load().map_err(|error| message(&error, &path))
+        Source::new(&path).unwrap().read_csr().map_err(|error| message(&error, &path))
     })
 }
 

@@ -2,20 +2,21 @@
 
 use sparse_format::Dtype;
 use sparse_io::Source;
+use sparse_io::internal::check_room;
 
 use crate::{checkpoints, npy, npz, with_file};
 
 #[test]
 fn generators_and_text_are_f64() {
-    let source = Source::new("poisson2d:2".as_ref()).unwrap();
+    let source = Source::new("poisson2d:2").unwrap();
     assert_eq!((source.to_string(), source.dtype().unwrap()), ("poisson2d:2".into(), Dtype::F64));
-    assert_eq!(source.load::<f32>().unwrap().nnz(), 12);
+    assert_eq!(source.read_csr::<f32>().unwrap().nnz(), 12);
 
     with_file("A b.MTX", "%%MatrixMarket matrix array real general\n1 1\n7", |path| {
-        let source = Source::new(path.as_os_str()).unwrap();
+        let source = Source::new(&path).unwrap();
         assert_eq!(source.to_string(), path.display().to_string());
         assert_eq!(source.dtype().unwrap(), Dtype::F64);
-        assert_eq!(source.load::<f32>().unwrap().values(), [7.0]);
+        assert_eq!(source.read_csr::<f32>().unwrap().values(), [7.0]);
     });
 }
 
@@ -27,9 +28,9 @@ fn a_dense_matrix_drops_zeros_and_keeps_nan() {
         let bytes =
             npy::file("'<f4'", fortran, "(2, 2)", data.map(f32::to_le_bytes).as_flattened());
         with_file("a.Npy", bytes, |path| {
-            let source = Source::new(path.as_os_str()).unwrap();
+            let source = Source::new(&path).unwrap();
             assert_eq!(source.dtype().unwrap(), Dtype::F32);
-            let triplets: Vec<_> = source.load::<f64>().unwrap().triplets().collect();
+            let triplets: Vec<_> = source.read_csr::<f64>().unwrap().triplets().collect();
             assert_eq!(format!("{triplets:?}"), "[(0, 1, NaN), (1, 0, 2.0)]");
         });
     }
@@ -39,7 +40,7 @@ fn a_dense_matrix_drops_zeros_and_keeps_nan() {
 fn a_vector_or_an_oversized_array_is_not_a_matrix() {
     for (shape, cause) in [("(0,)", "expected a 2-D array"), ("(3000000000, 0)", "rows are more")] {
         let error = with_file("a.npy", npy::file("'<f4'", "False", shape, &[]), |path| {
-            Source::new(path.as_os_str()).unwrap().load::<f64>().unwrap_err()
+            Source::new(&path).unwrap().read_csr::<f64>().unwrap_err()
         });
         assert!(error.to_string().contains(cause), "{error}");
     }
@@ -56,7 +57,7 @@ fn mistakes_say_what_is_supported() {
         ("poison3d:4", "generator \"poison3d:4\": unknown name"),
         ("random:1.5", "unknown size \"1.5\""),
     ] {
-        let message = Source::new(argument.as_ref()).unwrap_err().to_string();
+        let message = Source::new(argument).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
 }
@@ -64,16 +65,16 @@ fn mistakes_say_what_is_supported() {
 #[test]
 fn room_for_operands_is_checked_from_the_header() {
     let check = |source: Source| {
-        source.check_room(|_| 0).unwrap();
+        check_room(&source, |_| 0).unwrap();
         let mut seen = None;
-        let refusal = source.check_room(|shape| {
+        let refusal = check_room(&source, |shape| {
             seen = Some((shape.rows(), shape.cols()));
             u64::MAX
         });
         assert!(refusal.unwrap_err().to_string().contains("of memory"), "{source}");
         seen.unwrap()
     };
-    assert_eq!(check(Source::new("poisson2d:3".as_ref()).unwrap()), (9, 9));
+    assert_eq!(check(Source::new("poisson2d:3").unwrap()), (9, 9));
     let weight = checkpoints::tensor("w", safetensors::Dtype::U8, &[2, 4], &[0_u8; 8]);
     for (name, bytes) in [
         ("a.mtx", b"%%MatrixMarket matrix array real general\n2 4\nunread".to_vec()),
@@ -81,7 +82,7 @@ fn room_for_operands_is_checked_from_the_header() {
         ("a.npz", npz::file(&npz::layouts()[0].0, zip::CompressionMethod::Stored)),
         ("a.safetensors", checkpoints::file(&[weight])),
     ] {
-        let shape = with_file(name, bytes, |path| check(Source::new(path.as_os_str()).unwrap()));
+        let shape = with_file(name, bytes, |path| check(Source::new(&path).unwrap()));
         assert_eq!(shape, (2, 4), "{name}");
     }
 }
