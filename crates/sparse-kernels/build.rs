@@ -4,9 +4,8 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "cuda")]
     {
-        kernels_cuda::print_rerun_directives();
         let out_dir = std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR");
-        if let Err(error) = kernels_cuda::build(out_dir.as_ref()) {
+        if let Err(error) = kernels_cuda::build_for_cargo(out_dir.as_ref()) {
             eprintln!("{error}");
             std::process::exit(1);
         }

@@ -1,24 +1,15 @@
-//! CUDA sources of the sparse kernels, and the nvcc recipe that builds them.
+//! The CUDA sources of `sparse-kernels`, and the nvcc recipe that its build script follows.
 //!
-//! Each `.cu` file at the top of the `cuda` folder is one kernel family and gives one fatbin.
-//! A line `// architecture: sm_90a` in it confines the family to that architecture.
-//! The build never probes for a GPU.
+//! **This crate has no API.** Depend on `sparse-dispatch` or `sparse-kernels` with the `cuda` feature.
+//! The sources and the hidden items here may change in any release. These variables will not:
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `NVCC` | The compiler, CUDA 12.5 to 13.0 | `nvcc` on `PATH` |
-//! | `SPARSE_KERNEL_CACHE` | Earlier results, keyed by content | `cache` in the output folder |
-//! | `SPARSE_CUDA_ARCHS` | Architectures; the first also ships as PTX | `sm_80,sm_90a` |
+//! | `SPARSE_CUDA_ARCHS` | Architectures; the first also ships as PTX for later cards | `sm_80,sm_90a` |
+//! | `SPARSE_KERNEL_CACHE` | A folder for compiled kernels, which builds may share | Inside the build |
 //!
-//! ```no_run
-//! // In a build script:
-//! kernels_cuda::print_rerun_directives();
-//! let out_dir = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
-//! for fatbin in kernels_cuda::build(&out_dir)? {
-//!     println!("{} is in {}", fatbin.family(), fatbin.path().display());
-//! }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! An empty variable counts as unset. The build never probes for a GPU.
 #![forbid(unsafe_code)]
 
 mod architectures;
@@ -28,30 +19,29 @@ mod sources;
 
 use std::path::Path;
 
+#[doc(hidden)]
 pub use error::BuildError;
+#[doc(hidden)]
 pub use recipe::{Fatbin, Recipe};
 
 const NVCC_VARIABLE: &str = "NVCC";
 const CACHE_VARIABLE: &str = "SPARSE_KERNEL_CACHE";
 const ARCHITECTURES_VARIABLE: &str = "SPARSE_CUDA_ARCHS";
 
-/// The folder that holds the kernel families, which is also their include root.
+/// The include root. Each `.cu` file directly in it is one family, and gives one fatbin. A line
+/// `// architecture: sm_90a` in it confines the family to that architecture.
+#[doc(hidden)]
 pub fn source_dir() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/cuda"))
 }
 
-/// Writes `out_dir/<family>.fatbin` for every family, as the environment asks.
-///
-/// # Errors
-/// See [`Recipe::build`].
-pub fn build(out_dir: &Path) -> Result<Vec<Fatbin>, BuildError> {
-    Recipe::from_env().build(out_dir)
-}
-
-/// Tells Cargo to rerun the calling build script when the result of [`build`] could change.
-pub fn print_rerun_directives() {
+/// Does a build script's work: writes `out_dir/<family>.fatbin` for every family, and tells Cargo
+/// when those could change.
+#[doc(hidden)]
+pub fn build_for_cargo(out_dir: &Path) -> Result<(), BuildError> {
     println!("cargo::rerun-if-changed={}", source_dir().display());
     for variable in [NVCC_VARIABLE, ARCHITECTURES_VARIABLE] {
         println!("cargo::rerun-if-env-changed={variable}");
     }
+    Recipe::from_env().build(out_dir).map(drop)
 }
