@@ -9,6 +9,10 @@
 // sass two_four_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // sass two_four_sum_splits_*: LDG\.E\.EF
 // sass two_four_pack_values_*: STG\.E\.128
+// sass two_four_pack_values_*f16: LDG\.E\.CONSTANT
+// sass two_four_pack_values_i8: LDG\.E\.CONSTANT
+// sass two_four_pack_values_f32: LDG\.E\.128
+// sass two_four_pack_values_f64: LDG\.E\.128
 // sass two_four_pack_metadata_*: STG
 // sass two_four_prune_*: LDG\.E(\.64|\.128)?\.CONSTANT && SHFL\.BFLY
 // sass two_four_prune_*f*: LDG\.E\.(64|128)\.CONSTANT
@@ -50,11 +54,9 @@ static_assert(FmaTiles<f32, true>::kSharedBytes == 75264 &&
               narrow::run<T, false>)                                                               \
   SUPPORT_ENTRY_POINTS(T)
 
-#define FMA_ENTRY_POINTS(T, min_blocks)                                           \
-  ENTRY_POINT(fma_rows, T, Args, kFmaThreads, min_blocks, FmaTiles<T, true>::run) \
-  ENTRY_POINT(fma_cols, T, Args, kFmaThreads, min_blocks, FmaTiles<T, false>::run)
-
-constexpr unsigned kFmaThreads = FmaTiles<f32, true>::kThreads;
+#define FMA_ENTRY_POINT(lines, T, by_rows, min_blocks)                           \
+  ENTRY_POINT(fma_##lines, T, Args, (FmaTiles<T, by_rows>::kThreads), min_blocks, \
+              FmaTiles<T, by_rows>::run)
 
 ENTRY_POINTS(f64)
 ENTRY_POINTS(f32)
@@ -62,5 +64,8 @@ ENTRY_POINTS(f16)
 ENTRY_POINTS(bf16)
 SUPPORT_ENTRY_POINTS(i8)
 SUPPORT_ENTRY_POINTS(e4m3)
-FMA_ENTRY_POINTS(f64, 1)
-FMA_ENTRY_POINTS(f32, 2)
+ENTRY_POINT(prune, i32, prune::Args, prune::kThreads, 8, prune::run)
+FMA_ENTRY_POINT(rows, f64, true, 1)
+FMA_ENTRY_POINT(cols, f64, false, 1)
+FMA_ENTRY_POINT(rows, f32, true, 2)
+FMA_ENTRY_POINT(cols, f32, false, 2)

@@ -22,14 +22,22 @@ __device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t bytes) {
 // The exponent keeps its bits, and f16's bias is 8 more.
 constexpr float kWidenedScale = 0x1p-8f;
 
-// Takes bytes kLow and kHigh of the word.
+// Takes bytes kLow and kHigh of the word. The shift and the sum can go to the multiplier, which
+// leaves three instructions for the integer unit.
 template <unsigned kLow, unsigned kHigh>
 __device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t bytes) {
-  const uint32_t spread = __byte_perm(bytes, 0, kHigh << 12 | kLow << 4 | 0x404);
-  const uint32_t magnitudes = spread >> 1 & 0x3f803f80;
+  // Each byte, extended with its sign to 16 bits.
+  uint32_t extended;
+#ifdef SPARSE_EMULATOR
+  extended = uint16_t(int8_t(bytes >> 8 * kLow)) | uint32_t(int8_t(bytes >> 8 * kHigh)) << 16;
+#else
+  asm("prmt.b32 %0, %1, 0, %2;"
+      : "=r"(extended)
+      : "r"(bytes), "n"(kHigh * 0x1100 | kLow * 0x11 | 0x8080));
+#endif
+  const uint32_t halves = extended << 7 & 0xbf80bf80;
   // Only NaN has every bit set, and so carries into the exponent's top bit.
-  const uint32_t nans = (magnitudes + 0x00800080) & 0x40004000;
-  return (spread & 0x80008000) | magnitudes | nans;
+  return halves | ((halves + 0x00800080) & 0x40004000);
 }
 #endif
 

@@ -1,9 +1,10 @@
 // Y = A X with its epilogue, for 2:4 A in f32 or f64, on CUDA cores.
 //
 // Suits    operands of more than a few dozen columns.
-// Layout   a block computes 128 rows by 512 bytes of Y, and each thread 8 rows by 32 bytes. A
-//          thread holds all four rows of X that a group could use, and predicates its products on
-//          the mask. Fetching only the kept rows would need a shared load for every product.
+// Layout   a block computes 128 rows by 512 bytes of Y, and each thread 8 of the rows. A thread
+//          holds all four rows of X that a group could use, and predicates its products on the
+//          mask, so it issues as many as a dense kernel. Fetching only the kept rows would need a
+//          shared load for every product, which is slower still.
 // Assumes  `a` was packed by pack.cuh; `Args` describes X and Y truly; they are disjoint.
 // Numerics sums in column order. Dropped positions never meet X; beta == 0 never reads y.
 // Launch   one block per tile of Y, by splits; kSharedBytes of dynamic shared memory.
@@ -20,12 +21,13 @@ namespace sparse::two_four {
 
 template <typename T, bool kXByRows>
 struct FmaTiles {
-  static constexpr unsigned kSide = 16;
-  static constexpr unsigned kThreads = kSide * kSide;
+  // Choosing a row's weights takes six instructions, which 16 columns outweigh. In f64 they fit
+  // between the products, which issue at half the rate or less.
   static constexpr unsigned kOwnRows = 8;
-  static constexpr unsigned kOwnCols = 2 * kPack<T>;
-  static constexpr unsigned kRows = kSide * kOwnRows;
-  static constexpr unsigned kCols = kSide * kOwnCols;
+  static constexpr unsigned kOwnCols = sizeof(T) == 4 ? 16 : 4;
+  static constexpr unsigned kRows = 128, kCols = 512 / sizeof(T);
+  static constexpr unsigned kDown = kRows / kOwnRows, kAcross = kCols / kOwnCols;
+  static constexpr unsigned kThreads = kDown * kAcross;
 
   using Weights = WeightTile<T, kRows, kMaskDepth, kThreads>;
   using X = XTile<T, kXByRows, kMaskDepth, kCols, kThreads, !kXByRows>;
@@ -35,17 +37,17 @@ struct FmaTiles {
       std::max(size_t{Stages::kBytes}, sizeof(typename Output::Memory));
 
   static __device__ __forceinline__ unsigned band_of(unsigned own) {
-    return own * kSide / kBandRows;
+    return own * kDown / kBandRows;
   }
 
   static __device__ __forceinline__ unsigned row_in_band(unsigned own) {
-    return own * kSide % kBandRows + threadIdx.x / kSide;
+    return own * kDown % kBandRows + threadIdx.x / kAcross;
   }
 
   // Adjacent threads read adjacent packs of a row, or the same pack of adjacent columns.
   static __device__ __forceinline__ unsigned col_of(unsigned own) {
     constexpr unsigned kRun = kXByRows ? kPack<T> : 1;
-    return (own / kRun * kSide + threadIdx.x % kSide) * kRun + own % kRun;
+    return (own / kRun * kAcross + threadIdx.x % kAcross) * kRun + own % kRun;
   }
 
   static __device__ __forceinline__ void load_x(const char* tile, unsigned group,

@@ -25,21 +25,21 @@ __device__ __forceinline__ void values(const Args<T>& args) {
   const uint32_t lane = threadIdx.x % kWarpSize;
   const uint32_t warp =
       blockIdx.x % blocks_per_band * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
-  Pack<Bits<T>, kPack<T>> pack = {};
+  // A run is adjacent in the source too. For tensor cores, it is what one register will hold.
+  constexpr unsigned kRun = kUsesTensorCores<T> ? kFragmentDepth<T> / 16 : kPack<T>;
+  constexpr unsigned kRuns = kPack<T> / kRun;
+  Pack<Pack<Bits<T>, kRun>, kRuns> pack;
 #pragma unroll
-  for (unsigned item = 0; item < kPack<T>; ++item) {
-    uint32_t row = first_row + lane, col = warp * kPack<T> + item;
+  for (unsigned run = 0; run < kRuns; ++run) {
+    uint32_t row = first_row + lane, col = warp * kRun;
     if constexpr (kUsesTensorCores<T>) {
       // Registers are counted through the fragments that the warp's packs hold.
-      constexpr unsigned kPerRegister = kFragmentDepth<T> / 16;
-      const unsigned counted = (warp * kPack<T> + item) / kPerRegister;
-      const unsigned fragment = counted / 4, r = counted % 4;
+      const unsigned counted = warp * kRuns + run, fragment = counted / 4, r = counted % 4;
       row = first_row + fragment % 2 * kFragmentRows + r % 2 * 8 + lane / 4;
-      col = (fragment / 2 * 8 + r / 2 * 4 + lane % 4) * kPerRegister + item % kPerRegister;
+      col = (fragment / 2 * 8 + r / 2 * 4 + lane % 4) * kRun;
     }
-    if (row < args.a.rows && col < kept) {
-      pack.items[item] = load_cached(static_cast<const Bits<T>*>(args.source) + row * kept + col);
-    }
+    const auto* first = static_cast<const Bits<T>*>(args.source) + uint64_t{row} * kept + col;
+    pack.items[run] = load_run<kRun>(first, row < args.a.rows ? int64_t{kept} - col : 0);
   }
   reinterpret_cast<decltype(pack)*>(args.a.values)[uint64_t{blockIdx.x} * kThreads + threadIdx.x] =
       pack;

@@ -64,6 +64,21 @@ __device__ __forceinline__ uint32_t divide_up(uint32_t count, uint32_t size) {
   return (count + size - 1) / size;
 }
 
+// The first `count` of kCount adjacent items, and then zeros. One load takes them if it can.
+template <unsigned kCount, typename Item>
+__device__ __forceinline__ Pack<Item, kCount> load_run(const Item* first, int64_t count) {
+  using Run = Pack<Item, kCount>;
+  if (count >= kCount && reinterpret_cast<uintptr_t>(first) % sizeof(Run) == 0) {
+    return load_cached(reinterpret_cast<const Run*>(first));
+  }
+  Run run = {};
+#pragma unroll
+  for (int item = 0; item < int(kCount); ++item) {
+    if (item < count) run.items[item] = load_cached(first + item);
+  }
+  return run;
+}
+
 template <typename T>
 struct Packed {
   char* values;

@@ -30,8 +30,8 @@ struct Args {
 
 template <typename T>
 __device__ __forceinline__ Bits<T> magnitude(Bits<T> bits) {
-  if constexpr (std::is_same_v<T, i8>) {
-    return bits < 0x80 ? bits : 0x100 - bits;
+  if constexpr (std::is_integral_v<T>) {
+    return T(bits) < 0 ? Bits<T>(0 - bits) : bits;
   } else if constexpr (std::is_same_v<T, e4m3>) {
     return bits & 0x7f;
   } else {

@@ -160,23 +160,32 @@ class XTile {
   template <unsigned kPieceBytes>
   __device__ __forceinline__ void copy_pieces(char* tile, const char* source, uint32_t rows) const {
     constexpr unsigned kItems = kPieceBytes / sizeof(T), kPieces = kLength / kItems;
-    const auto copy = [&](unsigned line, unsigned item) {
-      const unsigned count = min(left_in_line(line, item, rows), kItems);
-      const char* from = count ? source + line * line_stride() + item * item_stride() : source;
+    constexpr unsigned kAbreast = kPieces < kThreads ? kPieces : kThreads;
+    // Where most of each line is unused, a thread takes whole lines and stops at X's width.
+    const bool takes_lines = kByRows && kLines % kThreads == 0 && cols_ <= kCols / 2;
+    const unsigned abreast = takes_lines ? 1 : kAbreast, end = takes_lines ? cols_ : kLength;
+    const unsigned line = takes_lines ? thread_ : thread_ / kAbreast;
+#pragma unroll 1
+    for (unsigned item = (thread_ - line * abreast) * kItems; item < end; item += abreast * kItems) {
+      copy_down<kPieceBytes>(tile, source, rows, item, line,
+                             takes_lines ? kThreads : kThreads / kAbreast);
+    }
+  }
+
+  // Copies the piece at `item` of every `step`th line from `line` on.
+  template <unsigned kPieceBytes>
+  __device__ __forceinline__ void copy_down(char* tile, const char* source, uint32_t rows,
+                                            unsigned item, unsigned line, unsigned step) const {
+    const unsigned count = min(left_in_line(0, item, rows), unsigned{kPieceBytes / sizeof(T)});
+    const unsigned lines = count == 0 ? 0 : kByRows ? min(rows, kDepth) : cols_;
+    const char* from = source + line * line_stride() + item * item_stride();
+#pragma unroll 1
+    for (; line < lines; line += step, from += step * line_stride()) {
       ptx::cp_async<kPieceBytes>(tile + place(line, item), from, count * sizeof(T));
-    };
-    if (kByRows && kLines % kThreads == 0 && cols_ <= kCols / 2) {
-      // Most of each line is unused, so a thread takes whole lines and stops at X's width.
+    }
 #pragma unroll 1
-      for (unsigned line = thread_; line < kLines; line += kThreads) {
-#pragma unroll 1
-        for (unsigned item = 0; item < cols_; item += kItems) copy(line, item);
-      }
-    } else {
-#pragma unroll 1
-      for (unsigned piece = thread_; piece < lines_to_fill() * kPieces; piece += kThreads) {
-        copy(piece / kPieces, piece % kPieces * kItems);
-      }
+    for (; line < lines_to_fill(); line += step) {
+      *reinterpret_cast<Pack<uint32_t, kPieceBytes / 4>*>(tile + place(line, item)) = {};
     }
   }
 

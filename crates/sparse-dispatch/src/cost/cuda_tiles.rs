@@ -59,7 +59,7 @@ impl Tiles<'_> {
     }
 
     pub fn fma(&self) -> Load {
-        self.load(Tiling::new((64.0, 128.0), 0.3 * self.card.plain_rate))
+        self.load(Tiling::new((128.0, 512.0 / self.sizes.element), 0.3 * self.card.plain_rate))
     }
 
     pub fn mma(&self, (rows, cols): (usize, usize)) -> Load {

@@ -47,6 +47,11 @@ impl<T: Element> DeviceTwoFour<T> {
         self.shape
     }
 
+    /// The number of kept values, as [`TwoFour::nnz`].
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
     /// Waits for earlier work, and copies the matrix to the host.
     ///
     /// # Errors
@@ -62,7 +67,8 @@ impl Cuda {
     /// for bit.
     ///
     /// # Errors
-    /// If the columns are not a multiple of 4, the matrix is on another GPU, or memory runs out.
+    /// If the columns are not a multiple of 4, the matrix is too large or on another GPU, or memory
+    /// runs out.
     pub fn prune_two_four<T: Element>(
         &self,
         dense: &(impl AsDense<T, Device> + ?Sized),
@@ -91,7 +97,7 @@ impl Cuda {
             let kernel = EntryPoint::load(self, &FAMILY, "prune", T::DTYPE, THREADS)?;
             let grid = [(rows.div_ceil(ROWS_PER_BLOCK) * words) as u32, 1];
             // SAFETY: `load` made the context current, the view vouches for its elements, and both
-            // targets were just sized for its shape.
+            // targets were just sized for its shape. `check_shape` keeps their indices in 32 bits.
             unsafe { kernel.launch(self.raw_stream().cast(), grid, args)? };
         }
         Ok(DeviceTwoFour { cuda: self.clone(), shape, values, masks })

@@ -70,9 +70,15 @@ impl Tiling {
                 Self { threads: 256, shared_bytes: 0, rows: 32, cols, step, fewest_steps: 4 }
             }
             Kind::TwoFourFma => {
-                let shared_bytes = if size == 4 { 75_264 } else { 99_840 };
-                let cols = 512 / size;
-                Self { threads: 256, shared_bytes, rows: 128, cols, step: 32, fewest_steps: 4 }
+                let (threads, shared_bytes) = if size == 4 { (128, 75_264) } else { (256, 99_840) };
+                Self {
+                    threads,
+                    shared_bytes,
+                    rows: 128,
+                    cols: 512 / size,
+                    step: 32,
+                    fewest_steps: 4,
+                }
             }
             MMA_128X64 if dtype == Dtype::I8 => mma(128, 64, 128, 73_728),
             MMA_128X64 if dtype == Dtype::E4m3 => mma(128, 64, 128, 37_888),
