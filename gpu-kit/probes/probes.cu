@@ -13,6 +13,7 @@
 #include "ptx/mma_sparse.cuh"
 #include "ptx/mma_sparse_i8.cuh"
 #include "ptx/predicated.cuh"
+#include "ptx/prefetch.cuh"
 #include "ptx/scheduling.cuh"
 #include "ptx/shared_memory.cuh"
 #include "ptx/widen_e4m3.cuh"
@@ -178,6 +179,11 @@ __device__ void run_predicate(Lane lane) {
   for (const T sum : sums) lane.give(static_cast<float>(sum));
 }
 
+__device__ void run_prefetch(Lane lane) {
+  ptx::prefetch_to_l2(lane.in + Lane::kShare * threadIdx.x);
+  lane.give(lane.take());
+}
+
 __device__ void run_held_pointer(Lane lane) {
   lane.give(held_in_registers(lane.in + 3)[threadIdx.x]);
 }
@@ -213,5 +219,6 @@ PROBE(mma_sparse_i8, run_sparse_i8)
 PROBE(widen_e4m3_pair, run_widen_e4m3)
 PROBE(add_products_if_f32, run_predicate<f32>)
 PROBE(add_products_if_f64, run_predicate<f64>)
+PROBE(prefetch_to_l2, run_prefetch)
 PROBE(held_in_registers, run_held_pointer)
 PROBE(held_index, run_held_index)

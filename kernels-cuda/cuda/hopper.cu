@@ -10,7 +10,16 @@
 // sass hopper_bsr_*: HGMMA\.64x\d+x16\.F32
 // sass hopper_*x*: UTMALDG\.2D && UBLKCP && USETMAXREG && STSM\.16\.MT88\.4 && STG\.E\.128
 // sass hopper_*_cluster_*: UTMALDG\.2D\.MULTICAST
-// sass hopper_pack_*: STG
+// sass hopper_pack_metadata_*: STG
+// sass hopper_pack_values_*: LDG\.E\.128 && STG\.E\.128
+// sass hopper_pack_blocks_*: LDG\.E\.128 && STG\.E\.128
+//
+// The old Y is prefetched, and read 16 bytes a thread:
+// sass hopper_*x*: CCTL\.E\.PF2 && LDGSTS\.E\.BYPASS\.128 && LDSM\.16\.MT88\.4
+//
+// A descriptor's high word is made in a uniform register. If ptxas doubts that a warp keeps together
+// from tile to tile, it makes each descriptor in every lane, and copies it before each product:
+// sass hopper_*x*: UMOV UR\d+, 0x40000040
 //
 // dynamic-shared hopper_*x*: 232448
 
@@ -36,7 +45,6 @@ static_assert(sizeof(Args<i8>) == 320 && offsetof(Args<i8>, y_is_aligned) == 275
 #define SIXTEEN_BIT(T)                                                   \
   ALONE(two_four_128x64, T, kTwoFour, 128, 64)                           \
   ALONE(two_four_128x128, T, kTwoFour, 128, 128)                         \
-  ALONE(two_four_256x128, T, kTwoFour, 256, 128)                         \
   PAIRED(two_four_128x256, T, kTwoFour, 128, 256)                        \
   PAIRED(two_four_128x256_registers, T, kTwoFourFromRegisters, 128, 256) \
   PAIRED(two_four_256x128, T, kTwoFour, 256, 128)                        \

@@ -25,23 +25,34 @@ class Consumer {
     return F::kIsSideBySide ? index_ * F::kOwnCols : 0;
   }
 
-  // Sums the next `steps` stages. `meanwhile` is called once, if possible while the last runs.
-  template <ptx::Major kMajorX, typename Meanwhile>
-  __device__ __forceinline__ void multiply(Sums& sums, uint32_t steps, Meanwhile meanwhile) {
+  // Sums the next `steps` stages. `early` is called before the even step `early_step`, if there is
+  // one. `late` is called once, if possible while the last step runs.
+  template <ptx::Major kMajorX, typename Early, typename Late>
+  __device__ __forceinline__ void multiply(Sums& sums, uint32_t steps, uint32_t early_step,
+                                           Early early, Late late) {
+    constexpr bool kPromotes = std::is_same_v<T, e4m3>;
+    // Otherwise the first step overwrites them.
+    if (kPromotes || steps == 0) {
 #pragma unroll
-    for (auto& band : sums) {
+      for (auto& band : sums) {
 #pragma unroll
-      for (auto& sum : band) sum = 0;
+        for (auto& sum : band) sum = 0;
+      }
     }
-    if constexpr (std::is_same_v<T, e4m3>) {
-      multiply_with_promotion(sums, steps);
-      meanwhile();
+    if constexpr (kPromotes) {
+      Sums partial = {};
+#pragma unroll 1
+      for (uint32_t step = 0; step < steps; step += 2) {
+        if (step == early_step) early();
+        add_with_promotion(sums, partial, step + 1 < steps);
+      }
+      late();
     } else {
       // A step starts before the one before it has ended, so each has its own registers.
       Registers even, odd;
       unsigned running = 0;
       const auto overlap = [&](Registers& registers, bool follows_another) {
-        const unsigned stage = start<kMajorX>(sums, registers, true);
+        const unsigned stage = start<kMajorX>(sums, registers, follows_another);
         ptx::wgmma_wait<1>();
         if (follows_another) ring_.give_back(running);
         running = stage;
@@ -49,11 +60,12 @@ class Consumer {
       ptx::hold_registers(sums);
 #pragma unroll 1
       for (uint32_t step = 0; step < steps; step += 2) {
+        if (step == early_step) early();
         overlap(even, step > 0);
         if (step + 1 == steps) break;
         overlap(odd, true);
       }
-      meanwhile();
+      late();
       ptx::wgmma_wait<0>();
       ptx::hold_registers(sums);
       if (steps > 0) ring_.give_back(running);
@@ -72,26 +84,22 @@ class Consumer {
 
   // The tensor cores keep only 13 bits of an e4m3 sum's fraction, so they add no more than two
   // steps: 128 products. The other warpgroup has the cores while this one adds.
-  __device__ __forceinline__ void multiply_with_promotion(Sums& sums, uint32_t steps) {
+  __device__ __forceinline__ void add_with_promotion(Sums& sums, Sums& partial, bool takes_two) {
     static_assert(F::kOwnBands == 1);
-    Sums partial = {};
     Registers even, odd;
-#pragma unroll 1
-    for (uint32_t step = 0; step < steps; step += 2) {
-      ptx::hold_registers(partial);
-      unsigned running = start<ptx::Major::kK>(partial, even, false);
-      if (step + 1 < steps) {
-        const unsigned stage = start<ptx::Major::kK>(partial, odd, true);
-        ptx::wgmma_wait<1>();
-        ring_.give_back(running);
-        running = stage;
-      }
-      ptx::wgmma_wait<0>();
-      ptx::hold_registers(partial);
+    ptx::hold_registers(partial);
+    unsigned running = start<ptx::Major::kK>(partial, even, false);
+    if (takes_two) {
+      const unsigned stage = start<ptx::Major::kK>(partial, odd, true);
+      ptx::wgmma_wait<1>();
       ring_.give_back(running);
-#pragma unroll
-      for (unsigned item = 0; item < F::kOwnCols / 2; ++item) sums[0][item] += partial[0][item];
+      running = stage;
     }
+    ptx::wgmma_wait<0>();
+    ptx::hold_registers(partial);
+    ring_.give_back(running);
+#pragma unroll
+    for (unsigned item = 0; item < F::kOwnCols / 2; ++item) sums[0][item] += partial[0][item];
   }
 
   __device__ __forceinline__ void load(Registers& registers, const char* pieces) const {

@@ -1,27 +1,24 @@
 // The shared memory in which a warpgroup turns fragments of results into runs along Y's lines.
 //
 // It holds one band by 64 columns of 16-bit results, or by 32 columns of words. All 128 threads
-// call each `put`, which waits until the last contents have been read and the new ones written.
+// `sync` between writing it and reading it, and before writing it again.
 #pragma once
 
-#include "hopper/form.cuh"
+#include "hopper/tiles.cuh"
 #include "ptx/held_index.cuh"
+#include "ptx/ldmatrix.cuh"
 #include "ptx/stmatrix.cuh"
 #include "ptx/warp_roles.cuh"
 
 namespace sparse::hopper {
-
-// A row and a column, of Y or of the outbox.
-struct Place {
-  uint32_t row;
-  uint32_t col;
-};
 
 class Outbox {
  public:
   static constexpr unsigned kLineBytes = kOutboxBytes / kBandRows;
   template <unsigned kItemBytes>
   static constexpr unsigned kCols = kLineBytes / kItemBytes;
+  // A fragment of 16 columns, as pairs of adjacent 16-bit results.
+  using Pairs = uint32_t[4];
 
   __device__ __forceinline__ Outbox(char* bytes, unsigned consumer, bool by_rows)
       : bytes_(bytes),
@@ -31,6 +28,10 @@ class Outbox {
 
   // A copy whose addresses the compiler cannot compute ahead of a loop, and keep in registers.
   __device__ __forceinline__ Outbox afresh() const { return {bytes_, barrier_ - 1, by_rows_}; }
+
+  __device__ __forceinline__ void sync() const {
+    ptx::named_barrier_sync(barrier_, kWarpgroupSize);
+  }
 
   // In a pass, adjacent threads take adjacent runs of kRun items.
   template <unsigned kItemBytes, unsigned kRun>
@@ -46,30 +47,35 @@ class Outbox {
                     : Place{own % kBandRows, line + own / kBandRows};
   }
 
-  // Takes the 32 columns from `first_col`, 0 and then 32, as pairs of adjacent 16-bit results. They
-  // are laid along Y's lines.
-  __device__ __forceinline__ void put_pairs(const uint32_t (&pairs)[2][4],
-                                            unsigned first_col) const {
+  // Where the line starts that this lane names of the four matrices of the first 16 columns.
+  __device__ __forceinline__ unsigned own_line() const {
     const unsigned lane = thread_ % kWarpSize, matrix = lane / 8;
     const unsigned row = thread_ / kWarpSize * kWarpRows + matrix % 2 * 8, col = matrix / 2 * 8;
-    if (first_col == 0) sync();
-    const unsigned own = by_rows_ ? half_at(row + lane % 8, col) : half_at(col + lane % 8, row);
-#pragma unroll
-    for (unsigned part = 0; part < 2; ++part) {
-      const unsigned across = first_col + 16 * part;
-      if (by_rows_) {
-        ptx::stmatrix<false>(bytes_ + (own ^ 2 * across), pairs[part]);
-      } else {
-        ptx::stmatrix<true>(bytes_ + own + across * kLineBytes, pairs[part]);
-      }
-    }
-    if (first_col > 0) sync();
+    return held_index(half_at((by_rows_ ? row : col) + lane % 8, by_rows_ ? col : row));
+  }
+
+  // The line for the columns whose numbers differ by XOR with `cols`, a multiple of 16. Moving on
+  // from the last keeps one address in a register, where the compiler would keep all.
+  __device__ __forceinline__ unsigned moved(unsigned line, unsigned cols) const {
+    return held_index(line ^ cols * (by_rows_ ? 2 : kLineBytes));
+  }
+
+  // The results are laid along Y's lines.
+  __device__ __forceinline__ void put_pairs(const Pairs& pairs, unsigned line) const {
+    char* own = bytes_ + line;
+    by_rows_ ? ptx::stmatrix<false>(own, pairs) : ptx::stmatrix<true>(own, pairs);
+  }
+
+  // A lane reads the line that it would write, so no `sync` is needed between the two.
+  __device__ __forceinline__ void take_pairs(Pairs& pairs, unsigned line) const {
+    const char* own = bytes_ + line;
+    by_rows_ ? ptx::ldmatrix<false>(pairs, own) : ptx::ldmatrix<true>(pairs, own);
   }
 
   // The eight results at `place_of<2, 8>(pass)`.
-  __device__ __forceinline__ Pack<uint32_t, 4> halves(unsigned pass) const {
-    const char* first = bytes_ + half_at(thread_ / 8, thread_ % 8 * 8);
-    return reinterpret_cast<const Pack<uint32_t, 4>*>(first)[pass * kWarpgroupSize];
+  __device__ __forceinline__ Pack<uint32_t, 4>* halves(unsigned pass) const {
+    char* first = bytes_ + half_at(thread_ / 8, thread_ % 8 * 8);
+    return reinterpret_cast<Pack<uint32_t, 4>*>(first) + pass * kWarpgroupSize;
   }
 
   // Takes the 16 words of a fragment that start at `words`. They always lie by rows.
@@ -77,13 +83,11 @@ class Outbox {
   __device__ __forceinline__ void put_words(const Word* words) const {
     const unsigned lane = thread_ % kWarpSize, row = thread_ / kWarpSize * kWarpRows + lane / 4;
     const unsigned own = word_at(row, lane % 4 * 2);
-    sync();
 #pragma unroll
     for (unsigned pair = 0; pair < 8; ++pair) {
       char* to = bytes_ + (own ^ word_at(pair % 2 * 8, pair / 2 * 8));
       *reinterpret_cast<Pack<Word, 2>*>(to) = {{words[2 * pair], words[2 * pair + 1]}};
     }
-    sync();
   }
 
   template <typename Word, unsigned kRun>
@@ -99,10 +103,6 @@ class Outbox {
   }
 
  private:
-  __device__ __forceinline__ void sync() const {
-    ptx::named_barrier_sync(barrier_, kWarpgroupSize);
-  }
-
   static __device__ __forceinline__ unsigned half_at(unsigned line, unsigned item) {
     return line * kLineBytes + (2 * item ^ line % 8 * 16);
   }

@@ -15,6 +15,11 @@ class SixteenBitOutput {
   __device__ __forceinline__ unsigned element_bytes() const { return sizeof(T); }
   __device__ __forceinline__ f32 bias_of(uint32_t row) const { return operands_.bias_of(row); }
 
+  template <typename Visit>
+  __device__ __forceinline__ void with_rounded_type(Visit visit) const {
+    visit(T{});
+  }
+
   template <unsigned kCount>
   __device__ __forceinline__ void store_run(char* first, const f32 (&sums)[kCount],
                                             const f32 (&scales)[kCount],

@@ -35,11 +35,7 @@ __device__ __forceinline__ void fill(const Args& args, uint64_t first, uint32_t 
        byte += kThreads * kWidestLoadBytes) {
     const unsigned row = byte / Layout::kRowBytes, col = byte % Layout::kRowBytes / sizeof(T);
     const Bits<T>* from = static_cast<const Bits<T>*>(args.source) + first + uint64_t{row} * pitch;
-    Pack<Bits<T>, kCount> pack = {};
-#pragma unroll
-    for (unsigned item = 0; item < kCount; ++item) {
-      if (row < rows && col + item < cols) pack.items[item] = load_cached(from + col + item);
-    }
+    auto pack = two_four::load_run<kCount>(from + col, row < rows ? cols - col : 0);
     *reinterpret_cast<decltype(pack)*>(piece + ptx::swizzled(byte, Layout::kSwizzle)) = pack;
   }
 }

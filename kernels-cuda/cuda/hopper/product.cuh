@@ -21,6 +21,10 @@ constexpr unsigned kLaunchRegisters = 168, kProducerRegisters = 24, kConsumerReg
 static_assert(kProducerRegisters + kConsumers * kConsumerRegisters <=
               (1 + kConsumers) * kLaunchRegisters);
 
+// Y is prefetched this long before it is read: time for every block's tile to come from memory, but
+// too little for the operands to push it out of L2.
+constexpr unsigned kPrefetchSteps = 16;
+
 template <typename F>
 __device__ __forceinline__ void consume(const Args<typename F::Element>& args,
                                         typename F::Shared& shared, unsigned index) {
@@ -28,20 +32,22 @@ __device__ __forceinline__ void consume(const Args<typename F::Element>& args,
   Tiles<F> tiles(args);
   Tile tile;
   for (bool has_tile = tiles.next(tile); has_tile;) {
-    Epilogue<F> epilogue(args, shared.outboxes[index], index);
-    const auto look_ahead = [&] {
-      epilogue.prepare({tile.first_row + consumer.first_band() * kBandRows,
-                        tile.first_col + consumer.first_col()});
-      has_tile = tiles.next(tile);
-    };
+    const Epilogue<F> epilogue(args, shared.outboxes[index], index,
+                               {tile.first_row + consumer.first_band() * kBandRows,
+                                tile.first_col + consumer.first_col()});
+    const uint32_t steps = tile.steps;
+    const uint32_t early_step =
+        epilogue.reads_y() ? (steps - min(steps, kPrefetchSteps)) / 2 * 2 : steps;
+    const auto early = [&] { epilogue.prefetch_y(); };
+    const auto late = [&] { has_tile = tiles.next(tile); };
     typename F::Sums sums;
     constexpr bool kTakesRows = sizeof(typename F::Element) == 2;
     if (kTakesRows && args.x_by_rows) {
       if constexpr (kTakesRows) {
-        consumer.template multiply<ptx::Major::kMN>(sums, tile.steps, look_ahead);
+        consumer.template multiply<ptx::Major::kMN>(sums, steps, early_step, early, late);
       }
     } else {
-      consumer.template multiply<ptx::Major::kK>(sums, tile.steps, look_ahead);
+      consumer.template multiply<ptx::Major::kK>(sums, steps, early_step, early, late);
     }
     epilogue.store(sums);
   }

@@ -6,6 +6,12 @@
 
 namespace sparse::hopper {
 
+// A row and a column, of Y or of a part of it.
+struct Place {
+  uint32_t row;
+  uint32_t col;
+};
+
 struct alignas(16) BlockRow {
   uint32_t first_row;
   uint32_t first_step;
@@ -36,6 +42,10 @@ struct Args {
   bool y_by_rows;
   // Whether those lines of Y are contiguous, and each starts at a multiple of 16 bytes.
   bool y_is_aligned;
+
+  __device__ __forceinline__ char* y_at(Place place) const {
+    return operands.y + place.row * operands.y_row_stride + place.col * operands.y_col_stride;
+  }
 };
 
 // In a cluster, it may lie wholly below Y. Its block then works as usual, and stores nothing.

@@ -26,7 +26,6 @@ static BLOCKS: Packer = packer!(
 pub(crate) static KERNELS: &[Entry] = &[
     two_four("2:4-wgmma-128x64", (128, 64), 1, &[F16, Bf16]),
     two_four("2:4-wgmma-128x128", (128, 128), 1, &[F16, Bf16, I8, E4m3]),
-    two_four("2:4-wgmma-256x128", (256, 128), 1, &[F16, Bf16]),
     two_four("2:4-wgmma-128x128-cluster", (128, 128), 2, &[E4m3]),
     two_four("2:4-wgmma-128x192-cluster", (128, 192), 2, &[E4m3]),
     two_four("2:4-wgmma-128x256-cluster", (128, 256), 2, &[F16, Bf16, I8]),

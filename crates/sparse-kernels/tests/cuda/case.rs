@@ -2,7 +2,9 @@
 //!
 //! Small integers sum exactly in any order, so no tolerance hides a lost entry.
 
-use sparse_format::{Activation, Bsr, Element, Format, Gives, Matrix, Product, TwoFour};
+use std::sync::Arc;
+
+use sparse_format::{Activation, Bsr, Dtype, Element, Format, Gives, Matrix, Product, TwoFour};
 use sparse_kernels::{Cuda, CudaMatrix, Kernel};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
@@ -44,12 +46,14 @@ pub struct Case {
     /// With an activation come alpha, row scales and a bias.
     pub activation: Option<Activation>,
     pub scales_columns: bool,
-    /// Whether beta is 1.
+    /// Whether beta is not 0. It is then 1 for an `i32` Y, and otherwise -2.
     pub adds: bool,
+    /// Puts one NaN or infinity in each column of X.
+    pub is_poisoned: bool,
 }
 
 pub fn case(width: usize, x: Lie, y: Lie) -> Case {
-    Case { width, x, y, activation: None, scales_columns: false, adds: false }
+    Case { width, x, y, activation: None, scales_columns: false, adds: false, is_poisoned: false }
 }
 
 pub fn integers(seed: u64, len: usize) -> Vec<f64> {
@@ -84,6 +88,19 @@ pub fn matrix<T: Element>(kernel: Kernel, rows: usize, depth: usize) -> Matrix<T
     Bsr::new((rows, depth), side, offsets, columns, cast(&values)).unwrap().into()
 }
 
+/// Gives `a` and `there` new values, from a device address that is aligned only to an element.
+pub fn replace_values<T: Element>(cuda: &Cuda, a: &mut Matrix<T>, there: &mut CudaMatrix<T>) {
+    let values = match a {
+        Matrix::TwoFour(a) => Arc::make_mut(a).values_mut(),
+        Matrix::Bsr(a) => Arc::make_mut(a).values_mut(),
+        _ => unreachable!(),
+    };
+    let new = cast(&integers(9, 1 + values.len()));
+    values.copy_from_slice(&new[1..]);
+    let new = cuda.upload(&new).unwrap();
+    there.set_values(&new.as_dense().block(1..new.len(), 0..1).unwrap()).unwrap();
+}
+
 /// From 64 on, GELU is ReLU to the last bit, so with an activation every term is a multiple of that.
 const UNIT: f64 = 64.0;
 
@@ -100,7 +117,11 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
     case: Case,
 ) {
     let (rows, depth, width) = (a.shape().rows(), a.shape().cols(), case.width);
-    let x = integers(3, depth * width);
+    let mut x = integers(3, depth * width);
+    for col in (0..width).filter(|_| case.is_poisoned) {
+        let poison = T::from_f64([f64::NAN, f64::INFINITY][col % 3 % 2]);
+        x[(depth - 1 - col % depth) * width + col] = poison.to_f64();
+    }
     let mut sums = vec![0.0; rows * width];
     for (row, col, value) in a.to_csr().unwrap().triplets() {
         let pairs = sums[row * width..][..width].iter_mut().zip(&x[col * width..]);
@@ -110,12 +131,13 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
         integers(seed, len).iter().map(|n| UNIT * n.clamp(-1.0, 1.0)).collect::<Vec<_>>()
     };
     let (row_scales, column_scales, bias) = (integers(4, rows), integers(5, width), units(6, rows));
+    let beta = f64::from(case.adds) * if Y::DTYPE == Dtype::I32 { 1.0 } else { -2.0 };
     let old = if case.adds { units(7, rows * width) } else { vec![f64::NAN; rows * width] };
     for (index, sum) in sums.iter_mut().enumerate() {
         let (row, col) = (index / width, index % width);
         *sum *= if case.scales_columns { column_scales[col] } else { 1.0 };
         *sum = case.activation.map_or(*sum, |_| UNIT * row_scales[row] * *sum + bias[row]);
-        *sum += if case.adds { old[index] } else { 0.0 };
+        *sum += if case.adds { beta * old[index] } else { 0.0 };
         if case.activation.is_some_and(|activation| activation != Activation::Identity) {
             *sum = sum.max(0.0);
         }
@@ -132,8 +154,7 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
     let [row_scales, column_scales] =
         [row_scales, column_scales].map(|scales| cuda.upload(&cast(&scales)).unwrap());
     let bias = cuda.upload(&cast::<Y>(&bias)).unwrap();
-    let beta = T::Accumulator::from_f64(f64::from(case.adds));
-    let mut product = Product::new(&x_view, &mut y_view).with_beta(beta);
+    let mut product = Product::new(&x_view, &mut y_view).with_beta(T::Accumulator::from_f64(beta));
     if let Some(activation) = case.activation {
         product = product.with_alpha(T::Accumulator::from_f64(UNIT)).with_activation(activation);
         product = product.with_row_scales(&row_scales).with_bias(&bias);

@@ -1,15 +1,13 @@
 //! What is particular to the `wgmma` kernels: the ring, the persistent grid, clusters, the ways to
 //! Y and the limits on X. On other devices than Hopper, only their refusal is left to test.
 
-mod case;
-
-use std::sync::Arc;
-
-use sparse_format::{Activation, Dtype, E4m3, Element, Gives, Matrix, Product, TwoFour, bf16, f16};
+use sparse_format::{Activation, Dtype, E4m3, Element, Gives, Product, TwoFour, bf16, f16};
 use sparse_kernels::{Cuda, CudaError, CudaMatrix, DeviceInfo, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
-use self::case::{COLS, Case, Lie, ROWS, case, cast, check, check_on, integers, matrix};
+use crate::case::{
+    COLS, Case, Lie, ROWS, case, cast, check, check_on, integers, matrix, replace_values,
+};
 use crate::problem::kernel;
 
 fn wgmma_kernels() -> impl Iterator<Item = Kernel> {
@@ -92,6 +90,8 @@ fn check_epilogues<T: Gives<Y>, Y: Element>(name: &str, rows: usize, width: usiz
     for (y, activation, scales_columns, adds) in [
         (ROWS, Activation::Relu, size_of::<T>() == 1, false),
         (COLS, Activation::Identity, size_of::<T>() == 1, false),
+        (ROWS, Activation::Identity, size_of::<T>() == 1, true),
+        (COLS, Activation::Relu, size_of::<T>() == 1, true),
         (ROWS, Activation::Identity, true, true),
         (COLS, Activation::Gelu, true, false),
         (odd, Activation::Relu, true, false),
@@ -117,6 +117,18 @@ fn hopper_epilogues_take_any_layout_and_type_of_y() {
     check_epilogues::<E4m3, E4m3>("2:4-wgmma-128x128", 72, 40);
 }
 
+/// The bottom tiles take the slow way, between others that take the quick one. In the deeper
+/// product, Y is prefetched after the first steps.
+#[test]
+fn hopper_adds_to_y_whichever_way_the_last_tile_took() {
+    let Some(cuda) = hopper() else { return };
+    let kernel = kernel("2:4-wgmma-128x64");
+    for (rows, depth, width) in [(2 * 128 + 3, 8, 4 * 64), (8, 19 * 64, 8)] {
+        let case = Case { adds: true, ..case(width, COLS, COLS) };
+        check::<f16, f16>(&cuda, kernel, &matrix(kernel, rows, depth), case);
+    }
+}
+
 /// Left in the tensor cores, a sum past 2^14 would lose each later product of 1.
 #[test]
 fn hopper_promotes_e4m3_sums_before_they_lose_small_terms() {
@@ -137,19 +149,13 @@ fn hopper_promotes_e4m3_sums_before_they_lose_small_terms() {
 fn hopper_values_are_replaced_in_every_layout() {
     let Some(cuda) = hopper() else { return };
     for names in [
-        ["2:4-wgmma-128x64", "2:4-narrow", "2:4-wgmma-256x128"].as_slice(),
+        ["2:4-wgmma-128x64", "2:4-narrow", "2:4-wgmma-256x128-cluster"].as_slice(),
         &["bsr-general", "bsr-wgmma-128x128"],
     ] {
         let kernels: Vec<_> = names.iter().map(|name| kernel(name)).collect();
         let mut a = matrix::<f16>(kernels[names.len() - 1], 70, 140);
         let mut there = CudaMatrix::new(&cuda, &a, &kernels).unwrap();
-        let values = match &mut a {
-            Matrix::TwoFour(a) => Arc::make_mut(a).values_mut(),
-            Matrix::Bsr(a) => Arc::make_mut(a).values_mut(),
-            _ => unreachable!(),
-        };
-        values.copy_from_slice(&cast(&integers(9, values.len())));
-        there.set_values(&cuda.upload(values).unwrap()).unwrap();
+        replace_values(&cuda, &mut a, &mut there);
         for &kernel in &kernels {
             check_on::<f16, f16>(&cuda, kernel, &there, &a, case(8, ROWS, COLS));
         }

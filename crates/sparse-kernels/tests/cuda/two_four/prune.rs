@@ -1,14 +1,10 @@
 //! Pruning on the device gives the host's bits, and its result can be multiplied where it is.
 
-#![cfg(feature = "cuda")]
-
 use sparse_format::{E4m3, Element, Product, TwoFour, bf16, f16};
-use sparse_kernels::{Cuda, CudaError, CudaMatrix, Kernel};
+use sparse_kernels::{Cuda, CudaError, CudaMatrix};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
-fn kernel(name: &str) -> Kernel {
-    sparse_kernels::kernels().find(|kernel| kernel.name() == name).unwrap()
-}
+use crate::problem::kernel;
 
 /// Mostly ties and special values. NaNs differ in sign and payload, and others in the last bit.
 fn awkward_values<T: Element>(len: usize) -> Vec<T> {
@@ -35,13 +31,15 @@ fn check_bits<T: Element>() {
         (DenseLayout::col_major(35, 68), 0),
         (DenseLayout::strided(33, 36, 37, 1), 0),
         (DenseLayout::strided(33, 36, 200, 3), 0),
+        (DenseLayout::strided(33, 36, 0, 0), 0),
+        (DenseLayout::strided(1, 8, usize::MAX, 1), 0),
         (DenseLayout::row_major(0, 8), 0),
         (DenseLayout::row_major(3, 0), 0),
     ] {
         let expected = TwoFour::prune(&DenseRef::new(&host[offset..], layout).unwrap()).unwrap();
         let part = device.as_dense().block(offset..host.len(), 0..1).unwrap();
         let pruned = cuda.prune_two_four(&DenseRef::new(&part, layout).unwrap()).unwrap();
-        assert_eq!(pruned.shape(), expected.shape());
+        assert_eq!((pruned.shape(), pruned.nnz()), (expected.shape(), expected.nnz()));
         let found = pruned.download().unwrap();
         assert_eq!(found.masks(), expected.masks(), "{}, {layout}", T::DTYPE);
         let bytes = |matrix: &TwoFour<T>| bytemuck::cast_slice::<T, u8>(matrix.values()).to_vec();
@@ -57,6 +55,7 @@ fn two_four_pruning_matches_the_host_bit_for_bit() {
     check_bits::<bf16>();
     check_bits::<i8>();
     check_bits::<E4m3>();
+    check_bits::<i32>();
 }
 
 #[test]
