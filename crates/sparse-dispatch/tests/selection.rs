@@ -175,7 +175,7 @@ fn unproven_kernels_run_only_on_request() {
     assert_snapshot!(on_cards(&layer, allowed(4096)), @"2:4-wgmma-256x192-cluster, 2:4-mma-256x128");
     assert_snapshot!(on_cards(&layer, allowed(8)), @"2:4-narrow, 2:4-narrow");
     // Too few tiles for a kernel that does not split A's columns.
-    assert_snapshot!(on_cards(&two_four::<f16>(1024, 14336), allowed(128)), @"2:4-mma-128x128, 2:4-mma-128x128");
+    assert_snapshot!(on_cards(&two_four::<f16>(1024, 14336), allowed(128)), @"2:4-mma-128x128, 2:4-mma-256x128");
     assert_snapshot!(on_cards(&layer, allowed(64)), @"2:4-mma-128x64, 2:4-mma-128x64");
     assert_snapshot!(on_cards(&blocks::<f16>(128), allowed(4096)), @"bsr-wgmma-128x256, bsr-general");
     assert_snapshot!(on_cards(&bytes, allowed(4096)), @"2:4-mma-128x128, 2:4-mma-128x128");
