@@ -60,6 +60,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     precision(subject).context("the precision of sums")?;
     activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
+    workspaces(subject).context("workspaces")?;
     wrong_shapes(subject).context("wrong shapes")
 }
 
@@ -159,6 +160,21 @@ fn transposed_views<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Resu
     let first_row = x.block(0..1, 0..4)?.transposed();
     plan.linear(&DenseRef::new(&first_row, DenseLayout::strided(2, 4, 0, 1))?, &mut y)?;
     expect(&backend.download(&y)?, &[7.0, 7.0])
+}
+
+/// A workspace serves narrower products and other plans, and one that cannot be had is an error.
+fn workspaces<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let backend = subject.backend;
+    let [plan, other] = [(); 2].map(|()| subject.plan(matrix((2, 4), IDENTITY)?));
+    let (plan, mut workspace) = (plan?, other?.workspace(1000)?);
+    let (x, mut y) = (backend.upload(&elements(&[2.0, 3.0, 0.0, 0.0]))?, backend.zeros(2)?);
+    plan.multiply_with(Product::<T, _>::new::<T>(&x, &mut y), &mut workspace)?;
+    expect(&backend.download(&y)?, &[2.0, 3.0])?;
+    for width in [1 << 62, usize::MAX] {
+        let result = plan.workspace(width);
+        ensure!(matches!(result, Ok(_) | Err(Error::OutOfMemory { .. })), "{result:?} at {width}");
+    }
+    Ok(())
 }
 
 fn wrong_shapes<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {

@@ -151,7 +151,8 @@ pub fn rounding<T: Gives<Y>, Y: Element, B: Backend>(
     }
     let plan = subject.plan(a.clone())?;
     let y = subject.run(&plan, &operands)?;
-    let deviation = reference(&*a.to_csr()?, &operands)?.deviation(operands.y.view(&y)?);
+    let expected = reference(&*a.to_csr()?, &operands)?.allowing_for(subject.kernel);
+    let deviation = expected.deviation(operands.y.view(&y)?);
     ensure!(deviation.is_within_bound(), "{deviation:?} with {operands}");
     let bits = |y: &[Y]| y.iter().map(|value| value.to_f64().to_bits()).collect::<Vec<_>>();
     ensure!(bits(&subject.run(&plan, &operands)?) == bits(&y), "a second run gave other bits");

@@ -18,7 +18,7 @@ use crate::patterns::{self, Pattern};
 pub struct Subject<'a, T, B> {
     pub backend: &'a B,
     pub scale: Scale,
-    kernel: Kernel,
+    pub kernel: Kernel,
     /// How many products the kernel ran, and how many it had to leave to another.
     taken: Cell<usize>,
     left: Cell<usize>,

@@ -6,7 +6,8 @@
 
 use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
 use sparse_dispatch::{
-    Backend, Cuda, DenseLayout, DenseRef, Error, Format, Plan, PlanOptions, f16,
+    Backend, Coo, Cuda, DenseLayout, DenseRef, Error, Format, KernelError, Plan, PlanOptions,
+    Sampler, f16,
 };
 
 fn check_family(belongs: fn(Format) -> bool) {
@@ -62,4 +63,13 @@ fn weights_pruned_on_the_device_are_planned_there() {
     for options in [PlanOptions::new().transpose(true), PlanOptions::new().format(Format::Csr)] {
         assert!(matches!(Plan::from_device(&cuda, &pruned, options), Err(Error::NeedsHost { .. })));
     }
+}
+
+#[test]
+fn a_fault_has_the_variant_that_it_has_on_the_cpu() {
+    let cuda = Cuda::new(0).unwrap();
+    let too_much = Backend::zeros::<f32>(&cuda, usize::MAX);
+    assert!(matches!(too_much, Err(Error::OutOfMemory { ordinal: Some(0), .. })));
+    let a = Coo::from_triplets((1, 4), [(0, 0, 1_i8)]).unwrap();
+    assert!(matches!(Sampler::new(&cuda, a), Err(Error::Kernel(KernelError::NoSampler { .. }))));
 }

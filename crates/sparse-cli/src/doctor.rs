@@ -91,7 +91,7 @@ fn check<T: Input, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
         let mut y = vec![T::Output::from_f64(f64::NAN); y_layout.rows() * width];
         let (x_buffer, mut y_buffer) = (device.upload(&x)?, device.upload(&y)?);
         let (x, mut y) = (DenseRef::new(&x, x_layout)?, DenseMut::new(&mut y, y_layout)?);
-        let expected = Expected::new(&a, &Product::new(&x, &mut y))?;
+        let expected = Expected::new(&a, &Product::new(&x, &mut y))?.allowing_for(kernel);
 
         let plan = Plan::new(device, a, PlanOptions::new().kernel(kernel.name()))?;
         plan.spmm(

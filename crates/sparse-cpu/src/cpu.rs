@@ -41,7 +41,9 @@ impl Cpu {
         self.level.name()
     }
 
-    /// This back end with each instruction set it can run, best first, for checking them all.
+    /// This back end with each instruction set it can run, best first, for checking them all. It is
+    /// not API.
+    #[doc(hidden)]
     pub fn each_instruction_set(&self) -> Vec<Self> {
         Level::available().map(|level| Self { level, threads: self.threads }).collect()
     }

@@ -14,6 +14,17 @@
 //! assert_eq!(y, [3.0, 3.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`kernels`] lists the kernels, and [`Kernel::supports`] says which formats and element types each
+//! takes. Their names and layouts may change between releases.
+//!
+//! # Results
+//!
+//! - Every element of Y is written. With `beta == 0`, Y is not read.
+//! - 16-bit types are summed in `f32` and rounded once.
+//! - A [`CpuMatrix`] gives the same bits on every run. Different kernels sum in different orders.
+//! - Padding never meets X. The zeros that fill blocks, 2:4 groups or a dense layout do, unless the
+//!   matrix is [masked](CpuMatrix::masked_by).
 
 // Sizes such as columns times pitch multiply two 31-bit numbers unchecked, and then index memory.
 #[cfg(not(target_pointer_width = "64"))]

@@ -6,7 +6,7 @@ use tile_layout::AsDense;
 
 use crate::finite::is_finite;
 use crate::kernel::{Kind, Pack, Prepared};
-use crate::{Cpu, CpuError, Scratch, eight_bit, kernels};
+use crate::{Cpu, CpuError, Scratch, eight_bit};
 
 /// A matrix laid out for some kernels, with its work divided among threads.
 pub struct CpuMatrix<T: Element> {
@@ -26,7 +26,7 @@ impl<T: Element> CpuMatrix<T> {
     /// padding, or there is not enough memory.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, CpuError> {
         let pack = |packer: &Packer, _: &[Kernel]| packer.get::<Pack<T>>()(cpu, matrix);
-        let layouts = Layouts::new::<Kind, _>(kernels, matrix.format(), T::DTYPE, pack)?;
+        let layouts = Layouts::new(crate::kernels(), kernels, matrix.format(), T::DTYPE, pack)?;
         let (shape, stored) = (matrix.shape(), matrix.values().len());
         Ok(Self { cpu: cpu.clone(), shape, stored, layouts, mask: None })
     }
@@ -39,7 +39,7 @@ impl<T: Element> CpuMatrix<T> {
     /// If `exact` has another shape, or there is not enough memory.
     pub fn masked_by(self, exact: &Matrix<T>) -> Result<Self, CpuError> {
         check_mask(self.shape, exact.shape())?;
-        let wide = kernels().find(|&kernel| Kind::of(kernel) == Kind::CsrWide);
+        let wide = crate::kernels().find(|&kernel| Kind::of(kernel) == Kind::CsrWide);
         let wide = wide.expect("it is in the catalogue");
         let packer = match T::DTYPE {
             Dtype::I8 | Dtype::I32 => return Ok(self),
@@ -125,3 +125,7 @@ impl<T: Element> std::fmt::Debug for CpuMatrix<T> {
         write!(f, "CpuMatrix({} of {})", self.shape, T::DTYPE)
     }
 }
+
+// A product changes nothing in it, so a panic cannot leave it half changed.
+impl<T: Element> std::panic::RefUnwindSafe for CpuMatrix<T> {}
+impl<T: Element> std::panic::UnwindSafe for CpuMatrix<T> {}

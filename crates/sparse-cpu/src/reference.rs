@@ -1,8 +1,21 @@
 //! The plain `f64` product that every kernel is checked against.
+//!
+//! ```
+//! use sparse_cpu::reference::Expected;
+//! use sparse_format::{Csr, Product};
+//! use tile_layout::AsDense;
+//!
+//! let a = Csr::new((1, 2), vec![0, 2], vec![0, 1], vec![0.1_f32, 0.2])?;
+//! let expected = Expected::new(&a, &Product::new(&[1.0, 1.0], &mut [0.0]))?;
+//! assert!(expected.deviation([0.3_f32].as_dense()).is_within_bound());
+//! assert!(!expected.deviation([0.3001_f32].as_dense()).is_within_bound());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use std::mem::take;
 
-use sparse_format::{Activation, Csr, Dtype, Element, OperandError, Product};
+use sparse_format::internal::entry;
+use sparse_format::{Activation, Csr, Dtype, Element, Kernel, OperandError, Product};
 use tile_layout::{DenseLayout, DenseRef};
 
 const CHECKED: &str = "the operand's shape was checked";
@@ -13,6 +26,7 @@ pub struct Expected {
     dtype: Dtype,
     y_dtype: Dtype,
     activation: Activation,
+    has_short_sums: bool,
     layout: DenseLayout,
     elements: Vec<Exact>,
 }
@@ -74,7 +88,15 @@ impl Expected {
                 }
             }));
         }
-        Ok(Self { dtype: T::DTYPE, y_dtype: product.y().dtype(), activation, layout, elements })
+        let (dtype, y_dtype) = (T::DTYPE, product.y().dtype());
+        Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements })
+    }
+
+    /// Widens the bound by whatever more this kernel may lose. At present only the `wgmma` kernels
+    /// lose more, and only in `e4m3`.
+    #[must_use]
+    pub fn allowing_for(self, kernel: Kernel) -> Self {
+        Self { has_short_sums: self.has_short_sums || entry(kernel).has_short_sums, ..self }
     }
 
     /// Y, row after row, before it is rounded to its type.
@@ -84,7 +106,6 @@ impl Expected {
 
     /// Compares a result with this one. An element that `y` lacks is infinitely wrong.
     pub fn deviation<T: Element>(&self, y: DenseRef<'_, T>) -> Deviation {
-        let precision = Precision::of(self.dtype, self.y_dtype);
         let mut worst = Deviation { relative: 0.0, share_of_bound: 0.0, position: (0, 0) };
         for ((row, col), exact) in positions(self.layout).zip(&self.elements) {
             let error = match y.get(row, col).map(|found| found.to_f64()) {
@@ -101,12 +122,36 @@ impl Expected {
             }
             let over = |scale: f64| if error.is_finite() { error / scale } else { error };
             worst.relative = worst.relative.max(over(exact.magnitude));
-            let share_of_bound = over(precision.bound(exact, self.activation));
+            let share_of_bound = over(self.bound(exact));
             if share_of_bound > worst.share_of_bound {
                 (worst.share_of_bound, worst.position) = (share_of_bound, (row, col));
             }
         }
         worst
+    }
+
+    /// Each term and each step after the sum rounds once in the kernel, and at most once here.
+    fn bound(&self, exact: &Exact) -> f64 {
+        /// Hopper's tensor cores cut each e4m3 term to 13 fraction bits of the running sum, which
+        /// kernels move to an `f32` after this many terms. A cut is worth 2¹¹ roundings of that.
+        const TERMS_PER_PROMOTION: usize = 128;
+        let (y, result) = (self.y_dtype, Rounding::of(self.y_dtype));
+        let sum = Rounding::of(if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 });
+        let mut roundings = match self.dtype {
+            // The sum is exact, and rounds once on its way to `f32`.
+            Dtype::I8 => 2 * (1 + 4),
+            Dtype::E4m3 if self.has_short_sums => {
+                2 * (exact.terms + 4) + (exact.terms.min(TERMS_PER_PROMOTION) << 11)
+            }
+            _ => 2 * (exact.terms + 4),
+        } as f64;
+        if self.activation == Activation::Gelu {
+            // Its steepest slope, and the error of a kernel's erf.
+            roundings = 1.13 * roundings + 24.0;
+        }
+        roundings * (sum.relative * exact.magnitude + sum.absolute)
+            + result.relative * saturated(y, exact.value).abs()
+            + result.absolute
     }
 }
 
@@ -149,40 +194,6 @@ impl Rounding {
             Dtype::I32 => Self { relative: 0.0, absolute: 0.0 },
             _ => float(24, -126),
         }
-    }
-}
-
-struct Precision {
-    dtype: Dtype,
-    y: Dtype,
-    sum: Rounding,
-    result: Rounding,
-}
-
-impl Precision {
-    fn of(dtype: Dtype, y: Dtype) -> Self {
-        let sum = if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 };
-        Self { dtype, y, sum: Rounding::of(sum), result: Rounding::of(y) }
-    }
-
-    /// Each term and each step after the sum rounds once in the kernel, and at most once here.
-    fn bound(&self, exact: &Exact, activation: Activation) -> f64 {
-        /// Hopper's tensor cores cut each e4m3 term to 13 fraction bits of the running sum, which
-        /// kernels move to an `f32` after this many terms. A cut is worth 2¹¹ roundings of that.
-        const TERMS_PER_PROMOTION: usize = 128;
-        let mut roundings = match self.dtype {
-            // The sum is exact, and rounds once on its way to `f32`.
-            Dtype::I8 => 2 * (1 + 4),
-            Dtype::E4m3 => 2 * (exact.terms + 4) + (exact.terms.min(TERMS_PER_PROMOTION) << 11),
-            _ => 2 * (exact.terms + 4),
-        } as f64;
-        if activation == Activation::Gelu {
-            // Its steepest slope, and the error of a kernel's erf.
-            roundings = 1.13 * roundings + 24.0;
-        }
-        roundings * (self.sum.relative * exact.magnitude + self.sum.absolute)
-            + self.result.relative * saturated(self.y, exact.value).abs()
-            + self.result.absolute
     }
 }
 

@@ -4,7 +4,7 @@ use sparse_format::OperandError;
 use sparse_format::internal::check_scratch;
 
 use crate::CpuError;
-use crate::memory::CACHE_LINE;
+use crate::memory::{CACHE_LINE, zeroed_huge_pages};
 
 /// Working memory for one call at a time, from [`CpuMatrix::scratch`](crate::CpuMatrix::scratch) or
 /// [`CpuSampler::scratch`](crate::CpuSampler::scratch).
@@ -21,8 +21,7 @@ impl Scratch {
     /// Zeroed pages cost nothing until they are used, so callers size this for the worst operands.
     pub(crate) fn new(bytes: usize) -> Result<Self, CpuError> {
         let words = bytes.div_ceil(size_of::<u64>()) + SLACK_WORDS;
-        let words = bytemuck::allocation::try_zeroed_vec(words);
-        Ok(Self { words: words.map_err(|()| CpuError::OutOfMemory { bytes })? })
+        Ok(Self { words: zeroed_huge_pages(words)? })
     }
 
     #[inline]

@@ -31,7 +31,7 @@ fn an_eight_bit_bound_follows_the_type_of_y() {
     assert!(accepts::<E4m3>([448.0, 448.0], 448.0) && !accepts::<E4m3>([448.0, 448.0], 416.0));
     assert!(accepts::<E4m3>([16.0, 1.0], 16.0) && !accepts::<E4m3>([16.0, 1.0], 20.0));
     let x = [256.0, 1.0 / 64.0];
-    assert!(accepts_as::<E4m3, f32>(x, 256.0) && !accepts_as::<E4m3, f32>(x, 255.9));
+    assert!(accepts_as::<E4m3, f32>(x, 256.0156) && !accepts_as::<E4m3, f32>(x, 256.0));
 }
 
 #[test]

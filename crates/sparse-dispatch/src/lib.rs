@@ -13,7 +13,19 @@
 //! # Ok::<(), sparse_dispatch::Error>(())
 //! ```
 //!
-//! The same code runs on a GPU with the `cuda` feature: see [`Backend`].
+//! | To | Use |
+//! |---|---|
+//! | Build a matrix | [`Csr`], [`Coo`], [`Bsr`], [`TwoFour`], or anything else that is [`IntoMatrix`] |
+//! | Say how it will be used | [`PlanOptions`] |
+//! | Multiply | A [`Plan`], on slices or on [`DenseRef`] and [`DenseMut`] views |
+//! | Scale, add a bias, activate | [`Product`] |
+//! | Run on a GPU | The `cuda` feature, and its `Cuda` as the [`Backend`] |
+//! | Train | [`Sampler`], [`PlanOptions::transpose`] and [`Plan::set_values`] |
+//! | See a choice without making a plan | [`select`] and [`candidates`] |
+//! | Check a result | [`reference`](mod@reference) |
+//!
+//! Kernel names, the planner's choices and the wording of reasons and errors may change between
+//! releases. So may anything that this documentation does not show.
 
 #![deny(unsafe_code)]
 
@@ -55,6 +67,8 @@ pub use tile_layout::{
     AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, MatrixLayout, Space, ViewError,
 };
 pub use workspace::Workspace;
+// For the rarer types that the signatures of those above name.
+pub use {sparse_format, tile_layout};
 
 /// What fitting the cost model needs. It is not API: any release may change it.
 #[doc(hidden)]

@@ -6,7 +6,7 @@ use tile_layout::MatrixLayout;
 use crate::Decision;
 
 /// How a plan will be used, and any choices the caller makes for it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct PlanOptions {
     pub(crate) runs: Option<usize>,

@@ -29,7 +29,7 @@ impl<T: Element, B: Backend> Sampler<T, B> {
     /// Prepares for the matrix's pattern. Its values are not used.
     ///
     /// # Errors
-    /// If memory runs out.
+    /// If `T` is not a float of 16 bits or more, or memory runs out.
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>) -> Result<Self> {
         let matrix = matrix.into_matrix()?;
         let (prepared, spares) = (B::Sampler::new(backend, &matrix)?, Spares::new(None));
@@ -52,8 +52,9 @@ impl<T: Element, B: Backend> Sampler<T, B> {
             sample.check(self.shape, self.stored)?;
             self.prepared.scratch(width)
         };
-        self.spares
-            .lend((sample, width), make, |sample, scratch| self.prepared.sample(sample, scratch))
+        self.spares.lend(&self.prepared, (sample, width), make, |sample, scratch| {
+            self.prepared.sample(sample, scratch)
+        })
     }
 }
 

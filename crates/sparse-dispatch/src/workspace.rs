@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError, TryLockError};
 
+use crate::backend::parts::Scratched;
 use crate::{Backend, Cpu, Result};
 
 /// Working memory for one product at a time, from [`Plan::workspace`](crate::Plan::workspace).
@@ -33,16 +34,19 @@ impl<S> Spares<S> {
         Self { first: Mutex::new(first), others: Mutex::default() }
     }
 
-    /// Lends scratch for operands of this width to `run`. `make` makes it, if none at hand will do.
+    /// Lends `run` scratch that fits `user` at this width. `make` makes it, if none at hand will do.
     #[inline]
-    pub fn lend<Operands>(
+    pub fn lend<B: Backend<Scratch = S>, Operands>(
         &self,
+        user: &impl Scratched<B>,
         (operands, width): (Operands, usize),
         make: impl FnOnce(&Operands) -> Result<S>,
         run: impl FnOnce(Operands, &mut S) -> Result<()>,
     ) -> Result<()> {
         let with = |spare: &mut Spare<S>| match spare {
-            Some((scratch, most)) if width <= *most => run(operands, scratch),
+            Some((scratch, made_for)) if width == *made_for || user.fits(scratch, width) => {
+                run(operands, scratch)
+            }
             _ => {
                 let scratch = make(&operands)?;
                 run(operands, &mut spare.insert((scratch, width)).0)

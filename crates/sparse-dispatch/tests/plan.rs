@@ -2,30 +2,41 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::ptr::null_mut;
 
 use insta::assert_snapshot;
 use rayon::prelude::*;
+use sparse_cpu::CpuMatrix;
 use sparse_dispatch::{
     Backend, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error, Format, OperandError,
-    Plan, PlanOptions, Product, Stats, select,
+    Plan, PlanOptions, Product, Sampler, Stats, select,
 };
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// The next request of this thread for at least so many bytes fails.
+    static REFUSED_SIZE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// Counts a request, and says whether it is to fail.
+fn refuses(layout: Layout) -> bool {
+    ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+    layout.size() >= REFUSED_SIZE.get() && REFUSED_SIZE.replace(usize::MAX) > 0
+}
 
 struct Counting;
 
-// SAFETY: every call goes straight to the system allocator.
+// SAFETY: it is the system's allocator, but for returning null, which any allocator may.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         // SAFETY: as above.
-        unsafe { System.alloc(layout) }
+        if refuses(layout) { null_mut() } else { unsafe { System.alloc(layout) } }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         // SAFETY: as above.
-        unsafe { System.alloc_zeroed(layout) }
+        if refuses(layout) { null_mut() } else { unsafe { System.alloc_zeroed(layout) } }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
@@ -56,7 +67,7 @@ fn two_threads() -> Cpu {
 
 #[test]
 fn calls_from_many_threads_and_from_rayon_give_the_same_bits() {
-    fn shareable<T: Send + Sync + 'static>(plan: T) -> T {
+    fn shareable<T: Send + Sync + RefUnwindSafe + UnwindSafe + 'static>(plan: T) -> T {
         plan
     }
     let size = 30_000;
@@ -186,6 +197,10 @@ fn a_stale_decision_is_planned_afresh_and_says_so() {
             plan.decision().reason().split(';').next().unwrap()
         )
     };
+    let forced = Plan::new(&two_threads(), stencil(4000), PlanOptions::new().kernel("csr-simd"));
+    let mut written = serde_json::to_value(forced.unwrap().decision()).unwrap();
+    written["reason"] = "saved".into();
+    assert_eq!(written, serde_json::from_str::<serde_json::Value>(text).unwrap());
     let edited = |from, to| says(&text.replace(from, to), PlanOptions::new());
     assert_snapshot!(says(text, PlanOptions::new()), @"csr: saved");
     assert_snapshot!(edited(":1,", ":9,\"later\":[],"), @"sell: the saved decision is stale (it has version 9, not 1), so this was planned afresh");
@@ -263,7 +278,48 @@ fn mistakes_are_named_and_change_nothing() {
     let result = plan.multiply_with(Product::new(&x, &mut y), &mut small.workspace(1).unwrap());
     assert!(matches!(result, Err(Error::Operand(OperandError::ScratchTooSmall { width: 1, .. }))));
     assert_snapshot!(Cpu::new().with_threads(0).unwrap_err(), @"the number of threads must be from 1 to 1024, not 0");
+    let wide = DenseRef::new(&x, DenseLayout::strided(100, 2, 1, 0)).unwrap();
+    assert_snapshot!(plan.spmv(&wide, &mut y).unwrap_err(), @"spmv takes one column, but X has 2; use spmm");
+    let endless = DenseRef::new(&x, DenseLayout::strided(100, usize::MAX, 1, 0)).unwrap();
+    assert!(matches!(plan.spmm(&endless, &mut y), Err(Error::Operand(_))));
+    let bytes = Coo::from_triplets((1, 4), [(0, 0, 1_i8)]).unwrap();
+    assert_snapshot!(Sampler::new(&Cpu::new(), bytes).unwrap_err(), @"no kernel samples a product in i8; use a float of 16 bits or more");
     assert_eq!(y, [7.0; 100]);
+}
+
+#[test]
+fn a_back_end_takes_only_its_own_kernels_and_the_values_that_its_layouts_can() {
+    let a = stencil(8).into();
+    let blocks = sparse_dispatch::Matrix::convert(&a, Format::Bsr(4)).unwrap();
+    let general =
+        |all: Vec<_>| all.into_iter().find(|kernel| format!("{kernel:?}") == "bsr-general");
+    let own = general(sparse_cpu::kernels().collect()).unwrap();
+    let foreign = general(sparse_kernels::kernels().collect()).unwrap();
+    assert!(own != foreign && !sparse_dispatch::DeviceInfo::h100().runs(own));
+
+    let new = |a, kernel| CpuMatrix::<f32>::new(&Cpu::new(), a, &[kernel]);
+    assert_snapshot!(new(&blocks, foreign).unwrap_err(), @"the kernel bsr-general belongs to another back end");
+    assert_snapshot!(new(&a, own).unwrap_err(), @"the kernel bsr-general does not take a csr matrix of f32");
+    let mut matrix = new(&blocks, own).unwrap();
+    let mut scratch = matrix.scratch(1).unwrap();
+    let refusal = matrix.multiply(foreign, Product::new(&[0.0; 8], &mut [0.0; 8]), &mut scratch);
+    assert_snapshot!(refusal.unwrap_err(), @"the matrix was not laid out for the kernel bsr-general");
+    matrix.set_values(blocks.values()).unwrap();
+    let refusal = matrix.masked_by(&a).unwrap().set_values(blocks.values());
+    assert_snapshot!(refusal.unwrap_err(), @"only a block or 2:4 matrix without a mask takes new values; make this one anew");
+}
+
+#[test]
+fn a_format_that_finds_no_memory_is_named_and_passed_over_unless_it_was_asked_for() {
+    let plan = |options| {
+        let (cpu, a) = (Cpu::new().with_threads(1).unwrap(), arrowhead(30_000));
+        REFUSED_SIZE.set(64 << 10);
+        Plan::new(&cpu, a, options)
+    };
+    let reason = plan(PlanOptions::new()).unwrap().decision().reason().to_owned();
+    assert!(reason.contains(" was tried first (could not allocate "), "{reason}");
+    let asked = plan(PlanOptions::new().format(Format::Sell));
+    assert!(matches!(asked, Err(Error::OutOfMemory { ordinal: None, .. })), "{asked:?}");
 }
 
 /// X's pages are never touched but for its last row, so its 4 GiB are only address space.

@@ -227,6 +227,8 @@ fn every_kernel_can_be_had_by_name_and_has_a_cost() {
                     panic!("{kernel:?}")
                 };
                 assert_eq!((only.kernel(), only.format()), (kernel, kernel.format()));
+                let said = says(&of_type(dtype, spec), &target, options);
+                assert!(!said.contains(['{', '}']), "{said}");
                 assert!(
                     (1e-9..1.0).contains(&only.run_seconds()) && only.plan_seconds() < 1.0,
                     "{only:?}"
@@ -245,4 +247,13 @@ fn a_block_matrix_keeps_its_format_unless_another_is_asked_for() {
     assert_snapshot!(says(wide(256)), @"bsr:4 (bsr-4): the matrix is in 4 x 4 blocks, and tiles of Y stay in registers over packed panels of X");
     assert_snapshot!(says(wide(256).kernel("general")), @"bsr:4 (bsr-general): it was asked for; the matrix is in 4 x 4 blocks, and this kernel takes any block size and type; the planner would have chosen bsr:4 (bsr-4)");
     assert_snapshot!(says(wide(256).format(Format::Csr)), @"csr (csr-pairs): it was asked for; rows of like length are paired, so that each loop's end is foreseen; the planner would have chosen bsr:4 (bsr-4)");
+}
+
+/// Later versions may add to these forms, but must keep what they hold.
+#[test]
+fn statistics_and_devices_keep_their_serialised_forms() {
+    assert_snapshot!(serde_json::to_string(&two_four::<f16>(1, 32)).unwrap(), @r#"{"dtype":"f16","format":"2:4","shape":{"rows":1,"cols":32},"nnz":16,"shortest_row":16,"longest_row":16,"row_deviation":0.0,"is_two_four":true}"#);
+    let saved = r#"{"name":"NVIDIA A100","compute_capability":[8,0],"multiprocessors":108,
+        "shared_memory_per_block":166912,"l2_bytes":41943040}"#;
+    assert_eq!(serde_json::from_str::<DeviceInfo>(saved).unwrap(), DeviceInfo::a100());
 }

@@ -81,6 +81,9 @@ pub enum KernelError {
     #[error("the matrix was not laid out for the kernel {kernel}")]
     #[non_exhaustive]
     NotPrepared { kernel: &'static str },
+    #[error("no kernel samples a product in {dtype}; use a float of 16 bits or more")]
+    #[non_exhaustive]
+    NoSampler { dtype: Dtype },
     #[error("only a block or 2:4 matrix without a mask takes new values; make this one anew")]
     #[non_exhaustive]
     FixedValues {},

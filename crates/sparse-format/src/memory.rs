@@ -3,7 +3,7 @@
 use crate::{Format, FormatError};
 
 /// Zeros, or an error where `vec!` would abort.
-pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, FormatError> {
+pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, FormatError> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len))
 }
 

@@ -10,7 +10,7 @@ use crate::hopper;
 ///
 /// It can be saved with serde, to see elsewhere what that GPU would be given. Later versions may
 /// write more fields, and will read it without them.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct DeviceInfo {
     pub(crate) name: String,
     pub(crate) compute_capability: (u32, u32),
@@ -80,7 +80,8 @@ impl DeviceInfo {
         })
     }
 
-    /// Whether this is the test emulator, whose speed means nothing.
+    /// Whether this is the test emulator, whose speed means nothing. It is not API.
+    #[doc(hidden)]
     pub fn is_emulated(&self) -> bool {
         self.name.to_ascii_lowercase().contains("emulated")
     }

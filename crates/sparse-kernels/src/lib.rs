@@ -66,7 +66,8 @@
 //! - Every element of Y is written. With `beta == 0`, Y is not read.
 //! - 16-bit types are summed in `f32` and rounded once.
 //! - A kernel gives the same bits on every run. Different kernels sum in different orders.
-//! - Padding never meets X, so an infinity or NaN reaches only the rows that use it.
+//! - Padding never meets X. The zeros that fill blocks, 2:4 groups or a dense layout do, unless the
+//!   matrix is masked: see `CudaMatrix::masked_by`.
 //!
 //! # Streams
 //!

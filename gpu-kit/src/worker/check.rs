@@ -38,6 +38,8 @@ impl Sample {
         let mut y = vec![T::Y::default(); rows.len() * cols.len()];
         let mut y = DenseMut::new(&mut y, DenseLayout::row_major(rows.len(), cols.len()))?;
         let expected = Expected::new(&a, &Product::new(&x, &mut y))?;
+        // One sample serves every contender.
+        let expected = sparse_kernels::kernels().fold(expected, Expected::allowing_for);
         Ok(Self { rows, cols, expected })
     }
 

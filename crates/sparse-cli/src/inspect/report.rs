@@ -50,7 +50,7 @@ impl From<&Candidate> for Row {
         Self {
             format: candidate.format(),
             kernel: candidate.kernel().name(),
-            bytes: candidate.bytes(),
+            bytes: candidate.bytes() as u64,
             predicted_plan_seconds: candidate.plan_seconds(),
             predicted_run_seconds: candidate.run_seconds(),
         }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Matrix, Plan, Product};
+use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Kernel, Matrix, Plan, Product};
 use sparse_io::Source;
 use sparse_io::internal::check_room;
 
@@ -61,7 +61,10 @@ fn multiply<T: Input, D: Device>(
     let deviation = if arguments.check {
         let x = device.move_out(x)?;
         let (x, y) = (DenseRef::new(&x, x_layout)?, DenseRef::new(&y, y_layout)?);
-        Some(progress::during("checking", || check(&a, arguments, x, y))?)
+        let kernel =
+            device.target().kernels().into_iter().find(|own| own.name() == decision.kernel());
+        let kernel = kernel.expect("a decision names one of its device's kernels");
+        Some(progress::during("checking", || check(&a, kernel, arguments, x, y))?)
     } else {
         None
     };
@@ -118,6 +121,7 @@ fn time(
 
 fn check<T: Input>(
     a: &Matrix<T>,
+    kernel: Kernel,
     arguments: &Arguments,
     x: DenseRef<'_, T>,
     y: DenseRef<'_, T::Output>,
@@ -125,5 +129,5 @@ fn check<T: Input>(
     let a = if arguments.transpose { a.transposed()?.to_csr()? } else { a.to_csr()? };
     let mut unread = Cpu::new().zeros::<T::Output>(element_count(y.layout())?)?;
     let mut unread = DenseMut::new(&mut unread, y.layout())?;
-    Ok(Expected::new(&a, &Product::new(&x, &mut unread))?.deviation(y))
+    Ok(Expected::new(&a, &Product::new(&x, &mut unread))?.allowing_for(kernel).deviation(y))
 }

@@ -51,8 +51,9 @@ impl<T: Element> CpuSampler<T> {
     /// Takes the pattern of `matrix`, and none of its values.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If `T` is not a float of 16 bits or more, or there is not enough memory.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>) -> Result<Self, CpuError> {
+        Sample::<T>::check_type()?;
         let shape = matrix.shape();
         let places = match matrix {
             Matrix::Bsr(matrix) if matrix.block_size() > 1 => {
@@ -67,7 +68,7 @@ impl<T: Element> CpuSampler<T> {
             other => Places::Entries(Entries::new(other.to_csr()?.pattern())?),
         };
         let multiply = compiled().into_iter().find_map(|each| each.downcast_ref().copied());
-        let multiply = multiply.expect("`Element` is sealed, and these are its types");
+        let multiply = multiply.expect("the type was checked");
         Ok(Self { cpu: cpu.clone(), shape, places, multiply })
     }
 

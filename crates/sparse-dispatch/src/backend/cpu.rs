@@ -2,11 +2,11 @@
 
 use sparse_cpu::{Cpu, CpuMatrix, CpuSampler, Scratch};
 use sparse_format::Element;
-use sparse_format::internal::check_vector;
+use sparse_format::internal::{check_vector, zeroed};
 use tile_layout::{AsDense, DenseRef, Host};
 
 use super::{Backend, parts};
-use crate::{Error, Result, Target};
+use crate::{Result, Target};
 
 parts::implement!(Cpu, CpuMatrix, CpuSampler);
 
@@ -29,9 +29,7 @@ impl Backend for Cpu {
     }
 
     fn zeros<T: Element>(&self, len: usize) -> Result<Vec<T>> {
-        let bytes = len.saturating_mul(size_of::<T>());
-        bytemuck::allocation::try_zeroed_vec(len)
-            .map_err(|()| Error::OutOfMemory { bytes, ordinal: None })
+        Ok(zeroed(len)?)
     }
 
     fn download<T: Element>(&self, buffer: &(impl AsDense<T> + ?Sized)) -> Result<Vec<T>> {

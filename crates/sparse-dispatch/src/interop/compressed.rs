@@ -1,5 +1,6 @@
 //! Copies a matrix that another crate keeps by rows or by columns.
 
+use sparse_format::internal::zeroed;
 use sparse_format::{Coo, Csr, Element, FormatError, MAX_EXTENT, Matrix, Shape};
 
 /// Whether a matrix's lanes are its rows or its columns.
@@ -20,8 +21,8 @@ pub(super) fn gather<'a, T: Element, I: Copy + 'a>(
     // An empty matrix of this shape checks the extents, and names them as the caller does.
     Coo::<T>::from_triplets(shape, [])?;
     let shape = if kind == Lanes::Rows { shape } else { shape.transposed() };
-    let (mut offsets, mut indices) = (vec![0; shape.rows() + 1], vec![0; nnz]);
-    let mut values = bytemuck::allocation::zeroed_vec(nnz);
+    let (mut offsets, mut indices) = (zeroed(shape.rows() + 1)?, zeroed(nnz)?);
+    let mut values = zeroed(nnz)?;
     // Otherwise `Csr::new` refuses, and the zeroed pages were never touched.
     if nnz <= MAX_EXTENT {
         let mut end = 0;

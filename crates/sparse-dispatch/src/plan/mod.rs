@@ -19,7 +19,24 @@ use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Resu
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
 /// Products run through `&self`, from any number of threads, and give the same bits every time.
-/// They fail only if the operands do not fit or the device does, and check before they write.
+/// They check their operands before they write. Y has the matrix's type, or for an 8-bit matrix
+/// [a wider one](Gives).
+///
+/// ```
+/// use sparse_dispatch::{Activation, Coo, Cpu, DenseLayout, DenseMut, DenseRef};
+/// use sparse_dispatch::{Plan, PlanOptions, Product};
+///
+/// let a = Coo::from_triplets((2, 3), [(0, 0, 1.0_f32), (1, 2, -2.0)])?;
+/// let plan = Plan::new(&Cpu::new(), a, PlanOptions::new().expected_width(2))?;
+///
+/// let (x, mut y) = ([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [0.0; 4]);
+/// let x = DenseRef::new(&x, DenseLayout::row_major(3, 2))?;
+/// let mut view = DenseMut::new(&mut y, DenseLayout::row_major(2, 2))?;
+/// let product = Product::new(&x, &mut view).with_bias(&[0.0, 11.0]);
+/// plan.multiply(product.with_activation(Activation::Relu))?;
+/// assert_eq!(y, [1.0, 2.0, 1.0, 0.0]);
+/// # Ok::<(), sparse_dispatch::Error>(())
+/// ```
 pub struct Plan<T: Element, B: Backend = Cpu> {
     backend: B,
     options: PlanOptions,
@@ -144,7 +161,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// It allocates only for a width, or a number of calls at once, that the plan has not yet met.
     ///
     /// # Errors
-    /// If the operands do not fit the matrix, or the device fails.
+    /// If the operands do not fit the matrix, memory runs out, or the device fails.
     pub fn multiply(&self, product: Product<'_, T, B::Space>) -> Result<()> {
         let ((matrix, kernel), width) = (self.route(&product), product.width());
         // The matrix checks the operands. They are checked here only before sizing anything by them.
@@ -152,7 +169,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
             product.check(self.shape)?;
             Self::scratch(&self.prepared, width)
         };
-        self.spares.lend((product, width), make, |product, scratch| {
+        self.spares.lend(matrix, (product, width), make, |product, scratch| {
             matrix.multiply(kernel, product, scratch)
         })
     }
@@ -165,15 +182,14 @@ impl<T: Element, B: Backend> Plan<T, B> {
         Ok(Workspace { scratch: Self::scratch(&self.prepared, width)? })
     }
 
-    /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. On the CPU
-    /// there are two exceptions: the library behind `dense` takes its own buffers past 24 columns, and
-    /// a call inside a rayon pool allocates a few words to invite its threads.
+    /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. The one
+    /// exception is a CPU call inside a rayon pool, which allocates a few words to invite its threads.
     ///
     /// Freeing device memory, on any thread, invalidates a capture in progress. So meanwhile drop no
     /// buffer or plan, and make no plain call that outgrows its workspace.
     ///
     /// # Errors
-    /// Also if the workspace is too small.
+    /// As `multiply`, and if the workspace is too small or on another device.
     pub fn multiply_with(
         &self,
         product: Product<'_, T, B::Space>,

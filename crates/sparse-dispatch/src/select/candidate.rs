@@ -48,9 +48,9 @@ impl Candidate {
         self.offer.kernel
     }
 
-    /// The size of the matrix in this format.
-    pub fn bytes(&self) -> u64 {
-        self.estimate.bytes as u64
+    /// The size of the matrix in this format, in bytes.
+    pub fn bytes(&self) -> usize {
+        self.estimate.bytes as usize
     }
 
     /// The time to convert the matrix, and to upload it.

@@ -24,6 +24,8 @@ pub struct Entry<K: ?Sized> {
     pub takes_only: Option<fn(Dtype, DenseLayout, usize) -> bool>,
     /// See [`Kernel::is_proven`].
     pub is_proven: bool,
+    /// Whether it sums `e4m3` in Hopper's tensor cores, which keep fewer bits than an `f32`.
+    pub has_short_sums: bool,
     /// Why it suits a matrix, for a plan's reason. `{rows}` stands for a clause on the rows' lengths,
     /// and `{fill}` for one on how many of the format's positions hold an entry.
     pub merit: &'static str,
@@ -42,8 +44,18 @@ impl<K: Any + Send + Sync + RefUnwindSafe> Entry<K> {
         packer: &'static Packer,
         merit: &'static str,
     ) -> Self {
-        let (any_block, dtypes, takes_only, is_proven) = (false, Dtype::FLOATS, None, true);
-        Self { name, format, any_block, dtypes, takes_only, is_proven, merit, packer, kind }
+        Self {
+            name,
+            format,
+            any_block: false,
+            dtypes: Dtype::FLOATS,
+            takes_only: None,
+            is_proven: true,
+            has_short_sums: false,
+            merit,
+            packer,
+            kind,
+        }
     }
 
     /// The handle that users hold.

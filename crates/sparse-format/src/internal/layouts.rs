@@ -1,8 +1,6 @@
 //! The copies of a matrix that some kernels read.
 
-use std::any::Any;
-
-use super::{Packer, kind};
+use super::Packer;
 use crate::{Dtype, Format, Kernel, KernelError};
 
 /// One copy of a matrix for each packer among some kernels.
@@ -14,15 +12,26 @@ pub struct Layouts<P> {
 }
 
 impl<P> Layouts<P> {
-    /// Checks that each kernel is of the back end whose kinds are `K`, and takes a matrix that is
-    /// given in `format`. Then calls `pack` with each packer and its kernels.
-    pub fn new<K: Any + Copy, E: From<KernelError>>(
+    /// Checks that each kernel is in the back end's `catalogue`, and takes a matrix that is given
+    /// in `format`. Then calls `pack` with each packer and its kernels.
+    pub fn new<E: From<KernelError>>(
+        catalogue: impl Iterator<Item = Kernel> + Clone,
         kernels: &[Kernel],
         format: Format,
         dtype: Dtype,
         mut pack: impl FnMut(&Packer, &[Kernel]) -> Result<P, E>,
     ) -> Result<Self, E> {
-        kernels.iter().try_for_each(|&kernel| check::<K>(kernel, format, dtype))?;
+        for &kernel in kernels {
+            if !catalogue.clone().any(|listed| listed == kernel) {
+                return Err(KernelError::Foreign { kernel: kernel.name() }.into());
+            }
+            let is_packed_from_csr = format == Format::Csr && !kernel.format().is_structured();
+            if !kernel.supports(if is_packed_from_csr { kernel.format() } else { format }, dtype) {
+                return Err(
+                    KernelError::WrongMatrix { kernel: kernel.name(), format, dtype }.into()
+                );
+            }
+        }
         let (mut copies, mut readers, mut rest) = (Vec::new(), Vec::new(), kernels.to_vec());
         while let Some(packer) = rest.first().map(|kernel| kernel.0.packer) {
             let shares = |kernel: &mut Kernel| std::ptr::eq(kernel.0.packer, packer);
@@ -54,13 +63,4 @@ impl<P> Layouts<P> {
         }
         Ok(&mut self.copies)
     }
-}
-
-fn check<K: Any + Copy>(kernel: Kernel, format: Format, dtype: Dtype) -> Result<(), KernelError> {
-    kind::<K>(kernel).ok_or(KernelError::Foreign { kernel: kernel.name() })?;
-    let is_packed_from_csr = format == Format::Csr && !kernel.format().is_structured();
-    if kernel.supports(if is_packed_from_csr { kernel.format() } else { format }, dtype) {
-        return Ok(());
-    }
-    Err(KernelError::WrongMatrix { kernel: kernel.name(), format, dtype })
 }

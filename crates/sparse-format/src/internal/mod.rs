@@ -10,7 +10,7 @@ pub use self::catalogue::{Entry, Erased, Packer, entry, kind};
 pub use self::layouts::Layouts;
 pub use crate::any_dense::AnyDense;
 pub use crate::bsr::strongest_blocks;
-pub use crate::memory::check_padding;
+pub use crate::memory::{check_padding, zeroed};
 pub use crate::sort::{Band, is_scattered};
 pub use crate::two_four::check_sums;
 use crate::{OperandError, Shape};

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use sparse_format::internal::check_vector;
+use sparse_format::internal::{check_vector, zeroed};
 use tile_layout::{AsDense, Space};
 
 use super::context::{self, Context};
@@ -68,7 +68,10 @@ impl Cuda {
         &self.context.info
     }
 
-    /// This GPU's memory, for making views of device pointers.
+    /// This GPU's memory, for making views of device pointers with `from_raw_parts`.
+    ///
+    /// Work on a view goes on after its borrow has ended. So whoever makes one must also keep that
+    /// memory allocated, and other streams away from it, until the work has finished.
     pub fn space(&self) -> Device {
         self.context.device
     }
@@ -140,15 +143,14 @@ impl Cuda {
     /// Waits for earlier work, and copies a buffer to the host.
     ///
     /// # Errors
-    /// If the buffer is on another GPU, the host has too little memory, or earlier work failed.
+    /// If it is not a contiguous vector on this GPU, the host has too little memory, or earlier work failed.
     pub fn download<T: Pod>(&self, buffer: &(impl AsDense<T, Device> + ?Sized)) -> Result<Vec<T>> {
         let buffer = buffer.as_dense();
         let len = buffer.layout().rows();
         check_vector("buffer", len, buffer.layout())?;
         self.space().check_holds("the buffer", buffer.space())?;
         let bytes = len * size_of::<T>();
-        let mut data = bytemuck::allocation::try_zeroed_vec::<T>(len)
-            .map_err(|()| CudaError::OutOfMemory { bytes, ordinal: None })?;
+        let mut data = zeroed::<T>(len)?;
         if bytes > 0 {
             self.context.make_current()?;
             // SAFETY: `data` is as long as the buffer, and is not touched before the wait below.

@@ -12,13 +12,11 @@ use super::{
     Source, spmv,
 };
 use crate::DeviceTwoFour;
-use crate::catalogue::Kind;
 
 /// Room for a mask's flag at the start of the scratch, which keeps the rest aligned.
 const FLAG_BYTES: usize = 256;
 
 /// A sparse matrix in GPU memory, laid out for some kernels. Dropping it waits for the GPU.
-#[derive(Debug)]
 pub struct CudaMatrix<T: Element> {
     cuda: Cuda,
     shape: Shape,
@@ -28,7 +26,6 @@ pub struct CudaMatrix<T: Element> {
 }
 
 /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
-#[derive(Debug)]
 struct Mask<T: Element> {
     finder: NonFiniteFinder,
     /// It has one kernel, and ignores the one that it is launched with.
@@ -78,7 +75,7 @@ impl<T: Element> CudaMatrix<T> {
             }
             packer.get::<Pack<T>>()(cuda, source, own)
         };
-        let layouts = Layouts::new::<Kind, _>(kernels, format, T::DTYPE, pack)?;
+        let layouts = Layouts::new(crate::kernels(), kernels, format, T::DTYPE, pack)?;
         Ok(Self { cuda: cuda.clone(), shape, stored, layouts, mask: None })
     }
 
@@ -232,3 +229,13 @@ impl<T: Element> CudaMatrix<T> {
         self.mask.as_ref().map_or(most, with_mask)
     }
 }
+
+impl<T: Element> std::fmt::Debug for CudaMatrix<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CudaMatrix({} of {} on {:?})", self.shape, T::DTYPE, self.cuda.space())
+    }
+}
+
+// A product changes nothing in it, so a panic cannot leave it half changed.
+impl<T: Element> std::panic::RefUnwindSafe for CudaMatrix<T> {}
+impl<T: Element> std::panic::UnwindSafe for CudaMatrix<T> {}

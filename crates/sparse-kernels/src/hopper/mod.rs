@@ -60,6 +60,7 @@ const fn two_four(
         dtypes,
         takes_only: Some(lines::can_address),
         is_proven: ARE_PROVEN,
+        has_short_sums: true,
         ..Entry::new(name, Format::TwoFour, kind, &TWO_FOUR, merit)
     }
 }

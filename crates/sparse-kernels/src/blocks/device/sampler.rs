@@ -100,8 +100,10 @@ impl<T: Element> CudaSampler<T> {
     /// Uploads the pattern of `matrix`. One that is not BSR counts as its CSR.
     ///
     /// # Errors
-    /// If memory runs out, or this build has no kernels for the GPU.
+    /// If `T` is not a float of 16 bits or more, memory runs out, or this build has no kernels for
+    /// the GPU.
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>) -> Result<Self, CudaError> {
+        Sample::<T>::check_type()?;
         let pattern = match matrix {
             Matrix::Bsr(bsr) if bsr.block_size() > 1 => {
                 Pattern::Blocks(Blocks::new::<T>(cuda, bsr.block_size(), bsr.pattern())?)
