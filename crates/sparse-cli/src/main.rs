@@ -7,6 +7,7 @@ mod device;
 mod doctor;
 mod inspect;
 mod multiply;
+mod output;
 mod progress;
 mod prune;
 mod subject;

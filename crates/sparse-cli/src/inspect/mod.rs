@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long, value_name = "R")]
     repeat: Option<NonZeroUsize>,
     /// Draw where the entries are
-    #[arg(long, value_name = "OUT.png")]
+    #[arg(long, value_name = "OUT.png", value_parser = crate::output::named("png"))]
     spy: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use sparse_dispatch::{DenseLayout, Format, FormatError, PlanOptions};
+use sparse_dispatch::{DenseLayout, Format, PlanOptions};
 use sparse_io::Generator;
 
 use crate::subject::Subject;
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", conflicts_with = "x")]
     pub width: Option<usize>,
     /// Write the result here
-    #[arg(long, value_name = "Y.npy")]
+    #[arg(long, value_name = "Y.npy", value_parser = crate::output::named("npy"))]
     pub out: Option<PathBuf>,
     /// Multiply by the transpose of A
     #[arg(long)]
@@ -57,9 +57,13 @@ pub struct Arguments {
 #[derive(Clone, Copy)]
 struct FormatChoice(Option<Format>);
 
-fn parse_format(name: &str) -> Result<FormatChoice, FormatError> {
+fn parse_format(name: &str) -> Result<FormatChoice, String> {
     let is_forced = !name.eq_ignore_ascii_case("auto");
-    is_forced.then(|| name.parse()).transpose().map(FormatChoice)
+    is_forced
+        .then(|| name.parse())
+        .transpose()
+        .map(FormatChoice)
+        .map_err(|error| format!("{error}, and auto"))
 }
 
 impl Arguments {

@@ -77,7 +77,7 @@ fn multiply<T: Input, D: Device>(
         None => {}
     }
     let report = Report {
-        summary: Summary::new(source, &a, width, device, &decision),
+        summary: Summary::new(source, &a, width, device, decision),
         transpose: arguments.transpose,
         threads: arguments.subject.threads(),
         repeat: arguments.repeat.get(),

@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long)]
     compressed: bool,
     /// Write the pruned checkpoint here; it may be MODEL itself
-    #[arg(long, value_name = "OUT.safetensors")]
+    #[arg(long, value_name = "OUT.safetensors", value_parser = crate::output::named("safetensors"))]
     pub out: PathBuf,
 }
 

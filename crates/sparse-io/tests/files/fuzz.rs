@@ -63,7 +63,7 @@ fn seeds() -> Vec<(&'static str, Vec<u8>)> {
 
 /// A file is refused with its name, or is read as a matrix that converts without a change.
 fn check(path: &Path, converts: bool) -> bool {
-    let source = Source::new(&path).unwrap();
+    let source = Source::new(path).unwrap();
     let (wide, narrow) = (source.read_csr::<f64>(), source.read_matrix::<i8>());
     for error in [wide.as_ref().err(), narrow.as_ref().err()].into_iter().flatten() {
         assert!(error.to_string().starts_with(path.to_str().unwrap()), "{error}");
