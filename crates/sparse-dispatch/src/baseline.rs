@@ -54,14 +54,17 @@ fn has_blocks(pattern: &CsrPattern, size: usize) -> bool {
     let mut touched = Vec::new();
     for first in (0..pattern.shape().rows()).step_by(size) {
         let entries = pattern.offsets()[first] as usize..pattern.offsets()[first + size] as usize;
+        if entries.is_empty() {
+            continue;
+        }
         touched.clear();
         touched.extend(pattern.columns()[entries.clone()].iter().map(|&col| col as usize / size));
         // Each row is one sorted run, which this sort merges in linear time.
         touched.sort();
         touched.dedup();
         let band_positions = touched.len() * size * size;
-        bands += usize::from(!entries.is_empty());
-        full_bands += usize::from(!entries.is_empty() && entries.len() == band_positions);
+        bands += 1;
+        full_bands += usize::from(entries.len() == band_positions);
         positions += band_positions;
     }
     5 * full_bands > 3 * bands && 2 * pattern.nnz() >= positions

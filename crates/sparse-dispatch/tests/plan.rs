@@ -212,20 +212,6 @@ fn a_stale_decision_is_planned_afresh_and_says_so() {
     assert_snapshot!(says(text, PlanOptions::new().expected_width(32)), @"csr: the saved decision is stale (it was made for 4000 x 4000 csr with 12000 entries of f32 and up to 3 a row, a vector, on cpu), so this was planned afresh");
 }
 
-/// Every sampled entry lies in a full block, and every other in a block of its own.
-#[test]
-fn blocks_that_the_sample_misjudged_are_not_kept() {
-    let full = (0..6).chain(12..510).flat_map(|row| (0..36).map(move |col| (row, col)));
-    let stray = (0..600).map(|index| (6 + index % 6, 6 * index));
-    let triplets = full.chain(stray).map(|(row, col)| (row, col, (1 + col % 7) as f32));
-    let a = Coo::from_triplets((510, 3600), triplets).unwrap().to_csr().unwrap();
-    let hoped = select(&Stats::of(&a.clone().into()), &two_threads().target(), &PlanOptions::new())
-        .unwrap();
-    assert!(matches!(hoped.format(), Format::Bsr(3..)), "{hoped}");
-    let decided = Plan::new(&two_threads(), a, PlanOptions::new()).unwrap();
-    assert_ne!(decided.decision().format(), hoped.format());
-}
-
 #[test]
 fn a_fresh_decision_forgets_that_it_replaced_a_stale_one() {
     let plan = |size, options| Plan::new(&two_threads(), stencil(size), options).unwrap();

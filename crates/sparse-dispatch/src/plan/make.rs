@@ -148,3 +148,23 @@ pub(super) fn prepare<T: Element, B: Backend>(
     }
     Ok((prepared, any_fill))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Coo, Cpu};
+
+    /// The promise is past any real sample's, so that it misleads whatever the rates are.
+    #[test]
+    fn blocks_that_the_sample_misjudged_are_not_kept() {
+        let row = |row| (0..200).map(move |step| (row, 16 * step + 4 * (row % 4), step as f32));
+        let a = Coo::from_triplets((400, 3200), (0..400).flat_map(row)).unwrap().to_csr().unwrap();
+        let (backend, matrix, options) = (&Cpu::new(), Matrix::from(a), PlanOptions::new());
+        let (target, mut stats) = (backend.target(), Stats::of(&matrix));
+        stats.set_stored(4, matrix.nnz() / 100);
+        assert_eq!(choose(&stats, &target, &options).unwrap().decision.format(), Format::Bsr(4));
+        let mut problem =
+            Problem { backend, target, given: matrix.clone(), matrix, stats, options };
+        assert!(!problem.search().unwrap().decision().format().is_structured());
+    }
+}
