@@ -79,6 +79,11 @@ impl<A: Sum> VectorOutput<'_, A> {
         Self { y: self.y.wrapping_add(first), ..self }
     }
 
+    /// An output that adds to what this one wrote.
+    pub fn adding(self) -> Self {
+        Self { beta: A::one(), ..self }
+    }
+
     /// An output whose rows are this one's pieces.
     pub fn pieces_as_rows(self) -> Self {
         Self { y: self.piece_sums, alpha: A::one(), beta: A::zero(), ..self }

@@ -86,8 +86,9 @@ fn stencil(random: &mut Rng, nnz: f64, irregular: f64) -> Rows {
 }
 
 fn scattered(random: &mut Rng, nnz: f64) -> Rows {
-    let mean = log_uniform(random, 2.0, 120.0).min(nnz.sqrt() / 2.0).max(1.0);
-    let size = ((nnz / mean) as usize).max(8);
+    let mean = log_uniform(random, 1.5, 120.0).min(nnz.sqrt() / 2.0).max(1.0);
+    let occupied = [1.0, 1.0, 1.0, 0.3][random.usize(..4)];
+    let size = ((nnz / mean / occupied) as usize).max(8);
     let breadth = log_uniform(random, 2.0 * mean, 8.0 * size as f64).min(size as f64) as usize;
     let (spread, run, streak) =
         (random.usize(..4), [1, 1, 3, 12][random.usize(..4)], [1, 1, 6][random.usize(..3)]);
@@ -95,6 +96,7 @@ fn scattered(random: &mut Rng, nnz: f64) -> Rows {
     let mut row = |row: usize| {
         if row.is_multiple_of(streak) {
             length = match spread {
+                _ if random.f64() >= occupied => 0.0,
                 0 => mean,
                 1 => mean * (0.8 + 0.4 * random.f64()),
                 2 => mean * 2.0 * random.f64(),

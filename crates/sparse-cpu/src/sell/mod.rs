@@ -5,19 +5,23 @@
 //! Layout   `[M8 | K M]`, for rows M and slots K, so a slot is eight entries. Each [`Step`] takes
 //!          its words and slots from the front of the two streams in [`Packed`]. Instructions bound
 //!          a gather, not bytes, so adjacent columns are loaded together wherever they occur.
+//!          Where X outgrows L2 and is read at random, the columns are cut into [`panels`].
 //! Numerics a sliced row sums its pairs of adjacent columns, and then the rest in entry order.
 //!          Padded lanes are masked, so they add nothing.
 
 mod adjacent;
 mod alone;
+mod dealt;
 mod diagonals;
 mod gathers;
 mod pack;
+mod panels;
 mod read;
 mod slices;
 #[cfg(test)]
 mod tests;
 mod values;
+mod window;
 
 use sparse_format::Csr;
 
@@ -29,9 +33,6 @@ use crate::simd::{Level, Stored};
 use crate::spmv::{ByColumn, Spmv, VectorOutput};
 use crate::{Cpu, pool};
 
-/// More values than this are unlikely to stay in a last-level cache between products.
-const CACHED_BYTES: usize = 8 << 20;
-
 /// `count` items of one kind, which its module both writes and reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Step {
@@ -42,8 +43,16 @@ struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Diagonals,
-    Slices { first_row: u32, columns: Columns },
-    Alone { are_pieces: bool, is_narrow: bool },
+    /// The steps after this one add to rows that those before it wrote.
+    Resume,
+    Slices {
+        first_row: u32,
+        columns: Columns,
+    },
+    Alone {
+        are_pieces: bool,
+        is_narrow: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,13 +83,17 @@ impl<T: Stored> Packed<T> {
         level: Level,
         values: V,
         x: *const T::Accumulator,
-        out: VectorOutput<'_, T::Accumulator>,
+        mut out: VectorOutput<'_, T::Accumulator>,
     ) {
         let mut reader = Reader { words: Words::new(&self.words), values };
         for &Step { kind, count } in &self.steps {
             // SAFETY: each step wrote what it now reads, and our caller vouches for the operands.
             reader = unsafe {
                 match kind {
+                    Kind::Resume => {
+                        out = out.adding();
+                        reader
+                    }
                     Kind::Diagonals => diagonals::run(level, reader, count, x, out),
                     Kind::Slices { first_row, columns } => {
                         let out = out.starting_at(first_row as usize);
@@ -105,23 +118,19 @@ impl<T: Stored> Packed<T> {
     }
 }
 
-struct SellSpmv<T: Stored> {
-    tasks: Vec<Packed<T>>,
-    is_in_memory: bool,
-}
+struct SellSpmv<T: Stored>(Vec<Packed<T>>);
 
 pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let pack = |task| pack::pack(csr, &partition, task);
     let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
-    let tasks = tasks.into_iter().collect::<Result<_, _>>()?;
-    let kernel = SellSpmv { tasks, is_in_memory: size_of_val(csr.values()) > CACHED_BYTES };
+    let kernel = SellSpmv(tasks.into_iter().collect::<Result<_, _>>()?);
     Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel)))
 }
 
 impl<T: Stored> Spmv<T> for SellSpmv<T> {
     fn bytes(&self) -> usize {
-        self.tasks.iter().map(Packed::bytes).sum()
+        self.0.iter().map(Packed::bytes).sum()
     }
 
     unsafe fn run(
@@ -132,7 +141,7 @@ impl<T: Stored> Spmv<T> for SellSpmv<T> {
         x: &[T::Accumulator],
         out: VectorOutput<'_, T::Accumulator>,
     ) {
-        let (packed, x) = (&self.tasks[task], x.as_ptr());
+        let (packed, x) = (&self.0[task], x.as_ptr());
         // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
         unsafe {
             match &packed.values {
@@ -145,7 +154,10 @@ impl<T: Stored> Spmv<T> for SellSpmv<T> {
                         packed.run(level, read::Widened(slots.as_ptr()), x, out);
                     }
                 }
-                Values::Each(slots) if self.is_in_memory => {
+                Values::Dealt(slots) => {
+                    packed.run(level, read::Dealt(slots.starts().map(read::Each)), x, out);
+                }
+                Values::Prefetched(slots) => {
                     packed.run(level, read::Prefetched(read::Each(slots.as_ptr())), x, out);
                 }
                 Values::Each(slots) => packed.run(level, read::Each(slots.as_ptr()), x, out),

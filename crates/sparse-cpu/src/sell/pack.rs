@@ -1,26 +1,20 @@
-//! Converts one task's rows from CSR: decides which are diagonals, which share a slice, and which go
-//! alone.
+//! Converts one task's rows from CSR, and writes its streams.
 
 use std::ops::Range;
 
 use sparse_format::Csr;
 
-use super::adjacent::{Adjacent, MAX_ROW};
-use super::values::ValuesBuilder;
-use super::{Columns, Kind, Packed, Step};
+use super::values::{Supply, ValuesBuilder};
+use super::window::{Sorter, WINDOW};
+use super::{Kind, Packed, Step};
 use crate::CpuError;
-use crate::memory::{push, reserve, with_capacity};
+use crate::memory::{CACHE_LINE, push, reserve, with_capacity};
 use crate::partition::Partition;
 use crate::simd::{LANES, Stored};
 
-// The tuned constants come from `cargo xtask bench spmv/files`.
-
-/// Rows are sorted this many at a time, so that a slice's rows stay near each other in X and Y.
-const SORT_WINDOW: usize = 1024;
-/// The most padded lanes a slice may have. With more, its longest row is cheaper alone.
-const MAX_PADDING: u32 = 4 * LANES as u32;
-/// With fewer adjacent entries, sorting by pairs scatters the rows for too little.
-const MIN_ADJACENT_PERCENT: usize = 10;
+/// More values than this are unlikely to stay in a last-level cache between products.
+const CACHED_BYTES: usize = 8 << 20;
+const L1_LINES: usize = 512;
 
 pub(super) fn pack<T: Stored>(
     csr: &Csr<T>,
@@ -31,22 +25,32 @@ pub(super) fn pack<T: Stored>(
     let offsets = csr.pattern().offsets();
     let pieces = &partition.pieces[task.pieces.clone()];
     let whole_rows = offsets[task.rows.start] as usize..offsets[task.rows.end] as usize;
-    let stretches = pieces.iter().map(|piece| piece.entries.clone()).chain([whole_rows]);
+    let stretches = pieces.iter().map(|piece| piece.entries.clone()).chain([whole_rows.clone()]);
     let entries: usize = stretches.clone().map(|entries| entries.len()).sum();
+    let misses = || miss_share::<T, L1_LINES>(&csr.pattern().columns()[whole_rows.clone()]);
+    let supply = match size_of_val(csr.values()) > CACHED_BYTES {
+        false => Supply::Cached,
+        true if misses() < 0.2 => Supply::Dealt,
+        true => Supply::Prefetched,
+    };
     let mut packer = Packer {
         offsets,
         columns: csr.pattern().columns(),
         values: csr.values(),
-        last_base: (csr.shape().cols() as u32).saturating_sub(1 << 16),
+        cols: csr.shape().cols(),
         steps: Vec::new(),
         // Capacity that stays unused is never touched, and so costs no memory.
         words: with_capacity((entries + task.rows.len()) * 2 / 3 + 64)?,
-        slots: ValuesBuilder::new(stretches.map(|entries| &csr.values()[entries])),
+        slots: ValuesBuilder::new(stretches.map(|entries| &csr.values()[entries]), supply),
         scattered: Vec::new(),
     };
     let mut sorter = Sorter::default();
-    for first in task.rows.clone().step_by(SORT_WINDOW) {
-        packer.window(first..task.rows.end.min(first + SORT_WINDOW), &mut sorter)?;
+    if packer.suits_panels(task.rows.len(), whole_rows) {
+        packer.push_panels(task.rows.clone(), &mut sorter)?;
+    } else {
+        for first in task.rows.clone().step_by(WINDOW) {
+            packer.push_window(first..task.rows.end.min(first + WINDOW), &mut sorter)?;
+        }
     }
     for (index, piece) in task.pieces.clone().zip(pieces) {
         packer.push_alone(true, index as u32, piece.entries.clone())?;
@@ -54,12 +58,19 @@ pub(super) fn pack<T: Stored>(
     Ok(Packed { steps: packer.steps, words: packer.words, values: packer.slots.finish() })
 }
 
+/// The share of the first of these columns whose X would miss a cache of this many lines, cold at first.
+pub(super) fn miss_share<T: Stored, const LINES: usize>(columns: &[u32]) -> f64 {
+    let (sample, mut cached) = (&columns[..columns.len().min(4 * LINES)], [usize::MAX; LINES]);
+    let lines = sample.iter().map(|&col| col as usize * size_of::<T::Accumulator>() / CACHE_LINE);
+    let misses = lines.filter(|&line| std::mem::replace(&mut cached[line % LINES], line) != line);
+    misses.count() as f64 / sample.len().max(1) as f64
+}
+
 pub(super) struct Packer<'a, T: Stored> {
     offsets: &'a [u32],
     pub columns: &'a [u32],
     pub values: &'a [T],
-    /// From here 16 bits reach the last column.
-    last_base: u32,
+    pub cols: usize,
     steps: Vec<Step>,
     pub words: Vec<u32>,
     slots: ValuesBuilder<T>,
@@ -67,115 +78,7 @@ pub(super) struct Packer<'a, T: Stored> {
     pub scattered: Vec<usize>,
 }
 
-/// A row that is short enough to slice.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Row {
-    pub row: u32,
-    pub start: u32,
-    pub len: u32,
-    pub pair_count: u8,
-    pub is_wide: bool,
-    /// A bit for the first entry of each of its pairs.
-    pub pairs: u64,
-}
-
-/// Memory that windows reuse.
-#[derive(Default)]
-struct Sorter {
-    others: Vec<u32>,
-    rows: Vec<Row>,
-    spare: Vec<Row>,
-    adjacent: Adjacent,
-}
-
 impl<T: Stored> Packer<'_, T> {
-    fn window(&mut self, window: Range<usize>, sorter: &mut Sorter) -> Result<(), CpuError> {
-        let Sorter { others, rows, spare, adjacent } = sorter;
-        others.clear();
-        let mut first = window.start;
-        for row in window.start + 1..=window.end {
-            if row == window.end || !self.continues_diagonals(row) {
-                let end = row - (row - first) % LANES;
-                if end > first {
-                    self.push_diagonals(first..end)?;
-                }
-                others.extend(end as u32..row as u32);
-                first = row;
-            }
-        }
-        let Some(base) = self.base_for(others) else { return Ok(()) };
-
-        let entries = self.offsets[window.start] as usize..self.offsets[window.end] as usize;
-        let is_mostly_short = entries.len() <= 2 * MAX_ROW * others.len();
-        let has_pairs = is_mostly_short
-            && 100 * adjacent.mark(&self.columns[entries.clone()])
-                > MIN_ADJACENT_PERCENT * entries.len();
-        rows.clear();
-        for &row in &*others {
-            let span = self.entries(row as usize);
-            if span.len() > MAX_ROW {
-                self.push_alone(false, row, span)?;
-                continue;
-            }
-            let columns = &self.columns[span.clone()];
-            let is_far = |col: &u32| col.wrapping_sub(base) > u16::MAX.into();
-            let is_wide = columns.first().is_some_and(is_far) | columns.last().is_some_and(is_far);
-            let pairs =
-                if has_pairs { adjacent.pairs(span.start - entries.start, span.len()) } else { 0 };
-            let (start, len) = (span.start as u32, span.len() as u32);
-            rows.push(Row {
-                row,
-                start,
-                len,
-                pair_count: pairs.count_ones() as u8,
-                is_wide,
-                pairs,
-            });
-        }
-        if has_pairs {
-            sort(rows, spare, |row| row.pair_count.into());
-        }
-        sort(rows, spare, |row| usize::from(row.is_wide) << 6 | (MAX_ROW - row.len as usize));
-        let (narrow, wide) = rows.split_at(rows.partition_point(|row| !row.is_wide));
-        self.slice(window.start as u32, Columns::Narrow(base), narrow)?;
-        self.slice(window.start as u32, Columns::Wide, wide)
-    }
-
-    /// A column of the matrix, or 0, from which 16 bits reach most of these rows' columns.
-    fn base_for(&self, rows: &[u32]) -> Option<u32> {
-        let middle = |row: &u32| {
-            let columns = &self.columns[self.entries(*row as usize)];
-            Some(columns.first()?.midpoint(*columns.last()?))
-        };
-        let sample = rows.iter().step_by(rows.len().div_ceil(15).max(1));
-        let mut middles: Vec<_> = sample.filter_map(middle).collect();
-        middles.sort_unstable();
-        let median = *middles.get(middles.len() / 2).unwrap_or(&0);
-        (!rows.is_empty()).then(|| median.saturating_sub(1 << 15).min(self.last_base))
-    }
-
-    /// `rows` are by falling length.
-    fn slice(&mut self, first_row: u32, form: Columns, mut rows: &[Row]) -> Result<(), CpuError> {
-        let is_even = |rows: &[Row; LANES]| {
-            rows.iter().map(|row| rows[0].len - row.len).sum::<u32>() <= MAX_PADDING
-        };
-        // What does not fill a slice is taken from the long end, where going alone costs least.
-        while let [longest, shorter @ ..] = rows {
-            let are_whole = rows.len().is_multiple_of(LANES);
-            match rows.split_first_chunk().filter(|(slice, _)| are_whole && is_even(slice)) {
-                Some((slice, after)) => {
-                    self.push_slice(first_row, form, slice)?;
-                    rows = after;
-                }
-                None => {
-                    self.push_alone(false, longest.row, self.entries(longest.row as usize))?;
-                    rows = shorter;
-                }
-            }
-        }
-        Ok(())
-    }
-
     pub fn entries(&self, row: usize) -> Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
@@ -213,18 +116,4 @@ impl<T: Stored> Packer<'_, T> {
     ) -> Result<(), CpuError> {
         self.slots.push(|lane| if lane < live { self.values[entry(lane)] } else { T::default() })
     }
-}
-
-/// A stable counting sort, by a rank below 128.
-fn sort(rows: &mut Vec<Row>, spare: &mut Vec<Row>, rank: impl Fn(&Row) -> usize) {
-    let mut next = [0_u32; 128];
-    rows.iter().for_each(|row| next[rank(row)] += 1);
-    let mut start = 0;
-    next.iter_mut().for_each(|next| start += std::mem::replace(next, start));
-    spare.resize(rows.len(), Row::default());
-    for row in &*rows {
-        spare[next[rank(row)] as usize] = *row;
-        next[rank(row)] += 1;
-    }
-    std::mem::swap(rows, spare);
 }

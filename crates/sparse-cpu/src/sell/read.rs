@@ -5,6 +5,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::dealt::STREAMS;
 use crate::simd::{Slot, Stored, Vector, prefetch};
 
 /// The unread part of both streams. Steps pass it by value, so that it stays in registers.
@@ -102,6 +103,23 @@ impl<T: Stored> SlotValues<T> for Picked<T> {
     }
 }
 
+/// The next slot of each stream, in the order of their turns.
+#[derive(Clone, Copy)]
+pub(super) struct Dealt<T: Stored>(pub [Each<T>; STREAMS]);
+
+impl<T: Stored> SlotValues<T> for Dealt<T> {
+    const IS_IN_MEMORY: bool = true;
+
+    #[inline(always)]
+    unsafe fn next_slot<S: Simd>(&mut self, simd: S) -> Vector<T, S> {
+        let [mut first, second, third, fourth] = self.0;
+        // SAFETY: the slot exists, and it is this stream's turn.
+        let slot = unsafe { first.next_slot(simd) };
+        self.0 = [second, third, fourth, first];
+        slot
+    }
+}
+
 /// Values that stream from memory. Within the caches, the prefetch costs more than it gains.
 #[derive(Clone, Copy)]
 pub(super) struct Prefetched<T: Stored>(pub Each<T>);
@@ -111,10 +129,8 @@ impl<T: Stored> SlotValues<T> for Prefetched<T> {
 
     #[inline(always)]
     unsafe fn next_slot<S: Simd>(&mut self, simd: S) -> Vector<T, S> {
-        // While it reads one stretch, it fetches the next from four pages in turn. A core draws more
-        // from four streams than from one: 6% to 13% more in `cargo xtask bench spmv/large`.
+        // While it reads one stretch, it fetches the next from four pages in turn.
         const PAGE: usize = 4096;
-        const STREAMS: usize = 4;
         const LINE: usize = 64;
         prefetch(self.0.0.map_addr(|address| {
             let (stretch, line) = (address / (STREAMS * PAGE), address % (STREAMS * PAGE) / LINE);

@@ -5,8 +5,9 @@
 
 use std::array::from_fn;
 
-use super::pack::{Packer, Row};
+use super::pack::Packer;
 use super::read::{Reader, SlotValues};
+use super::window::Row;
 use super::{Columns, Kind};
 use crate::CpuError;
 use crate::simd::{Index, LANES, Level, Stored, on_simd};

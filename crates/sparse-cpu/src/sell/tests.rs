@@ -105,6 +105,31 @@ fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, random: &mut Rng) {
 }
 
 #[test]
+fn scattered_rows_go_by_panels_and_large_matrices_stream() {
+    let mut random = Rng::with_seed(2);
+    let mut matrix = |rows: usize, cols: u32, spread: u32| {
+        let (mut offsets, mut columns) = (vec![0], Vec::new());
+        for row in 0..rows as u32 {
+            let (len, first) = ([0, 30, 40, 50, 250][random.usize(..5)], row % (cols - spread + 1));
+            let edge = |entry: u32| first + entry * spread / len;
+            columns.extend((0..len).map(|entry| random.u32(edge(entry)..edge(entry + 1))));
+            offsets.push(columns.len() as u32);
+        }
+        let values = columns.iter().map(|_| f64::from(random.i32(..))).collect();
+        Csr::new((rows, cols as usize), offsets, columns, values).unwrap()
+    };
+    let (scattered, banded) = (matrix(15_000, 100_001, 100_001), matrix(15_000, 100_001, 500));
+    let [by_panels, whole] = [&scattered, &banded]
+        .map(|a| pack::pack(a, &Partition::splitting_rows(a.pattern(), 1), 0).unwrap());
+    let resumes = |packed: &Packed<f64>| packed.steps.iter().any(|step| step.kind == Kind::Resume);
+    assert!(resumes(&by_panels) && matches!(by_panels.values, Values::Prefetched(_)));
+    assert!(!resumes(&whole) && matches!(whole.values, Values::Dealt(_)));
+    for a in [scattered, banded] {
+        check::<f64>(&Cpu::new().with_threads(2).unwrap(), &a, &mut random);
+    }
+}
+
+#[test]
 fn a_patchwork_of_every_kind_of_row_is_multiplied_exactly() {
     let mut random = Rng::with_seed(1);
     let values: [fn(&mut Rng) -> f64; 3] = [

@@ -1,5 +1,6 @@
 //! The values of a task's slots, in the most compact form that holds them exactly.
 
+use super::dealt::Dealt;
 use crate::CpuError;
 use crate::memory::{extend, push, with_huge_pages};
 use crate::simd::{LANES, Slot, Stored};
@@ -9,6 +10,17 @@ const MIN_REPEATS: usize = 6;
 /// A larger table would miss the cache about as often as the values it replaces.
 const MAX_TABLE: usize = 1 << 14;
 const BUCKET_BITS: u32 = 12;
+
+/// How values that are stored one by one reach the core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Supply {
+    Cached,
+    /// From memory, through streams that the hardware follows. This is a fifth faster than
+    /// prefetching (`cargo xtask bench spmv/large`).
+    Dealt,
+    /// From memory, where scattered reads of X would make the hardware lose those streams.
+    Prefetched,
+}
 
 pub(super) enum Values<T: Stored> {
     /// Every entry has this finite value, as in an unweighted graph.
@@ -21,6 +33,8 @@ pub(super) enum Values<T: Stored> {
     /// `f64` values that `f32` holds exactly, as counts and most integer coefficients are.
     Single(Vec<Slot<f32>>),
     Each(Vec<Slot<T>>),
+    Prefetched(Vec<Slot<T>>),
+    Dealt(Dealt<Slot<T>>),
 }
 
 impl<T: Stored> Values<T> {
@@ -29,7 +43,8 @@ impl<T: Stored> Values<T> {
             Self::Common(_) => 0,
             Self::Repeated { table, picks } => size_of_val(&**table) + size_of_val(&**picks),
             Self::Single(slots) => size_of_val(&**slots),
-            Self::Each(slots) => size_of_val(&**slots),
+            Self::Each(slots) | Self::Prefetched(slots) => size_of_val(&**slots),
+            Self::Dealt(slots) => slots.len() * size_of::<Slot<T>>(),
         }
     }
 }
@@ -38,6 +53,7 @@ impl<T: Stored> Values<T> {
 pub(super) struct ValuesBuilder<T: Stored> {
     values: Values<T>,
     are_single: bool,
+    supply: Supply,
     expected_slots: usize,
     /// The latest table entry with each hash. A collision only stores a slot twice.
     buckets: Vec<u16>,
@@ -45,7 +61,7 @@ pub(super) struct ValuesBuilder<T: Stored> {
 
 impl<T: Stored> ValuesBuilder<T> {
     /// `stretches` are all the values that the slots may hold.
-    pub fn new<'a>(stretches: impl Iterator<Item = &'a [T]> + Clone) -> Self {
+    pub fn new<'a>(stretches: impl Iterator<Item = &'a [T]> + Clone, supply: Supply) -> Self {
         // Whole chunks are tested at once, which vectorises.
         let all = |holds: &dyn Fn(&[T]) -> bool| {
             stretches.clone().all(|stretch| stretch.chunks(256).all(holds))
@@ -63,6 +79,7 @@ impl<T: Stored> ValuesBuilder<T> {
             are_single: size_of::<T>() == 8
                 && common.is_none()
                 && all(&|chunk| chunk.iter().fold(true, |all, value| all & is_single(value))),
+            supply,
             expected_slots: stretches.clone().map(<[T]>::len).sum::<usize>() / LANES,
             buckets: vec![0; 1 << BUCKET_BITS],
         }
@@ -74,7 +91,8 @@ impl<T: Stored> ValuesBuilder<T> {
         match &mut self.values {
             Values::Common(_) => {}
             Values::Single(slots) => push(slots, single(slot()))?,
-            Values::Each(slots) => push(slots, slot())?,
+            Values::Each(slots) | Values::Prefetched(slots) => push(slots, slot())?,
+            Values::Dealt(slots) => slots.push(slot())?,
             Values::Repeated { table, picks } => {
                 let slot = slot();
                 let bucket = &mut self.buckets[hash(&slot)];
@@ -87,33 +105,44 @@ impl<T: Stored> ValuesBuilder<T> {
                 }
                 push(picks, *bucket)?;
                 if table.len() > MAX_TABLE.min(self.expected_slots / MIN_REPEATS) {
-                    let count = self.expected_slots;
-                    self.values = match self.are_single {
-                        true => Values::Single(expand(table, picks, count, single)?),
-                        false => Values::Each(expand(table, picks, count, |slot| slot)?),
-                    };
+                    self.expand()?;
                 }
             }
         }
         Ok(())
     }
 
+    /// Gives up the table.
+    #[cold]
+    fn expand(&mut self) -> Result<(), CpuError> {
+        fn gathered<E>(
+            slots: impl ExactSizeIterator<Item = E>,
+            expected: usize,
+        ) -> Result<Vec<E>, CpuError> {
+            // Room for padding that stays unused is never touched, and so costs no memory.
+            let mut gathered = with_huge_pages(expected + expected / 4 + LANES)?;
+            extend(&mut gathered, slots)?;
+            Ok(gathered)
+        }
+        let Values::Repeated { table, picks } = &self.values else { return Ok(()) };
+        let mut slots = picks.iter().map(|&pick| table[usize::from(pick)]);
+        let expected = self.expected_slots;
+        self.values = match self.supply {
+            _ if self.are_single => Values::Single(gathered(slots.map(single), expected)?),
+            Supply::Cached => Values::Each(gathered(slots, expected)?),
+            Supply::Prefetched => Values::Prefetched(gathered(slots, expected)?),
+            Supply::Dealt => {
+                let mut dealt = Dealt::with_capacity(expected + expected / 16)?;
+                slots.try_for_each(|slot| dealt.push(slot))?;
+                Values::Dealt(dealt)
+            }
+        };
+        Ok(())
+    }
+
     pub fn finish(self) -> Values<T> {
         self.values
     }
-}
-
-#[cold]
-fn expand<T: Stored, E>(
-    table: &[Slot<T>],
-    picks: &[u16],
-    expected_slots: usize,
-    convert: impl Fn(Slot<T>) -> E,
-) -> Result<Vec<E>, CpuError> {
-    // Room for padding that stays unused is never touched, and so costs no memory.
-    let mut slots = with_huge_pages(expected_slots + expected_slots / 4 + LANES)?;
-    extend(&mut slots, picks.iter().map(|&pick| convert(table[usize::from(pick)])))?;
-    Ok(slots)
 }
 
 #[inline(always)]
@@ -145,19 +174,20 @@ mod tests {
     fn each_form_is_chosen_where_it_pays_and_keeps_every_bit() {
         let check = |value: fn(usize) -> f64, bytes| {
             let entries: Vec<_> = (0..600 * LANES).map(value).collect();
-            let mut builder = ValuesBuilder::new(entries.chunks(1000));
-            entries.chunks(LANES).for_each(|slot| builder.push(|lane| slot[lane]).unwrap());
-            let values = builder.finish();
-            assert_eq!(values.bytes(), bytes);
-            let at = |index: usize| match &values {
-                Values::Common(value) => *value,
-                Values::Repeated { table, picks } => {
-                    table[usize::from(picks[index / LANES])].0[index % LANES]
-                }
-                Values::Single(slots) => slots[index / LANES].0[index % LANES].into(),
-                Values::Each(slots) => slots[index / LANES].0[index % LANES],
-            };
-            assert!(same_bits(&entries, &(0..entries.len()).map(at).collect::<Vec<_>>()));
+            for supply in [Supply::Cached, Supply::Dealt, Supply::Prefetched] {
+                let mut builder = ValuesBuilder::new(entries.chunks(1000), supply);
+                entries.chunks(LANES).for_each(|slot| builder.push(|lane| slot[lane]).unwrap());
+                let values = builder.finish();
+                assert_eq!(values.bytes(), bytes);
+                let slot = |slot: usize| match &values {
+                    Values::Common(value) => [*value; LANES],
+                    Values::Repeated { table, picks } => table[usize::from(picks[slot])].0,
+                    Values::Single(slots) => slots[slot].0.map(f64::from),
+                    Values::Each(slots) | Values::Prefetched(slots) => slots[slot].0,
+                    Values::Dealt(slots) => slots.get(slot).0,
+                };
+                assert!(same_bits(&entries, &(0..600).flat_map(slot).collect::<Vec<_>>()));
+            }
         };
         check(|_| 2.5, 0);
         check(|_| f64::INFINITY, 64 + 600 * 2);

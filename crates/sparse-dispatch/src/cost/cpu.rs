@@ -18,8 +18,8 @@ pub const DEFAULT_RATES: ([f64; PLAN_TERMS], [f64; RUN_TERMS]) =
 /// Sizes that most cores of the last ten years have, or pass.
 const CACHES: [f64; 3] = [32e3, 512e3, 16e6];
 const CACHE_LINE: f64 = 64.0;
-/// How many branches a core learns by heart over repeated products.
-const LEARNT_BRANCHES: f64 = 8e3;
+/// How many steps of a loop a core learns by heart, exits and all, over repeated products.
+const LEARNT_STEPS: f64 = 15e3;
 /// The least work that a kernel gives a thread, in entries.
 const ENTRIES_PER_THREAD: f64 = 6e3;
 /// Memory gains little from more threads than this.
@@ -37,6 +37,7 @@ pub(super) fn estimate(
     let threads = crew(per_pass).min(work.parallelism.max(1.0));
 
     let (scattered, reach) = scatter(workload.stats);
+    let reach = work.panel.map_or(reach, |panel| reach.min(panel));
     let (gathers, gather_bytes) = work.gathers;
     let lines = work.passes * gathers * scattered * (gather_bytes / CACHE_LINE).ceil();
     // The other entries find X where the row above left it, unless one row's X outgrows the cache.
@@ -55,7 +56,7 @@ pub(super) fn estimate(
         work.steps[1] / threads,
         work.steps[2] / threads,
         work.stores / threads,
-        work.passes * work.surprises * miss_share(work.surprises / threads, LEARNT_BRANCHES)
+        work.passes * work.surprises * miss_share((gathers + sizes.rows) / threads, LEARNT_STEPS)
             / threads,
         misses[0] / threads,
         misses[1] / threads,

@@ -3,12 +3,14 @@
 use sparse_cpu::internal::Kind;
 use sparse_format::{Dtype, Format};
 
-use super::{Sizes, Workload};
+use super::{Sizes, Workload, miss_share};
 use crate::Stats;
 use crate::select::Offer;
 use crate::stats::TILE;
 
 pub(super) const LANES: f64 = 8.0;
+/// The stretch of a scattered x that `sell-8` takes at a time, if each row has a few entries in it.
+const SELL_PANEL_BYTES: f64 = 262_144.0;
 
 /// What one product does.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub(super) struct Work {
     pub surprises: f64,
     /// The reads of X that an index steers, in one pass, and the bytes of each.
     pub gathers: (f64, f64),
+    /// The most columns that those spread over at a time, if the kernel limits that.
+    pub panel: Option<f64>,
     /// Elements of X and Y that are copied.
     pub staged: f64,
     /// The most threads that it can keep busy.
@@ -176,7 +180,15 @@ impl Counter<'_> {
         let indices =
             (gathered + alone) * self.index_bytes() + nnz * structure.run_share * 4.0 / LANES;
         let work = self.by_column("sell-8", [gathered, adjacent - constant / 2.0, alone]);
-        Work { bytes: values + indices + 2.5 * rows * (1.0 - structure.diagonal_share), ..work }
+        let bytes = values + indices + 2.5 * rows * (1.0 - structure.diagonal_share);
+        let panel = SELL_PANEL_BYTES / self.sum_bytes;
+        let panels = (self.sizes.cols / panel).ceil();
+        let misses = structure.scattered_share * miss_share(structure.reach, panel);
+        if panels <= 2.0 || nnz < 1.5 * panels * rows || misses < 2.0 / 3.0 {
+            return Work { bytes, ..work };
+        }
+        let bytes = values + 2.0 * nnz + 2.5 * rows * panels;
+        Work { bytes, stores: 2.0 * work.stores * panels, panel: Some(panel), ..work }
     }
 
     fn padded(&self, name: &'static str, format: Format) -> Work {
