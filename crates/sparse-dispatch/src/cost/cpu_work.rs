@@ -180,7 +180,11 @@ impl Counter<'_> {
         let indices =
             (gathered + alone) * self.index_bytes() + nnz * structure.run_share * 4.0 / LANES;
         let work = self.by_column("sell-8", [gathered, adjacent - constant / 2.0, alone]);
-        let bytes = values + indices + 2.5 * rows * (1.0 - structure.diagonal_share);
+        // Diagonals name no rows and are stored by whole vectors, and so are streaks of empty rows.
+        let empty = (rows - nnz - LANES / 2.0 * self.stats.length_changes as f64).max(0.0);
+        let sliced = (rows - empty) * (1.0 - structure.diagonal_share);
+        let work = Work { stores: (sliced + (rows - sliced) / 4.0) * self.sizes.width, ..work };
+        let bytes = values + indices + 2.5 * sliced;
         let panel = SELL_PANEL_BYTES / self.sum_bytes;
         let panels = (self.sizes.cols / panel).ceil();
         let misses = structure.scattered_share * miss_share(structure.reach, panel);
