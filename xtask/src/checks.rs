@@ -9,11 +9,28 @@ use crate::cuda::{Device, Environment};
 use crate::shell::step;
 use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
 
+pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
+pub const SKIP_EDGE_TESTS: &str = "--skip=_edges::";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
 const PYTHON_SOURCES: &[&str] = &["gpu-kit/torch_peers.py"];
 /// What a release build changes.
 const RELEASE_SETTINGS: &[&str] =
     &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];
+
+/// Every test build has the same packages and features, so that each dependency is built once.
+fn cpu_tests() -> Command {
+    let mut cargo = shell::cargo();
+    cargo.current_dir(shell::root()).args(["test", "--workspace", workspace::INTEROP_FEATURES]);
+    cargo
+}
+
+/// Some kernels are unrolled only without debug assertions, and this is the code that users run.
+pub fn release_kernel_tests() -> Command {
+    let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
+    let mut cargo = cpu_tests();
+    cargo.args(RELEASE_SETTINGS.iter().map(for_kernels)).args(["--test=cpu", "--test=edges"]);
+    cargo
+}
 
 /// Runs every test: the CUDA ones on the emulator, and on a card if there is one.
 pub fn test() -> Result<()> {
@@ -31,23 +48,11 @@ pub fn test() -> Result<()> {
     };
     let run_tests = |cargo: &mut Command| run_some_tests(cargo, &[]);
 
-    // Every build here has the same packages and features, so that each dependency is built once.
-    let cpu_tests = || {
-        let mut cargo = shell::cargo();
-        cargo.current_dir(shell::root()).args(["test", "--workspace", workspace::INTEROP_FEATURES]);
-        cargo
-    };
     step("CPU tests and examples, with the short conformance suite");
-    run_some_tests(cpu_tests().env("SPARSE_SHORT_SUITE", "1"), &["--skip=_edges::"])?;
+    run_some_tests(cpu_tests().env(SHORT_SUITE_VARIABLE, "1"), &[SKIP_EDGE_TESTS])?;
 
-    // Some kernels are unrolled only without debug assertions, and this is the code that users run.
     step("The full conformance suite and the edge tests, on kernels built as for a release");
-    let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
-    run_tests(
-        cpu_tests()
-            .args(RELEASE_SETTINGS.iter().map(for_kernels))
-            .args(["--test=cpu", "--test=edges"]),
-    )?;
+    run_tests(&mut release_kernel_tests())?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;

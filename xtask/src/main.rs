@@ -7,6 +7,7 @@ mod cuda;
 mod gpu_kit;
 mod install;
 mod machine_code;
+mod memcheck;
 mod pip;
 mod shell;
 mod toolkit;
@@ -42,6 +43,8 @@ enum Task {
         #[arg(long)]
         accept: bool,
     },
+    /// Run the CPU conformance suite and the edge tests under valgrind
+    Memcheck(memcheck::Arguments),
     /// Install the last commit from a git URL and from packages, and use it as a user would
     CheckInstall,
     /// Time our products beside other libraries'
@@ -79,6 +82,7 @@ fn main() -> Result<()> {
         Task::Test => checks::test(),
         Task::Lint => checks::lint(),
         Task::Api { accept } => api::run(accept),
+        Task::Memcheck(arguments) => memcheck::run(arguments),
         Task::CheckInstall => install::check(),
         Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {
