@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use criterion::{Criterion, Throughput};
-use sparse_dispatch::{Cpu, Csr, DenseLayout, DenseMut, DenseRef, Element, Plan, PlanOptions};
+use sparse_benches::inputs::{Operands, random};
+use sparse_dispatch::{Cpu, Csr, Element, MatrixLayout, Plan, PlanOptions};
 use sparse_io::Generator;
 
 const FAMILIES: [&str; 4] = ["poisson3d:32", "fem:12", "powerlaw:50000", "longrows:50000"];
@@ -12,25 +13,18 @@ fn generate<T: Element>(spec: &str) -> Arc<Csr<T>> {
     Arc::new(spec.parse::<Generator>().unwrap().generate().unwrap())
 }
 
-fn operands<T: Element>(a: &Csr<T>, width: usize) -> (Vec<T>, Vec<T>) {
-    let mut random = fastrand::Rng::with_seed(1);
-    let x = (0..a.shape().cols() * width).map(|_| T::from_f64(random.f64() - 0.5));
-    (x.collect(), vec![T::default(); a.shape().rows() * width])
-}
-
 fn every_kernel<T: Element>(criterion: &mut Criterion, width: usize) {
     let mut group = criterion.benchmark_group(format!("width-{width}/{}", T::DTYPE));
     for spec in FAMILIES {
         let a = generate::<T>(spec);
-        let (x, mut y) = operands(&a, width);
-        let x = DenseRef::new(&x, DenseLayout::row_major(a.shape().cols(), width)).unwrap();
-        let mut y = DenseMut::new(&mut y, DenseLayout::row_major(a.shape().rows(), width)).unwrap();
+        let operands = Operands::<T>::new(a.shape(), width, MatrixLayout::RowMajor);
+        let mut y = operands.blank_y::<T>();
         group.throughput(Throughput::Elements(a.nnz() as u64));
         for kernel in ["csr-simd", "csr-wide", "sell-8"] {
             let options = PlanOptions::new().kernel(kernel);
             let plan = Plan::new(&Cpu::new(), Arc::clone(&a), options).unwrap();
             let name = format!("{spec}/{kernel}");
-            group.bench_function(name, |bencher| bencher.iter(|| plan.spmm(&x, &mut y).unwrap()));
+            group.bench_function(name, |bencher| bencher.iter(|| operands.multiply(&plan, &mut y)));
         }
     }
 }
@@ -40,7 +34,7 @@ fn threads(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("threads");
     for spec in ["random:500", "random:1000", "random:2000", "random:8000"] {
         let a = generate::<f64>(spec);
-        let (x, mut y) = operands(&a, 1);
+        let (x, mut y) = (random::<f64>(a.shape().cols()), vec![0.0; a.shape().rows()]);
         let plan = |cpu| Plan::new(&cpu, Arc::clone(&a), PlanOptions::new()).unwrap();
         let (serial, threaded) = (plan(Cpu::new().with_threads(1).unwrap()), plan(Cpu::new()));
         group.bench_function(format!("{spec}/one"), |bencher| {

@@ -1,14 +1,17 @@
 //! `bench`: our products beside other libraries'.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::cuda::Device;
 use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
 
+const COMPARE: &str = "compare";
+const PLANNER: &str = "planner";
+const SCALING: &str = "scaling";
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
 
@@ -20,10 +23,11 @@ enum Processor {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run only the cases whose names contain this. `regret` judges the planner instead, and `fit`
-    /// prints its rates
-    #[arg(default_value = "")]
-    filter: String,
+    /// Run only the cases whose names contain one of these, such as spmv/files or 2:4. In their
+    /// place, `regret` judges the planner, `fit` prints its rates, and `scaling` shows the cost per
+    /// entry as matrices grow; `regret/spmv` or `scaling/10M` runs a part
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
     /// Where to multiply
     #[arg(long, value_enum, default_value = "cpu")]
     device: Processor,
@@ -33,74 +37,108 @@ pub struct Arguments {
     /// How many times each contender is timed on each case
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// Where to write every measurement [default: target/bench.json]
+    #[command(flatten)]
+    comparison: Comparison,
+}
+
+/// What only the comparison with peers takes.
+#[derive(clap::Args, Default, PartialEq)]
+struct Comparison {
+    /// How many times to go through all the cases; each then shows its middle run and its least
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    runs: Option<u16>,
+    /// Where to write every measurement [default: target/bench.json]; the tables always go to
+    /// target/bench.md
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Where to draw the chart, besides target/bench.svg
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { filter, device, matrices, rounds, json } = arguments;
-    let json = json.unwrap_or_else(|| shell::target_dir().join("bench.json"));
+    let Arguments { filters, device, matrices, rounds, comparison } = arguments;
+    let binary = filters.first().map_or(COMPARE, |filter| binary_for(filter));
+    if let Some(other) = filters.iter().find(|filter| binary_for(filter) != binary) {
+        bail!("`{}` and `{other}` are different benchmarks: run one at a time", filters[0]);
+    }
+    ensure!(
+        binary == COMPARE || (comparison == Comparison::default() && device == Processor::Cpu),
+        "`{}` takes none of --runs, --json, --chart and --device",
+        filters[0]
+    );
+    let Comparison { runs, json, chart } = comparison;
+    let in_target = |name| shell::target_dir().join(name);
+    let json = json.unwrap_or_else(|| in_target("bench.json"));
     let rounds = rounds.map(|rounds| format!("--rounds={rounds}"));
     if device == Processor::Cuda {
-        ensure!(matrices.is_none(), "--matrices is for the CPU; a card's matrices are generated");
         ensure!(
-            Device::best() == Device::Card,
-            "nvidia-smi lists no card, and the emulator has no speed"
+            matrices.is_none() && runs.is_none() && chart.is_none() && filters.len() <= 1,
+            "--matrices, --runs, --chart and several filters are for the CPU"
         );
-        let kit = shell::target_dir().join("gpu-kit");
-        gpu_kit::build(&kit, false)?;
-        let (mut run, folder) = (Command::new(kit.join("run")), kit.join("bench"));
-        let result =
-            shell::run(run.args(rounds).args(["--only-timing", "--"]).arg(&folder).arg(filter));
-        return result
-            .and(fs::copy(folder.join("report.json"), json).map(drop).map_err(Into::into));
+        return run_on_card(filters.first().map_or("", String::as_str), rounds, &json);
     }
-    let is_of_planner = filter == "fit" || filter.starts_with("regret");
-    let mut compare = if is_of_planner { planner_bench() } else { build_comparison()? };
-    if !is_of_planner {
-        compare.arg("--json").arg(json);
+
+    ensure!(binary != SCALING || matrices.is_none(), "`scaling` generates its matrices");
+    let mut bench = build(binary)?;
+    if binary == COMPARE {
+        add_peers(&mut bench)?.args(runs.map(|runs| format!("--runs={runs}")));
+        bench.arg("--json").arg(json).arg("--tables").arg(in_target("bench.md"));
+        for chart in [in_target("bench.svg")].into_iter().chain(chart) {
+            bench.arg("--chart").arg(chart);
+        }
     }
-    if let Some(matrices) =
-        matrices.or_else(|| Some(shell::path_variable(DATA_VARIABLE)?.join("matrices")))
-    {
-        compare.arg("--matrices").arg(matrices);
+    let test_matrices = || Some(shell::path_variable(DATA_VARIABLE)?.join("matrices"));
+    if binary == SCALING {
+        // Its files take gigabytes, and the usual folder may be in memory.
+        bench.env("TMPDIR", shell::target_dir());
+    } else if let Some(matrices) = matrices.or_else(test_matrices) {
+        bench.arg("--matrices").arg(matrices);
     }
-    shell::run(compare.args(rounds).args(["--", &filter]))
+    shell::run(bench.args(rounds).arg("--").args(filters))
 }
 
-/// It needs no peers.
-fn planner_bench() -> Command {
+fn binary_for(filter: &str) -> &'static str {
+    match filter.split('/').next() {
+        Some("fit" | "regret") => PLANNER,
+        Some(SCALING) => SCALING,
+        _ => COMPARE,
+    }
+}
+
+fn run_on_card(filter: &str, rounds: Option<String>, json: &Path) -> Result<()> {
+    ensure!(
+        Device::best() == Device::Card,
+        "nvidia-smi lists no card, and the emulator has no speed"
+    );
+    let kit = shell::target_dir().join("gpu-kit");
+    gpu_kit::build(&kit, false)?;
+    let (mut run, folder) = (Command::new(kit.join("run")), kit.join("bench"));
+    let result =
+        shell::run(run.args(rounds).args(["--only-timing", "--"]).arg(&folder).arg(filter));
+    result.and(fs::copy(folder.join("report.json"), json).map(drop).map_err(Into::into))
+}
+
+/// All have the same features, so that they share one build of the kernels.
+fn build(binary: &str) -> Result<Command> {
+    let target_dir = shell::target_dir().join("peers");
     let mut cargo = shell::cargo();
-    cargo.args([
-        "run",
-        "--release",
-        "--package=sparse-benches",
-        "--bin=planner",
-        "--manifest-path",
-    ]);
-    cargo.arg(shell::root().join("Cargo.toml")).arg("--");
-    cargo
+    cargo.args(["build", "--release", "--package=sparse-benches", "--features=peers"]);
+    cargo.args(["--bin", binary, "--target-dir"]).arg(&target_dir);
+    shell::run(cargo.current_dir(shell::root()))?;
+    Ok(Command::new(target_dir.join("release").join(binary)))
 }
 
-fn build_comparison() -> Result<Command> {
+fn add_peers(compare: &mut Command) -> Result<&mut Command> {
     let mkl = pip::install_with_libraries("mkl", MKL_WHEELS)?;
     // Debian's pip puts `local` under any prefix.
     let mkl = mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" });
     let openblas = pip::install("openblas", OPENBLAS_WHEELS)?.join("scipy_openblas32/lib");
-
-    let target_dir = shell::target_dir().join("peers");
-    let mut cargo = shell::cargo();
-    cargo.args(["build", "--release", "--package=sparse-benches", "--features=peers"]);
-    shell::run(cargo.arg("--target-dir").arg(&target_dir).current_dir(shell::root()))?;
-
-    let mut compare = Command::new(target_dir.join("release/compare"));
     compare.arg("--mkl").arg(mkl.join("libmkl_rt.so.3"));
     compare.arg("--openblas").arg(openblas.join("libscipy_openblas.so"));
     // A peer's idle threads would otherwise go on spinning while the next contender is timed.
     compare.env("KMP_BLOCKTIME", "1").env("OPENBLAS_THREAD_TIMEOUT", "20");
     let mut libraries = vec![mkl];
     libraries.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
-    compare.env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
-    Ok(compare)
+    Ok(compare.env("LD_LIBRARY_PATH", env::join_paths(libraries)?))
 }

@@ -12,8 +12,9 @@ use clap::Parser;
 
 #[derive(Parser)]
 struct Arguments {
-    /// `fit`, or `regret` and perhaps a part of the cases' names, as in `regret/spmv/files`
-    job: String,
+    /// `fit`, or `regret`, or parts of its cases' names, such as `regret/spmv/files`
+    #[arg(required = true)]
+    filters: Vec<String>,
     /// A folder of matrix files to judge on. The fit never reads it
     #[arg(long, value_name = "DIR")]
     matrices: Option<PathBuf>,
@@ -23,9 +24,10 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let Arguments { job, matrices, rounds } = Arguments::parse();
-    match job.as_str() {
-        "fit" => fit::run(rounds),
-        filter => regret::run(filter, matrices.as_deref(), rounds),
+    let Arguments { filters, matrices, rounds } = Arguments::parse();
+    if filters == ["fit"] {
+        fit::run(rounds)
+    } else {
+        regret::run(&filters, matrices.as_deref(), rounds)
     }
 }

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use sparse_benches::inputs::{files, generated, select};
+use sparse_benches::timing::geometric_mean;
 use sparse_dispatch::{Backend, Cpu, Element, Format, MatrixLayout, Stats, baseline, candidates};
 use sparse_io::Source;
 
-use crate::trial::{Trial, geometric_mean};
+use crate::trial::Trial;
 
 const FAMILIES: [&str; 11] = [
     "poisson2d:300",
@@ -46,44 +48,33 @@ struct Verdict {
 
 type Judge = fn(&str, &Source, usize, u16) -> Result<Verdict>;
 
-pub fn run(filter: &str, folder: Option<&Path>, rounds: u16) -> Result<()> {
-    let generated = FAMILIES.map(|spec| Ok((spec.to_owned(), Source::new(spec)?)));
-    let groups = [
-        ("files", folder.map_or(Ok(Vec::new()), files)?),
-        ("generated", generated.into_iter().collect::<Result<_>>()?),
-    ];
+pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()> {
+    let groups = [("files", files(folder)?), ("generated", generated(&FAMILIES)?)];
+    let mut cases = Vec::new();
+    for (job, width, judge) in [("spmv", 1, judge::<f64> as Judge), ("spmm", 32, judge::<f32>)] {
+        for (group, sources) in &groups {
+            cases.extend(sources.iter().map(|(name, source)| {
+                let group = format!("regret/{job}/{group}");
+                let name = format!("{group}/{name}");
+                (group, name.clone(), move || judge(&name, source, width, rounds))
+            }));
+        }
+    }
+    select(&mut cases, filters, |(_, name, _)| name.clone())?;
     println!(
         "{:<50} {:<12} {:<12} {:>6} {:>8} {:>6} {:>6}",
         "case", "chosen", "best", "regret", "baseline", "plan", "once"
     );
     let mut summaries = Vec::new();
-    for (job, width, judge) in [("spmv", 1, judge::<f64> as Judge), ("spmm", 32, judge::<f32>)] {
-        for (group, sources) in &groups {
-            let group = format!("regret/{job}/{group}");
-            let cases = sources.iter().map(|(name, source)| (format!("{group}/{name}"), source));
-            let cases = cases.filter(|(name, _)| name.contains(filter));
-            let verdicts = cases.map(|(name, source)| judge(&name, source, width, rounds));
-            let verdicts = verdicts.collect::<Result<Vec<_>>>()?;
-            summaries.extend((!verdicts.is_empty()).then(|| summary(&group, &verdicts)));
-        }
+    for group in cases.chunk_by(|left, right| left.0 == right.0) {
+        let verdicts = group.iter().map(|(.., judge)| judge()).collect::<Result<Vec<_>>>()?;
+        summaries.push(summary(&group[0].0, &verdicts));
     }
-    ensure!(!summaries.is_empty(), "no case's name contains {filter:?}");
     println!(
         "\nRegret is a choice's time over the best's. Plan and once are planning times, in products."
     );
     println!("{}", summaries.join("\n"));
     Ok(())
-}
-
-fn files(folder: &Path) -> Result<Vec<(String, Source)>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        files.extend(Source::new(entry.path().as_os_str()).ok().map(|source| (name, source)));
-    }
-    files.sort_by_key(|(name, _)| name.to_lowercase());
-    Ok(files)
 }
 
 fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> Result<Verdict> {

@@ -1,12 +1,12 @@
 //! Times several plans of one matrix against each other.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use sparse_dispatch::reference::Expected;
-use sparse_dispatch::{
-    Cpu, DenseLayout, DenseMut, DenseRef, Element, Matrix, MatrixLayout, Plan, PlanOptions, Product,
-};
+use anyhow::{Context, Result};
+use sparse_benches::inputs::Operands;
+pub use sparse_benches::timing::geometric_mean;
+use sparse_benches::timing::{mean_time, median, timed};
+use sparse_dispatch::{Cpu, Element, Matrix, MatrixLayout, Plan, PlanOptions};
 
 const BATCH: Duration = Duration::from_micros(600);
 
@@ -14,77 +14,41 @@ const BATCH: Duration = Duration::from_micros(600);
 pub struct Trial<T> {
     pub a: Matrix<T>,
     pub options: PlanOptions,
-    x: (Vec<T>, DenseLayout),
-    y: (Vec<T>, DenseLayout),
+    operands: Operands<T>,
+    y: Vec<T>,
 }
 
 impl<T: Element> Trial<T> {
     pub fn new(a: Matrix<T>, width: usize, order: MatrixLayout) -> Self {
-        let mut random = fastrand::Rng::with_seed(1);
-        let [x, y] = [a.shape().cols(), a.shape().rows()].map(|rows| {
-            let values = (0..rows * width).map(|_| T::from_f64(random.f64() - 0.5)).collect();
-            match order {
-                MatrixLayout::RowMajor => (values, DenseLayout::row_major(rows, width)),
-                _ => (values, DenseLayout::col_major(rows, width)),
-            }
-        });
-        Self { a, options: PlanOptions::new().expected_width(width).expected_layout(order), x, y }
+        let operands = Operands::new(a.shape(), width, order);
+        Self { a, options: operands.options(), y: operands.blank_y(), operands }
     }
 
     /// A plan, and the median time of making it so many times.
     pub fn plan(&self, options: PlanOptions, times: usize) -> Result<(Plan<T>, f64)> {
-        let mut seconds = Vec::new();
-        loop {
-            let start = Instant::now();
-            let plan = Plan::new(&Cpu::new(), self.a.clone(), options.clone())?;
-            seconds.push(start.elapsed().as_secs_f64());
-            if seconds.len() == times {
-                return Ok((plan, median(seconds)));
-            }
-        }
+        Ok(timed(times, || Plan::new(&Cpu::new(), self.a.clone(), options.clone()))?)
     }
 
-    pub fn check(&mut self, plans: &[Plan<T>]) -> Result<()> {
-        let x = DenseRef::new(&self.x.0, self.x.1)?;
-        let mut y = DenseMut::new(&mut self.y.0, self.y.1)?;
-        let expected = Expected::new(&*self.a.to_csr()?, &Product::new(&x, &mut y))?;
+    pub fn check(&self, plans: &[Plan<T>]) -> Result<()> {
+        let is_right = self.operands.checker(&*self.a.to_csr()?, usize::MAX)?;
         for plan in plans {
-            plan.spmm(&x, &mut DenseMut::new(&mut self.y.0, self.y.1)?)?;
-            let deviation = expected.deviation(DenseRef::new(&self.y.0, self.y.1)?);
-            ensure!(deviation.is_within_bound(), "{} is wrong", plan.decision().kernel());
+            let mut y = self.operands.blank_y();
+            self.operands.multiply(plan, &mut y);
+            is_right(&y).with_context(|| format!("{} is wrong", plan.decision().kernel()))?;
         }
         Ok(())
     }
 
     /// Each plan's median time for one product. They take turns, each after warming the caches.
     pub fn race(&mut self, plans: &[Plan<T>], rounds: u16) -> Result<Vec<f64>> {
-        let x = DenseRef::new(&self.x.0, self.x.1)?;
-        let mut y = DenseMut::new(&mut self.y.0, self.y.1)?;
-        let mut batch = |plan: &Plan<T>| -> Result<f64> {
-            let (start, mut calls) = (Instant::now(), 0);
-            while calls == 0 || start.elapsed() < BATCH {
-                plan.spmm(&x, &mut y)?;
-                calls += 1;
-            }
-            Ok(start.elapsed().as_secs_f64() / f64::from(calls))
-        };
+        let mut batch = |plan| mean_time(BATCH, || self.operands.multiply(plan, &mut self.y));
         let mut samples = vec![Vec::new(); plans.len()];
         for _ in 0..rounds {
             for (plan, samples) in plans.iter().zip(&mut samples) {
-                batch(plan)?;
-                samples.push(batch(plan)?);
+                batch(plan);
+                samples.push(batch(plan));
             }
         }
-        Ok(samples.into_iter().map(median).collect())
+        Ok(samples.iter().map(|samples| median(samples)).collect())
     }
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
-pub fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = values.len() as f64;
-    (values.map(f64::ln).sum::<f64>() / count).exp()
 }

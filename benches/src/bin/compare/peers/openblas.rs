@@ -9,6 +9,7 @@ use libloading::Library;
 use super::Gemm;
 
 const ROW_MAJOR: c_int = 101;
+const COLUMN_MAJOR: c_int = 102;
 const AS_IS: c_int = 111;
 const TRANSPOSED: c_int = 112;
 
@@ -41,25 +42,31 @@ impl OpenBlas {
 
     pub fn version(&self) -> Result<String> {
         // SAFETY: it returns a static string that ends in NUL.
-        Ok(unsafe { CStr::from_ptr((self.configuration)()) }.to_str()?.to_owned())
+        let configuration = unsafe { CStr::from_ptr((self.configuration)()) }.to_str()?;
+        Ok(configuration.split_whitespace().take(2).collect::<Vec<_>>().join(" "))
     }
 
-    pub fn multiply(&self, gemm: Gemm, threads: usize, a: &[f32], x: &[f32], y: &mut [f32]) {
+    pub fn multiply(
+        &self,
+        gemm: Gemm,
+        threads: usize,
+        (a, is_by_rows): (&[f32], bool),
+        x: &[f32],
+        y: &mut [f32],
+    ) {
         let Gemm { rows, cols, width, is_linear } = gemm;
         assert_eq!([a.len(), x.len(), y.len()], [rows * cols, cols * width, rows * width]);
         let [m, k, n, threads] = [rows, cols, width, threads].map(|n| c_int::try_from(n).unwrap());
         let (a, x, y) = (a.as_ptr(), x.as_ptr(), y.as_mut_ptr());
+        let (a_order, lda) = if is_by_rows { (ROW_MAJOR, k) } else { (COLUMN_MAJOR, m) };
+        let (order, ldx, ldy) = if is_linear { (COLUMN_MAJOR, k, m) } else { (ROW_MAJOR, n, n) };
+        let a_form = if a_order == order { AS_IS } else { TRANSPOSED };
         // SAFETY: the lengths were just checked.
         unsafe {
             (self.set_threads)(threads);
-            match (width, is_linear) {
-                (1, _) => (self.sgemv)(ROW_MAJOR, AS_IS, m, k, 1.0, a, k, x, 1, 0.0, y, 1),
-                (_, false) => {
-                    (self.sgemm)(ROW_MAJOR, AS_IS, AS_IS, m, n, k, 1.0, a, k, x, n, 0.0, y, n)
-                }
-                (_, true) => {
-                    (self.sgemm)(ROW_MAJOR, AS_IS, TRANSPOSED, n, m, k, 1.0, x, k, a, k, 0.0, y, m)
-                }
+            match width {
+                1 => (self.sgemv)(a_order, AS_IS, m, k, 1.0, a, lda, x, 1, 0.0, y, 1),
+                _ => (self.sgemm)(order, a_form, AS_IS, m, n, k, 1.0, a, lda, x, ldx, 0.0, y, ldy),
             }
         }
     }

@@ -3,15 +3,29 @@
 pub mod mkl;
 pub mod openblas;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use faer::sparse::linalg::matmul::{dense_sparse_matmul, sparse_dense_matmul};
 use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
-use sparse_dispatch::{Bsr, Csr, DenseLayout, Element};
+use sparse_dispatch::{Bsr, Csr, Element, MatrixLayout};
 
 use crate::Bench;
-use crate::race::Contender;
+use crate::race::{Contender, Role};
+
+/// Each peer's name and version.
+pub fn versions(bench: &Bench) -> Result<Vec<String>> {
+    let locked = |name: &str| {
+        let lock_file = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../Cargo.lock"));
+        let (_, rest) = lock_file.split_once(&format!("name = \"{name}\""))?;
+        Some(format!("{name} {}", rest.split('"').nth(1)?))
+    };
+    let mut versions = vec![bench.mkl.version()?, bench.openblas.version()?];
+    for name in ["faer", "sprs"] {
+        versions.push(locked(name).with_context(|| format!("Cargo.lock lacks {name}"))?);
+    }
+    Ok(versions)
+}
 
 /// Every peer's `y = A x`.
 pub fn spmv<'a>(
@@ -26,13 +40,13 @@ pub fn spmv<'a>(
         for (optimise, setup) in [(true, "optimised"), (false, "plain")] {
             let matrix = bench.mkl.for_spmv(a, threads, optimise)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
-            peers.push(Contender::new(name, move |y| matrix.spmv(x, y)));
+            peers.push(Contender::peer(name, move |y| matrix.spmv(x, y)));
         }
     }
 
     let (offsets, columns) = (a.pattern().offsets(), a.pattern().columns());
     let by_rows = sprs::CsMatViewI::new((rows, cols), offsets, columns, a.values());
-    peers.push(Contender::new("sprs", move |y: &mut [f64]| {
+    peers.push(Contender::peer("sprs", move |y: &mut [f64]| {
         // Its matrix-vector product keeps each sum in memory, and takes up to four times as long.
         y.iter_mut().zip(by_rows.outer_iterator()).for_each(|(y, row)| *y = row.dot_dense(x));
     }));
@@ -41,11 +55,11 @@ pub fn spmv<'a>(
     let par = Par::rayon(bench.machine.threads);
     let x = MatRef::from_column_major_slice(x, cols, 1);
     let (by_columns, by_rows) = (faer_transpose(a.transposed()?), faer_transpose(a.clone()));
-    peers.push(Contender::new("faer, by columns", move |y| {
+    peers.push(Contender::peer("faer, by columns", move |y| {
         let y = MatMut::from_column_major_slice_mut(y, rows, 1);
         sparse_dense_matmul(y, Accum::Replace, by_columns.as_ref(), x, 1.0, par);
     }));
-    peers.push(Contender::new("faer, by rows", move |y| {
+    peers.push(Contender::peer("faer, by rows", move |y| {
         let y = MatMut::from_row_major_slice_mut(y, 1, rows);
         dense_sparse_matmul(y, Accum::Replace, x.transpose(), by_rows.as_ref(), 1.0, par);
     }));
@@ -66,21 +80,24 @@ pub fn spmm<'a>(
             let hint = optimise.then_some(gemm);
             let matrix = bench.mkl.for_spmm(a.pattern(), 1, a.values(), threads, hint)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
-            peers.push(Contender::new(name, move |y| matrix.spmm(gemm, x, y)));
+            peers.push(Contender::peer(name, move |y| matrix.spmm(gemm, x, y)));
         }
     }
 
     let (offsets, columns) = (a.pattern().offsets(), a.pattern().columns());
     let by_rows = sprs::CsMatViewI::new((rows, cols), offsets, columns, a.values());
-    let sprs = Contender::new("sprs", move |y: &mut [f32]| {
+    let sprs = Contender::peer("sprs", move |y: &mut [f32]| {
         y.fill(0.0);
         let x = ArrayView2::from_shape((cols, width).set_f(is_linear), x).unwrap();
         let y = ArrayViewMut2::from_shape((rows, width).set_f(is_linear), y).unwrap();
-        sprs::prod::csr_mulacc_dense_rowmaj(by_rows, x, y);
+        match is_linear {
+            true => sprs::prod::csr_mulacc_dense_colmaj(by_rows, x, y),
+            false => sprs::prod::csr_mulacc_dense_rowmaj(by_rows, x, y),
+        }
     });
     // faer stores columns, so it computes `Yᵀ = Xᵀ Aᵀ`, which keeps each sum in a register.
     let transposed = faer_transpose(a.clone());
-    let faer = Contender::new("faer", move |y| {
+    let faer = Contender::peer("faer", move |y| {
         let (x, y) = gemm.for_faer(x, y);
         let (y, par) = (y.transpose_mut(), Par::rayon(bench.machine.threads));
         dense_sparse_matmul(y, Accum::Replace, x.transpose(), transposed.as_ref(), 1.0, par);
@@ -103,7 +120,7 @@ fn faer_transpose<T: Element>(a: Csr<T>) -> SparseColMat<u32, T> {
     SparseColMat::new(pattern, values)
 }
 
-/// The extents of a product with a row-major A.
+/// The extents of a product.
 #[derive(Clone, Copy)]
 pub struct Gemm {
     pub rows: usize,
@@ -115,9 +132,8 @@ pub struct Gemm {
 
 impl Gemm {
     /// Of X and of Y.
-    pub fn layouts(self) -> (DenseLayout, DenseLayout) {
-        let layout = if self.is_linear { DenseLayout::col_major } else { DenseLayout::row_major };
-        (layout(self.cols, self.width), layout(self.rows, self.width))
+    pub fn order(self) -> MatrixLayout {
+        if self.is_linear { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor }
     }
 
     fn for_faer<'a>(self, x: &'a [f32], y: &'a mut [f32]) -> (MatRef<'a, f32>, MatMut<'a, f32>) {
@@ -135,24 +151,38 @@ impl Gemm {
     }
 }
 
-/// Every peer's dense `Y = A X`. Each call takes its A from `a`.
+/// Row-major weights in each order that a dense peer may prefer.
+pub fn in_both_orders(gemm: Gemm, by_rows: Vec<f32>) -> [(MatrixLayout, Vec<f32>); 2] {
+    let mut by_columns = vec![0.0; by_rows.len()];
+    MatMut::from_column_major_slice_mut(&mut by_columns, gemm.rows, gemm.cols)
+        .copy_from(MatRef::from_row_major_slice(&by_rows, gemm.rows, gemm.cols));
+    [(MatrixLayout::RowMajor, by_rows), (MatrixLayout::ColMajor, by_columns)]
+}
+
+/// Every peer's dense `Y = A X`. Each call takes its A, in this order, from `a`.
 pub fn gemm<'a>(
     bench: &'a Bench,
     gemm: Gemm,
+    order: MatrixLayout,
     a: impl Fn() -> &'a [f32] + Clone + 'a,
     x: &'a [f32],
-) -> Vec<Contender<'a, f32>> {
+) -> [Contender<'a, f32>; 2] {
     let (Gemm { rows, cols, .. }, threads) = (gemm, bench.machine.threads);
-    let openblas = Contender::new("OpenBLAS", {
+    let is_by_rows = order == MatrixLayout::RowMajor;
+    let setup = if is_by_rows { "by rows" } else { "by columns" };
+    let openblas = Contender::peer(format!("OpenBLAS, {setup}"), {
         let a = a.clone();
-        move |y| bench.openblas.multiply(gemm, threads, a(), x, y)
+        move |y| bench.openblas.multiply(gemm, threads, (a(), is_by_rows), x, y)
     });
-    let faer = Contender::new("faer", move |y| {
+    let faer = Contender::peer(format!("faer, {setup}"), move |y| {
         let (x, y) = gemm.for_faer(x, y);
-        let a = MatRef::from_row_major_slice(a(), rows, cols);
+        let a = match is_by_rows {
+            true => MatRef::from_row_major_slice(a(), rows, cols),
+            false => MatRef::from_column_major_slice(a(), rows, cols),
+        };
         faer::linalg::matmul::matmul(y, Accum::Replace, a, x, 1.0, Par::rayon(threads));
     });
-    vec![openblas, faer]
+    [openblas, faer]
 }
 
 /// oneMKL's `Y = A X` for a row-major X, from CSR and from BSR.
@@ -167,7 +197,7 @@ pub fn block_spmm<'a>(
     let csr = bench.mkl.for_spmm(csr.pattern(), 1, csr.values(), threads, hint)?;
     let bsr = bench.mkl.for_spmm(bsr.pattern(), bsr.block_size(), bsr.values(), threads, hint)?;
     Ok(vec![
-        Contender::new("oneMKL CSR", move |y| csr.spmm(gemm, x, y)),
-        Contender::new("oneMKL BSR", move |y| bsr.spmm(gemm, x, y)),
+        Contender::new(Role::SparsePeer, "oneMKL CSR", move |y| csr.spmm(gemm, x, y)),
+        Contender::new(Role::SparsePeer, "oneMKL BSR", move |y| bsr.spmm(gemm, x, y)),
     ])
 }

@@ -77,7 +77,9 @@ impl Mkl {
         let mut text = [0; 256];
         // SAFETY: it writes at most the length it is given.
         unsafe { (self.version)(text.as_mut_ptr(), 255) };
-        Ok(CStr::from_bytes_until_nul(&text)?.to_str()?.trim().to_owned())
+        let banner = CStr::from_bytes_until_nul(&text)?.to_str()?;
+        let number = banner.split([' ', '-']).skip_while(|&word| word != "Version").nth(1);
+        Ok(format!("oneMKL {}", number.with_context(|| format!("no version in {banner:?}"))?))
     }
 
     pub fn for_spmv<'a>(
