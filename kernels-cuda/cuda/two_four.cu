@@ -19,6 +19,9 @@
 //
 // The products must be predicated. The epilogue has such an FMA too, but reuses no operand in it:
 // sass two_four_fma_*: @!?P\d +[FD]FMA .*\.reuse
+// loop two_four_fma_*_f32: @!?P\d +FFMA .*\.reuse, 660 instructions, 0 round trips
+//
+// together two_four_narrow_*: LDG\.E\.EF\.128
 //
 // dynamic-shared two_four_fma_*_f32: 75264
 // dynamic-shared two_four_fma_*_f64: 99840

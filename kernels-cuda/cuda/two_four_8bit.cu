@@ -9,6 +9,9 @@
 // sass two_four_8bit_narrow_*: LDG\.E\.EF\.128
 // sass two_four_8bit_128x*: LDS\.128 && STG\.E\.128
 //
+// together two_four_8bit_narrow_*: LDG\.E\.EF\.128
+// loop two_four_8bit_128x128_*_e4m3: HMMA, 970 instructions, 4 round trips
+//
 // dynamic-shared two_four_8bit_128x64_*_i8: 73728
 // dynamic-shared two_four_8bit_128x128_*_i8: 79872
 // dynamic-shared two_four_8bit_128x64_*_e4m3: 37888
