@@ -87,8 +87,8 @@ impl<T: Stored> Packed<T> {
         })
     }
 
-    fn of_rows<'a>(
-        csr: &'a Csr<T>,
+    fn of_rows(
+        csr: &Csr<T>,
         part: &Part,
         split: &SplitRows,
         is_tiled: bool,
