@@ -37,6 +37,12 @@ pub(crate) trait Spmv<T: Stored>: Send + Sync {
         out: VectorOutput<'_, T::Accumulator>,
     );
 
+    /// Whether it writes a row several times. Scaling each part could then overflow, or meet a zero,
+    /// where scaling their sum would not.
+    fn adds_up_rows(&self) -> bool {
+        false
+    }
+
     /// As for [`Prepared::set_values`].
     fn set_values(&mut self, _values: &[T]) -> bool {
         false
@@ -189,7 +195,9 @@ impl<T: Stored> Prepared<T> for ByColumn<T> {
         let scales = [product.alpha(), product.beta()];
         let is_own_accumulator = T::DTYPE == T::Accumulator::DTYPE;
         let reads_x = is_own_accumulator && has_columns[0];
-        let writes_y = is_own_accumulator && has_columns[1] && !product.has_epilogue();
+        let can_scale =
+            !product.has_epilogue() && (scales[0].is_one() || !self.kernel.adds_up_rows());
+        let writes_y = is_own_accumulator && has_columns[1] && can_scale;
         for first in (0..width).step_by(pass) {
             let own = first..width.min(first + pass);
             if !reads_x {

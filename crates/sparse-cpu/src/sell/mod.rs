@@ -7,7 +7,8 @@
 //!          a gather, not bytes, so adjacent columns are loaded together wherever they occur.
 //!          Where X outgrows L2 and is read at random, the columns are cut into [`panels`].
 //! Numerics a sliced row sums its pairs of adjacent columns, and then the rest in entry order.
-//!          Padded lanes are masked, so they add nothing.
+//!          A lone row has eight interleaved sums, and panels are added in order. Padded lanes are
+//!          masked, so they add nothing.
 
 mod adjacent;
 mod alone;
@@ -118,19 +119,29 @@ impl<T: Stored> Packed<T> {
     }
 }
 
-struct SellSpmv<T: Stored>(Vec<Packed<T>>);
+struct SellSpmv<T: Stored> {
+    tasks: Vec<Packed<T>>,
+    has_panels: bool,
+}
 
 pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let pack = |task| pack::pack(csr, &partition, task);
     let tasks = pool::map(partition.threads, partition.tasks.len(), pack);
-    let kernel = SellSpmv(tasks.into_iter().collect::<Result<_, _>>()?);
+    let tasks: Vec<Packed<T>> = tasks.into_iter().collect::<Result<_, _>>()?;
+    let has_panels =
+        tasks.iter().flat_map(|task| &task.steps).any(|step| step.kind == Kind::Resume);
+    let kernel = SellSpmv { tasks, has_panels };
     Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel)))
 }
 
 impl<T: Stored> Spmv<T> for SellSpmv<T> {
     fn bytes(&self) -> usize {
-        self.0.iter().map(Packed::bytes).sum()
+        self.tasks.iter().map(Packed::bytes).sum()
+    }
+
+    fn adds_up_rows(&self) -> bool {
+        self.has_panels
     }
 
     unsafe fn run(
@@ -141,7 +152,7 @@ impl<T: Stored> Spmv<T> for SellSpmv<T> {
         x: &[T::Accumulator],
         out: VectorOutput<'_, T::Accumulator>,
     ) {
-        let (packed, x) = (&self.0[task], x.as_ptr());
+        let (packed, x) = (&self.tasks[task], x.as_ptr());
         // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
         unsafe {
             match &packed.values {
@@ -151,8 +162,9 @@ impl<T: Stored> Spmv<T> for SellSpmv<T> {
                 }
                 Values::Single(slots) => {
                     if const { size_of::<T>() == 8 } {
-                        packed.run(level, read::Widened(slots.as_ptr()), x, out);
+                        return packed.run(level, read::Widened(slots.as_ptr()), x, out);
                     }
+                    unreachable!("only `f64` is stored as `f32`");
                 }
                 Values::Dealt(slots) => {
                     packed.run(level, read::Dealt(slots.starts().map(read::Each)), x, out);

@@ -15,6 +15,8 @@ use crate::simd::{LANES, Stored};
 /// More values than this are unlikely to stay in a last-level cache between products.
 const CACHED_BYTES: usize = 8 << 20;
 const L1_LINES: usize = 512;
+/// The share of L1 misses in X that the hardware prefetches through (`cargo xtask bench spmv/large`).
+const MAX_DEALT_MISSES: f64 = 0.2;
 
 pub(super) fn pack<T: Stored>(
     csr: &Csr<T>,
@@ -30,7 +32,7 @@ pub(super) fn pack<T: Stored>(
     let misses = || miss_share::<T, L1_LINES>(&csr.pattern().columns()[whole_rows.clone()]);
     let supply = match size_of_val(csr.values()) > CACHED_BYTES {
         false => Supply::Cached,
-        true if misses() < 0.2 => Supply::Dealt,
+        true if misses() < MAX_DEALT_MISSES => Supply::Dealt,
         true => Supply::Prefetched,
     };
     let mut packer = Packer {

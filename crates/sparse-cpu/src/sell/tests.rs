@@ -90,15 +90,15 @@ fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, random: &mut Rng) {
     let input = |_| if random.u8(..) == 0 { f64::INFINITY } else { random.i8(-2..=2).into() };
     let x: Vec<_> = (0..a.shape().cols()).map(input).collect();
     let typed: Vec<_> = x.iter().map(|&x| T::from_f64(x)).collect();
-    for beta in [0.0, 3.0] {
+    for (alpha, beta) in [(2.0, 0.0), (1.0, 3.0), (f64::INFINITY, 3.0)] {
         let mut y = vec![T::from_f64(if beta == 0.0 { f64::NAN } else { 1.0 }); a.shape().rows()];
-        let [alpha, scale] = [2.0, beta].map(<T::Accumulator as Element>::from_f64);
-        let product = Product::new(&typed, &mut y).with_alpha(alpha).with_beta(scale);
+        let scales = [alpha, beta].map(<T::Accumulator as Element>::from_f64);
+        let product = Product::new(&typed, &mut y).with_alpha(scales[0]).with_beta(scales[1]);
         matrix.multiply(kernel, product, &mut matrix.scratch(1).unwrap()).unwrap();
         for (row, y) in y.iter().map(|y| y.to_f64()).enumerate() {
             let (columns, values) = a.row(row);
             let sum: f64 = columns.iter().zip(values).map(|(&col, v)| v * x[col as usize]).sum();
-            let expected = T::from_f64(2.0 * sum + beta).to_f64();
+            let expected = T::from_f64(alpha * sum + beta).to_f64();
             assert!(y == expected || y.is_nan() && expected.is_nan(), "row {row}: {y}, {expected}");
         }
     }

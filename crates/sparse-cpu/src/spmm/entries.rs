@@ -2,7 +2,8 @@
 //!
 //! Layout   each entry's row is stored, so no loop depends on a row's length. An operand is read in
 //!          place if its rows are contiguous, and packed otherwise.
-//! Numerics eight interleaved sums along the width, then added pairwise. Threads change nothing.
+//! Numerics eight interleaved sums along the width, then added pairwise, or one sum where rows are not
+//!          read by vectors. Threads change nothing.
 
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use num_traits::Zero;
 use sparse_format::{CsrPattern, Sample};
 use tile_layout::DenseRef;
 
-use super::{pack, parts};
+use super::{pack, parts, share};
 use crate::memory::{CACHE_LINE, Shared, zeroed};
 use crate::simd::{LANES, Stored, Sum, Vector, on_simd, prefetch, zeros};
 use crate::{Cpu, CpuError, Scratch, pool};
@@ -111,12 +112,6 @@ impl Entries {
             on_simd!(cpu.level, simd => unsafe { job.run(simd, share(self.len, tasks, task)) });
         });
     }
-}
-
-/// One of `count` nearly equal ranges that cover `0..len`, in whole vectors but for the last.
-fn share(len: usize, count: usize, index: usize) -> Range<usize> {
-    let edge = |index: usize| (len * index / count).next_multiple_of(2 * LANES).min(len);
-    edge(index)..edge(index + 1)
 }
 
 #[derive(Clone, Copy)]

@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::panel::{MAX_AHEAD, Panel, end_streaming, widest_within};
 use super::parts::Part;
 use super::product::{Spmm, Work};
+use super::split::SplitRows;
 use super::{finish, steps};
 use crate::memory::Shared;
 use crate::output::Output;
@@ -95,10 +96,12 @@ impl<T: Stored> Job<'_, T> {
 
         let y = self.out.layout();
         let windows = |height: usize| {
-            let fixed = layout.window_height();
-            let stretches = fixed.is_none().then(|| split.between(part.rows.clone()));
-            let stretches = stretches.into_iter().flatten().chain(fixed.map(|_| part.rows.clone()));
-            stretches.flat_map(move |stretch| steps(stretch, fixed.unwrap_or(height.max(1))))
+            // A layout with windows of its own leaves the split rows out itself.
+            let (height, skipped) = match layout.window_height() {
+                Some(fixed) => (fixed, SplitRows::NONE),
+                None => (height.max(1), split),
+            };
+            skipped.between(part.rows.clone()).flat_map(move |stretch| steps(stretch, height))
         };
         let mut buffer = MaybeUninit::<Buffer<T::Accumulator>>::uninit();
         let buffer = buffer.as_mut_ptr().cast::<T::Accumulator>();

@@ -18,6 +18,7 @@ mod split;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sparse_format::{Csr, Format};
@@ -28,7 +29,7 @@ use self::product::Spmm;
 use self::split::SplitRows;
 use crate::Cpu;
 use crate::kernel::{Entry, Kind, Preparation, packer};
-use crate::simd::Stored;
+use crate::simd::{LANES, Stored};
 
 pub(crate) static KERNELS: &[Entry] = &[
     Entry::new(
@@ -58,11 +59,14 @@ fn prepare_pairs<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
     Ok(Box::new(Spmm::new(cpu, csr.pattern(), parts, Box::new(layout))))
 }
 
+/// One of `count` nearly equal ranges that cover `0..len`, in whole vectors but for the last.
+fn share(len: usize, count: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| (len * index / count).next_multiple_of(2 * LANES).min(len);
+    edge(index)..edge(index + 1)
+}
+
 /// `range` in steps of `step`, the last of which may be shorter.
-fn steps(
-    range: std::ops::Range<usize>,
-    step: usize,
-) -> impl Iterator<Item = std::ops::Range<usize>> {
+fn steps(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(step).map(move |start| start..end.min(start + step))
 }

@@ -19,6 +19,8 @@ use crate::memory::with_capacity;
 use crate::simd::{Level, Stored};
 use crate::{CpuError, pool};
 
+// The tuned constants come from `cargo xtask bench spmm/32`.
+
 const WINDOW: usize = 256;
 /// Sorting more rows at a time scatters the reads of X and the writes of Y past L1.
 const SORTED_ROWS: usize = 32;
@@ -207,7 +209,7 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
         for pair in self.pairs {
             let rows = [usize::from(pair.rows[0]), usize::from(pair.rows[1])];
             let [mut first, mut second] = [Strip::<T, S, L, N>::zero(simd); 2];
-            // SAFETY: `push_pair` stored the columns and values that the pair counts, the first
+            // SAFETY: `Pairing::push` stored the columns and values that the pair counts, the first
             // tile stores every row of the window, and our caller vouches for the panel.
             unsafe {
                 if pair.resumes {

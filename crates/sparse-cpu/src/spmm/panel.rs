@@ -110,6 +110,7 @@ unsafe fn run_whole<T: Stored, R: Loop<T>, S: Simd>(simd: S, panel: Panel<T>, ro
     shape!(4 x 2 if true, width >= 4);
     shape!(2 x 2 if true, width >= 2);
     shape!(1 x 1 if true, width == 1);
+    unreachable!("no shape covers a panel of {width}");
 }
 
 /// For processors without AVX2, which are too rare to deserve the time that every shape takes to build.

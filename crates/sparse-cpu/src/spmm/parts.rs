@@ -7,6 +7,8 @@ use sparse_format::CsrPattern;
 use super::split::SplitRows;
 use crate::pool;
 
+// The tuned constants come from `cargo xtask bench spmm/32`.
+
 /// What storing a row of Y costs, in entries.
 const ROW_COST: usize = 3;
 /// Parts beyond one a thread let a fast thread help a slow one, but each costs a little.
@@ -15,7 +17,8 @@ const MAX_PARTS_PER_THREAD: usize = 32;
 /// The mean entries of a piece. Shorter ones would cost too much to add up.
 const MIN_PIECE: usize = 32;
 /// The widest panel's sums for this many split rows take 256 KiB, which leaves L2 room for X.
-const MAX_PIECES: usize = 2048;
+/// A part of shorter rows may have twice as many.
+const PIECES_PER_PART: usize = 2048;
 /// With fewer jumps among the columns, prefetches cost more than they save.
 const MIN_JUMP_PERCENT: usize = 15;
 
@@ -103,9 +106,10 @@ fn pieces(pattern: &CsrPattern, split: &SplitRows, threads: usize, bands: usize)
     if split.rows.is_empty() {
         return Vec::new();
     }
-    let groups = threads.div_ceil(bands) * split.rows.len().div_ceil(MAX_PIECES);
+    let groups = threads.div_ceil(bands) * split.rows.len().div_ceil(PIECES_PER_PART);
     let groups = even_ranges(split.rows.len(), groups, |count| split.entries_of_first(count));
-    let groups: Vec<_> = groups.flat_map(|group| super::steps(group, 2 * MAX_PIECES)).collect();
+    let groups: Vec<_> =
+        groups.flat_map(|group| super::steps(group, 2 * PIECES_PER_PART)).collect();
     let edges = split.column_edges(pattern, bands);
     let parts = (0..bands).flat_map(|index| {
         let band = Some(Band { index, cols: edges[index]..edges[index + 1] });

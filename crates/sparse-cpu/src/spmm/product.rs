@@ -11,7 +11,7 @@ use tile_layout::DenseRef;
 use super::job::{Job, Source};
 use super::panel::Panel;
 use super::parts::{self, Part, Parts};
-use super::{finish, pack, steps};
+use super::{finish, pack, share, steps};
 use crate::kernel::Prepared;
 use crate::memory::{CACHE_LINE, Shared};
 use crate::output::{Output, own_y};
@@ -42,8 +42,8 @@ pub(super) trait Layout<T: Stored>: Send + Sync {
     /// Writes the sums of `work.rows`, the first of them to row 0 of the panel's.
     ///
     /// # Safety
-    /// The panel is no wider than `widest_panel`, has a row of X for each column of the matrix, and
-    /// has a row of sums for each of those rows that nobody else is using.
+    /// Each of the `count` panels is no wider than `widest_panel`, has a row of X for each column of
+    /// the matrix, and has a row of sums for each of those rows that nobody else is using.
     unsafe fn sum(&self, level: Level, work: Work<'_>, panel: Panel<T>);
 }
 
@@ -220,12 +220,9 @@ impl<T: Stored> Job<'_, T> {
         threads: usize,
     ) {
         let Spmm { cpu, shape, parts: Parts { list: parts, .. }, .. } = self.matrix;
-        let edge = |task: usize| {
-            (shape.cols() * task / threads).next_multiple_of(2 * LANES).min(shape.cols())
-        };
         for cols in steps(0..x.layout().cols(), pitch) {
             pool::run(threads, threads, &|task| {
-                let block = (edge(task)..edge(task + 1), cols.clone());
+                let block = (share(shape.cols(), threads, task), cols.clone());
                 // SAFETY: tasks have disjoint rows of the panel.
                 unsafe { pack::pack(cpu.level, x, block, (packed.at(0), pitch)) };
             });
@@ -246,9 +243,9 @@ impl<T: Stored> Job<'_, T> {
         let (rows, pitch) = (&split.rows, self.piece_pitch);
         let threads = threads.min(1 + 4 * rows.len() * bands * pitch / LANES / MIN_THREAD_WORK);
         pool::run(threads, threads, &|task| {
-            let share = pool::share(rows.len(), threads, task);
-            let mut place = share.start;
-            let stretches = rows[share].chunk_by(|above, row| above + 1 == *row);
+            let own = pool::share(rows.len(), threads, task);
+            let mut place = own.start;
+            let stretches = rows[own].chunk_by(|above, row| above + 1 == *row);
             for stretch in stretches.flat_map(|stretch| stretch.chunks(4 * LANES)) {
                 let piece = |band: usize| self.pieces.at((band * rows.len() + place) * pitch);
                 let first = stretch[0] as usize;

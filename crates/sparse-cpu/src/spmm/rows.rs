@@ -13,7 +13,8 @@ use super::panel::{self, Loop, Panel, Strip, columns_in};
 use super::product::{Layout, Work};
 use crate::simd::{Level, Stored};
 
-/// A shorter row overlaps with the next one, which hides the latency of its single sum.
+/// A shorter row overlaps with the next one, which hides the latency of its single sum
+/// (`cargo xtask bench spmm/32`).
 const MIN_INTERLEAVED_ROW: usize = 8;
 
 pub(super) struct Rows<T>(pub Arc<Csr<T>>);
@@ -66,6 +67,7 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
     #[inline(always)]
     unsafe fn run<S: Simd, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
         let count = if Strip::<T, S, L, N>::REGISTERS == 8 { panel.count } else { 1 };
+        debug_assert_eq!(count, panel.count, "only the widest panels come several at a time");
         let mut start = self.offsets[0] as usize;
         for (row, &end) in self.offsets[1..].iter().enumerate() {
             // Finishing one row before the next reads and writes whole rows, which memory prefers.

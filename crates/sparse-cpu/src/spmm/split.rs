@@ -28,6 +28,8 @@ pub(super) struct SplitRows {
 }
 
 impl SplitRows {
+    pub const NONE: &Self = &Self { rows: Vec::new(), ends: Vec::new() };
+
     /// The rows that would unbalance the threads.
     pub fn for_threads(pattern: &CsrPattern, threads: usize) -> Result<Self, CpuError> {
         Self::of(pattern, shared_length(pattern, threads), |_| true)
