@@ -19,9 +19,7 @@ pub(super) struct Exact<T> {
 
 impl<T: EightBit> Prepared<T> for Exact<T> {
     fn bytes(&self, _: Kernel) -> usize {
-        let pattern = self.matrix.pattern();
-        let indices = size_of_val(pattern.offsets()) + size_of_val(pattern.columns());
-        indices + size_of_val(self.matrix.values())
+        crate::csr::bytes(&self.matrix)
     }
 
     fn scratch_bytes(&self, _: usize) -> usize {

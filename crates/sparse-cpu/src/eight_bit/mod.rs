@@ -100,7 +100,7 @@ impl EightBit for E4m3 {
 
 fn prepare<T: EightBit>(cpu: &Cpu, matrix: &TwoFour<T>) -> Preparation<T> {
     check_sums::<T>(matrix.shape())?;
-    let packed = Packed::try_new(matrix, cpu.threads())?;
+    let packed = Packed::new(matrix, cpu.threads())?;
     let mut weights = Weights {
         starts: memory::zeroed(packed.strips())?,
         packed,
@@ -133,9 +133,7 @@ impl<T: EightBit> Weights<T> {
     fn threads(&self, width: usize) -> usize {
         /// A tile against a column takes about 1.5 ns, and under 3 µs is not worth handing over.
         const MIN_THREAD_COST: usize = 2000;
-        // Decoding a tile costs about what one more column does.
-        let cost = self.packed.tiles().len().saturating_mul(width.saturating_add(1));
-        (cost / MIN_THREAD_COST).clamp(1, self.max_threads)
+        self.packed.threads(width, MIN_THREAD_COST, self.max_threads)
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) static KERNELS: &[Entry] = &[
 ];
 
 fn prepare<T: Stored>(cpu: &Cpu, matrix: &TwoFour<T>) -> Preparation<T> {
-    let packed = Packed::try_new(matrix, cpu.threads())?;
+    let packed = Packed::new(matrix, cpu.threads())?;
     Ok(Box::new(Weights { packed, level: cpu.level, max_threads: cpu.threads() }))
 }
 
@@ -54,9 +54,7 @@ impl<T: Stored> Weights<T> {
     fn threads(&self, width: usize) -> usize {
         /// A tile against a column takes 5 to 8 ns, and under 3 µs is not worth handing over.
         const MIN_THREAD_COST: usize = 600;
-        // Decoding a tile costs about what one more column does.
-        let cost = self.packed.tiles().len().saturating_mul(width.saturating_add(1));
-        (cost / MIN_THREAD_COST).clamp(1, self.max_threads)
+        self.packed.threads(width, MIN_THREAD_COST, self.max_threads)
     }
 }
 

@@ -51,7 +51,7 @@ pub(crate) struct Packed<T> {
 }
 
 impl<T: Stored> Packed<T> {
-    pub fn try_new(matrix: &TwoFour<T>, threads: usize) -> Result<Self, CpuError> {
+    pub fn new(matrix: &TwoFour<T>, threads: usize) -> Result<Self, CpuError> {
         let shape = matrix.shape();
         let indices = matrix.masks().to_indices()?;
         let strip_len = indices.words_per_row();
@@ -81,6 +81,12 @@ impl<T: Stored> Packed<T> {
 
     pub fn tiles(&self) -> &[Tile<T>] {
         &self.tiles
+    }
+
+    /// How many threads, up to `most`, a product of this width deserves, if each needs `least_cost`
+    /// meetings of a tile and a column. Decoding a tile costs about what one more column does.
+    pub fn threads(&self, width: usize, least_cost: usize, most: usize) -> usize {
+        (self.tiles.len().saturating_mul(width.saturating_add(1)) / least_cost).clamp(1, most)
     }
 
     pub fn strips(&self) -> usize {
@@ -162,7 +168,7 @@ mod tests {
         let mut expected = vec![f32::NAN; tiled.len()];
         repack(matrix.values(), &row_major, &mut expected, &tiled, 0.0).unwrap();
 
-        let packed = Packed::try_new(&matrix, 2).unwrap();
+        let packed = Packed::new(&matrix, 2).unwrap();
         let found = packed.tiles().iter().flat_map(|tile| tile.quads).flatten().flatten();
         assert_eq!(found.collect::<Vec<_>>(), expected);
     }

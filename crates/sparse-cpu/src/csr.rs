@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
-use sparse_format::Csr;
+use sparse_format::{Csr, Element};
 
 use crate::Cpu;
 use crate::kernel::Prepared;
@@ -25,9 +25,14 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: Arc<Csr<T>>) -> Box<dyn Prepare
     ByColumn::boxed(cpu, csr.shape(), partition, Box::new(CsrSpmv { csr }))
 }
 
+pub(crate) fn bytes<T: Element>(csr: &Csr<T>) -> usize {
+    let pattern = csr.pattern();
+    size_of_val(pattern.offsets()) + size_of_val(pattern.columns()) + size_of_val(csr.values())
+}
+
 impl<T: Stored> Spmv<T> for CsrSpmv<T> {
     fn bytes(&self) -> usize {
-        super::bytes(&self.csr)
+        bytes(&self.csr)
     }
 
     unsafe fn run(
