@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use sparse_dispatch::{Activation, Backend, Element, Format, Gives, Matrix, PlanOptions};
+use sparse_dispatch::{Activation, Backend, Element, Format, Gives, Matrix, PlanOptions, Product};
 use sparse_io::Generator;
 
 use crate::Scale;
@@ -126,7 +126,12 @@ pub fn new_values<T: Gives<Y>, Y: Element, B: Backend>(
             T::from_f64(if old.to_f64() == 1.0 { small_integer(random) } else { f64::NAN })
         };
         let a = ones.with_values(ones.values().iter().map(new).collect())?;
+        let mut workspace = plan.workspace(1)?;
         plan.set_values(&subject.backend.upload(a.values())?)?;
+        // Equal values pack best, so this workspace would be too small if its size followed them.
+        let x = subject.backend.zeros::<T>(plan.shape().cols())?;
+        let mut y = subject.backend.zeros::<Y>(plan.shape().rows())?;
+        plan.multiply_with(Product::<T, _>::new::<Y>(&x, &mut y), &mut workspace)?;
         let a = if transpose { a.transposed()? } else { a }.to_csr()?;
         subject.expect_exact(
             &plan,

@@ -1,7 +1,6 @@
 //! The options that name a matrix and a device, which `multiply` and `inspect` share.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use sparse_dispatch::{Cpu, Dtype};
@@ -23,8 +22,14 @@ pub struct Subject {
     #[arg(long, default_value = "cpu", ignore_case = true)]
     pub device: DeviceKind,
     /// The most CPU threads to use [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    threads: Option<usize>,
+}
+
+fn parse_threads(text: &str) -> Result<usize> {
+    let threads = text.parse()?;
+    Cpu::new().with_threads(threads)?;
+    Ok(threads)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -37,13 +42,13 @@ impl Subject {
     /// Also limits the readers, which run on rayon's pool.
     pub fn start_cpu(&self) -> Result<Cpu> {
         let Some(threads) = self.threads else { return Ok(Cpu::new()) };
-        let cpu = Cpu::new().with_threads(threads.get())?;
-        rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global()?;
+        let cpu = Cpu::new().with_threads(threads)?;
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
         Ok(cpu)
     }
 
     pub fn threads(&self) -> usize {
-        self.threads.map_or(Cpu::new().threads(), usize::from)
+        self.threads.unwrap_or_else(|| Cpu::new().threads())
     }
 
     pub fn source(&self) -> Result<(Source, Dtype)> {

@@ -244,6 +244,9 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
     for width in ["a.mtx --width 18446744073709551615", "a.mtx --width 100000000000000000"] {
         assert!(error(width).contains("of memory"));
     }
+    // A column takes 40 bytes, and the reference 104 more.
+    assert!(error("a.mtx --width 1099511627776").contains("needs 41943041 MiB"));
+    assert!(error("a.mtx --width 1099511627776 --check").contains("needs 150994945 MiB"));
     assert_eq!(fs::read(folder.path().join("y.npy")).unwrap(), b"old");
 }
 
@@ -257,9 +260,14 @@ fn an_output_never_takes_the_name_of_another_kind_of_file() {
 
 #[test]
 fn bad_usage_exits_2() {
-    for options in
-        ["--repeat 0", "--threads 0", "--format coo", "--dtype f8", "--x x.npy --width 2"]
-    {
+    for options in [
+        "--repeat 0",
+        "--threads 0",
+        "--threads 100000",
+        "--format coo",
+        "--dtype f8",
+        "--x x.npy --width 2",
+    ] {
         assert!(failure(&folder(), &format!("multiply a.mtx {options}"), 2).starts_with("error:"));
     }
 }

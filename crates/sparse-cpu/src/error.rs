@@ -3,7 +3,7 @@
 use sparse_format::{FormatError, KernelError, OperandError};
 
 /// Why work on the CPU was refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum CpuError {

@@ -15,8 +15,11 @@
 use std::mem::take;
 
 use sparse_format::internal::entry;
-use sparse_format::{Activation, Csr, Dtype, Element, Kernel, OperandError, Product};
+use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape};
 use tile_layout::{DenseLayout, DenseRef};
+
+use crate::CpuError;
+use crate::memory::{with_capacity, zeroed};
 
 const CHECKED: &str = "the operand's shape was checked";
 
@@ -51,17 +54,32 @@ impl Expected {
     /// Computes `product` in `f64`, one entry at a time, leaving its Y as it is.
     ///
     /// # Errors
-    /// If the operands do not fit `a`.
-    pub fn new<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Self, OperandError> {
+    /// If the operands do not fit `a`, or there is not enough memory.
+    pub fn new<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Self, CpuError> {
         product.check(a.shape())?;
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
+        let (dtype, y_dtype, activation) = (T::DTYPE, product.y().dtype(), product.activation());
+        let is_empty = layout.rows() == 0 || layout.cols() == 0;
+        let elements = if is_empty { Vec::new() } else { Self::compute(a, product)? };
+        Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements })
+    }
+
+    /// The most memory that [`new`](Self::new) takes. It is not API.
+    #[doc(hidden)]
+    pub fn peak_bytes(a: Shape, width: usize) -> u64 {
+        let doubles = (a.cols() as u64 + 2) * size_of::<f64>() as u64;
+        (doubles + a.rows() as u64 * size_of::<Exact>() as u64).saturating_mul(width as u64)
+    }
+
+    fn compute<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Vec<Exact>, CpuError> {
         let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
         let activation = product.activation();
-        let (x, width) = (product.x(), product.width());
-        let x: Vec<_> = positions(x.layout()).map(|(row, col)| element(x, row, col)).collect();
-        let mut elements = Vec::with_capacity(layout.rows() * width);
-        let (mut sums, mut magnitudes) = (vec![0.0; width], vec![0.0; width]);
-        for row in 0..layout.rows() {
+        let (given, rows, width) = (product.x(), a.shape().rows(), product.width());
+        let mut x = with_capacity(a.shape().cols().saturating_mul(width))?;
+        let mut elements = with_capacity(rows.saturating_mul(width))?;
+        let (mut sums, mut magnitudes) = (zeroed::<f64>(width)?, zeroed::<f64>(width)?);
+        x.extend(positions(given.layout()).map(|(row, col)| element(given, row, col)));
+        for row in 0..rows {
             let (columns, values) = a.row(row);
             for (&k, value) in columns.iter().zip(values) {
                 let (value, x) = (value.to_f64(), &x[k as usize * width..]);
@@ -88,8 +106,7 @@ impl Expected {
                 }
             }));
         }
-        let (dtype, y_dtype) = (T::DTYPE, product.y().dtype());
-        Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements })
+        Ok(elements)
     }
 
     /// Widens the bound by whatever more this kernel may lose. At present only the `wgmma` kernels

@@ -2,7 +2,7 @@
 
 use sparse_cpu::reference::Expected;
 use sparse_format::{Csr, E4m3, Element, Gives, Product, f16};
-use tile_layout::AsDense;
+use tile_layout::{AsDense, DenseLayout, DenseMut, DenseRef};
 
 fn accepts<T: Element>(x: [f64; 2], y: f64) -> bool {
     accepts_as::<T, T>(x, y)
@@ -42,4 +42,13 @@ fn non_finite_results_must_match() {
     assert!(!accepts::<f64>([1.0, 1.0], nan) && !accepts::<f64>([nan, 1.0], 1.0));
     assert!(accepts::<f16>([6e4, 6e4], inf) && !accepts::<f16>([1.0, 1.0], inf));
     assert!(!accepts::<f64>([0.0, 0.0], 1e-300));
+}
+
+#[test]
+fn an_empty_y_costs_nothing_however_wide() {
+    let a = Csr::<f32>::new((0, 0), vec![0], vec![], vec![]).unwrap();
+    let (layout, mut nothing) = (DenseLayout::row_major(0, 1 << 61), [0.0_f32; 0]);
+    let x = DenseRef::new(&[0.0_f32; 0], layout).unwrap();
+    let mut y = DenseMut::new(&mut nothing, layout).unwrap();
+    assert_eq!(Expected::new(&a, &Product::new(&x, &mut y)).unwrap().values().len(), 0);
 }

@@ -32,7 +32,7 @@ pub enum Error {
     Cuda(CudaError),
     #[error("no {device} kernel is named like {name:?}; the choices are {}", choices.join(", "))]
     #[non_exhaustive]
-    UnknownKernel { device: &'static str, name: String, choices: Vec<&'static str> },
+    UnknownKernel { device: &'static str, name: String, choices: Vec<String> },
     #[error("none of the kernels asked for takes {dtype} in the format {format}")]
     #[non_exhaustive]
     NoKernelFits { format: Format, dtype: Dtype },

@@ -1,6 +1,7 @@
 //! Coordinate lists.
 
 use crate::error::check_length;
+use crate::memory::push;
 use crate::pattern::first_out_of_range;
 use crate::shape::check_extent;
 use crate::sort::sort;
@@ -42,21 +43,21 @@ impl<T: Element> Coo<T> {
     /// Collects `(row, column, value)` entries.
     ///
     /// # Errors
-    /// If an entry lies outside `shape`.
+    /// If an entry lies outside `shape`, or there is not enough memory.
     pub fn from_triplets(
         shape: impl Into<Shape>,
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self, FormatError> {
         let shape = shape.into().check()?;
-        let (rows, columns, values) = triplets
-            .into_iter()
-            .map(|(row, col, value)| {
-                if row >= shape.rows() || col >= shape.cols() {
-                    return Err(FormatError::EntryOutOfRange { row, col, shape });
-                }
-                Ok((row as u32, col as u32, value))
-            })
-            .collect::<Result<_, _>>()?;
+        let (mut rows, mut columns, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for (row, col, value) in triplets {
+            if row >= shape.rows() || col >= shape.cols() {
+                return Err(FormatError::EntryOutOfRange { row, col, shape });
+            }
+            push(&mut rows, row as u32)?;
+            push(&mut columns, col as u32)?;
+            push(&mut values, value)?;
+        }
         Self::new(shape, rows, columns, values)
     }
 

@@ -1,7 +1,7 @@
 //! Compressed sparse rows: the format that every other one converts through.
 
 use crate::error::check_length;
-use crate::memory::zeroed;
+use crate::memory::{collected, zeroed};
 use crate::sort::sort;
 use crate::{CsrPattern, Element, FormatError, Shape};
 
@@ -141,9 +141,12 @@ impl<T: Element> Csr<T> {
     }
 
     /// Rounds every value to another element type.
-    pub fn cast<U: Element>(self) -> Csr<U> {
-        let values = self.values.into_iter().map(|value| U::from_f64(value.to_f64())).collect();
-        Csr { pattern: self.pattern, values }
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn cast<U: Element>(self) -> Result<Csr<U>, FormatError> {
+        let values = self.values.iter().map(|value| U::from_f64(value.to_f64()));
+        Ok(Csr { values: collected(values.len(), values)?, pattern: self.pattern })
     }
 
     /// The transpose.

@@ -7,7 +7,7 @@ use crate::{Dtype, Format, MAX_EXTENT, Shape};
 /// Why a matrix could not be built or converted. Indices count from zero.
 ///
 /// The variants and their numbers are stable. The wording of messages and of text fields is not.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum FormatError {
@@ -68,7 +68,7 @@ pub enum FormatError {
     Blocks { cause: Box<FormatError> },
     #[error("the density must be from 0 to 1, not {density}")]
     #[non_exhaustive]
-    Density { density: String },
+    Density { density: f64 },
     #[error("the block stream is cut short after {len} words")]
     #[non_exhaustive]
     StreamTruncated { len: usize },
@@ -81,15 +81,15 @@ pub enum FormatError {
     #[error("could not allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },
-    #[error("unknown {what} {name:?}; the choices are {choices}")]
+    #[error("unknown {what} {name:?}; the choices are {}", choices.join(", "))]
     #[non_exhaustive]
-    UnknownName { what: &'static str, name: String, choices: String },
+    UnknownName { what: &'static str, name: String, choices: Vec<String> },
 }
 
 impl FormatError {
     pub(crate) fn unknown(what: &'static str, name: &str, choices: &[impl ToString]) -> Self {
-        let choices: Vec<_> = choices.iter().map(ToString::to_string).collect();
-        Self::UnknownName { what, name: name.to_owned(), choices: choices.join(", ") }
+        let choices = choices.iter().map(ToString::to_string).collect();
+        Self::UnknownName { what, name: name.to_owned(), choices }
     }
 }
 

@@ -26,6 +26,12 @@ pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatEr
     items.try_reserve(more).map_err(|_| out_of_memory::<T>(more))
 }
 
+pub(crate) fn push<T>(items: &mut Vec<T>, item: T) -> Result<(), FormatError> {
+    items.try_reserve(1).map_err(|_| out_of_memory::<T>(items.len() + 1))?;
+    items.push(item);
+    Ok(())
+}
+
 fn out_of_memory<T>(len: usize) -> FormatError {
     FormatError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }
 }

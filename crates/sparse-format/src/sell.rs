@@ -137,7 +137,8 @@ fn sort_rows(pattern: &CsrPattern, window: usize) -> Result<Vec<u32>, FormatErro
     let mut order = zeroed(pattern.shape().rows())?;
     order.iter_mut().zip(0..).for_each(|(place, row)| *place = row);
     for rows in order.chunks_mut(window) {
-        rows.sort_by_key(|&row| Reverse(pattern.row_range(row as usize).len()));
+        // A stable sort would allocate, and could not report a failure.
+        rows.sort_unstable_by_key(|&row| (Reverse(pattern.row_range(row as usize).len()), row));
     }
     Ok(order)
 }

@@ -105,6 +105,10 @@ fn pruning_ranks_nan_first_and_breaks_ties_by_position() {
     for density in [-0.1, 1.5, f64::NAN] {
         let error = Bsr::prune(&[1.0], 1, density).unwrap_err();
         assert_eq!(error.to_string(), format!("the density must be from 0 to 1, not {density}"));
+        let sparse_format::FormatError::Density { density: held, .. } = error else {
+            panic!("{error}")
+        };
+        assert_eq!(held.to_bits(), density.to_bits());
     }
 }
 

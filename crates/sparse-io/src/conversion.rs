@@ -48,9 +48,9 @@ impl Conversion {
         let is_written = |kind| matches!(kind, FileType::MatrixMarket | FileType::Npz);
         let Some(kind) = FileType::of(&output).filter(|&kind| is_written(kind)) else {
             let written = FILE_TYPES.iter().filter(|known| is_written(known.1));
-            let choices = written.map(|known| known.0).collect::<Vec<_>>().join(", ");
-            let (what, found) = ("extension for a converted matrix,", extension(&output));
-            return Err(Fault::Unknown { what, found, choices }.in_file(&output));
+            let (what, name) = ("extension for a converted matrix,", extension(&output));
+            return Err(Fault::unknown(what, name.as_bytes(), written.map(|known| known.0))
+                .in_file(&output));
         };
         let matrix = match (input.file(), input.scalar()?) {
             (Some((path, FileType::MatrixMarket)), _) => {

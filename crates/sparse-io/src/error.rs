@@ -70,17 +70,18 @@ pub enum Fault {
     #[error("{count} {what} are more than the limit of {MAX_EXTENT}")]
     #[non_exhaustive]
     TooLarge { what: &'static str, count: u128 },
-    #[error("this needs {} MiB of memory, {}", needed.div_ceil(1 << 20), shortage(*available))]
+    #[error("this needs {} MiB of memory, {}", bytes.div_ceil(1 << 20), shortage(*available))]
     #[non_exhaustive]
-    OutOfMemory { needed: u64, available: Option<u64> },
+    OutOfMemory { bytes: usize, available: Option<usize> },
     #[error("expected {expected}, but found {found}")]
     #[non_exhaustive]
     Unexpected { expected: &'static str, found: String },
-    #[error("unknown {what} {found}; the choices are {choices}")]
+    #[error("unknown {what} {}; the choices are {}", quote_name(name), choices.join(", "))]
     #[non_exhaustive]
-    Unknown { what: &'static str, found: String, choices: String },
+    UnknownName { what: &'static str, name: String, choices: Vec<String> },
     #[error("complex values are not supported")]
-    Complex,
+    #[non_exhaustive]
+    Complex {},
     #[error("{value} is too large for {dtype}")]
     #[non_exhaustive]
     Overflow { value: String, dtype: Dtype },
@@ -140,40 +141,43 @@ pub enum Fault {
     Repeated { row: usize, col: usize },
     #[error(
         "this is not a matrix from scipy.sparse.save_npz: it has no array {missing:?}, and its \
-         arrays are {arrays}"
+         arrays are {}",
+        list(arrays)
     )]
     #[non_exhaustive]
-    NoSparseMatrix { missing: &'static str, arrays: String },
+    NoSparseMatrix { missing: &'static str, arrays: Vec<String> },
     #[error("expected the shape {expected:?}, but found {found:?}")]
     #[non_exhaustive]
     WrongShape { expected: Vec<u64>, found: Vec<u64> },
-    #[error("there is no tensor {name:?}; the nearest names are {nearest}")]
+    #[error("there is no tensor {name:?}; the nearest names are {}", list(nearest))]
     #[non_exhaustive]
-    NoSuchTensor { name: String, nearest: String },
-    #[error("name the tensor to read; the file has {count} matrices: {names}")]
+    NoSuchTensor { name: String, nearest: Vec<String> },
+    #[error("name the tensor to read; the file has {} matrices: {}", names.len(), list(names))]
     #[non_exhaustive]
-    TensorNotNamed { count: usize, names: String },
+    TensorNotNamed { names: Vec<String> },
     #[error("only a .safetensors file has named tensors")]
-    HasNoTensors,
-    #[error("no weight was chosen for pruning; the file's weights are {weights}")]
     #[non_exhaustive]
-    NothingToPrune { weights: String },
+    HasNoTensors {},
+    #[error("no weight was chosen for pruning; the file's weights are {}", list(weights))]
+    #[non_exhaustive]
+    NothingToPrune { weights: Vec<String> },
 }
 
-fn shortage(available: Option<u64>) -> String {
+fn shortage(available: Option<usize>) -> String {
     let known = |bytes| format!("but {} MiB are available", bytes >> 20);
     available.map_or("which could not be allocated".to_owned(), known)
 }
 
-/// A lack of memory, or a size past the limit, is one variant whichever crate met it.
+/// A lack of memory, a size past the limit or an unknown name is one variant whichever crate met it.
 impl From<FormatError> for Fault {
     fn from(error: FormatError) -> Self {
         match error {
-            FormatError::OutOfMemory { bytes, .. } => {
-                Self::OutOfMemory { needed: bytes as u64, available: None }
-            }
+            FormatError::OutOfMemory { bytes, .. } => Self::OutOfMemory { bytes, available: None },
             FormatError::TooLarge { what, count, .. } => {
                 Self::TooLarge { what, count: count as u128 }
+            }
+            FormatError::UnknownName { what, name, choices, .. } => {
+                Self::UnknownName { what, name, choices }
             }
             other => Self::Format(other),
         }
@@ -185,8 +189,13 @@ impl Fault {
         Self::Unexpected { expected, found: quote(found) }
     }
 
-    pub(crate) fn unknown(what: &'static str, found: &[u8], choices: &[&str]) -> Self {
-        Self::Unknown { what, found: quote(found), choices: choices.join(", ") }
+    pub(crate) fn unknown(
+        what: &'static str,
+        name: &[u8],
+        choices: impl IntoIterator<Item = &'static str>,
+    ) -> Self {
+        let choices = choices.into_iter().map(str::to_owned).collect();
+        Self::UnknownName { what, name: String::from_utf8_lossy(name).into_owned(), choices }
     }
 
     pub(crate) fn in_file(self, path: &Path) -> Error {
@@ -221,9 +230,15 @@ pub(crate) fn quote(text: &[u8]) -> String {
     format!("\"{}{ellipsis}\"", shown.escape_default())
 }
 
+fn quote_name(name: &str) -> String {
+    if name.is_empty() { "(none)".to_owned() } else { quote(name.as_bytes()) }
+}
+
+/// The most names that a message lists.
+pub(crate) const SHOWN: usize = 8;
+
 /// The first few names, quoted.
-pub(crate) fn list(names: &[String]) -> String {
-    const SHOWN: usize = 8;
+fn list(names: &[String]) -> String {
     let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
     match names.len() {
         0 => "none".into(),

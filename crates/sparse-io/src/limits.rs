@@ -25,13 +25,18 @@ pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
         return Ok(());
     }
     if let Some(available) = available_memory().filter(|&available| needed > available) {
-        return Err(Fault::OutOfMemory { needed, available: Some(available) });
+        let [bytes, available] = [needed, available].map(saturated);
+        return Err(Fault::OutOfMemory { bytes, available: Some(available) });
     }
     // Only the allocator knows how much of a cap on addresses is used. The margin is for buffers.
     let mut untouched = Vec::<u8>::new();
-    reserve(&mut untouched, needed.saturating_add(NOT_WORTH_ASKING) as usize)?;
+    reserve(&mut untouched, saturated(needed.saturating_add(NOT_WORTH_ASKING)))?;
     std::hint::black_box(&untouched);
     Ok(())
+}
+
+fn saturated(bytes: u64) -> usize {
+    bytes.try_into().unwrap_or(usize::MAX)
 }
 
 fn available_memory() -> Option<u64> {
@@ -55,5 +60,5 @@ pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<(), Fault> 
 }
 
 fn allocation_failed<T>(len: usize) -> Fault {
-    Fault::OutOfMemory { needed: len.saturating_mul(size_of::<T>()) as u64, available: None }
+    Fault::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()), available: None }
 }

@@ -70,10 +70,10 @@ impl Source {
                 Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
             }
             _ => {
-                let found = extension(path);
-                let choices = FILE_TYPES.map(|(ending, _)| ending).join(", ");
-                let choices = format!("{choices}, or a generator: {}", Generator::SYNTAX);
-                Err(Fault::Unknown { what: "file extension", found, choices }.in_file(path))
+                let endings = FILE_TYPES.into_iter().map(|(ending, _)| ending);
+                let choices = endings.chain(Generator::SYNTAX.split(", "));
+                Err(Fault::unknown("file extension", extension(path).as_bytes(), choices)
+                    .in_file(path))
             }
         }
     }
@@ -176,7 +176,7 @@ impl Source {
     fn checked_origin(&self) -> Result<&Origin, Error> {
         match (&self.origin, &self.tensor) {
             (Origin::File(_, FileType::Safetensors), _) | (_, None) => Ok(&self.origin),
-            _ => Err(self.blame(Fault::HasNoTensors)),
+            _ => Err(self.blame(Fault::HasNoTensors {})),
         }
     }
 
@@ -219,8 +219,7 @@ pub fn check_room(source: &Source, bytes_beside: impl FnOnce(Shape) -> u64) -> R
 
 /// A path's extension, for a message.
 pub(crate) fn extension(path: &Path) -> String {
-    let quoted = |extension: &OsStr| format!("{:?}", format!(".{}", extension.display()));
-    path.extension().map_or("(none)".into(), quoted)
+    path.extension().map_or(String::new(), |extension| format!(".{}", extension.display()))
 }
 
 /// Whether this is a bare word, perhaps followed by a colon and sizes.

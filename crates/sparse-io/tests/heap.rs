@@ -48,8 +48,14 @@ fn the_heap_stays_under_three_times_the_largest_tensor() {
     for pattern in [Pattern::TwoFour, Pattern::TwoFourBitmask].into_iter().chain(blocks) {
         let before = LIVE.load(Relaxed);
         PEAK.store(before, Relaxed);
-        let job = Pruning::new(Checkpoint::open(&path).unwrap(), pattern, |_| true).unwrap();
-        pool.install(|| job.write(folder.path().join("out"), |_, _| {})).unwrap();
+        let job = Pruning::new(
+            Checkpoint::open(&path).unwrap(),
+            folder.path().join("out"),
+            pattern,
+            |_| true,
+        )
+        .unwrap();
+        pool.install(|| job.write(|_, _| {})).unwrap();
         let ratio = (PEAK.load(Relaxed) - before) as f64 / bytes.len() as f64;
         assert!(ratio < 3.0, "{pattern:?} took {ratio:.2} times the tensor");
     }

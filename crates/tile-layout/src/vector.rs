@@ -8,7 +8,8 @@ use crate::{Axis, DenseRef, Geometry, Space};
 #[allow(missing_docs)]
 pub enum VectorMisfit {
     #[error("a vector needs a width of at least 1")]
-    ZeroWidth,
+    #[non_exhaustive]
+    ZeroWidth {},
     #[error("there are {labels} labels for only {rank} dims")]
     #[non_exhaustive]
     TooManyLabels { labels: usize, rank: usize },
@@ -72,7 +73,7 @@ fn check<T>(
     first: *const T,
 ) -> Result<(), VectorMisfit> {
     if width == 0 {
-        return Err(VectorMisfit::ZeroWidth);
+        return Err(VectorMisfit::ZeroWidth {});
     }
     if dims.iter().any(|&(extent, _)| extent == 0) {
         return Ok(());

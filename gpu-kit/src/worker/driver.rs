@@ -87,7 +87,7 @@ pub fn copy_bandwidth(cuda: &Cuda, bytes: usize) -> Result<f64> {
     const COPIES: usize = 4;
     let mut random = vec![0; bytes];
     fastrand::Rng::with_seed(1).fill(&mut random);
-    let (from, to) = (cuda.upload(&random)?, cuda.zeros::<u8>(bytes)?);
+    let (from, to) = (cuda.upload_plain(&random)?, cuda.zeros_plain::<u8>(bytes)?);
     let copy = |_| {
         let (to, from, stream) = (address(&to) as u64, address(&from) as u64, cuda.raw_stream());
         // SAFETY: both buffers hold `bytes`, and wait for the device before they are freed.

@@ -131,7 +131,7 @@ impl Worker {
 fn run(arguments: Arguments) -> Result<()> {
     let worker = Worker { arguments, cuda: Cuda::new(0)? };
     match &worker.arguments.task {
-        Task::Open => Ok(worker.cuda.zeros::<u8>(1).map(drop)?),
+        Task::Open => Ok(worker.cuda.zeros::<i8>(1).map(drop)?),
         Task::Survey => worker.survey(),
         Task::Record => {
             ensure!(worker.cuda.info().is_emulated(), "only the emulator runs the models");

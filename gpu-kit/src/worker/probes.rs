@@ -172,11 +172,12 @@ fn load(family: &Family) -> Result<sys::Handle> {
 fn run(cuda: &Cuda, family: &Family, module: sys::Handle, name: &str) -> Result<Vec<u32>> {
     let mut random = fastrand::Rng::with_seed(1);
     let input: Vec<_> = (0..IN_WORDS).map(|_| random.u32(..)).collect();
-    let (input, output) = (cuda.upload(&input)?, cuda.zeros::<u32>(family.givers * family.share)?);
+    let (input, output) =
+        (cuda.upload_plain(&input)?, cuda.zeros_plain::<u32>(family.givers * family.share)?);
     let (symbol, mut function) = (CString::new(format!("probe_{name}"))?, null_mut());
     let mut pointers = [address(&input), address(&output)];
     let mut parameters = pointers.each_mut().map(|pointer| ptr::from_mut(pointer).cast());
-    let finished_threads = cuda.zeros::<u32>(1)?;
+    let finished_threads = cuda.zeros_plain::<u32>(1)?;
     let mut hopper = HopperArguments {
         maps: [[0; 128]; 4],
         input: address(&input),
@@ -209,5 +210,5 @@ fn run(cuda: &Cuda, family: &Family, module: sys::Handle, name: &str) -> Result<
         );
         check(status, "launch a probe")?;
     }
-    Ok(cuda.download(&output)?)
+    Ok(cuda.download_plain(&output)?)
 }

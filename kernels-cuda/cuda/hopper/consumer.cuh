@@ -31,7 +31,8 @@ class Consumer {
   __device__ __forceinline__ void multiply(Sums& sums, uint32_t steps, uint32_t early_step,
                                            Early early, Late late) {
     constexpr bool kPromotes = std::is_same_v<T, e4m3>;
-    // Otherwise the first step overwrites them.
+    // Otherwise the first step overwrites them. The condition costs a select for each, once a tile,
+    // but without it ptxas moves the 16-bit loops' descriptors out of the uniform registers.
     if (kPromotes || steps == 0) {
 #pragma unroll
       for (auto& band : sums) {

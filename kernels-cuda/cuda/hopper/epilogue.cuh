@@ -36,8 +36,10 @@ class Epilogue {
 #pragma unroll 1
     for (unsigned start = 0; start < lines; start += kWarpgroupSize) {
       const unsigned line = min(start + thread, lines - 1);
+      // It ends on the last item, which in an unaligned line has a cache line of its own.
 #pragma unroll 1
-      for (unsigned item = 0; item < length; item += stride) {
+      for (unsigned next = 0; next < length + stride; next += stride) {
+        const unsigned item = min(next, length - 1);
         const Place own = {min(first_.row + (args_.y_by_rows ? line : item), args_.rows - 1),
                            min(first_.col + (args_.y_by_rows ? item : line), args_.width - 1)};
         ptx::prefetch_to_l2(args_.y_at(own));

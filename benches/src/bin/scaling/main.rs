@@ -58,7 +58,7 @@ fn main() -> Result<()> {
         cells.push(read(&a, "a.npz", |path| write_npz(path, &a))?);
         let a = Arc::new(a);
         cells.extend(plan_and_run(&machine, rounds, &a, 1)?);
-        let a = Arc::new(Arc::unwrap_or_clone(a).cast::<f32>());
+        let a = Arc::new(Arc::unwrap_or_clone(a).cast::<f32>()?);
         cells.extend(plan_and_run(&machine, rounds, &a, WIDTH)?);
         println!("| {} |", cells.join(" | "));
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Kernel, Matrix, Plan, Product};
+use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Kernel, Matrix, Plan, Product, Shape};
 use sparse_io::Source;
 use sparse_io::internal::check_room;
 
@@ -33,8 +33,7 @@ fn multiply<T: Input, D: Device>(
     arguments: &Arguments,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let row_bytes = (arguments.width.unwrap_or(1) as u64).saturating_mul(size_of::<T>() as u64);
-    check_room(source, |shape| row_bytes.saturating_mul((shape.rows() + shape.cols()) as u64))?;
+    check_room(source, |shape| bytes_beside::<T>(shape, arguments))?;
     let start = Instant::now();
     let a = progress::during("reading", || source.read_matrix::<T>())?;
     let read_seconds = start.elapsed().as_secs_f64();
@@ -96,6 +95,17 @@ fn multiply<T: Input, D: Device>(
         );
     }
     Ok(())
+}
+
+/// The memory of X and Y, and of the check's reference and its own Y.
+fn bytes_beside<T: Input>(shape: Shape, arguments: &Arguments) -> u64 {
+    let shape = if arguments.transpose { shape.transposed() } else { shape };
+    let width = arguments.width.unwrap_or(1);
+    let bytes = |rows: usize, size: usize| (rows as u64 * size as u64).saturating_mul(width as u64);
+    let (x, y) = (bytes(shape.cols(), size_of::<T>()), bytes(shape.rows(), size_of::<T::Output>()));
+    let check =
+        if arguments.check { y.saturating_add(Expected::peak_bytes(shape, width)) } else { 0 };
+    x.saturating_add(y).saturating_add(check)
 }
 
 /// The median time of `repeat` products. On an emulator it runs one, and gives no time.

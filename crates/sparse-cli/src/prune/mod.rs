@@ -14,12 +14,12 @@ use crate::units::count;
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
     let pattern = arguments.pattern().unwrap_or_else(|usage| usage.exit());
     let model = Checkpoint::open(&arguments.model)?;
-    let job = Pruning::new(model, pattern, |name| arguments.includes(name))?;
+    let job = Pruning::new(model, &arguments.out, pattern, |name| arguments.includes(name))?;
     let left_alone: Vec<_> =
         job.left_alone().map(|(name, reason)| format!("{}: {reason}", printable(name))).collect();
 
     let bar = Progress::bar("pruning");
-    let pruned = job.write(&arguments.out, move |done, total| bar.set(done, total))?;
+    let pruned = job.write(move |done, total| bar.set(done, total))?;
 
     write_table(&pruned, out)?;
     for line in &left_alone {

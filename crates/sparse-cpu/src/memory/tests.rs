@@ -3,9 +3,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use sparse_format::{Bsr, Format, Matrix, TwoFour};
+use sparse_format::{Bsr, Format, Matrix, Product, TwoFour};
 use tile_layout::{DenseLayout, DenseRef};
 
+use crate::reference::Expected;
 use crate::spmm::tests::uneven;
 use crate::{Cpu, CpuError, CpuMatrix, CpuSampler};
 
@@ -57,7 +58,7 @@ fn planning_reports_running_out_of_memory() {
     let full = DenseRef::new(&values, DenseLayout::row_major(128, 512)).unwrap();
     let pruned = TwoFour::prune(&full).unwrap();
     let half_full = pruned.to_csr().unwrap();
-    let scattered = Matrix::from(uneven(17_000, 100_000, 19).cast::<f32>());
+    let scattered = Matrix::from(uneven(17_000, 100_000, 19).cast::<f32>().unwrap());
     for kernel in crate::kernels() {
         let a = match kernel.format() {
             Format::TwoFour => pruned.clone().into(),
@@ -74,4 +75,25 @@ fn planning_reports_running_out_of_memory() {
     for a in [Bsr::from_csr(&half_full, 2).unwrap().into(), scattered] {
         assert!(refuse_each(|cpu| CpuSampler::new(cpu, &a)) > 0);
     }
+}
+
+#[test]
+fn the_reference_reports_running_out_of_memory() {
+    const WIDTH: usize = 4096;
+    let a = sparse_format::Csr::new((1, 1), vec![0, 1], vec![0], vec![1.0_f32]).unwrap();
+    let layout = DenseLayout::row_major(1, WIDTH);
+    let x = DenseRef::new(&[1.0_f32; WIDTH], layout).unwrap();
+    let mut y = [0.0_f32; WIDTH];
+    let mut y = tile_layout::DenseMut::new(&mut y, layout).unwrap();
+    let product = Product::new(&x, &mut y);
+    assert_eq!(refuse_each(|_| Expected::new(&a, &product)), 4);
+}
+
+#[test]
+fn collecting_and_casting_report_running_out_of_memory() {
+    let cast = |_: &Cpu| {
+        let entries = (0..10_000).map(|col| (0, col, 1.0_f32));
+        Ok(sparse_format::Coo::from_triplets((1, 10_000), entries)?.to_csr()?.cast::<f64>()?)
+    };
+    assert!(refuse_each(cast) >= 4);
 }

@@ -85,7 +85,7 @@ fn patchwork(random: &mut Rng, cols: u32, value: fn(&mut Rng) -> f64) -> Csr<f64
 
 fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, random: &mut Rng) {
     let kernel = crate::kernels().find(|kernel| kernel.format() == Format::Sell).unwrap();
-    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().into(), &[kernel]).unwrap();
+    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().unwrap().into(), &[kernel]).unwrap();
     // An infinity shows any lane that reads a column that its row lacks, or pads with its own.
     let input = |_| if random.u8(..) == 0 { f64::INFINITY } else { random.i8(-2..=2).into() };
     let x: Vec<_> = (0..a.shape().cols()).map(input).collect();

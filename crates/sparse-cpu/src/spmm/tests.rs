@@ -67,7 +67,7 @@ const PLAIN: Case = Case { width: 32, x: ROWS, y: ROWS, skew: 16, is_fused: fals
 /// Checks every kernel's Y, and that what lies between its elements is untouched.
 fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, cases: impl IntoIterator<Item = Case>) {
     let (rows, cols) = (a.shape().rows(), a.shape().cols());
-    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().into(), &kernels()).unwrap();
+    let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().unwrap().into(), &kernels()).unwrap();
     let input = |row: usize, col: usize| ((row * 7 + col * col + row / 5) % 5) as f64 - 2.0;
     let bias: Vec<_> = (0..rows).map(|row| T::from_f64((row % 3) as f64)).collect();
     for Case { width, x, y, skew, is_fused } in cases {
@@ -198,7 +198,8 @@ fn an_operand_gives_the_same_bits_at_any_address() {
     let mut random = Rng::with_seed(3);
     for (a, width) in [(uneven(600, 200, 90), 32), (uneven(60, 200, 90), 100)] {
         let (rows, cols) = (a.shape().rows(), a.shape().cols());
-        let matrix = CpuMatrix::new(&threads(2), &a.cast::<f32>().into(), &kernels()).unwrap();
+        let matrix =
+            CpuMatrix::new(&threads(2), &a.cast::<f32>().unwrap().into(), &kernels()).unwrap();
         let given: Vec<_> = (0..cols * width).map(|_| random.f32()).collect();
         for kernel in kernels() {
             let [first, others @ ..] = [0, 4, 16, 32, 48].map(|skew| {
@@ -251,7 +252,7 @@ fn parts_cover_every_row_and_entry_once() {
 
 /// Checks `2 L Rᵀ - values` with each layout of each operand.
 fn check_sample<T: Element>(cpu: &Cpu, a: &Csr<f64>, width: usize) {
-    let typed = a.clone().cast::<T>();
+    let typed = a.clone().cast::<T>().unwrap();
     let sampler = CpuSampler::new(cpu, &typed.clone().into()).unwrap();
     let input = |row: usize, col: usize| ((row * 7 + col * col + row / 5) % 5) as f64 - 2.0;
     let dot = |row, col| (0..width).map(|k| input(row + 3, k) * input(col, k)).sum::<f64>();
@@ -297,7 +298,7 @@ fn a_tall_operand_is_sampled_on_several_threads_or_read_where_it_is() {
 
 #[test]
 fn scratch_is_only_for_what_can_be_packed() {
-    let one_entry = |cols| matrix(cols, [1]).cast::<f16>().into();
+    let one_entry = |cols| matrix(cols, [1]).cast::<f16>().unwrap().into();
     let long = one_entry(i32::MAX as usize);
     let sampler = CpuSampler::new(&threads(2), &long).unwrap();
     assert_eq!([1, 3, 16].map(|width| sampler.scratch(width).unwrap().bytes()), [0, 0, 32]);
@@ -307,13 +308,13 @@ fn scratch_is_only_for_what_can_be_packed() {
     };
     assert_eq!([1, 64].map(|width| bytes(&long, width)), [0, 0]);
     // One thread's copy of X, since a second is not worth waking.
-    let small = matrix(64, [64]).cast().into();
+    let small = matrix(64, [64]).cast().unwrap().into();
     assert_eq!([1, 8].map(|width| bytes(&small, width)), [0, 64 * 8 * 2]);
 }
 
 #[test]
 fn every_kernel_takes_an_x_without_rows_at_any_strides() {
-    let csr = matrix(0, [0]).cast::<f32>();
+    let csr = matrix(0, [0]).cast::<f32>().unwrap();
     for kernel in crate::kernels().filter(|kernel| kernel.supports(kernel.format(), f32::DTYPE)) {
         let a: Matrix<f32> = match kernel.format() {
             Format::TwoFour => TwoFour::from_csr(&csr).unwrap().into(),

@@ -47,7 +47,7 @@ pub struct CudaGather<T> {
 
 impl<T: Element> parts::Gather<T, Cuda> for CudaGather<T> {
     fn new(cuda: &Cuda, order: Vec<u32>) -> Result<Self> {
-        let (gathered, order) = (cuda.zeros(order.len())?, cuda.upload(&order)?);
+        let (gathered, order) = (cuda.zeros(order.len())?, cuda.upload_plain(&order)?);
         Ok(Self { cuda: cuda.clone(), order, gathered })
     }
 

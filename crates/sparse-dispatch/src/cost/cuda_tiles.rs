@@ -52,10 +52,12 @@ impl Tiles<'_> {
         self.load(Tiling::new((64.0, if self.side <= 16.0 { 64.0 } else { 128.0 }), rate))
     }
 
-    /// It reads its values one at a time, where the others read 16 bytes.
+    /// It reads its values in runs, or one at a time where those do not divide a block.
     pub fn general(&self) -> Load {
         let tile = (self.side, self.sizes.width.min(8.0));
-        self.load(Tiling { waste: 2.0, ..Tiling::new(tile, 0.15 * self.card.plain_rate) })
+        let run = if self.sizes.element == 8.0 { 2.0 } else { 4.0 };
+        let waste = if self.side % run == 0.0 { 1.0 } else { 2.0 };
+        self.load(Tiling { waste, ..Tiling::new(tile, 0.15 * self.card.plain_rate) })
     }
 
     pub fn fma(&self) -> Load {

@@ -29,7 +29,7 @@ impl<T: Element> Plan<T, Cuda> {
         let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
             return Err(Error::NeedsHost {});
         };
-        let prepared = vec![CudaMatrix::from_two_four(cuda, matrix, kernels)?];
+        let prepared = vec![CudaMatrix::from_device(cuda, matrix, kernels)?];
         Self::assemble(
             cuda,
             options,

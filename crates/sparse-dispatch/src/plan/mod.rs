@@ -65,13 +65,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
         prepared: Vec<B::Matrix<T>>,
         origin: Origin<T, B>,
     ) -> Result<Self> {
-        let (backend, spares) = (backend.clone(), Self::spares(&prepared, options.width)?);
-        Ok(Self { backend, options, shape, routes, prepared, origin, spares })
-    }
-
-    /// Ready for a first product of the expected width.
-    fn spares(prepared: &[B::Matrix<T>], width: usize) -> Result<Spares<B::Scratch>> {
-        Ok(Spares::new(Some((Self::scratch(prepared, width)?, width))))
+        // Ready for a first product of the expected width.
+        let spares = Spares::new(Some((Self::scratch(&prepared, options.width)?, options.width)));
+        Ok(Self { backend: backend.clone(), options, shape, routes, prepared, origin, spares })
     }
 
     /// Enough for each format, since a product runs on only one.

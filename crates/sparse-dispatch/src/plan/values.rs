@@ -42,7 +42,8 @@ impl<T: Element, B: Backend> Origin<T, B> {
 }
 
 impl<T: Element, B: Backend> Plan<T, B> {
-    /// Replaces the values, keeping the pattern and the decisions.
+    /// Replaces the values, keeping the pattern and the decisions. Workspaces stay valid, since
+    /// their size never depends on the values.
     ///
     /// `values` lie on the back end, in the order of [`Matrix::values`] for the matrix as it was
     /// given, before any transposition. A block or 2:4 plan without fill repacks them there. Any
@@ -67,8 +68,6 @@ impl<T: Element, B: Backend> Plan<T, B> {
                 let matrix = oriented(&changed, &self.options)?;
                 let main = matrix.convert(self.routes.formats()[0].0)?;
                 let (prepared, _) = prepare(&self.backend, &matrix, main, &self.routes)?;
-                // The new layout may need other scratch than the old.
-                self.spares = Self::spares(&prepared, self.options.width)?;
                 (self.prepared, *given) = (prepared, changed);
                 return Ok(());
             }

@@ -63,6 +63,7 @@ pub(crate) fn allowed_kernels(target: &Target, options: &PlanOptions) -> Result<
         |kernel| if is_exact { kernel.name() == part } else { kernel.name().contains(&part) },
     );
     if kernels.is_empty() || part.is_empty() {
+        let choices = choices.into_iter().map(str::to_owned).collect();
         return Err(Error::UnknownKernel { device: target.name(), name: name.to_owned(), choices });
     }
     // A part such as "2:4" or "mma" is no request for a kernel that might hang.

@@ -60,7 +60,7 @@ pub fn strongest_blocks<T: Element>(
     density: f64,
 ) -> Result<CsrPattern, FormatError> {
     if !(0.0..=1.0).contains(&density) {
-        return Err(FormatError::Density { density: density.to_string() });
+        return Err(FormatError::Density { density });
     }
     let grid = block_grid(Shape::new(dense.layout().rows(), dense.layout().cols()), block_size)?;
     let mut norms = Norms::new(dense, grid, block_size)?;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::memory::{collected, push};
 use crate::shape::check_extent;
 use crate::{CsrPattern, FormatError};
 
@@ -17,21 +18,21 @@ impl WorkItem {
     /// they last.
     ///
     /// # Errors
-    /// If there are no workers.
+    /// If there are no workers, or there is not enough memory.
     pub fn simplest(
         blocks: &CsrPattern,
         width: usize,
         workers: usize,
     ) -> Result<Vec<Self>, FormatError> {
         check_workers(workers)?;
-        Ok(Self::across(0..blocks.shape.rows(), width, workers).collect())
+        collected(workers, Self::across(0..blocks.shape.rows(), width, workers))
     }
 
     /// At most `workers` non-empty items with similar numbers of blocks. It cuts between block
     /// rows, and cuts columns only where a row holds more than one worker's share.
     ///
     /// # Errors
-    /// If there are no workers.
+    /// If there are no workers, or there is not enough memory.
     pub fn balanced(
         blocks: &CsrPattern,
         width: usize,
@@ -46,7 +47,9 @@ impl WorkItem {
             let due = (cost_before(end) * workers as u64 / cost_before(rows)) as usize;
             if due > busy {
                 let pieces = Self::across(start..end, width, due - busy);
-                items.extend(pieces.take_while(|item| !item.columns.is_empty()));
+                for item in pieces.take_while(|item| !item.columns.is_empty()) {
+                    push(&mut items, item)?;
+                }
                 (start, busy) = (end, due);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::Checkpoint;
 use super::tensor::Stored;
-use crate::error::list;
+use crate::error::SHOWN;
 use crate::{Error, Fault};
 
 /// What replaces `weight` in the names of the bitmask form's three tensors.
@@ -51,7 +51,8 @@ impl Checkpoint {
                 let start = &other[..other.floor_char_boundary(256)];
                 (!other.contains(name), strsim::damerau_levenshtein(name, start))
             });
-            Fault::NoSuchTensor { name: name.into(), nearest: list(&names) }
+            names.truncate(SHOWN);
+            Fault::NoSuchTensor { name: name.into(), nearest: names }
         })
     }
 
@@ -61,10 +62,7 @@ impl Checkpoint {
         names.retain(|name| self.tensor(name).is_none_or(|tensor| tensor.shape().len() == 2));
         match <[String; 1]>::try_from(names) {
             Ok([name]) => Ok(name),
-            Err(names) => {
-                let fault = Fault::TensorNotNamed { count: names.len(), names: list(&names) };
-                Err(fault.in_file(&self.path))
-            }
+            Err(names) => Err(Fault::TensorNotNamed { names }.in_file(&self.path)),
         }
     }
 }

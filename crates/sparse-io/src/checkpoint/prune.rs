@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use safetensors::Dtype as StoredType;
 use safetensors::tensor::TensorInfo;
@@ -12,7 +12,6 @@ use sparse_format::{Bsr, Dtype, Shape};
 use super::names::part_names;
 use super::tensor::Tensor;
 use super::{Checkpoint, rewrite};
-use crate::error::list;
 use crate::output::write_whole;
 use crate::{Error, Fault};
 
@@ -45,12 +44,14 @@ pub enum Unprunable {
     #[non_exhaustive]
     Type { stored: String },
     #[error("it has no elements")]
-    Empty,
+    #[non_exhaustive]
+    Empty {},
     #[error("its {cols} columns are not a multiple of 4")]
     #[non_exhaustive]
     Columns { cols: usize },
     #[error("it is already compressed")]
-    Compressed,
+    #[non_exhaustive]
+    Compressed {},
     #[error("its compressed form needs the name {name:?}, which is taken")]
     #[non_exhaustive]
     NameTaken { name: String },
@@ -93,8 +94,9 @@ impl PrunedTensor {
 /// use sparse_io::{Checkpoint, Pattern, Pruning};
 ///
 /// let model = Checkpoint::open("model.safetensors")?;
-/// let job = Pruning::new(model, Pattern::TwoFourBitmask, |name| name.contains("mlp"))?;
-/// for tensor in job.write("pruned.safetensors", |_done, _total| {})? {
+/// let is_mlp = |name: &str| name.contains("mlp");
+/// let job = Pruning::new(model, "pruned.safetensors", Pattern::TwoFourBitmask, is_mlp)?;
+/// for tensor in job.write(|_done, _total| {})? {
 ///     println!("{}: {:.3}", tensor.name(), tensor.relative_error());
 /// }
 /// # Ok::<(), sparse_io::Error>(())
@@ -102,6 +104,7 @@ impl PrunedTensor {
 #[derive(Debug)]
 pub struct Pruning {
     checkpoint: Checkpoint,
+    output: PathBuf,
     pattern: Pattern,
     chosen: BTreeSet<String>,
     left_alone: BTreeMap<String, Unprunable>,
@@ -114,6 +117,7 @@ impl Pruning {
     /// If there is no such tensor, or the block size or density is out of range.
     pub fn new(
         checkpoint: Checkpoint,
+        output: impl AsRef<Path>,
         pattern: Pattern,
         include: impl Fn(&str) -> bool,
     ) -> Result<Self, Error> {
@@ -127,7 +131,7 @@ impl Pruning {
         let mut taken: BTreeSet<_> = checkpoint.header.offset_keys().into_iter().collect();
         let (mut chosen, mut left_alone) = (BTreeSet::new(), BTreeMap::new());
         for name in weights.iter().filter(|name| include(name)) {
-            let tensor = checkpoint.tensor(name).ok_or(Unprunable::Compressed);
+            let tensor = checkpoint.tensor(name).ok_or(Unprunable::Compressed {});
             let mut verdict = tensor.and_then(|tensor| check_prunable(tensor, pattern));
             if verdict.is_ok() && pattern == Pattern::TwoFourBitmask {
                 verdict = claim(part_names(name), &mut taken);
@@ -138,9 +142,9 @@ impl Pruning {
             }
         }
         if chosen.is_empty() && left_alone.is_empty() {
-            return Err(Fault::NothingToPrune { weights: list(&weights) }.in_file(&checkpoint.path));
+            return Err(Fault::NothingToPrune { weights }.in_file(&checkpoint.path));
         }
-        Ok(Self { checkpoint, pattern, chosen, left_alone })
+        Ok(Self { checkpoint, output: output.as_ref().to_owned(), pattern, chosen, left_alone })
     }
 
     /// The included weights that cannot be pruned, by name. They are copied like all other tensors.
@@ -148,20 +152,17 @@ impl Pruning {
         self.left_alone.iter().map(|(name, reason)| (name.as_str(), reason))
     }
 
-    /// Writes the new file whole or not at all, on the current rayon pool. `path` may be the input's.
+    /// Writes the output whole or not at all, on the current rayon pool. It may be the input's path.
     /// `progress` gets the input's bytes done and in all, after each tensor.
     ///
     /// # Errors
     /// If the input cannot be read, the file cannot be written, or a weight's blocks do not fit in memory.
-    pub fn write(
-        self,
-        path: impl AsRef<Path>,
-        mut progress: impl FnMut(u64, u64),
-    ) -> Result<Vec<PrunedTensor>, Error> {
+    pub fn write(self, mut progress: impl FnMut(u64, u64)) -> Result<Vec<PrunedTensor>, Error> {
         let mut pruned = Vec::new();
-        let (report, input) = (&mut pruned, self.checkpoint.path.clone());
+        let (report, input, output) =
+            (&mut pruned, self.checkpoint.path.clone(), self.output.clone());
         // The closure owns the input and closes it, since Windows may not replace an open file.
-        let written = write_whole(path.as_ref(), move |out| -> Result<(), Fault> {
+        let written = write_whole(&output, move |out| -> Result<(), Fault> {
             let (header, tensors) = self.lay_out();
             out.write_all(&header)?;
             let place =
@@ -245,7 +246,7 @@ fn check_prunable(tensor: Tensor<'_>, pattern: Pattern) -> Result<(), Unprunable
     if tensor.element().is_none() {
         Err(Unprunable::Type { stored: tensor.info.dtype.to_string() })
     } else if tensor.byte_len() == 0 {
-        Err(Unprunable::Empty)
+        Err(Unprunable::Empty {})
     } else if !cols.is_multiple_of(4) && !matches!(pattern, Pattern::Blocks { .. }) {
         Err(Unprunable::Columns { cols })
     } else {

@@ -35,6 +35,14 @@ const FAMILIES: [(&str, Family, Option<usize>); 7] = [
     ("random", Family::Scattered(Spread::Uniform), Some(16)),
 ];
 
+/// A literal, so that a message can be joined to it.
+macro_rules! syntax {
+    () => {
+        "poisson2d:N, poisson3d:N, stencil27:N, fem:N[:B], \
+         powerlaw:ROWS[:MEAN], longrows:ROWS[:MEAN], random:ROWS[:PER_ROW]"
+    };
+}
+
 /// A description of a square matrix, such as `poisson3d:64`. It gives the same matrix on every
 /// run, platform and thread count.
 ///
@@ -56,8 +64,7 @@ pub struct Generator {
 
 impl Generator {
     /// Every generator's syntax, on one line.
-    pub const SYNTAX: &str = "poisson2d:N, poisson3d:N, stencil27:N, fem:N[:B], \
-                              powerlaw:ROWS[:MEAN], longrows:ROWS[:MEAN], random:ROWS[:PER_ROW]";
+    pub const SYNTAX: &str = syntax!();
 
     /// Makes the matrix. Random values lie between -1 and 1, or for an integer type are whole
     /// numbers from -127 to 127 other than 0.
@@ -121,18 +128,18 @@ impl Generator {
         let &(name, family, default) = FAMILIES
             .iter()
             .find(|known| known.0.eq_ignore_ascii_case(words[0]))
-            .ok_or_else(|| Fault::unknown("name", words[0].as_bytes(), &[Self::SYNTAX]))?;
+            .ok_or_else(|| Fault::unknown("name", words[0].as_bytes(), Self::SYNTAX.split(", ")))?;
         let size = |word: &str| match word.parse::<u128>() {
             Ok(size @ 1..) => extent("rows or entries", size),
-            _ => {
-                let choices = format!("{}, with whole numbers from 1 up", Self::SYNTAX);
-                Err(Fault::unknown("size", word.as_bytes(), &[&choices]))
-            }
+            _ => Err(Fault::unexpected(
+                concat!("whole numbers from 1 up in ", syntax!()),
+                word.as_bytes(),
+            )),
         };
         let (size, detail) = match words[1..] {
             [first] => (size(first)?, None),
             [first, second] if default.is_some() => (size(first)?, Some(size(second)?)),
-            _ => return Err(Fault::unknown("form", spec.as_bytes(), &[Self::SYNTAX])),
+            _ => return Err(Fault::unknown("form", spec.as_bytes(), Self::SYNTAX.split(", "))),
         };
         let generator = Self { name, family, size, detail };
         generator.extents()?;

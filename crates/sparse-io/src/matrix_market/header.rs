@@ -164,7 +164,7 @@ fn parse_banner(line: &[u8]) -> Result<(Storage, Field, Symmetry), Fault> {
     choose("object", word(), [("matrix", ())])?;
     let storage = choose("format", word(), STORAGES)?;
     let field = match word() {
-        field if field.eq_ignore_ascii_case(b"complex") => return Err(Fault::Complex),
+        field if field.eq_ignore_ascii_case(b"complex") => return Err(Fault::Complex {}),
         field => choose("field", field, FIELDS)?,
     };
     let symmetry = choose("symmetry", word(), SYMMETRIES)?;
@@ -178,12 +178,12 @@ fn parse_banner(line: &[u8]) -> Result<(Storage, Field, Symmetry), Fault> {
 fn choose<T: Copy, const N: usize>(
     what: &'static str,
     word: &[u8],
-    choices: [(&str, T); N],
+    choices: [(&'static str, T); N],
 ) -> Result<T, Fault> {
     if word.is_empty() {
         let found = format!("no {what}");
         return Err(Fault::Unexpected { expected: "five words in the banner", found });
     }
     let found = choices.iter().find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()));
-    found.map(|choice| choice.1).ok_or_else(|| Fault::unknown(what, word, &choices.map(|it| it.0)))
+    found.map(|choice| choice.1).ok_or_else(|| Fault::unknown(what, word, choices.map(|it| it.0)))
 }

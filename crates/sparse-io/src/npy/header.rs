@@ -53,7 +53,7 @@ impl Header {
         let known = SCALARS.iter().find(|known| (known.0, known.1.size() as u64) == (kind, size));
         let refuse = |found| Fault::Unexpected { expected: NUMBERS, found };
         known.map(|known| known.1).ok_or_else(|| match kind {
-            TypeChar::Complex => Fault::Complex,
+            TypeChar::Complex => Fault::Complex {},
             TypeChar::Object => refuse("pickled Python objects".into()),
             _ => refuse(format!("the type {}", self.stored)),
         })

@@ -8,7 +8,6 @@ use sparse_format::{Element, MAX_EXTENT};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use crate::error::list;
 use crate::fit::Fit;
 use crate::limits::reserve;
 use crate::npy::{Header, read_header, read_pieces};
@@ -97,7 +96,7 @@ impl<'a> Archive<'a> {
     fn with_array(&mut self, name: &'static str, read: Reader<'_>) -> Result<Header, Error> {
         if !self.has(name) {
             let names = self.zip.file_names().map(|name| name.trim_end_matches(".npy").to_owned());
-            let arrays = list(&names.collect::<Vec<_>>());
+            let arrays = names.collect();
             return Err(Fault::NoSparseMatrix { missing: name, arrays }.in_file(self.path));
         }
         let mut open = || {

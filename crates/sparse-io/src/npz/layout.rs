@@ -49,7 +49,7 @@ impl Layout {
         let path = archive.path;
         let name = archive.text("format")?;
         let known = KINDS.iter().find(|known| known.0.as_bytes() == name);
-        let unknown = || Fault::unknown("format", &name, &KINDS.map(|it| it.0)).in_file(path);
+        let unknown = || Fault::unknown("format", &name, KINDS.map(|it| it.0)).in_file(path);
         let &(_, kind, rank) = known.ok_or_else(unknown)?;
 
         let dimensions = archive.header("shape")?.len();

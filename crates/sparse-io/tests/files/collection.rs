@@ -14,7 +14,7 @@ fn every_case_gets_its_verdict() {
     for case in cases {
         let name = case[0];
         match (case[1], read_matrix_market::<f64>(folder.join(name))) {
-            ("complex", Err(error)) if matches!(error.fault(), Fault::Complex) => {}
+            ("complex", Err(error)) if matches!(error.fault(), Fault::Complex { .. }) => {}
             ("refuse", Err(error)) if error.line().is_some() => {}
             ("ok", Ok(a)) => {
                 let sizes = [a.shape().rows(), a.shape().cols(), a.nnz()];

@@ -81,8 +81,9 @@ fn pruning_keeps_the_type() {
     let blocks = Pattern::Blocks { block_size: 1, density: 0.5 };
     for pattern in [Pattern::TwoFour, Pattern::TwoFourBitmask, blocks] {
         with_file("m.safetensors", &bytes, |path| {
-            let job = Pruning::new(Checkpoint::open(&path).unwrap(), pattern, |_| true).unwrap();
-            job.write(&path, |_, _| {}).unwrap();
+            let job =
+                Pruning::new(Checkpoint::open(&path).unwrap(), &path, pattern, |_| true).unwrap();
+            job.write(|_, _| {}).unwrap();
             let pruned = Checkpoint::open(&path).unwrap();
             for (name, dtype) in [("i.weight", Dtype::I8), ("e.weight", Dtype::E4m3)] {
                 assert_eq!(pruned.dtype(name).unwrap(), dtype);

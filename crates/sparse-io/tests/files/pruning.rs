@@ -14,11 +14,10 @@ const BLOCKS: Pattern = Pattern::Blocks { block_size: 8, density: 0.3 };
 fn prune(bytes: &[u8], pattern: Pattern) -> (Vec<u8>, Vec<PrunedTensor>, Vec<String>) {
     with_file("m.safetensors", bytes, |path| {
         let include = |name: &str| name != "excluded";
-        let job = Pruning::new(Checkpoint::open(&path).unwrap(), pattern, include).unwrap();
+        let job = Pruning::new(Checkpoint::open(&path).unwrap(), &path, pattern, include).unwrap();
         let left = job.left_alone().map(|(name, reason)| format!("{name}: {reason}")).collect();
         let mut shares = Vec::new();
-        let pruned =
-            job.write(&path, |done, total| shares.push(done as f64 / total as f64)).unwrap();
+        let pruned = job.write(|done, total| shares.push(done as f64 / total as f64)).unwrap();
         assert!(shares.is_sorted() && shares.ends_with(&[1.0]), "{shares:?}");
         (std::fs::read(path).unwrap(), pruned, left)
     })
@@ -122,10 +121,11 @@ fn a_file_that_is_shortened_while_open_gives_an_error() {
     let input = file(&[tensor("w", Stored::F32, &[64, 1024], &[1.0_f32; 64 * 1024])]);
     with_file("m.safetensors", input, |path| {
         let (open, out) = (|| Checkpoint::open(&path).unwrap(), path.with_file_name("out"));
-        let jobs = [Pattern::TwoFour, BLOCKS].map(|it| Pruning::new(open(), it, |_| true).unwrap());
+        let jobs =
+            [Pattern::TwoFour, BLOCKS].map(|it| Pruning::new(open(), &out, it, |_| true).unwrap());
         let checkpoint = open();
         std::fs::write(&path, "").unwrap();
-        let pruning = jobs.map(|job| job.write(&out, |_, _| {}).unwrap_err());
+        let pruning = jobs.map(|job| job.write(|_, _| {}).unwrap_err());
         let reading = [
             checkpoint.read_dense::<f64>("w").unwrap_err(),
             checkpoint.read_matrix::<f32>("w").unwrap_err(),

@@ -1,8 +1,8 @@
 //! Matrices named on a command line.
 
 use sparse_format::Dtype;
-use sparse_io::Source;
 use sparse_io::internal::check_room;
+use sparse_io::{Fault, Source};
 
 use crate::{checkpoints, npy, npz, with_file};
 
@@ -55,11 +55,18 @@ fn mistakes_say_what_is_supported() {
         // This exists in the crate's folder, so it is not taken for a generator.
         ("src", "src: unknown file extension"),
         ("poison3d:4", "generator \"poison3d:4\": unknown name"),
-        ("random:1.5", "unknown size \"1.5\""),
+        ("random:1.5", "expected whole numbers from 1 up in poisson2d:N, "),
     ] {
         let message = Source::new(argument).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn an_unknown_name_and_its_choices_are_held_as_they_are() {
+    let error = Source::new("a.csv").unwrap_err();
+    let Fault::UnknownName { name, choices, .. } = error.fault() else { panic!("{error}") };
+    assert_eq!([name, &choices[0], &choices[1]], [".csv", ".mtx", ".mtx.gz"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use tile_layout::DenseLayout;
 use super::driver::{self, Status};
 
 /// Why CUDA work failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum CudaError {

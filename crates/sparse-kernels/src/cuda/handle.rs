@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use sparse_format::Element;
 use sparse_format::internal::{check_vector, zeroed};
 use tile_layout::{AsDense, Space};
 
@@ -96,7 +97,13 @@ impl Cuda {
     ///
     /// # Errors
     /// If the GPU has too little memory.
-    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<DeviceBuffer<T>> {
+    pub fn upload<T: Element>(&self, data: &[T]) -> Result<DeviceBuffer<T>> {
+        self.upload_plain(data)
+    }
+
+    /// [`upload`](Self::upload) for indices and other plain data. It is not API.
+    #[doc(hidden)]
+    pub fn upload_plain<T: Pod>(&self, data: &[T]) -> Result<DeviceBuffer<T>> {
         self.upload_padded(data, 1)
     }
 
@@ -124,7 +131,13 @@ impl Cuda {
     ///
     /// # Errors
     /// If the GPU has too little memory.
-    pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        self.zeros_plain(len)
+    }
+
+    /// [`zeros`](Self::zeros) for any plain data. It is not API.
+    #[doc(hidden)]
+    pub fn zeros_plain<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let buffer = DeviceBuffer::allocate(self, len)?;
         self.clear_from(&buffer, 0)?;
         Ok(buffer)
@@ -144,7 +157,19 @@ impl Cuda {
     ///
     /// # Errors
     /// If it is not a contiguous vector on this GPU, the host has too little memory, or earlier work failed.
-    pub fn download<T: Pod>(&self, buffer: &(impl AsDense<T, Device> + ?Sized)) -> Result<Vec<T>> {
+    pub fn download<T: Element>(
+        &self,
+        buffer: &(impl AsDense<T, Device> + ?Sized),
+    ) -> Result<Vec<T>> {
+        self.download_plain(buffer)
+    }
+
+    /// [`download`](Self::download) for any plain data. It is not API.
+    #[doc(hidden)]
+    pub fn download_plain<T: Pod>(
+        &self,
+        buffer: &(impl AsDense<T, Device> + ?Sized),
+    ) -> Result<Vec<T>> {
         let buffer = buffer.as_dense();
         let len = buffer.layout().rows();
         check_vector("buffer", len, buffer.layout())?;

@@ -41,7 +41,7 @@ impl<T: Element> CudaMatrix<T> {
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self> {
         match matrix {
             Matrix::TwoFour(matrix) => {
-                Self::from_two_four(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
+                Self::from_device(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
             }
             Matrix::Bsr(matrix) => Self::lay_out(cuda, Source::Bsr(matrix), kernels),
             other => Self::lay_out(cuda, Source::Csr(&*other.to_csr()?), kernels),
@@ -52,11 +52,7 @@ impl<T: Element> CudaMatrix<T> {
     ///
     /// # Errors
     /// Also if the matrix is on another GPU.
-    pub fn from_two_four(
-        cuda: &Cuda,
-        matrix: &DeviceTwoFour<T>,
-        kernels: &[Kernel],
-    ) -> Result<Self> {
+    pub fn from_device(cuda: &Cuda, matrix: &DeviceTwoFour<T>, kernels: &[Kernel]) -> Result<Self> {
         cuda.space().check_holds("the matrix", matrix.values.space())?;
         Self::lay_out(cuda, Source::TwoFour(matrix), kernels)
     }

@@ -27,6 +27,7 @@ pub(crate) trait Prepared<T: Element>: Debug + Send + Sync {
     fn bytes(&self, kernel: Kernel) -> usize;
 
     /// Enough for any of its kernels and any operands of up to this width.
+    /// It must not depend on the values, since workspaces outlive them.
     fn scratch_bytes(&self, width: usize) -> usize;
 
     /// # Safety

@@ -99,8 +99,8 @@ impl<T: Element> MaskedProduct<T> {
     pub fn new(cuda: &Cuda, csr: &Csr<T>) -> Result<Self> {
         Ok(Self {
             entry_point: EntryPoint::load(cuda, &FAMILY, "masked-product", T::DTYPE, THREADS)?,
-            offsets: cuda.upload(csr.pattern().offsets())?,
-            columns: cuda.upload(csr.pattern().columns())?,
+            offsets: cuda.upload_plain(csr.pattern().offsets())?,
+            columns: cuda.upload_plain(csr.pattern().columns())?,
             values: cuda.upload(csr.values())?,
             max_blocks: RESIDENT_BLOCKS * cuda.info().multiprocessors(),
         })

@@ -137,7 +137,7 @@ mod tests {
         let nibble = |words: &[u32], at: usize| (words[at / 8] >> (at % 8 * 4)) & 0xF;
         let nibble_at = |row, group| nibble(&words[row * masks.words_per_row()..], group);
         let placement = layouts::metadata(matrix.shape(), T::DTYPE);
-        let found = cuda.download(&packed.metadata).unwrap();
+        let found = cuda.download_plain(&packed.metadata).unwrap();
         let found: Vec<_> = (0..8 * found.len()).map(|at| nibble(&found, at)).collect();
         let expected = placed(&placement, (rows, cols / 4, side), padding, nibble_at);
         assert!(found == expected, "{} metadata", T::DTYPE);

@@ -27,7 +27,7 @@ struct Args {
 
 /// A [`TwoFour`] in GPU memory, from [`Cuda::prune_two_four`]. Dropping it waits for the GPU.
 ///
-/// To multiply by it, lay it out with [`CudaMatrix::from_two_four`](crate::CudaMatrix::from_two_four).
+/// To multiply by it, lay it out with [`CudaMatrix::from_device`](crate::CudaMatrix::from_device).
 #[derive(Debug)]
 pub struct DeviceTwoFour<T> {
     cuda: Cuda,
@@ -38,7 +38,8 @@ pub struct DeviceTwoFour<T> {
 
 impl<T: Element> DeviceTwoFour<T> {
     pub(crate) fn upload(cuda: &Cuda, matrix: &TwoFour<T>) -> Result<Self> {
-        let (values, masks) = (cuda.upload(matrix.values())?, cuda.upload(matrix.masks().words())?);
+        let (values, masks) =
+            (cuda.upload(matrix.values())?, cuda.upload_plain(matrix.masks().words())?);
         Ok(Self { cuda: cuda.clone(), shape: matrix.shape(), values, masks })
     }
 
@@ -57,7 +58,8 @@ impl<T: Element> DeviceTwoFour<T> {
     /// # Errors
     /// If the host has too little memory, or earlier work failed.
     pub fn download(&self) -> Result<TwoFour<T>> {
-        let (values, masks) = (self.cuda.download(&self.values)?, self.cuda.download(&self.masks)?);
+        let (values, masks) =
+            (self.cuda.download(&self.values)?, self.cuda.download_plain(&self.masks)?);
         Ok(TwoFour::new(self.shape, masks, values)?)
     }
 }

@@ -169,7 +169,7 @@ fn hopper_multiplies_weights_that_were_pruned_on_the_device() {
     let dense = DenseRef::new(&dense, DenseLayout::row_major(70, 140)).unwrap();
     let pruned = cuda.prune_two_four(&dense).unwrap();
     let kernels = [kernel("2:4-mma-128x64"), kernel("2:4-wgmma-128x64")];
-    let there = CudaMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
+    let there = CudaMatrix::from_device(&cuda, &pruned, &kernels).unwrap();
     let a = pruned.download().unwrap().into();
     for kernel in kernels {
         check_on::<bf16, bf16>(&cuda, kernel, &there, &a, case(5, COLS, COLS));

@@ -15,7 +15,7 @@ const _: () = {
 #[test]
 fn buffers_round_trip_and_outlive_their_handle() {
     let cuda = Cuda::new(0).unwrap();
-    let (bytes, zeros) = (cuda.upload(&[1u8, 2, 3]).unwrap(), cuda.zeros::<i64>(2).unwrap());
+    let (bytes, zeros) = (cuda.upload(&[1i8, 2, 3]).unwrap(), cuda.zeros::<i32>(2).unwrap());
     let empty = cuda.upload::<f32>(&[]).unwrap();
     drop(cuda);
     let cuda = Cuda::new(0).unwrap();

@@ -52,7 +52,7 @@ pub fn scalar_product(a: &Csr<f64>, x: &[f64]) -> Vec<f64> {
 #[track_caller]
 pub fn check<T: Element>(kernel: Kernel, a: &Csr<f64>, x: &[f64]) {
     let cuda = Cuda::new(0).unwrap();
-    let on_device = upload(&cuda, &a.clone().cast::<T>(), kernel).unwrap();
+    let on_device = upload(&cuda, &a.clone().cast::<T>().unwrap(), kernel).unwrap();
     let input = cuda.upload(&x.iter().map(|&x| T::from_f64(x)).collect::<Vec<_>>()).unwrap();
     // Exposes a row that is left unwritten, or read although beta is zero.
     let mut y = cuda.upload(&vec![T::from_f64(f64::NAN); a.shape().rows()]).unwrap();

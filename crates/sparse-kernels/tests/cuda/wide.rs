@@ -48,7 +48,8 @@ fn check<T: Element>(name: &str, a: &Csr<f64>, width: usize, x_layout: Layout, y
     });
 
     let (cuda, kernel) = (Cuda::new(0).unwrap(), kernel(name));
-    let on_device = CudaMatrix::new(&cuda, &a.clone().cast::<T>().into(), &[kernel]).unwrap();
+    let on_device =
+        CudaMatrix::new(&cuda, &a.clone().cast::<T>().unwrap().into(), &[kernel]).unwrap();
     let x = cuda.upload(&lay_out::<T>(x_layout, input)).unwrap();
     let mut y = cuda.upload(&lay_out::<T>(y_layout, old)).unwrap();
     let first = |len| (DenseLayout::vector(len), |row: usize, _| factors[row]);
@@ -156,7 +157,7 @@ fn a_mask_finds_a_nan_in_any_place_of_a_vector_or_after_the_last() {
     let (cuda, dense) = (Cuda::new(0).unwrap(), kernel("dense-narrow"));
     // Column 0 is the only entry, so only the fill meets the others.
     let a = matrix(1, 19, |_| vec![0]);
-    let halves = a.clone().cast::<f16>().into();
+    let halves = a.clone().cast::<f16>().unwrap().into();
     let masked = CudaMatrix::new(&cuda, &halves, &[dense]).unwrap().masked_by(&halves).unwrap();
     let (mut scratch, expected) = (masked.scratch(1).unwrap(), f16::from_f64(a.values()[0]));
     for place in 1..19 {

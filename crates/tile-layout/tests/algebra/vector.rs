@@ -44,7 +44,7 @@ fn strides_that_are_never_taken_do_not_matter() {
 
 #[test]
 fn bad_requests_are_errors() {
-    assert_fails!(check("8:1", "N", N, 0), VectorMisfit::ZeroWidth);
+    assert_fails!(check("8:1", "N", N, 0), VectorMisfit::ZeroWidth { .. });
     assert_fails!(
         check("8:1", "K N", N, 4),
         VectorMisfit::TooManyLabels { labels: 2, rank: 1, .. }

@@ -53,7 +53,8 @@ pub struct Dense<'a, T> {
 impl Cublas {
     pub fn load(cuda: &Cuda, folders: &[PathBuf]) -> Result<(Self, String)> {
         let api = Api::find(library::open(folders, &["libcublas.so.13", "libcublas.so.12"])?)?;
-        let (workspace, mut handle, mut version) = (cuda.zeros(WORKSPACE_BYTES)?, null_mut(), 0);
+        let (workspace, mut handle, mut version) =
+            (cuda.zeros_plain(WORKSPACE_BYTES)?, null_mut(), 0);
         // SAFETY: the stream and the workspace last as long as the handle is used. Setting the
         // stream resets the workspace, so it comes first.
         unsafe {

@@ -47,8 +47,8 @@ impl Entries {
             kernel: EntryPoint::load(cuda, &FAMILY, "sample", T::DTYPE, THREADS)?,
             packer: Packer::load::<T>(cuda)?,
             shape: pattern.shape(),
-            runs: cuda.upload(&runs)?,
-            columns: cuda.upload(&columns)?,
+            runs: cuda.upload_plain(&runs)?,
+            columns: cuda.upload_plain(&columns)?,
         })
     }
 

@@ -52,7 +52,7 @@ impl General {
                 kernel: EntryPoint::load(cuda, &FAMILY, "general", T::DTYPE, threads)?,
                 block_size: block as u32,
                 strips: strips as u32,
-                block_columns: cuda.upload(pattern.columns())?,
+                block_columns: cuda.upload_plain(pattern.columns())?,
             }),
             work: Work::new::<T>(cuda, shape, block, pattern.offsets(), grain)?,
         };

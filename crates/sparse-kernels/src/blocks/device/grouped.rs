@@ -63,9 +63,9 @@ impl Grouped {
                 tiling,
                 by_rows: load("rows", MatrixLayout::RowMajor)?,
                 by_cols: load("cols", MatrixLayout::ColMajor)?,
-                piece_offsets: cuda.upload(&stages.piece_offsets)?,
-                x_rows: cuda.upload(&stages.x_rows)?,
-                directories: cuda.upload(&stages.directories)?,
+                piece_offsets: cuda.upload_plain(&stages.piece_offsets)?,
+                x_rows: cuda.upload_plain(&stages.x_rows)?,
+                directories: cuda.upload_plain(&stages.directories)?,
             }),
             work: Work::new::<T>(cuda, shape, band_rows, &stages.band_offsets, grain)?,
         })

@@ -54,7 +54,7 @@ impl Work {
     ) -> Result<Self> {
         let WorkLists { items, cuts } = WorkLists::new(offsets, grain);
         Ok(Self {
-            items: cuda.upload(&items)?,
+            items: cuda.upload_plain(&items)?,
             cuts,
             band_count: offsets.len() - 1,
             band_rows: band_rows.min(shape.rows()),

@@ -40,6 +40,11 @@ const WARP_SIZE: usize = 32;
 trait Walker<T: Element>: Debug + Send + Sync {
     fn pattern_bytes(&self) -> usize;
 
+    /// How many of the packed values are there only for another kernel.
+    fn unread_values(&self) -> usize {
+        0
+    }
+
     /// # Safety
     /// As for [`Prepared::launch`], and the pass has the work and values that `self` was made for.
     unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()>;
@@ -100,7 +105,8 @@ impl<T: Element> Blocks<T> {
 impl<T: Element> Prepared<T> for Blocks<T> {
     fn bytes(&self, kernel: Kernel) -> usize {
         let (Resident { walker, work }, values) = self.get(kernel);
-        walker.pattern_bytes() + work.bytes() + values.packed.bytes()
+        let read = values.packed.len() - walker.unread_values();
+        walker.pattern_bytes() + work.bytes() + read * size_of::<T>()
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
@@ -152,5 +158,16 @@ mod tests {
         let kernels: Vec<_> = crate::kernels().filter(is_wanted).collect();
         let blocks = Blocks::new(&Cuda::new(0).unwrap(), &a, &kernels).unwrap();
         assert_eq!((blocks.kernels.len(), blocks.values.len()), (2, 1));
+    }
+
+    #[test]
+    fn the_narrow_kernel_is_not_charged_for_the_zeros_that_complete_a_pair() {
+        let narrow = crate::kernels().find(|kernel| kernel.name() == "bsr-narrow-4").unwrap();
+        let [lone, pair] = [1_u32, 2].map(|count| {
+            let values = vec![f16::ONE; 16 * count as usize];
+            let a = Bsr::new((4, 8), 4, vec![0, count], (0..count).collect(), values).unwrap();
+            Blocks::new(&Cuda::new(0).unwrap(), &a, &[narrow]).unwrap().bytes(narrow)
+        });
+        assert_eq!(pair - lone, 16 * size_of::<f16>() + size_of::<[u32; 2]>());
     }
 }

@@ -43,6 +43,8 @@ pub(super) struct Narrow {
     side: usize,
     strips: u32,
     slabs: DeviceBuffer<Slab>,
+    /// The values in the pieces of zeros that complete the grouped kernel's pairs.
+    unread_values: usize,
 }
 
 impl Narrow {
@@ -68,6 +70,7 @@ impl Narrow {
         };
 
         let slabs = slabs(pattern, shape.cols(), tiling.piece_layout(), &stages.sources);
+        let zero_pieces = stages.sources.iter().filter(|source| source.inside == 0).count();
         let offsets: Vec<_> = pattern.offsets().iter().map(|first| first * strips as u32).collect();
         let (name, threads) = (format!("narrow-{side}"), (warps * WARP_SIZE) as u32);
         Ok(Resident {
@@ -75,7 +78,8 @@ impl Narrow {
                 kernel: EntryPoint::load(cuda, &FAMILY, &name, T::DTYPE, threads)?,
                 side,
                 strips: strips as u32,
-                slabs: cuda.upload(&slabs)?,
+                slabs: cuda.upload_plain(&slabs)?,
+                unread_values: zero_pieces * block * tiling.depth,
             }),
             work: Work::new::<T>(cuda, shape, block, &offsets, grain)?,
         })
@@ -85,6 +89,10 @@ impl Narrow {
 impl<T: Element> Walker<T> for Narrow {
     fn pattern_bytes(&self) -> usize {
         self.slabs.bytes()
+    }
+
+    fn unread_values(&self) -> usize {
+        self.unread_values
     }
 
     unsafe fn launch(&self, pass: Pass<'_, T>) -> Result<()> {

@@ -186,16 +186,16 @@ impl Blocks {
                 let item = move |first| Item::whole(row, first..blocks.end.min(first + most));
                 (blocks.start..blocks.end).step_by(most).map(item)
             });
-            let items = cuda.upload(&items.collect::<Vec<_>>())?;
+            let items = cuda.upload_plain(&items.collect::<Vec<_>>())?;
             (format!("tensor-{block}"), Method::Tensor { items })
         } else {
             let block_rows = rows.flat_map(|(row, blocks)| blocks.map(move |_| row as u32));
-            let block_rows = cuda.upload(&block_rows.collect::<Vec<_>>())?;
+            let block_rows = cuda.upload_plain(&block_rows.collect::<Vec<_>>())?;
             (format!("general-{SIDE}"), Method::General { block_rows })
         };
         Ok(Self {
             block,
-            block_columns: cuda.upload(pattern.columns())?,
+            block_columns: cuda.upload_plain(pattern.columns())?,
             kernel: EntryPoint::load(cuda, &FAMILY, &name, T::DTYPE, THREADS)?,
             method,
         })

@@ -51,7 +51,7 @@ impl Spmv {
                 kernel: EntryPoint::load(cuda, &FAMILY, &block.to_string(), T::DTYPE, threads)?,
                 block,
                 lanes_log2: lanes.ilog2(),
-                block_columns: cuda.upload(&steps.block_columns)?,
+                block_columns: cuda.upload_plain(&steps.block_columns)?,
             }),
             work: Work::new::<T>(cuda, shape, LANES / lanes * block, &steps.band_offsets, grain)?,
         };

@@ -38,8 +38,8 @@ impl<T: Element> Values<T> {
     pub fn plain(cuda: &Cuda, count: usize) -> Result<Self> {
         Ok(Self {
             packed: DeviceBuffer::allocate(cuda, count)?,
-            sources: cuda.upload(&[])?,
-            order: cuda.upload(&[])?,
+            sources: cuda.upload_plain(&[])?,
+            order: cuda.upload_plain(&[])?,
             block_size: 0,
             group_pieces: 0,
             repack: EntryPoint::load(cuda, &FAMILY, "repack", T::DTYPE, THREADS)?,
@@ -61,8 +61,8 @@ impl<T: Element> Values<T> {
         sources: &[Source],
     ) -> Result<Self> {
         Ok(Self {
-            sources: cuda.upload(sources)?,
-            order: cuda.upload(order)?,
+            sources: cuda.upload_plain(sources)?,
+            order: cuda.upload_plain(order)?,
             block_size: block as u32,
             group_pieces: group_pieces as u32,
             ..Self::plain(cuda, sources.len() / group_pieces * order.len())?

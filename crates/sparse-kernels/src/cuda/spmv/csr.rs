@@ -23,7 +23,7 @@ pub(super) struct CsrBuffers<T> {
 impl<T: Element> CsrBuffers<T> {
     pub fn upload(cuda: &Cuda, csr: &sparse_format::Csr<T>) -> Result<Self> {
         Ok(Self {
-            offsets: cuda.upload(csr.pattern().offsets())?,
+            offsets: cuda.upload_plain(csr.pattern().offsets())?,
             columns: cuda.upload_padded(csr.pattern().columns(), CSR_ALIGNMENT)?,
             values: cuda.upload_padded(csr.values(), CSR_ALIGNMENT)?,
         })

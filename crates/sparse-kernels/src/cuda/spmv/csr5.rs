@@ -40,9 +40,9 @@ impl<T: Element> Csr5<T> {
         Ok(Self {
             entry_point,
             tiles: TileBuffers::upload(cuda, &tiles)?,
-            pointers: cuda.upload(&pointers.tiles)?,
-            empty_offsets: cuda.upload(&pointers.empty_offsets)?,
-            empty_rows: cuda.upload(&pointers.empty_rows)?,
+            pointers: cuda.upload_plain(&pointers.tiles)?,
+            empty_offsets: cuda.upload_plain(&pointers.empty_offsets)?,
+            empty_rows: cuda.upload_plain(&pointers.empty_rows)?,
             finish: SumCarries::new::<T>(cuda, pointers.split)?,
         })
     }

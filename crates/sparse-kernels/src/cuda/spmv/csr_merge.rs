@@ -37,7 +37,7 @@ impl<T: Element> CsrMerge<T> {
         Ok(Self {
             entry_point: EntryPoint::load(cuda, &FAMILY, "csr_merge", T::DTYPE, THREADS)?,
             matrix,
-            tiles: cuda.upload(&tiles)?,
+            tiles: cuda.upload_plain(&tiles)?,
             finish: SumCarries::new::<T>(cuda, split)?,
         })
     }

@@ -72,8 +72,8 @@ impl<T: Element> Ell<T> {
         let overflow = Overflow {
             entry_point: EntryPoint::load(cuda, &FORMATS, "hyb_overflow", T::DTYPE, threads)?,
             tiles: TileBuffers::upload(cuda, &tiles)?,
-            first_segments: cuda.upload(&tiles.first_segments)?,
-            segment_offsets: cuda.upload(&tiles.segment_offsets(csr.shape().rows()))?,
+            first_segments: cuda.upload_plain(&tiles.first_segments)?,
+            segment_offsets: cuda.upload_plain(&tiles.segment_offsets(csr.shape().rows()))?,
             segments: tiles.segment_rows.len() as u32,
         };
         Self::upload(cuda, hyb.ell(), Some(overflow))
@@ -87,7 +87,7 @@ impl<T: Element> Ell<T> {
         let packed = PackedEll::new(ell);
         Ok(Self {
             entry_point: EntryPoint::load(cuda, &FORMATS, "ell", T::DTYPE, THREADS)?,
-            indices: cuda.upload(&packed.indices)?,
+            indices: cuda.upload_plain(&packed.indices)?,
             values: cuda.upload(&packed.values)?,
             rows: ell.shape().rows() as u32,
             slots: ell.width() as u32,

@@ -27,9 +27,9 @@ pub(super) struct TileBuffers<T> {
 impl<T: Element> TileBuffers<T> {
     pub fn upload(cuda: &Cuda, tiles: &PackedTiles<T>) -> Result<Self> {
         Ok(Self {
-            columns: cuda.upload(&tiles.columns)?,
+            columns: cuda.upload_plain(&tiles.columns)?,
             values: cuda.upload(&tiles.values)?,
-            descriptors: cuda.upload(&tiles.descriptors)?,
+            descriptors: cuda.upload_plain(&tiles.descriptors)?,
         })
     }
 

@@ -37,10 +37,10 @@ impl<T: Element> Sell<T> {
         let packed = PackedSell::new(csr)?;
         Ok(Self {
             entry_point,
-            slices: cuda.upload(&packed.slices)?,
-            indices: cuda.upload(&packed.indices)?,
+            slices: cuda.upload_plain(&packed.slices)?,
+            indices: cuda.upload_plain(&packed.indices)?,
             values: cuda.upload(&packed.values)?,
-            row_order: cuda.upload(&packed.row_order)?,
+            row_order: cuda.upload_plain(&packed.row_order)?,
             rows: csr.shape().rows() as u32,
         })
     }

@@ -23,7 +23,7 @@ impl SplitRowBuffer {
     pub fn upload(cuda: &Cuda, split: SplitRows) -> Result<Self> {
         let carries = split.carries();
         let (rows, long_rows) = split.long_first();
-        Ok(Self { rows: cuda.upload(&rows)?, long_rows: long_rows as u32, carries })
+        Ok(Self { rows: cuda.upload_plain(&rows)?, long_rows: long_rows as u32, carries })
     }
 
     pub fn bytes(&self) -> usize {

@@ -41,10 +41,10 @@ impl Staged {
         let panels = Panels::new(csr);
         Ok(Self {
             entry_point: entry_point.with_shared_memory(SHARED_BYTES as u32)?,
-            panel_offsets: cuda.upload(&panels.panel_offsets)?,
-            x_rows: cuda.upload(&panels.x_rows)?,
-            list_offsets: cuda.upload(&panels.list_offsets)?,
-            lists: cuda.upload(&panels.lists)?,
+            panel_offsets: cuda.upload_plain(&panels.panel_offsets)?,
+            x_rows: cuda.upload_plain(&panels.x_rows)?,
+            list_offsets: cuda.upload_plain(&panels.list_offsets)?,
+            lists: cuda.upload_plain(&panels.lists)?,
             rows: csr.shape().rows() as u32,
             feed: Feed::new::<T>(cuda, csr.shape().cols(), LANES as usize, 0)?,
         })

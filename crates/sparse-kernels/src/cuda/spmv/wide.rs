@@ -84,7 +84,10 @@ impl<T: Element> Wide<T> {
             // Threads share whatever a tile holds, so half of one is better than a split row.
             let limits = Limits { slots, steps: slots + rows, rows, slack: slots / 2 };
             let Partition { tiles, split } = Partition::new(pattern.offsets(), limits);
-            Ok(Tiling { tiles: cuda.upload(&tiles)?, split: SplitRowBuffer::upload(cuda, split)? })
+            Ok(Tiling {
+                tiles: cuda.upload_plain(&tiles)?,
+                split: SplitRowBuffer::upload(cuda, split)?,
+            })
         };
 
         // Column tiles run one after another, so narrower ones can keep their part of X in L2.

@@ -100,8 +100,8 @@ impl Pieces {
             memory: DeviceBuffer::allocate(cuda, size_of_val(matrix.values()))?,
             count: pattern.nnz() * bands * bands,
             steps: 0,
-            block_rows: cuda.upload(&block_rows)?,
-            step_columns: cuda.upload(&step_columns)?,
+            block_rows: cuda.upload_plain(&block_rows)?,
+            step_columns: cuda.upload_plain(&step_columns)?,
             block_bands: bands,
             pack_values: packer::<T>(cuda, "pack-blocks")?,
         };

@@ -206,7 +206,7 @@ fn two_four_matrices_without_entries_may_be_as_long_as_any() {
     for (rows, depth) in [(0, longest), (longest, 0)] {
         let dense = DenseRef::new(&x, DenseLayout::row_major(rows, depth)).unwrap();
         let pruned = cuda.prune_two_four(&dense).unwrap();
-        let a = CudaMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
+        let a = CudaMatrix::from_device(&cuda, &pruned, &kernels).unwrap();
         let x = DenseRef::new(&x, DenseLayout::col_major(depth, 0)).unwrap();
         let mut y = DenseMut::new(&mut y, DenseLayout::col_major(rows, 0)).unwrap();
         let mut scratch = a.scratch(usize::MAX).unwrap();

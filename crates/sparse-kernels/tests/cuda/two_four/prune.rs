@@ -81,14 +81,14 @@ fn two_four_weights_pruned_on_the_device_are_multiplied_there() {
     let dense = DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap();
     let pruned = cuda.prune_two_four(&dense).unwrap();
 
-    let refused = CudaMatrix::from_two_four(&cuda, &pruned, &[kernel("2:4-fma")]);
+    let refused = CudaMatrix::from_device(&cuda, &pruned, &[kernel("2:4-fma")]);
     assert!(matches!(
         refused,
         Err(CudaError::Kernel(sparse_format::KernelError::WrongMatrix { kernel: "2:4-fma", .. }))
     ));
 
     let kernels = ["2:4-narrow", "2:4-mma-128x64"].map(kernel);
-    let a = CudaMatrix::from_two_four(&cuda, &pruned, &kernels).unwrap();
+    let a = CudaMatrix::from_device(&cuda, &pruned, &kernels).unwrap();
     drop(pruned);
     let x = upload(&[1.0, 10.0, 100.0, f32::NAN]);
     for kernel in kernels {

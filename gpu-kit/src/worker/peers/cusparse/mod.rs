@@ -103,8 +103,8 @@ impl Cusparse {
             let cuda = &self.cuda;
             let copy = |_| {
                 Ok(Arrays {
-                    offsets: cuda.upload(offsets)?,
-                    columns: cuda.upload(columns)?,
+                    offsets: cuda.upload_plain(offsets)?,
+                    columns: cuda.upload_plain(columns)?,
                     values: cuda.upload(values)?,
                 })
             };
@@ -257,7 +257,7 @@ impl<T: Timed> Contender<T> for Sparse<'_, T> {
                         handle, AS_IS, AS_IS, one, a, x, zero, y, compute, algorithm, &mut bytes,
                     )?;
                 }
-                let buffer = cuda.zeros::<u8>(bytes.max(1))?;
+                let buffer = cuda.zeros_plain::<u8>(bytes.max(1))?;
                 // It has no effect on the other formats.
                 let is_csr = matches!(self.path, Path::CsrFirst | Path::CsrSecond | Path::CsrThird);
                 let space = address(&buffer);
