@@ -1,7 +1,7 @@
 //! Draws ratios as bars that start at 1x, on a logarithmic axis, with a panel for each job.
 
 use crate::escape::xml;
-use crate::timing::{geometric_mean, least};
+use crate::timing::geometric_mean;
 
 const PANEL_WIDTH: usize = 430;
 /// The names take what is left of the axis, and the figures what is right of it.
@@ -103,16 +103,14 @@ impl Panel {
             text += &format!("<text x=\"{left}\" y=\"{y}\">{name}</text>");
             text += &format!("<text x=\"{right}\" y=\"{y}\">{ratio:.2}x</text>\n");
         }
-        let ratios = || bars.iter().map(|bar| bar.ratio);
         format!(
             "<text class=\"title\" x=\"12\">{} <tspan font-weight=\"normal\">\
-             (geometric mean {:.2}x, least {:.2}x)</tspan></text>\n\
+             (geometric mean {:.2}x)</tspan></text>\n\
              <path class=\"grid\" d=\"{grid}\"/>\n<path class=\"win\" d=\"{wins}\"/>\n\
              <path class=\"loss\" d=\"{losses}\"/>\n<path class=\"mark\" d=\"{marks}\"/>\n\
              <g text-anchor=\"middle\">{ticks}</g>\n<g text-anchor=\"end\">\n{text}</g>\n",
             xml(&self.title),
-            geometric_mean(ratios()),
-            least(ratios()),
+            geometric_mean(bars.iter().map(|bar| bar.ratio)),
         )
     }
 }

@@ -14,7 +14,7 @@ use sparse_benches::timing::{median, sample, settle, timed};
 use sparse_dispatch::{Cpu, Csr, Element, MatrixLayout, Plan};
 use sparse_io::{Generator, Source, write_matrix_market, write_npz};
 
-/// About how many entries each generator gives. The largest take 6 GB of memory and 4 GB of disk.
+/// About how many entries each generator gives. The largest take about 6 GB of memory and 4 GB of disk.
 const CASES: [(&str, &str); 6] = [
     ("1M", "stencil27:34"),
     ("10M", "stencil27:72"),
