@@ -10,7 +10,6 @@ use crate::shell::step;
 use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
 
 pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
-pub const SKIP_EDGE_TESTS: &str = "--skip=_edges::";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
 const PYTHON_SOURCES: &[&str] = &["gpu-kit/torch_peers.py"];
 /// What a release build changes.
@@ -25,11 +24,9 @@ fn cpu_tests() -> Command {
 }
 
 /// Some kernels are unrolled only without debug assertions, and this is the code that users run.
-pub fn release_kernel_tests() -> Command {
+pub fn on_release_kernels(tests: &mut Command) -> &mut Command {
     let for_kernels = |setting| format!("--config=profile.dev.package.sparse-cpu.{setting}");
-    let mut cargo = cpu_tests();
-    cargo.args(RELEASE_SETTINGS.iter().map(for_kernels)).args(["--test=cpu", "--test=edges"]);
-    cargo
+    tests.args(RELEASE_SETTINGS.iter().map(for_kernels)).args(["--test=cpu", "--test=edges"])
 }
 
 /// Runs every test: the CUDA ones on the emulator, and on a card if there is one.
@@ -49,10 +46,10 @@ pub fn test() -> Result<()> {
     let run_tests = |cargo: &mut Command| run_some_tests(cargo, &[]);
 
     step("CPU tests and examples, with the short conformance suite");
-    run_some_tests(cpu_tests().env(SHORT_SUITE_VARIABLE, "1"), &[SKIP_EDGE_TESTS])?;
+    run_some_tests(cpu_tests().env(SHORT_SUITE_VARIABLE, "1"), &["--skip=_edges::"])?;
 
     step("The full conformance suite and the edge tests, on kernels built as for a release");
-    run_tests(&mut release_kernel_tests())?;
+    run_tests(on_release_kernels(&mut cpu_tests()))?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;

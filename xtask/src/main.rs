@@ -43,7 +43,7 @@ enum Task {
         #[arg(long)]
         accept: bool,
     },
-    /// Run the CPU conformance suite and the edge tests under valgrind
+    /// Run the CPU conformance suite and the edge tests under AddressSanitizer
     Memcheck(memcheck::Arguments),
     /// Install the last commit from a git URL and from packages, and use it as a user would
     CheckInstall,

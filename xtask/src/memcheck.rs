@@ -1,45 +1,33 @@
-//! `memcheck`: the CPU kernels' tests under valgrind.
-//!
-//! Unlike a sanitizer, it runs the machine code that users get, and so sees gathers and masked loads.
-
-use std::process::Command;
+//! `memcheck`: the CPU kernels' tests under AddressSanitizer.
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::{checks, shell};
 
-const VALGRIND: &[&str] = &[
-    "valgrind",
-    "--quiet",
-    "--error-exitcode=1",
-    "--leak-check=no",
-    // An aligned vector load that ends past its buffer is an error too.
-    "--partial-loads-ok=no",
-    // A stray access may be a whole tile away.
-    "--redzone-size=512",
-    // It runs one thread at a time, and a spinning worker would starve the others.
-    "--fair-sched=yes",
-];
+/// Some tests ask for more memory than there is, and a stray access may be a whole tile away.
+const SANITIZER_OPTIONS: &str = "allocator_may_return_null=1:detect_leaks=0:redzone=256";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
-    /// Run the short conformance suite, and no edge tests
+    /// Run the short conformance suite in place of the full one
     #[arg(long)]
     short: bool,
 }
 
 pub fn run(Arguments { filters, short }: Arguments) -> Result<()> {
-    // Its absence should not take a build to show.
-    shell::read(Command::new(VALGRIND[0]).arg("--version"))?;
-    let mut cargo = checks::release_kernel_tests();
-    cargo.arg(format!("--config=target.'cfg(all())'.runner={}", json!(VALGRIND)));
-    cargo.args(["--no-fail-fast", "--", "--test-threads=1"]).args(filters);
+    let mut cargo = shell::cargo();
+    cargo.current_dir(shell::root());
+    cargo.args(["test", "--package=sparse-conformance", "--package=sparse-cpu"]);
+    // Naming a target keeps the flags from build scripts and macros.
+    cargo.args(["--target=host-tuple", "--target-dir"]).arg(shell::target_dir().join("memcheck"));
+    // Sanitizers are unstable, but the pinned toolchain ships their run-time libraries.
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", "-Zsanitizer=address");
+    cargo.env("ASAN_OPTIONS", SANITIZER_OPTIONS);
     if short {
-        cargo.env(checks::SHORT_SUITE_VARIABLE, "1").arg(checks::SKIP_EDGE_TESTS);
+        cargo.env(checks::SHORT_SUITE_VARIABLE, "1");
     }
-    shell::run(&mut cargo)
+    shell::run(checks::on_release_kernels(&mut cargo).args(["--no-fail-fast", "--"]).args(filters))
 }
