@@ -12,7 +12,7 @@ use sparse_dispatch::{
 use crate::patterns::{Family, draw_entries};
 use crate::trial::{Trial, geometric_mean};
 
-const CASES: usize = 400;
+const CASES: usize = 800;
 const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
 const HOPELESS: f64 = 2.5;

@@ -87,8 +87,8 @@ fn stencil(random: &mut Rng, nnz: f64, irregular: f64) -> Rows {
 
 fn scattered(random: &mut Rng, nnz: f64) -> Rows {
     let mean = log_uniform(random, 1.5, 120.0).min(nnz.sqrt() / 2.0).max(1.0);
-    let occupied = [1.0, 1.0, 1.0, 0.3][random.usize(..4)];
-    let size = ((nnz / mean / occupied) as usize).max(8);
+    let occupied = [1.0, 1.0, 1.0, 1.0, 0.3, 0.05][random.usize(..6)];
+    let size = ((nnz / mean / occupied) as usize).clamp(8, nnz as usize * 4 + 8);
     let breadth = log_uniform(random, 2.0 * mean, 8.0 * size as f64).min(size as f64) as usize;
     let (spread, run, streak) =
         (random.usize(..4), [1, 1, 3, 12][random.usize(..4)], [1, 1, 6][random.usize(..3)]);
@@ -131,7 +131,7 @@ fn assemble<T: Element>(
     Ok(Csr::new(shape, offsets, columns, values)?)
 }
 
-/// A size from what one core's cache holds to what none does.
+/// A size from what L1 holds to what none does.
 pub fn draw_entries(random: &mut Rng, width: usize) -> f64 {
-    log_uniform(random, 8e3, 8e6 / (width as f64).sqrt())
+    log_uniform(random, 1e3, 8e6 / (width as f64).sqrt())
 }

@@ -22,6 +22,8 @@ const CACHE_LINE: f64 = 64.0;
 const LEARNT_STEPS: f64 = 15e3;
 /// The least work that a kernel gives a thread, in entries.
 const ENTRIES_PER_THREAD: f64 = 6e3;
+/// What starting a pass costs on one thread, as a share of handing it to several.
+const LONE_CALL: f64 = 0.15;
 /// Memory gains little from more threads than this.
 const THREADS_TO_SATURATE: f64 = 8.0;
 
@@ -48,10 +50,11 @@ pub(super) fn estimate(
             + near_lines * sweep_miss_share(row_bytes, cache)
     });
     let operands = (sizes.rows + sizes.cols) * sizes.width * sizes.element;
-    let (moved, held) = (work.passes * work.bytes + operands, work.bytes + operands);
+    let (moved, held) =
+        (work.passes * work.bytes + operands + work.refetched, work.bytes + operands);
     let scanned = if sizes.has_fill { sizes.cols * sizes.width / LANES } else { 0.0 };
     let run = [
-        work.passes,
+        work.passes * if threads > 1.0 { 1.0 } else { LONE_CALL },
         work.steps[0] / threads,
         work.steps[1] / threads,
         work.steps[2] / threads,

@@ -11,6 +11,10 @@ use crate::stats::TILE;
 pub(super) const LANES: f64 = 8.0;
 /// The stretch of a scattered x that `sell-8` takes at a time, if each row has a few entries in it.
 const SELL_PANEL_BYTES: f64 = 262_144.0;
+/// What a row costs `csr-pairs`, which takes it out of order, in rows of `csr-wide`.
+const PAIRED_ROW: f64 = 1.1;
+/// `csr-wide` writes a Y of this size past the caches.
+const STREAMED_BYTES: f64 = 10e6;
 
 /// What one product does.
 #[derive(Default)]
@@ -30,6 +34,8 @@ pub(super) struct Work {
     pub gathers: (f64, f64),
     /// The most columns that those spread over at a time, if the kernel limits that.
     pub panel: Option<f64>,
+    /// Bytes of Y that are fetched only to be overwritten, where a rival streams past the cache.
+    pub refetched: f64,
     /// Elements of X and Y that are copied.
     pub staged: f64,
     /// The most threads that it can keep busy.
@@ -51,8 +57,8 @@ impl Work {
         let side = if let Format::Bsr(size) = format { size as f64 } else { 1.0 };
         match Kind::of(kernel) {
             Kind::Csr => counter.csr(),
-            Kind::CsrWide => counter.along_rows(name, false),
-            Kind::CsrPairs => counter.along_rows(name, true),
+            Kind::CsrWide => counter.along_rows(false),
+            Kind::CsrPairs => counter.along_rows(true),
             Kind::Sell => counter.sell(),
             Kind::Ell | Kind::Hyb | Kind::Csr5 => counter.padded(name, format),
             Kind::BlockSpmv => counter.small_blocks(name, side),
@@ -133,10 +139,11 @@ impl Counter<'_> {
         }
     }
 
-    fn along_rows(&self, name: &'static str, is_paired: bool) -> Work {
+    /// Both kernels have one row of rates, so that the noise of a fit cannot tip the choice between them.
+    fn along_rows(&self, is_paired: bool) -> Work {
         let Sizes { rows, cols, nnz, width, element, .. } = self.sizes;
         let panel = if is_paired { 128.0 } else { 256.0 } / self.sum_bytes;
-        let mut work = self.by_panel(name, panel);
+        let mut work = self.by_panel("csr-rows", panel);
         // Past its whole vectors, a panel takes half a vector and single columns.
         let tails = f64::from((width as usize % 8).count_ones()) - f64::from(width < LANES);
         work.steps[1] += nnz * tails;
@@ -151,7 +158,15 @@ impl Counter<'_> {
         }
         let structure = &self.stats.structure;
         let ([steps, visits, _], shared) = (work.steps, work.steps[0] * structure.shared_share);
-        work = Work { steps: [steps - shared, visits, shared], repacks: true, ..work };
+        let (loads, y_bytes) = (1.0 - structure.shared_share / 2.0, rows * width * element);
+        work = Work {
+            steps: [steps - shared, visits * loads, shared],
+            stores: work.stores * PAIRED_ROW,
+            gathers: (nnz * loads, work.gathers.1),
+            refetched: if y_bytes >= STREAMED_BYTES { 2.0 * y_bytes } else { 0.0 },
+            repacks: true,
+            ..work
+        };
         let tiles = (cols / TILE as f64).ceil();
         if tiles > 1.0 && nnz >= 6.0 * rows * tiles {
             let stores = work.stores * tiles;
@@ -163,7 +178,7 @@ impl Counter<'_> {
         // The hubs find X in L1, and reload their sums in each tile.
         Work {
             stores: work.stores + steps * structure.hub_tiles,
-            gathers: (nnz * (1.0 - structure.hub_share), work.gathers.1),
+            gathers: (work.gathers.0 * (1.0 - structure.hub_share), work.gathers.1),
             ..work
         }
     }
