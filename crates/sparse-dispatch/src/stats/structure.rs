@@ -38,7 +38,7 @@ pub(crate) struct Structure {
     pub paired_share: f64,
     /// The share whose column is in a nearby row that resembles theirs, as in finite elements.
     pub shared_share: f64,
-    /// The share in rows that are long, and far denser than a tile of X is wide: a graph's hubs.
+    /// The share in long rows that meet most tiles of X and find it uncached: a graph's hubs.
     pub hub_share: f64,
     /// How many tiles of X the hubs' rows meet, per entry of the matrix.
     pub hub_tiles: f64,
@@ -85,9 +85,8 @@ impl Structure {
         let value = |entry: Entry| csr.values()[entry.index];
         let tiles = pattern.shape().cols() as f64 / TILE as f64;
         let is_hub = |entry: Entry| {
-            let above = entry.row.saturating_sub(1);
             length(entry.row) as f64 >= (1.5 * tiles).max(32.0)
-                && (length(entry.row) > 2 * TILE || count_within(pattern, above, entry.col, 1) == 0)
+                && (length(entry.row) > 2 * TILE || !is_shared(pattern, entry))
         };
         Self {
             median_row,
