@@ -77,7 +77,14 @@ fn measure<T: Element>(
             1,
         )
     };
-    let (plans, plan_seconds): (Vec<_>, Vec<_>) = ranked.iter().map(plan).collect::<Result<_>>()?;
+    let (mut plans, mut plan_seconds) = (Vec::new(), Vec::new());
+    // A format that would be mostly padding is refused.
+    ranked.retain(|candidate| {
+        let Ok((made, seconds)) = plan(candidate) else { return false };
+        plans.push(made);
+        plan_seconds.push(seconds);
+        true
+    });
     let run_seconds = trial.race(&plans, rounds)?;
     // Every plan pays for the statistics, so that is no part of a kernel's own cost.
     let shared = 0.9 * plan_seconds.iter().copied().fold(f64::INFINITY, f64::min);
