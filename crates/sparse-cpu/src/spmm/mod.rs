@@ -37,7 +37,7 @@ pub(crate) static KERNELS: &[Entry] = &[
         Format::Csr,
         Kind::CsrWide,
         &packer!(|cpu, Csr(matrix)| prepare_rows(cpu, matrix)),
-        "each entry scales a whole vector of X",
+        "the rows are read as they were given, and each entry scales a row of X",
     ),
     Entry::new(
         "csr-pairs",
