@@ -255,7 +255,9 @@ fn blocks_of_no_size_or_of_a_huge_one_are_refused() {
 
 #[test]
 fn mistakes_are_named_and_change_nothing() {
-    let mut plan = Plan::new(&Cpu::new(), arrowhead(100), PlanOptions::new()).unwrap();
+    // Not every kernel needs scratch for one column.
+    let options = PlanOptions::new().kernel("csr-simd");
+    let mut plan = Plan::new(&Cpu::new(), arrowhead(100), options).unwrap();
     let (x, mut y) = ([1.0; 100], [7.0; 100]);
     assert_snapshot!(plan.spmv(&x[..3], &mut y).unwrap_err(), @"A is 100 x 100 and X is 3 x 1, but X must have 100 rows");
     assert_snapshot!(plan.spmv(&x, &mut y[..3]).unwrap_err(), @"A is 100 x 100 and X is 100 x 1, so Y must be 100 x 1, but it is 3 x 1");
