@@ -11,7 +11,7 @@ use crate::spmm::tests::uneven;
 use crate::{Cpu, CpuError, CpuMatrix, CpuSampler};
 
 /// More than any buffer of a fixed size.
-const LARGE: usize = 16 << 10;
+const LARGE: usize = 32 << 10;
 
 thread_local! {
     /// How many more large requests this thread is granted.
@@ -58,7 +58,7 @@ fn planning_reports_running_out_of_memory() {
     let full = DenseRef::new(&values, DenseLayout::row_major(128, 512)).unwrap();
     let pruned = TwoFour::prune(&full).unwrap();
     let half_full = pruned.to_csr().unwrap();
-    let scattered = Matrix::from(uneven(17_000, 100_000, 19).cast::<f32>().unwrap());
+    let scattered = Matrix::from(uneven(34_000, 100_000, 19).cast::<f32>().unwrap());
     for kernel in crate::kernels() {
         let a = match kernel.format() {
             Format::TwoFour => pruned.clone().into(),
