@@ -25,6 +25,9 @@ const BYTES_AHEAD: usize = 3072;
 const MIN_AHEAD: usize = 12;
 /// A Y of this size would not stay in the last-level cache beside X.
 const MIN_STREAMED_BYTES: usize = 10 << 20;
+/// Below this, half of Y may stay there. Every other part then streams, so that memory and the cache
+/// both take writes, and neither decides the time alone.
+const MIN_WHOLLY_STREAMED_BYTES: usize = 32 << 20;
 
 /// Some columns of X, in place or packed.
 #[derive(Clone, Copy)]
@@ -113,12 +116,13 @@ impl<T: Stored> Job<'_, T> {
             if !layout.revisits_sums() || y.row_stride() <= widest {
                 let is_one_pass =
                     width == widest_within(widest.min(width)) || width.is_multiple_of(widest);
+                let least_bytes = [MIN_WHOLLY_STREAMED_BYTES, MIN_STREAMED_BYTES][part.index % 2];
                 // Streaming pays only where it fills each cache line in one go.
                 let streams = is_one_pass
                     && (y.row_stride(), source.col_stride) == (width, 1)
                     && width.is_multiple_of(LANES)
                     && place(0).addr().is_multiple_of(16)
-                    && y.rows() * width * size_of::<T>() >= MIN_STREAMED_BYTES;
+                    && y.rows() * width * size_of::<T>() >= least_bytes;
                 for rows in windows(if is_one_pass { part.rows.len() } else { BUFFER / width }) {
                     sum(&rows, &cols, (place(rows.start), y.row_stride()), streams);
                 }

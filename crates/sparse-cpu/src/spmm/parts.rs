@@ -148,8 +148,8 @@ pub(super) fn is_scattered(columns: &[u32]) -> bool {
         let group = col / 2 + 1;
         let is_recent = |group: u32| recent[group as usize % recent.len()] == group;
         // The first half only fills the table.
-        jumps +=
-            usize::from(!is_recent(group) & !is_recent(group - 1) & (2 * place >= sample.len()));
+        let is_near = is_recent(group - 1) | is_recent(group) | is_recent(group + 1);
+        jumps += usize::from(!is_near & (2 * place >= sample.len()));
         recent[group as usize % 256] = group;
     }
     200 * jumps > MIN_JUMP_PERCENT * sample.len()
