@@ -91,13 +91,13 @@ fn statistics_describe_the_rows() {
 #[test]
 fn the_cpu_finds_each_kind_of_structure() {
     let says = |stats: Stats, options| says(&stats, &cpu(), options);
-    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.7x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted 1.2x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.1x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted 1.3x as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted 1.1x as fast as csr-wide, and many runs will repay the conversion");
     assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted 2.1x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted 1.1x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted 1.2x as fast as csr-wide, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted 2.2x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.8x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.9x as fast as csr-wide, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.6x as fast as csr-simd, and many runs will repay the conversion");
 }
 
@@ -105,8 +105,8 @@ fn the_cpu_finds_each_kind_of_structure() {
 fn a_conversion_is_made_only_when_the_runs_repay_it() {
     let stencil = generated::<f64>("poisson2d:200");
     assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(1)), @"csr (csr-simd): 1 run would not repay a conversion; the rows are read as they were given");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"csr (csr-simd): 2 runs would not repay converting for sell-8, predicted 10.7x as fast; the rows are read as they were given");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.7x as fast as csr-simd, and 100 runs will repay the conversion");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"csr (csr-simd): 2 runs would not repay converting for sell-8, predicted 10.1x as fast; the rows are read as they were given");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.1x as fast as csr-simd, and 100 runs will repay the conversion");
     assert_snapshot!(says(&stencil, &h100(), many().expected_runs(100)), @"csr (csr-lanes-4): rows hold 3 to 5 entries (mean 5.0), and each gets 4 threads");
 }
 

@@ -13,7 +13,7 @@ pub(super) const LANES: f64 = 8.0;
 const SELL_PANEL_BYTES: f64 = 262_144.0;
 /// What a row costs `csr-pairs`, which takes it out of order, in rows of `csr-wide`.
 const PAIRED_ROW: f64 = 1.1;
-/// `csr-wide` writes a Y of this size past the caches.
+/// `csr-wide` writes a Y of this size past the caches, at least in part.
 const STREAMED_BYTES: f64 = 10e6;
 
 /// What one product does.
@@ -71,7 +71,12 @@ impl Work {
                 Self { steps: work.steps.map(|steps| slowness * steps), ..work }
             }
             Kind::TwoFourNarrow => counter.streamed(name, if is_double { 4.0 } else { 8.0 }),
-            Kind::TwoFourWide => counter.by_panel(name, 64.0),
+            Kind::TwoFourWide => {
+                // A panel is 256 bytes wide, and is cut short only by whole quarters.
+                let quarter = 64.0 / counter.sum_bytes;
+                let sizes = Sizes { width: (sizes.width / quarter).ceil() * quarter, ..sizes };
+                Counter { sizes, ..counter }.by_panel(name, 4.0 * quarter)
+            }
             Kind::Dense => counter.blocks(is_double, LANES),
         }
     }
