@@ -22,7 +22,7 @@ use crate::{CpuError, pool};
 // The tuned constants come from `cargo xtask bench spmm/32`.
 
 const WINDOW: usize = 256;
-/// Sorting more rows at a time scatters the reads of X and the writes of Y past L1.
+/// Sorting more rows at a time foresees more loops' ends, but scatters regular reads of X past L1.
 const SORTED_ROWS: usize = 32;
 /// This many rows of the widest panel take 24 KiB.
 pub(super) const TILE: usize = 192;
@@ -108,7 +108,7 @@ impl<T: Stored> Packed<T> {
             let segment = |row| Segment::new(csr, row - rows.start, csr.pattern().row_range(row));
             unread.extend(split.between(rows.clone()).flatten().map(segment));
             if !is_tiled {
-                for unread in unread.chunks(SORTED_ROWS) {
+                for unread in unread.chunks(if part.is_scattered { WINDOW } else { SORTED_ROWS }) {
                     pairing.push(&mut packed, unread, false)?;
                 }
                 continue;
