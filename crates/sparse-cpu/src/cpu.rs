@@ -1,7 +1,7 @@
 //! The processor: its instruction set, and how many of its threads to use.
 
 use crate::CpuError;
-use crate::pool::{CORES, MAX_THREADS};
+use crate::pool::{MAX_THREADS, cores};
 use crate::simd::Level;
 
 /// The CPU back end. It is cheap to make and to clone: all of them share one set of threads.
@@ -17,7 +17,7 @@ pub struct Cpu {
 impl Cpu {
     /// Uses the best instruction set this processor has, and every core the process may run on.
     pub fn new() -> Self {
-        Self { level: Level::best(), threads: *CORES }
+        Self { level: Level::best(), threads: cores() }
     }
 
     /// Uses at most this many threads, counting the caller's.

@@ -5,23 +5,35 @@
 //! assigned, so a worker that is asleep, busy or missing delays nothing.
 //!
 //! A call from inside a rayon pool is helped by that pool's idle threads instead. Either way the
-//! caller waits only for tasks that are running, and runs nothing but its own. So the child of a
-//! fork, which has none of the workers, does its products alone.
+//! caller waits only for tasks that are running, and runs nothing but its own.
+//!
+//! Nothing here may wait for a lock or a one-time initialiser that other calls share, since a fork
+//! can cut off its holder.
 
-use std::cell::UnsafeCell;
+#[cfg(target_os = "linux")]
+mod fork;
+
+use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, LazyLock, Mutex, TryLockError};
+use std::sync::{Arc, Mutex, TryLockError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 pub(crate) const MAX_THREADS: usize = 1024;
 
 /// The cores that the process may run on.
-pub(crate) static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+pub(crate) fn cores() -> usize {
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    let mut cores = CORES.load(Relaxed);
+    if cores == 0 {
+        cores = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        CORES.store(cores, Relaxed);
+    }
+    cores
+}
 
 /// Long enough to bridge the vector updates between a solver's products.
 const SPIN_BEFORE_SLEEP: Duration = Duration::from_micros(300);
@@ -50,13 +62,13 @@ pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         return (0..tasks).for_each(task);
     }
     let caller = Caller::arrive();
-    if rayon::current_thread_index().is_some() {
+    if rayon::current_thread_index().is_some() && !HAS_FORKED.get() {
         let threads = threads.min(rayon::current_num_threads());
         return HOST.with(|host| host.lead(Job { threads, tasks, task }));
     }
     // Workers get only the cores that other callers leave.
-    let threads = threads.min(CORES.max(threads).saturating_sub(caller.others));
-    let workers = (threads > 1).then(|| match POOL.workers.try_lock() {
+    let threads = threads.min(cores().max(threads).saturating_sub(caller.others));
+    let workers = (threads > 1).then(|| match POOL.workers().try_lock() {
         Ok(workers) => Some(workers),
         // The list is valid at every step, so a task's panic leaves nothing to repair.
         Err(TryLockError::Poisoned(lock)) => Some(lock.into_inner()),
@@ -213,6 +225,8 @@ struct Host {
 }
 
 thread_local! {
+    /// Whether this is the one thread that survived a fork, so that its rayon pool is gone.
+    static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
     static HOST: Arc<Host> = Arc::new(Host {
         door: Door::new(),
         next_task: AtomicUsize::new(0),
@@ -258,14 +272,17 @@ struct Pool {
     door: Door,
     seats: [Seat; MAX_THREADS],
     /// The threads of seats 1 and up. Holding this lock is the right to open the door.
-    workers: Mutex<Vec<Thread>>,
+    workers: UnsafeCell<Mutex<Vec<Thread>>>,
 }
+
+// SAFETY: the cell is written only in the child of a fork, while it has one thread.
+unsafe impl Sync for Pool {}
 
 static POOL: Pool = Pool {
     door: Door::new(),
     seats: [const { Seat { next_task: AtomicUsize::new(0), asleep: AtomicBool::new(false) } };
         MAX_THREADS],
-    workers: Mutex::new(Vec::new()),
+    workers: UnsafeCell::new(Mutex::new(Vec::new())),
 };
 
 /// Closes the door and waits for the workers to leave, also when the caller's own task panics.
@@ -282,6 +299,11 @@ impl Drop for Closer<'_> {
 }
 
 impl Pool {
+    fn workers(&self) -> &Mutex<Vec<Thread>> {
+        // SAFETY: the cell is written only at a fork, when no call that borrowed it survives.
+        unsafe { &*self.workers.get() }
+    }
+
     fn lead(&'static self, workers: &mut Vec<Thread>, job: Job<'_>) {
         self.hire(workers, job.threads - 1);
         for seat in 0..job.threads {

@@ -16,14 +16,31 @@ pub(crate) enum Level {
     Native(fearless_simd::Level),
 }
 
+/// The level, if the processor has these features. fearless_simd's own detection is behind a
+/// `LazyLock`, for which the child of a fork could wait for ever.
+#[cfg(target_arch = "x86_64")]
+macro_rules! detect {
+    ($level:ident: $($feature:tt),*) => {{
+        // This compiles only if the features are all that the token needs.
+        $(#[target_feature(enable = $feature)])*
+        fn level() -> Level {
+            Level::$level(fearless_simd::x86::$level::assume_supported())
+        }
+        // SAFETY: each feature was detected.
+        ($(std::arch::is_x86_feature_detected!($feature))&&*).then(|| unsafe { level() })
+    }};
+}
+
 impl Level {
     /// Those that this processor has, best first.
     pub fn available() -> impl Iterator<Item = Self> {
-        let detected = fearless_simd::Level::new();
         #[cfg(target_arch = "x86_64")]
-        let levels = [detected.as_avx2().map(Self::Avx2), detected.as_sse2().map(Self::Sse2)];
+        let levels = [
+            detect!(Avx2: "avx2", "bmi1", "bmi2", "cmpxchg16b", "f16c", "fma", "fxsr", "lzcnt", "movbe", "popcnt", "xsave"),
+            detect!(Sse2: "fxsr", "sse2"),
+        ];
         #[cfg(not(target_arch = "x86_64"))]
-        let levels = [Some(Self::Native(detected))];
+        let levels = [Some(Self::Native(fearless_simd::Level::new()))];
         levels.into_iter().flatten()
     }
 

@@ -1,6 +1,5 @@
 //! Calls from many threads and from rayon are right, do not deadlock and do not oversubscribe.
 
-use std::cell::Cell;
 use std::sync::{Barrier, mpsc};
 
 use rayon::prelude::*;
@@ -103,7 +102,7 @@ fn no_more_threads_work_at_once_than_were_asked_for() {
 
 #[test]
 fn workers_stay_away_while_callers_fill_the_cores() {
-    let _callers: Vec<_> = (0..*CORES).map(|_| Caller::arrive()).collect();
+    let _callers: Vec<_> = (0..cores()).map(|_| Caller::arrive()).collect();
     let thread = |_| {
         dawdle();
         thread::current().id()
