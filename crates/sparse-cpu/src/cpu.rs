@@ -16,11 +16,16 @@ pub struct Cpu {
 
 impl Cpu {
     /// Uses the best instruction set this processor has, and every core the process may run on.
+    ///
+    /// If `OMP_NUM_THREADS` or `RAYON_NUM_THREADS` names fewer threads, it uses the least of them.
     pub fn new() -> Self {
-        Self { level: Level::best(), threads: cores() }
+        let limits = ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"]
+            .into_iter()
+            .filter_map(|name| thread_limit(&std::env::var(name).ok()?));
+        Self { level: Level::best(), threads: limits.fold(cores(), usize::min) }
     }
 
-    /// Uses at most this many threads, counting the caller's.
+    /// Uses at most this many threads, counting the caller's, whatever the environment says.
     ///
     /// # Errors
     /// If `threads` is 0 or over 1,024.
@@ -47,6 +52,11 @@ impl Cpu {
     pub fn each_instruction_set(&self) -> Vec<Self> {
         Level::available().map(|level| Self { level, threads: self.threads }).collect()
     }
+}
+
+/// OpenMP takes a list, whose first number is for the outermost level.
+fn thread_limit(text: &str) -> Option<usize> {
+    text.split(',').next()?.trim().parse().ok().filter(|&threads| threads > 0)
 }
 
 impl Default for Cpu {

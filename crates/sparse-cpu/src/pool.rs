@@ -12,6 +12,7 @@
 
 #[cfg(target_os = "linux")]
 mod fork;
+mod workers;
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
@@ -19,8 +20,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, TryLockError};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
+
+use self::workers::Workers;
 
 pub(crate) const MAX_THREADS: usize = 1024;
 
@@ -272,7 +275,7 @@ struct Pool {
     door: Door,
     seats: [Seat; MAX_THREADS],
     /// The threads of seats 1 and up. Holding this lock is the right to open the door.
-    workers: UnsafeCell<Mutex<Vec<Thread>>>,
+    workers: UnsafeCell<Mutex<Workers>>,
 }
 
 // SAFETY: the cell is written only in the child of a fork, while it has one thread.
@@ -282,7 +285,7 @@ static POOL: Pool = Pool {
     door: Door::new(),
     seats: [const { Seat { next_task: AtomicUsize::new(0), asleep: AtomicBool::new(false) } };
         MAX_THREADS],
-    workers: UnsafeCell::new(Mutex::new(Vec::new())),
+    workers: UnsafeCell::new(Mutex::new(Workers::new())),
 };
 
 /// Closes the door and waits for the workers to leave, also when the caller's own task panics.
@@ -299,18 +302,19 @@ impl Drop for Closer<'_> {
 }
 
 impl Pool {
-    fn workers(&self) -> &Mutex<Vec<Thread>> {
+    fn workers(&self) -> &Mutex<Workers> {
         // SAFETY: the cell is written only at a fork, when no call that borrowed it survives.
         unsafe { &*self.workers.get() }
     }
 
-    fn lead(&'static self, workers: &mut Vec<Thread>, job: Job<'_>) {
-        self.hire(workers, job.threads - 1);
+    fn lead(&'static self, workers: &mut Workers, job: Job<'_>) {
+        // If the system has too few threads to give, the others claim the missing ones' tasks.
+        workers.grow_to(job.threads - 1, |builder, seat| builder.spawn(move || self.serve(seat)));
         for seat in 0..job.threads {
             self.seats[seat].next_task.store(job.first_task(seat), Relaxed);
         }
         let work = || {
-            for (worker, seat) in workers.iter().zip(&self.seats[1..job.threads]) {
+            for (worker, seat) in workers.threads().iter().zip(&self.seats[1..job.threads]) {
                 if seat.asleep.load(SeqCst) {
                     worker.unpark();
                 }
@@ -319,16 +323,6 @@ impl Pool {
         };
         // SAFETY: only the holder of the pool's lock has `workers`, and only it leads at this door.
         unsafe { self.door.lead(job, work) };
-    }
-
-    fn hire(&'static self, workers: &mut Vec<Thread>, wanted: usize) {
-        while workers.len() < wanted {
-            let seat = workers.len() + 1;
-            let builder = thread::Builder::new().name(format!("sparse-{seat}"));
-            // If the system has no more threads to give, the others claim this seat's tasks.
-            let Ok(handle) = builder.spawn(move || self.serve(seat)) else { return };
-            workers.push(handle.thread().clone());
-        }
     }
 
     /// Runs the seat's own tasks, whose data its cache still holds, and then helps the others.

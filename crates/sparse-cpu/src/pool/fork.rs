@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{CALLERS, HAS_FORKED, POOL};
+use super::{CALLERS, HAS_FORKED, POOL, Workers};
 
 /// Runs when the program is loaded. On first use would be too late for a child that is the first to
 /// multiply, and was forked from a rayon thread.
@@ -25,5 +25,5 @@ unsafe extern "C" fn forget_threads() {
     POOL.door.gate.store(0, Relaxed);
     // SAFETY: there is no other thread, and this one is outside the pool, since no task forks. The
     // old list may be half changed, so it is not dropped.
-    unsafe { POOL.workers.get().write(Mutex::default()) };
+    unsafe { POOL.workers.get().write(Mutex::new(Workers::new())) };
 }

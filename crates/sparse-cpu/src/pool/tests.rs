@@ -136,22 +136,59 @@ fn a_visitor_who_found_the_door_closed_is_never_waited_for() {
 }
 
 #[test]
+fn a_thread_that_cannot_be_started_is_not_tried_again() {
+    let (mut workers, mut tries) = (Workers::new(), Vec::new());
+    for wanted in [1, 4, 4, 8] {
+        workers.grow_to(wanted, |builder, number| {
+            tries.push(number);
+            if number < 3 { builder.spawn(|| ()) } else { Err(std::io::Error::other("no more")) }
+        });
+    }
+    assert_eq!((workers.threads().len(), tries), (2, vec![1, 2, 3]));
+}
+
+#[cfg(target_os = "linux")]
+fn passes_in_a_child(check: impl FnOnce()) -> bool {
+    let mut status = -1;
+    // SAFETY: the child ends in `_exit`, or by its alarm.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(10);
+            libc::_exit(catch_unwind(AssertUnwindSafe(check)).is_err().into());
+        }
+        child > 0 && libc::waitpid(child, &mut status, 0) == child && status == 0
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn the_child_of_a_fork_runs_every_task() {
     for _ in 0..20 {
         assert_each_task_runs_once(2, 8);
-        let mut status = -1;
-        // SAFETY: the child waits for no lock that another test may hold, and ends in `_exit`.
-        unsafe {
-            let child = libc::fork();
-            if child == 0 {
-                libc::alarm(10);
-                let ran = AtomicUsize::new(0);
-                run(2, 8, &|_| _ = ran.fetch_add(1, Relaxed));
-                libc::_exit(i32::from(ran.into_inner() != 8));
-            }
-            assert!(child > 0 && libc::waitpid(child, &mut status, 0) == child);
+        assert!(passes_in_a_child(|| assert_each_task_runs_once(2, 8)));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn under_a_memory_limit_every_task_runs_and_the_caller_keeps_room() {
+    // AddressSanitizer maps memory of its own for each thread, and aborts if it cannot.
+    if std::env::var_os("ASAN_OPTIONS").is_some() {
+        return;
+    }
+    for (resource, field) in [(libc::RLIMIT_AS, "VmSize:"), (libc::RLIMIT_DATA, "VmData:")] {
+        for room in [1 << 20, 5 << 20, 40 << 20, 300 << 20] {
+            let check = || {
+                let bytes = (workers::bytes_in_use(field).unwrap() + room) as libc::rlim_t;
+                let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
+                // SAFETY: it only reads `limit`.
+                assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
+                (0..3).for_each(|_| assert_each_task_runs_once(256, 256));
+                assert!(Vec::<u8>::new().try_reserve(room / 4).is_ok());
+                assert!(room < 300 << 20 || POOL.workers().lock().unwrap().threads().len() >= 2);
+            };
+            assert!(passes_in_a_child(check), "{room} bytes beyond {field}");
         }
-        assert_eq!(status, 0);
     }
 }
