@@ -18,7 +18,7 @@ const PROBLEMS: [(&str, usize); 2] = [("stencil27:8", 1), ("longrows:304", 29)];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also check the kernels that have never run on real hardware, and so might hang a GPU
+    /// Also check the kernels that might hang a GPU, which plans use only on request
     #[arg(long)]
     unproven: bool,
 }
@@ -59,7 +59,7 @@ fn examine(device: &impl Device, arguments: &Arguments, out: &mut impl Write) ->
     let mut failures = 0;
     for kernel in device.target().kernels() {
         let label = format!("  {:<36} {:<7}", kernel.name(), kernel.format());
-        if !(kernel.is_proven() || arguments.unproven || device.is_emulated()) {
+        if kernel.may_hang() && !arguments.unproven && !device.is_emulated() {
             writeln!(out, "{label} checked only with --unproven")?;
             continue;
         }

@@ -28,6 +28,10 @@ pub enum Kind {
     BlockSpmv,
 }
 
+impl internal::KernelKind for Kind {
+    const IS_PROVEN_ON_HARDWARE: bool = cfg!(target_arch = "x86_64");
+}
+
 impl Kind {
     /// The kind of one of this crate's kernels.
     pub fn of(kernel: Kernel) -> Self {

@@ -70,8 +70,11 @@ impl PlanOptions {
         Self { kernel: Some(name.into()), ..self }
     }
 
-    /// Whether to consider kernels that have never passed their tests on real hardware, and so might
-    /// hang it. At present those are the `wgmma` kernels. Naming a kernel also allows it.
+    /// Whether to consider the kernels that [might hang a card](crate::Kernel::may_hang), which at
+    /// present are the `wgmma` kernels. Naming a kernel also allows it.
+    ///
+    /// The others are always considered, whether or not they
+    /// [have run on real hardware](crate::Kernel::is_proven_on_hardware).
     pub fn unproven_kernels(self, unproven_kernels: bool) -> Self {
         Self { unproven_kernels, ..self }
     }

@@ -169,7 +169,19 @@ fn blocks_are_routed_on_an_h100_and_an_a100() {
 }
 
 #[test]
-fn unproven_kernels_run_only_on_request() {
+fn no_cuda_kernel_claims_a_run_on_a_card_and_only_the_wgmma_kernels_may_hang() {
+    for kernel in sparse_kernels::kernels() {
+        let facts = (kernel.is_proven_on_hardware(), kernel.may_hang());
+        assert_eq!(facts, (false, kernel.name().contains("wgmma")), "{kernel:?}");
+    }
+    for kernel in sparse_cpu::kernels() {
+        let facts = (kernel.is_proven_on_hardware(), kernel.may_hang());
+        assert_eq!(facts, (cfg!(target_arch = "x86_64"), false), "{kernel:?}");
+    }
+}
+
+#[test]
+fn kernels_that_may_hang_run_only_on_request() {
     let (layer, bytes) = (two_four::<f16>(4096, 4096), two_four::<i8>(4096, 4096));
     let allowed = |width| wide(width).unproven_kernels(true);
     assert_snapshot!(on_cards(&layer, allowed(4096)), @"2:4-wgmma-256x192-cluster, 2:4-mma-256x128");

@@ -39,10 +39,17 @@ impl Kernel {
         self.0.takes_only.is_none_or(|takes| takes(dtype, x, address))
     }
 
-    /// Whether it has passed its tests on real hardware, or else cannot hang it. A plan uses other
-    /// kernels only on request.
-    pub fn is_proven(self) -> bool {
-        self.0.is_proven
+    /// Whether it has passed its tests on real hardware. At present the CPU's kernels have, on
+    /// x86-64, and no CUDA kernel has. To skip the kernels that are risky to run, use
+    /// [`may_hang`](Self::may_hang).
+    pub fn is_proven_on_hardware(self) -> bool {
+        self.0.is_proven_on_hardware
+    }
+
+    /// Whether it might hang a card, so that a plan uses it only on request. At present the `wgmma`
+    /// kernels might: their threads wait for each other in ways that no card has yet run.
+    pub fn may_hang(self) -> bool {
+        self.0.may_hang
     }
 }
 

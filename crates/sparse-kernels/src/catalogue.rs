@@ -39,6 +39,11 @@ pub enum Kind {
     },
 }
 
+impl internal::KernelKind for Kind {
+    /// `docs/gpu.md` says when to set it. The `wgmma` kernels have a flag of their own.
+    const IS_PROVEN_ON_HARDWARE: bool = false;
+}
+
 impl Kind {
     /// The kind of one of this crate's kernels.
     pub fn of(kernel: Kernel) -> Self {

@@ -58,7 +58,8 @@
 //!
 //! [`Kernel::supports`] says which formats and element types a kernel takes. Each takes operands of
 //! any width, though the kernels for vectors read the matrix again for each column. Only the
-//! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`] and [`Kernel::is_proven`].
+//! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`]. They also
+//! [might hang a card](Kernel::may_hang).
 //! `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
 //!
 //! # Results

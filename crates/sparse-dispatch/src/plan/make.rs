@@ -99,7 +99,7 @@ pub(super) fn recall(
     options: &PlanOptions,
 ) -> (Option<Choice>, Option<String>) {
     let Some(saved) = &options.saved else { return (None, None) };
-    // Giving a decision back asks for its kernel, proven or not.
+    // Giving a decision back asks for its kernel, even one that might hang.
     let allowed =
         allowed_kernels(target, &options.clone().unproven_kernels(true)).unwrap_or_default();
     let kernel = allowed.into_iter().find(|kernel| {

@@ -53,7 +53,7 @@ fn natural_formats(stats: &Stats) -> Vec<Format> {
 pub(crate) fn allowed_kernels(target: &Target, options: &PlanOptions) -> Result<Vec<Kernel>> {
     let mut kernels = target.kernels();
     let Some(name) = &options.kernel else {
-        kernels.retain(|kernel| options.unproven_kernels || kernel.is_proven());
+        kernels.retain(|kernel| options.unproven_kernels || !kernel.may_hang());
         return Ok(kernels);
     };
     let choices: Vec<_> = kernels.iter().map(|kernel| kernel.name()).collect();
@@ -67,8 +67,8 @@ pub(crate) fn allowed_kernels(target: &Target, options: &PlanOptions) -> Result<
         return Err(Error::UnknownKernel { device: target.name(), name: name.to_owned(), choices });
     }
     // A part such as "2:4" or "mma" is no request for a kernel that might hang.
-    if !options.unproven_kernels && kernels.iter().any(|kernel| kernel.is_proven()) {
-        kernels.retain(|kernel| kernel.is_proven());
+    if !options.unproven_kernels && kernels.iter().any(|kernel| !kernel.may_hang()) {
+        kernels.retain(|kernel| !kernel.may_hang());
     }
     Ok(kernels)
 }

@@ -22,8 +22,10 @@ pub struct Entry<K: ?Sized> {
     pub dtypes: &'static [Dtype],
     /// Which X it can address, if not every one.
     pub takes_only: Option<fn(Dtype, DenseLayout, usize) -> bool>,
-    /// See [`Kernel::is_proven`].
-    pub is_proven: bool,
+    /// See [`Kernel::is_proven_on_hardware`].
+    pub is_proven_on_hardware: bool,
+    /// See [`Kernel::may_hang`].
+    pub may_hang: bool,
     /// Whether it sums `e4m3` in Hopper's tensor cores, which keep fewer bits than an `f32`.
     pub has_short_sums: bool,
     /// Why it suits a matrix, for a plan's reason. `{rows}` stands for a clause on the rows' lengths,
@@ -35,7 +37,13 @@ pub struct Entry<K: ?Sized> {
     pub kind: K,
 }
 
-impl<K: Any + Send + Sync + RefUnwindSafe> Entry<K> {
+/// A back end's type for how its kernels work.
+pub trait KernelKind: Any + Send + Sync + RefUnwindSafe {
+    /// Whether the back end's kernels have passed their tests on real hardware.
+    const IS_PROVEN_ON_HARDWARE: bool;
+}
+
+impl<K: KernelKind> Entry<K> {
     /// A kernel for one format, every float of 16 bits or more, and any operands.
     pub const fn new(
         name: &'static str,
@@ -50,7 +58,8 @@ impl<K: Any + Send + Sync + RefUnwindSafe> Entry<K> {
             any_block: false,
             dtypes: Dtype::FLOATS,
             takes_only: None,
-            is_proven: true,
+            is_proven_on_hardware: K::IS_PROVEN_ON_HARDWARE,
+            may_hang: false,
             has_short_sums: false,
             merit,
             packer,

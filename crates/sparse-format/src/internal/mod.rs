@@ -6,7 +6,7 @@ mod layouts;
 
 use tile_layout::DenseLayout;
 
-pub use self::catalogue::{Entry, Erased, Packer, entry, kind};
+pub use self::catalogue::{Entry, Erased, KernelKind, Packer, entry, kind};
 pub use self::layouts::Layouts;
 pub use crate::any_dense::AnyDense;
 pub use crate::bsr::strongest_blocks;
