@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::{
-    Activation, Backend, Bsr, Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Error,
-    Format, Gives, PlanOptions, Product, Sell, Shape, Target, TwoFour,
+    Activation, Backend, Bsr, Coo, Csc, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element,
+    Error, Format, Gives, Plan, PlanOptions, Product, Sell, Shape, Target, TwoFour,
 };
 
 use crate::Scale;
@@ -60,6 +60,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     precision(subject).context("the precision of sums")?;
     activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
+    own_order(subject).context("new values in the caller's order")?;
     workspaces(subject).context("workspaces")?;
     wrong_shapes(subject).context("wrong shapes")
 }
@@ -160,6 +161,30 @@ fn transposed_views<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Resu
     let first_row = x.block(0..1, 0..4)?.transposed();
     plan.linear(&DenseRef::new(&first_row, DenseLayout::strided(2, 4, 0, 1))?, &mut y)?;
     expect(&backend.download(&y)?, &[7.0, 7.0])
+}
+
+/// `[[1, 2], [3, 4]]` by columns, with its 4 given in two parts.
+fn own_order<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let a = Csc::new((2, 4), vec![0, 2, 5, 5, 5], vec![0, 1, 1, 0, 1], elements(&[9.0; 5]))?;
+    let values = subject.backend.upload(&elements(&[1.0, 3.0, 5.0, 2.0, -1.0]))?;
+    let refusal = subject.plan(a.clone())?.set_values(&values);
+    ensure!(matches!(refusal, Err(Error::AmbiguousValueOrder { .. })), "it gave {refusal:?}");
+
+    let check = |mut plan: Plan<T, B>, values: &B::Buffer<T>| {
+        plan.set_values(values)?;
+        let (x, y) = (Operand::vector(&[1.0, 10.0, 0.0, 0.0]), Operand::vector(&[NAN; 2]));
+        expect(&subject.run(&plan, &Operands::<T>::plain(x, y, 0.0))?[..2], &[21.0, 43.0])
+    };
+    let options = PlanOptions::new().changing_values(true);
+    check(subject.plan_with(a, options.clone())?, &values)?;
+
+    // Blocks take their values in place. Here one block is given twice.
+    let Format::Bsr(size) = subject.format() else { return Ok(()) };
+    let mut blocks = vec![0.0; 2 * size * size];
+    let a = Bsr::new((2, 4), size, vec![0, 2], vec![0, 0], elements(&blocks))?;
+    blocks[..2].copy_from_slice(&[1.0, 2.0]);
+    blocks[size * size + size..][..2].copy_from_slice(&[3.0, 4.0]);
+    check(subject.plan_with(a, options)?, &subject.backend.upload(&elements(&blocks))?)
 }
 
 /// A workspace serves narrower products and other plans, and one that cannot be had is an error.

@@ -44,6 +44,24 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NeedsHost {},
+    #[error(
+        "the matrix's {count} values were given in another order than the sorted one, so new ones could be in either; \
+         plan with `changing_values(true)` for your own order, or plan `matrix.into_matrix()?` for values by row and then column"
+    )]
+    #[non_exhaustive]
+    AmbiguousValueOrder { count: usize },
+    #[error(
+        "the matrix's {count} values were given in another order than the sorted one, which is all that a sampler writes; \
+         make the sampler and its plans from `matrix.into_matrix()?`, and keep the values by row and then column"
+    )]
+    #[non_exhaustive]
+    AmbiguousSampleOrder { count: usize },
+    #[error(
+        "values for a matrix given as {format} could be in that format's order or in CSR's; \
+         use `matrix.into_matrix()?` in its place, and keep the values by row and then column"
+    )]
+    #[non_exhaustive]
+    AmbiguousPackedOrder { format: Format },
     #[error("a mean row length must be finite and not negative, but is {mean_row}")]
     #[non_exhaustive]
     MeanRow { mean_row: f64 },

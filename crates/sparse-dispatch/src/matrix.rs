@@ -2,41 +2,77 @@
 
 use std::sync::Arc;
 
+use sparse_format::internal::{Given, Order};
 use sparse_format::{
-    Bsr, Coo, Csc, Csr, Csr5, Element, Ell, FormatError, Hyb, Matrix, Sell, TwoFour,
+    Bsr, Coo, Csc, Csr, Csr5, Element, Ell, Format, FormatError, Hyb, Matrix, Sell, TwoFour,
 };
 
 /// A matrix in any storage type. An `Arc` lets several plans, and the caller, share one copy.
 ///
 /// With the features `sprs`, `faer` and `nalgebra`, a reference to one of those crates' sparse
-/// matrices will do too. It is copied to CSR, whose order [`set_values`](crate::Plan::set_values)
-/// then takes.
+/// matrices will do too. It is copied to CSR.
 pub trait IntoMatrix<T>: private::Sealed {
     /// Converts, where the type is not one of [`Matrix`]'s own.
+    ///
+    /// The result forgets the order that its values came in. A plan or sampler of it uses that of
+    /// [`Matrix::values`], which for CSR is by row and then by column.
     ///
     /// # Errors
     /// If there is not enough memory, or another crate's matrix is past the limits.
     fn into_matrix(self) -> Result<Matrix<T>, FormatError>;
+
+    /// Converts, and tells what order the values came in. It is not API.
+    #[doc(hidden)]
+    fn into_given(self, wants_map: bool) -> Result<Given<T>, FormatError>;
 }
 
 pub(crate) mod private {
     pub trait Sealed {}
 }
 
+/// The methods of [`IntoMatrix`], from an expression for the [`Given`] matrix.
+macro_rules! conversions {
+    (|$matrix:ident, $wants_map:pat_param| $given:expr) => {
+        fn into_matrix(self) -> Result<sparse_format::Matrix<T>, sparse_format::FormatError> {
+            self.into_given(false)?.into_sorted()
+        }
+
+        fn into_given(
+            self,
+            $wants_map: bool,
+        ) -> Result<sparse_format::internal::Given<T>, sparse_format::FormatError> {
+            let $matrix = self;
+            $given
+        }
+    };
+}
+#[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
+pub(crate) use conversions;
+
 macro_rules! into_matrix {
-    ($($storage:ty),* => |$matrix:ident| $convert:expr) => {$(
+    ($($storage:ty),* => |$matrix:ident, $wants_map:pat_param| $given:expr) => {$(
         impl<T> private::Sealed for $storage {}
 
         impl<T: Element> IntoMatrix<T> for $storage {
-            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
-                let $matrix = self;
-                $convert
-            }
+            conversions!(|$matrix, $wants_map| $given);
         }
     )*};
 }
 
-into_matrix!(Matrix<T> => |matrix| Ok(matrix));
-into_matrix!(Csr<T>, TwoFour<T>, Bsr<T> => |matrix| Ok(matrix.into()));
-into_matrix!(Arc<Csr<T>>, Arc<TwoFour<T>>, Arc<Bsr<T>> => |matrix| Ok(matrix.into()));
-into_matrix!(Coo<T>, Csc<T>, Ell<T>, Sell<T>, Hyb<T>, Csr5<T> => |matrix| matrix.to_csr().map(Matrix::from));
+into_matrix!(Matrix<T> => |matrix, wants_map| Given::of_matrix(matrix, wants_map));
+into_matrix!(
+    Csr<T>, TwoFour<T>, Bsr<T>, Arc<Csr<T>>, Arc<TwoFour<T>>, Arc<Bsr<T>>
+        => |matrix, wants_map| Given::of_matrix(matrix.into(), wants_map)
+);
+into_matrix!(Coo<T> => |coo, wants_map| Given::of_coo(&coo, wants_map));
+into_matrix!(Csc<T> => |csc, wants_map| Given::of_csc(&csc, wants_map));
+into_matrix!(Ell<T> => |ell, _| Ok(packed(ell.to_csr()?, Format::Ell, ell.values().len())));
+into_matrix!(Sell<T> => |sell, _| Ok(packed(sell.to_csr()?, Format::Sell, sell.values().len())));
+into_matrix!(Csr5<T> => |csr5, _| Ok(packed(csr5.to_csr()?, Format::Csr5, csr5.values().len())));
+into_matrix!(Hyb<T> => |hyb, _| {
+    Ok(packed(hyb.to_csr()?, Format::Hyb, hyb.ell().values().len() + hyb.overflow().nnz()))
+});
+
+fn packed<T>(csr: Csr<T>, format: Format, count: usize) -> Given<T> {
+    Given { matrix: csr.into(), order: Order::Packed { format, count } }
+}

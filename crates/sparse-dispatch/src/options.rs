@@ -13,6 +13,7 @@ pub struct PlanOptions {
     pub(crate) width: usize,
     pub(crate) layout: MatrixLayout,
     pub(crate) transpose: bool,
+    pub(crate) changing_values: bool,
     pub(crate) format: Option<Format>,
     pub(crate) kernel: Option<String>,
     pub(crate) unproven_kernels: bool,
@@ -28,6 +29,7 @@ impl PlanOptions {
             width: 1,
             layout: MatrixLayout::RowMajor,
             transpose: false,
+            changing_values: false,
             format: None,
             kernel: None,
             unproven_kernels: false,
@@ -56,6 +58,27 @@ impl PlanOptions {
     /// Whether to multiply by the transpose of the matrix.
     pub fn transpose(self, transpose: bool) -> Self {
         Self { transpose, ..self }
+    }
+
+    /// Whether [`set_values`](crate::Plan::set_values) takes values in your own order: that of the
+    /// array that made the matrix, duplicates and gaps included.
+    ///
+    /// If that is not the sorted order, the plan keeps a map of eight bytes an entry. A matrix given
+    /// as `Ell`, `Sell`, `Hyb` or `Csr5` was made from no array of yours, and is refused.
+    ///
+    /// ```
+    /// use sparse_dispatch::{Cpu, Csc, Plan, PlanOptions};
+    ///
+    /// let a = Csc::new((2, 2), vec![0, 2, 4], vec![0, 1, 0, 1], vec![0.0; 4])?;
+    /// let mut plan = Plan::new(&Cpu::new(), a, PlanOptions::new().changing_values(true))?;
+    /// plan.set_values(&[1.0, 3.0, 2.0, 4.0])?; // Column by column, as `a` was given.
+    /// let mut y = [0.0; 2];
+    /// plan.spmv(&[1.0, 10.0], &mut y)?;
+    /// assert_eq!(y, [21.0, 43.0]);
+    /// # Ok::<(), sparse_dispatch::Error>(())
+    /// ```
+    pub fn changing_values(self, changing_values: bool) -> Self {
+        Self { changing_values, ..self }
     }
 
     /// Uses this format for every product, or fails.

@@ -1,10 +1,11 @@
 //! The sampled product, planned once for a pattern.
 
+use sparse_format::internal::{Given, Order};
 use sparse_format::{Element, Sample, Shape};
 
 use crate::backend::parts::{Sample as _, Scratched};
 use crate::workspace::Spares;
-use crate::{Backend, Cpu, IntoMatrix, Result};
+use crate::{Backend, Cpu, Error, IntoMatrix, Result};
 
 /// Evaluates a dense product only where a matrix has entries (SDDMM), as the gradient of its values
 /// needs. Like a [`Plan`](crate::Plan), it runs through `&self` and gives the same bits every time.
@@ -22,6 +23,7 @@ pub struct Sampler<T: Element, B: Backend = Cpu> {
     prepared: B::Sampler<T>,
     shape: Shape,
     stored: usize,
+    order: Order,
     spares: Spares<B::Scratch>,
 }
 
@@ -29,11 +31,15 @@ impl<T: Element, B: Backend> Sampler<T, B> {
     /// Prepares for the matrix's pattern. Its values are not used.
     ///
     /// # Errors
-    /// If `T` is not a float of 16 bits or more, or memory runs out.
+    /// If `T` is not a float of 16 bits or more, or memory runs out. Also if the values were given in
+    /// another order than the sorted one and are as many, so that a sample could be mistaken for
+    /// yours. Then make the sampler and its plans from [`into_matrix`](IntoMatrix::into_matrix).
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>) -> Result<Self> {
-        let matrix = matrix.into_matrix()?;
+        let Given { matrix, order } = matrix.into_given(false)?;
+        let stored = matrix.values().len();
+        check_not_in_doubt(&order, stored)?;
         let (prepared, spares) = (B::Sampler::new(backend, &matrix)?, Spares::new(None));
-        Ok(Self { prepared, shape: matrix.shape(), stored: matrix.values().len(), spares })
+        Ok(Self { prepared, shape: matrix.shape(), stored, order, spares })
     }
 
     /// The shape of the matrix.
@@ -41,12 +47,13 @@ impl<T: Element, B: Backend> Sampler<T, B> {
         self.shape
     }
 
-    /// Writes the values in the order that [`Plan::set_values`](crate::Plan::set_values) takes them.
+    /// Writes the values in the sorted order of [`Matrix::values`](crate::Matrix::values).
     /// The parts of edge blocks outside the matrix get zero. On CUDA it returns once that is queued.
     ///
     /// # Errors
     /// If the operands do not fit the matrix, or the device fails.
     pub fn sample(&self, sample: Sample<'_, T, B::Space>) -> Result<()> {
+        check_not_in_doubt(&self.order, sample.values().layout().rows())?;
         let width = sample.width();
         let make = |sample: &Sample<'_, T, B::Space>| {
             sample.check(self.shape, self.stored)?;
@@ -55,6 +62,17 @@ impl<T: Element, B: Backend> Sampler<T, B> {
         self.spares.lend(&self.prepared, (sample, width), make, |sample, scratch| {
             self.prepared.sample(sample, scratch)
         })
+    }
+}
+
+/// Checks that an array of this length cannot be one in the caller's own, unsorted order.
+fn check_not_in_doubt(order: &Order, len: usize) -> Result<()> {
+    match *order {
+        Order::Unmapped { count } if count == len => Err(Error::AmbiguousSampleOrder { count }),
+        Order::Packed { format, count } if count == len => {
+            Err(Error::AmbiguousPackedOrder { format })
+        }
+        _ => Ok(()),
     }
 }
 

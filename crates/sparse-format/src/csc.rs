@@ -13,12 +13,12 @@ use crate::{Csr, Element, FormatError, Shape};
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Csc<T> {
-    transpose: Csr<T>,
+    pub(crate) transpose: Csr<T>,
 }
 
 impl<T: Element> Csc<T> {
     /// Takes CSC arrays. Unsorted columns are sorted, duplicates are summed in the order given, and
-    /// explicit zeros are kept.
+    /// explicit zeros are kept. Like [`Csr::new`], it then remembers the order given.
     ///
     /// # Errors
     /// Names the first length, offset or row that does not fit `shape`.

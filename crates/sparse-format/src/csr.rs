@@ -22,6 +22,9 @@ impl<T: Element> Csr<T> {
     /// Takes CSR arrays. Unsorted rows are sorted, duplicates are summed in the order given, and
     /// explicit zeros are kept.
     ///
+    /// If it has to sort or sum, the matrix remembers the order given, in four bytes an entry, so that
+    /// a plan can take new values in that order. Comparisons ignore it.
+    ///
     /// # Errors
     /// Names the first length, offset or column that does not fit `shape`.
     pub fn new(
@@ -30,14 +33,26 @@ impl<T: Element> Csr<T> {
         columns: Vec<u32>,
         values: Vec<T>,
     ) -> Result<Self, FormatError> {
-        let pattern = CsrPattern { shape: shape.into(), offsets, columns };
-        pattern.check_bounds()?;
-        check_length("values", pattern.nnz(), values.len())?;
-        let mut csr = Self { pattern, values };
+        let mut csr = Self::unsorted(shape.into(), offsets, columns, values)?;
         if let Some(row) = csr.pattern.first_unordered_row() {
-            csr.sort_and_merge_from(row)?;
+            let mut places = collected(csr.nnz(), 0..csr.nnz() as u32)?;
+            csr.sort_and_merge_from(row, |given, place| places[given] = place as u32)?;
+            csr.pattern.remember_given_places(&places)?;
         }
         Ok(csr)
+    }
+
+    /// Checks all but the order of the columns within a row.
+    fn unsorted(
+        shape: Shape,
+        offsets: Vec<u32>,
+        columns: Vec<u32>,
+        values: Vec<T>,
+    ) -> Result<Self, FormatError> {
+        let pattern = CsrPattern { shape, offsets, columns };
+        pattern.check_bounds()?;
+        check_length("values", pattern.nnz(), values.len())?;
+        Ok(Self { pattern, values })
     }
 
     /// Takes a pattern that already holds every invariant, and a value for each of its entries.
@@ -64,7 +79,12 @@ impl<T: Element> Csr<T> {
         Ok(Self::from_canonical(CsrPattern { shape, offsets, columns }, values))
     }
 
-    fn sort_and_merge_from(&mut self, first_row: usize) -> Result<(), FormatError> {
+    /// Tells `moved` each entry's index before and after.
+    fn sort_and_merge_from(
+        &mut self,
+        first_row: usize,
+        mut moved: impl FnMut(usize, usize),
+    ) -> Result<(), FormatError> {
         let longest = self.pattern.row_lengths().skip(first_row).max().unwrap_or(0);
         // A key is a column, then a place in the row. That keeps duplicates in order without a
         // stable sort, which would abort if it could not allocate.
@@ -83,6 +103,7 @@ impl<T: Element> Csr<T> {
             for equal in keys.chunk_by(|left, right| left >> 32 == right >> 32) {
                 columns[kept] = (equal[0] >> 32) as u32;
                 self.values[kept] = sum_duplicates(equal, |&key| given[key as u32 as usize]);
+                equal.iter().for_each(|&key| moved(start + key as u32 as usize, kept));
                 kept += 1;
             }
             (start, *offset) = (end, kept as u32);
@@ -90,6 +111,10 @@ impl<T: Element> Csr<T> {
         columns.truncate(kept);
         self.values.truncate(kept);
         Ok(())
+    }
+
+    pub(crate) fn forget_given_order(&mut self) {
+        self.pattern.forget_given_places();
     }
 
     /// The dimensions.
@@ -136,7 +161,8 @@ impl<T: Element> Csr<T> {
     }
 
     /// Gives back the offsets, columns and values.
-    pub fn into_parts(self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
+    pub fn into_parts(mut self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
+        self.pattern.columns.truncate(self.values.len());
         (self.pattern.offsets, self.pattern.columns, self.values)
     }
 
@@ -155,8 +181,25 @@ impl<T: Element> Csr<T> {
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
         let entries = self.triplets().map(|(row, col, value)| (col as u32, row as u32, value));
-        sort(self.shape().transposed(), &self.pattern.columns, entries)
+        sort(self.shape().transposed(), self.pattern.columns(), entries)
     }
+}
+
+/// [`Csr::new`] for arrays that the user never saw, whose order is therefore not remembered.
+///
+/// # Errors
+/// As for that.
+pub fn sorted_csr<T: Element>(
+    shape: impl Into<Shape>,
+    offsets: Vec<u32>,
+    columns: Vec<u32>,
+    values: Vec<T>,
+) -> Result<Csr<T>, FormatError> {
+    let mut csr = Csr::unsorted(shape.into(), offsets, columns, values)?;
+    if let Some(row) = csr.pattern.first_unordered_row() {
+        csr.sort_and_merge_from(row, |_, _| ())?;
+    }
+    Ok(csr)
 }
 
 /// Adds up, in order and with one rounding, the entries at a position. A lone one keeps its bits.

@@ -35,6 +35,7 @@ mod element;
 mod ell;
 mod error;
 mod format;
+mod given;
 mod hyb;
 #[doc(hidden)]
 pub mod internal;

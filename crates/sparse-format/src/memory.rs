@@ -26,6 +26,10 @@ pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatEr
     items.try_reserve(more).map_err(|_| out_of_memory::<T>(more))
 }
 
+pub(crate) fn reserve_exactly<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatError> {
+    items.try_reserve_exact(more).map_err(|_| out_of_memory::<T>(more))
+}
+
 pub(crate) fn push<T>(items: &mut Vec<T>, item: T) -> Result<(), FormatError> {
     items.try_reserve(1).map_err(|_| out_of_memory::<T>(items.len() + 1))?;
     items.push(item);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::check_length;
-use crate::memory::copied;
+use crate::memory::{copied, reserve_exactly};
 use crate::shape::check_extent;
 use crate::{FormatError, Shape};
 
@@ -11,11 +11,20 @@ use crate::{FormatError, Shape};
 ///
 /// Offsets rise from 0 to the number of entries, and each row's columns are in range and strictly
 /// increasing. Kernels rely on this and never check again.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct CsrPattern {
     pub(crate) shape: Shape,
     pub(crate) offsets: Vec<u32>,
+    /// Each entry's column, and after those the [given places](Self::given_places), if any.
     pub(crate) columns: Vec<u32>,
+}
+
+/// The order in which the entries were given does not count.
+impl PartialEq for CsrPattern {
+    fn eq(&self, other: &Self) -> bool {
+        (self.shape, self.offsets(), self.columns())
+            == (other.shape, other.offsets(), other.columns())
+    }
 }
 
 impl CsrPattern {
@@ -25,8 +34,9 @@ impl CsrPattern {
     }
 
     /// The number of stored entries, explicit zeros included.
+    #[inline]
     pub fn nnz(&self) -> usize {
-        self.columns.len()
+        self.offsets[self.shape.rows()] as usize
     }
 
     /// Where each row starts, and then where the last one ends.
@@ -35,8 +45,9 @@ impl CsrPattern {
     }
 
     /// Each entry's column.
+    #[inline]
     pub fn columns(&self) -> &[u32] {
-        &self.columns
+        &self.columns[..self.nnz()]
     }
 
     /// Where a row's entries lie among the columns and values.
@@ -73,8 +84,26 @@ impl CsrPattern {
         counts.iter().position(reaches_half).unwrap_or(bound)
     }
 
+    /// Which entry each of those given to the constructor became, or was added to. It is empty
+    /// unless the constructor had to sort or merge.
+    pub(crate) fn given_places(&self) -> &[u32] {
+        &self.columns[self.nnz()..]
+    }
+
+    pub(crate) fn remember_given_places(&mut self, places: &[u32]) -> Result<(), FormatError> {
+        reserve_exactly(&mut self.columns, places.len())?;
+        self.columns.extend_from_slice(places);
+        Ok(())
+    }
+
+    pub(crate) fn forget_given_places(&mut self) {
+        self.columns.truncate(self.nnz());
+        self.columns.shrink_to_fit();
+    }
+
+    /// A copy without the given places.
     pub(crate) fn try_clone(&self) -> Result<Self, FormatError> {
-        let (offsets, columns) = (copied(&self.offsets)?, copied(&self.columns)?);
+        let (offsets, columns) = (copied(&self.offsets)?, copied(self.columns())?);
         Ok(Self { shape: self.shape, offsets, columns })
     }
 

@@ -6,6 +6,7 @@
 
 use std::mem::replace;
 
+use crate::csr::sorted_csr;
 use crate::memory::{collected, reserve, zeroed};
 use crate::{Csr, Element, FormatError, Shape};
 
@@ -28,7 +29,7 @@ pub(crate) fn sort<T: Element>(
         .fill(is_scattered(rows.len(), &mut sample), |band| {
             entries.for_each(|(row, col, value)| band.offer(row as usize, col, value))
         })?;
-    Csr::new(shape, offsets, columns, values)
+    sorted_csr(shape, offsets, columns, values)
 }
 
 /// Offsets in which slot `row + 1` holds the row's start, so that filling the row makes it its end.

@@ -40,7 +40,7 @@ pub(crate) fn build_in_bands<T: Element>(
     }
     balanced.push(rest);
     balanced.into_par_iter().try_for_each(|band| band.fill(is_scattered, fill))?;
-    Ok(Csr::new(shape, offsets, columns, values)?)
+    Ok(sparse_format::internal::sorted_csr(shape, offsets, columns, values)?)
 }
 
 /// A matrix whose rows can be produced in any order.

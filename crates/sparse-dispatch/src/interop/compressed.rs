@@ -1,7 +1,9 @@
 //! Copies a matrix that another crate keeps by rows or by columns.
 
-use sparse_format::internal::zeroed;
-use sparse_format::{Coo, Csr, Element, FormatError, MAX_EXTENT, Matrix, Shape};
+use std::ops::Range;
+
+use sparse_format::internal::{Given, sorted_csr, zeroed};
+use sparse_format::{Coo, Element, FormatError, MAX_EXTENT, Shape};
 
 /// Whether a matrix's lanes are its rows or its columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,32 +12,44 @@ pub(super) enum Lanes {
     Columns,
 }
 
-/// Gathers each lane's indices and values, which number `nnz` in all and may be in any order.
-pub(super) fn gather<'a, T: Element, I: Copy + 'a>(
+/// Gathers the spans of the caller's indices and values that `lanes` gives. A lane's entries may be
+/// in any order, and there may be gaps between lanes.
+pub(super) fn gather<T: Element, I: Copy>(
     shape: Shape,
-    nnz: usize,
     kind: Lanes,
-    lanes: impl Iterator<Item = (&'a [I], &'a [T])>,
-    index: impl Fn(I) -> usize,
-) -> Result<Matrix<T>, FormatError> {
+    lanes: impl Iterator<Item = Range<usize>> + Clone,
+    (given_indices, given_values): (&[I], &[T]),
+    index: impl Fn(I) -> usize + Copy,
+    wants_map: bool,
+) -> Result<Given<T>, FormatError> {
     // An empty matrix of this shape checks the extents, and names them as the caller does.
     Coo::<T>::from_triplets(shape, [])?;
     let shape = if kind == Lanes::Rows { shape } else { shape.transposed() };
+    let nnz = lanes.clone().map(|span| span.len()).sum();
     let (mut offsets, mut indices) = (zeroed(shape.rows() + 1)?, zeroed(nnz)?);
     let mut values = zeroed(nnz)?;
-    // Otherwise `Csr::new` refuses, and the zeroed pages were never touched.
+    // Otherwise `sorted_csr` refuses, and the zeroed pages were never touched.
     if nnz <= MAX_EXTENT {
         let mut end = 0;
-        for ((lane_indices, lane_values), offset) in lanes.zip(&mut offsets[1..]) {
+        for (span, offset) in lanes.clone().zip(&mut offsets[1..]) {
             let start = end;
-            end += lane_values.len();
-            values[start..end].copy_from_slice(lane_values);
-            for (narrow, &wide) in indices[start..end].iter_mut().zip(lane_indices) {
+            end += span.len();
+            values[start..end].copy_from_slice(&given_values[span.clone()]);
+            for (narrow, &wide) in indices[start..end].iter_mut().zip(&given_indices[span]) {
                 *narrow = u32::try_from(index(wide)).unwrap_or(u32::MAX);
             }
             *offset = end as u32;
         }
     }
-    let matrix = Csr::new(shape, offsets, indices, values)?;
-    Ok(if kind == Lanes::Rows { matrix } else { matrix.transposed()? }.into())
+    let mut matrix = sorted_csr(shape, offsets, indices, values)?;
+    if kind == Lanes::Columns {
+        matrix = matrix.transposed()?;
+    }
+    let entries = lanes.enumerate().flat_map(|(lane, span)| {
+        span.map(move |from| match kind {
+            Lanes::Rows => (from, lane, index(given_indices[from])),
+            Lanes::Columns => (from, index(given_indices[from]), lane),
+        })
+    });
+    Given::of_entries(matrix, given_values.len(), entries, wants_map)
 }

@@ -6,32 +6,26 @@ use faer::prelude::ReborrowMut;
 use faer::sparse::{SparseColMat, SparseColMatRef, SparseRowMat, SparseRowMatRef};
 use faer::traits::RealField;
 use faer::{Index, Mat, MatMut, MatRef, Par};
-use sparse_format::{Element, FormatError, Matrix, Real};
+use sparse_format::{Element, Real};
 use tile_layout::{DenseMut, DenseRef};
 
 use super::compressed::{Lanes, gather};
+use crate::matrix::conversions;
 use crate::matrix::private::Sealed;
 use crate::{IntoMatrix, Plan};
-
-/// Only `col_range` knows where a column ends, since unused room may follow it.
-fn columns<'a, I: Index, T>(
-    matrix: SparseColMatRef<'a, I, T>,
-) -> impl Iterator<Item = (&'a [I], &'a [T])> {
-    let (pattern, values) = matrix.parts();
-    let lanes = (0..matrix.ncols()).map(move |col| pattern.col_range(col));
-    lanes.map(move |lane| (&pattern.row_idx()[lane.clone()], &values[lane]))
-}
 
 macro_rules! compressed {
     ($owned:ident, $view:ident, $kind:expr, |$matrix:ident| $by_columns:expr) => {
         impl<I, T> Sealed for $view<'_, I, T> {}
 
         impl<I: Index, T: Element> IntoMatrix<T> for $view<'_, I, T> {
-            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
-                let $matrix = self;
-                let nnz = columns($by_columns).map(|(_, values)| values.len()).sum();
-                gather(self.shape().into(), nnz, $kind, columns($by_columns), I::zx)
-            }
+            conversions!(|$matrix, wants_map| {
+                let (pattern, values) = $by_columns.parts();
+                // Only `col_range` knows where a column ends, since unused room may follow it.
+                let lanes = (0..pattern.ncols()).map(|col| pattern.col_range(col));
+                let arrays = (pattern.row_idx(), values);
+                gather($matrix.shape().into(), $kind, lanes, arrays, I::zx, wants_map)
+            });
         }
 
         compressed!(&$owned<I, T>, &$view<'_, I, T>);
@@ -40,9 +34,7 @@ macro_rules! compressed {
         impl<I, T> Sealed for $borrowed {}
 
         impl<I: Index, T: Element> IntoMatrix<T> for $borrowed {
-            fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
-                (*self).as_ref().into_matrix()
-            }
+            conversions!(|matrix, wants_map| (*matrix).as_ref().into_given(wants_map));
         }
     )*};
 }

@@ -2,23 +2,24 @@
 
 use std::ops::Deref;
 
-use sparse_format::{Element, FormatError, Matrix};
+use sparse_format::Element;
 use sprs::{CsMatBase, CsMatViewI, SpIndex};
 
 use super::compressed::{Lanes, gather};
 use crate::IntoMatrix;
+use crate::matrix::conversions;
 use crate::matrix::private::Sealed;
 
 impl<T, I: SpIndex, Offset: SpIndex> Sealed for CsMatViewI<'_, T, I, Offset> {}
 
 impl<T: Element, I: SpIndex, Offset: SpIndex> IntoMatrix<T> for CsMatViewI<'_, T, I, Offset> {
-    fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
-        let kind = if self.is_csr() { Lanes::Rows } else { Lanes::Columns };
-        let (offsets, indices, values) = (self.indptr(), self.indices(), self.data());
+    conversions!(|matrix, wants_map| {
+        let kind = if matrix.is_csr() { Lanes::Rows } else { Lanes::Columns };
+        let (offsets, arrays) = (matrix.indptr(), (matrix.indices(), matrix.data()));
         // A slice of rows keeps its parent's offsets, and these ranges count from the first.
-        let lanes = offsets.iter_outer_sz().map(|lane| (&indices[lane.clone()], &values[lane]));
-        gather(self.shape().into(), self.nnz(), kind, lanes, I::index_unchecked)
-    }
+        let lanes = (0..matrix.outer_dims()).map(|lane| offsets.outer_inds_sz(lane));
+        gather(matrix.shape().into(), kind, lanes, arrays, I::index_unchecked, wants_map)
+    });
 }
 
 impl<T, I: SpIndex, Offset: SpIndex, Offsets, Indices, Values> Sealed
@@ -37,7 +38,5 @@ where
     Indices: Deref<Target = [I]>,
     Values: Deref<Target = [T]>,
 {
-    fn into_matrix(self) -> Result<Matrix<T>, FormatError> {
-        self.view().into_matrix()
-    }
+    conversions!(|matrix, wants_map| matrix.view().into_given(wants_map));
 }

@@ -7,6 +7,7 @@ mod routes;
 mod tune;
 mod values;
 
+use sparse_format::internal::{Given, Order};
 use sparse_format::{Element, Gives, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
@@ -45,6 +46,8 @@ pub struct Plan<T: Element, B: Backend = Cpu> {
     /// The matrix in each of the routes' formats.
     prepared: Vec<B::Matrix<T>>,
     origin: Origin<T, B>,
+    /// How the caller had the values, before they were sorted.
+    order: Order,
     spares: Spares<B::Scratch>,
 }
 
@@ -52,9 +55,14 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// Analyses the matrix, chooses, converts, divides the work and uploads.
     ///
     /// # Errors
-    /// If the format or kernel asked for cannot be had, or memory runs out.
+    /// If the format or kernel asked for cannot be had, memory runs out, or
+    /// [`changing_values`](PlanOptions::changing_values) does not suit the matrix's type.
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
-        Self::make(backend, matrix.into_matrix()?, options)
+        let Given { matrix, order } = matrix.into_given(options.changing_values)?;
+        if let (true, &Order::Packed { format, .. }) = (options.changing_values, &order) {
+            return Err(Error::AmbiguousPackedOrder { format });
+        }
+        Ok(Self { order, ..Self::make(backend, matrix, options)? })
     }
 
     fn assemble(
@@ -67,7 +75,8 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ) -> Result<Self> {
         // Ready for a first product of the expected width.
         let spares = Spares::new(Some((Self::scratch(&prepared, options.width)?, options.width)));
-        Ok(Self { backend: backend.clone(), options, shape, routes, prepared, origin, spares })
+        let (backend, order) = (backend.clone(), Order::Sorted);
+        Ok(Self { backend, options, shape, routes, prepared, origin, order, spares })
     }
 
     /// Enough for each format, since a product runs on only one.

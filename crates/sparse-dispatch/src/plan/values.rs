@@ -1,17 +1,17 @@
 //! New values for a plan's pattern.
 
-use sparse_format::internal::check_vector;
+use sparse_format::internal::{Order, check_vector};
 use sparse_format::{Element, Format, Matrix};
-use tile_layout::AsDense;
+use tile_layout::{AsDense, DenseRef};
 
 use super::make::{oriented, prepare};
 use super::{Plan, Routes};
 use crate::backend::parts::{Gather, Multiply};
-use crate::{Backend, PlanOptions, Result};
+use crate::{Backend, Error, PlanOptions, Result};
 
-/// How the caller's values relate to the prepared matrix's.
+/// How the given matrix's sorted values relate to the prepared matrix's.
 pub(super) enum Origin<T: Element, B: Backend> {
-    /// The kernels take this many in the caller's order, so the host's copy need not be kept.
+    /// The kernels take this many as they are, so the host's copy need not be kept.
     Direct { count: usize },
     /// They are this matrix's, moved into this format. The gather is made when it is first needed.
     Reordered { given: Matrix<T>, format: Format, gather: Option<B::Gather<T>> },
@@ -45,16 +45,36 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// Replaces the values, keeping the pattern and the decisions. Workspaces stay valid, since
     /// their size never depends on the values.
     ///
-    /// `values` lie on the back end, in the order of [`Matrix::values`] for the matrix as it was
-    /// given, before any transposition. A block or 2:4 plan without fill repacks them there. Any
-    /// other plan converts the matrix again on the host, into new memory, so a CUDA graph that
-    /// captured it must be captured again.
+    /// `values` lie on the back end, and are those of the matrix before any transposition. Under
+    /// [`changing_values`](PlanOptions::changing_values) they are in the order of the array that made
+    /// the matrix. Otherwise they are in the sorted order of [`Matrix::values`], and are refused if
+    /// that array had the same length and another order.
+    ///
+    /// A block or 2:4 plan without fill repacks them where they are, after sorting them on the host
+    /// if they need it. Any other plan converts the matrix again on the host, into new memory, so a
+    /// CUDA graph that captured it must be captured again.
     ///
     /// # Errors
-    /// If `values` is not a contiguous vector of the right length, or memory runs out. The plan is
-    /// then unchanged.
+    /// If `values` is not a contiguous vector of the right length, their order is in doubt, or memory
+    /// runs out. The plan is then unchanged.
     pub fn set_values(&mut self, values: &(impl AsDense<T, B::Space> + ?Sized)) -> Result<()> {
         let values = values.as_dense();
+        let len = values.layout().rows();
+        match self.order {
+            Order::Unmapped { count } if count == len => Err(Error::AmbiguousValueOrder { count }),
+            Order::Packed { format, count } if count == len => {
+                Err(Error::AmbiguousPackedOrder { format })
+            }
+            Order::Mapped(ref map) => {
+                check_vector("values", map.count(), values.layout())?;
+                let sorted = self.backend.upload(&map.apply(&self.backend.download(&values)?)?)?;
+                self.set_sorted_values(sorted.as_dense())
+            }
+            _ => self.set_sorted_values(values),
+        }
+    }
+
+    fn set_sorted_values(&mut self, values: DenseRef<'_, T, B::Space>) -> Result<()> {
         check_vector("values", self.origin.count(), values.layout())?;
         let values = match &mut self.origin {
             Origin::Direct { .. } => values,

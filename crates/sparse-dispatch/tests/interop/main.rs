@@ -4,6 +4,7 @@ mod dense;
 mod matrices;
 mod solver;
 mod threads;
+mod value_order;
 
 use sparse_dispatch::{Coo, Cpu, Csr, Plan, PlanOptions};
 

@@ -62,7 +62,7 @@ impl<T: Element> Bsr<T> {
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
         let (grid, size) = (self.pattern.shape, self.block_size);
-        let mut offsets = starts(grid.cols(), &self.pattern.columns)?;
+        let mut offsets = starts(grid.cols(), self.pattern.columns())?;
         let (mut columns, mut values) = (zeroed(self.pattern.nnz())?, zeroed(self.values.len())?);
         for block_row in 0..grid.rows() {
             for block in self.pattern.row_range(block_row) {

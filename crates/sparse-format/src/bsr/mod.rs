@@ -41,7 +41,8 @@ pub struct Bsr<T> {
 
 impl<T: Element> Bsr<T> {
     /// Takes BSR arrays, whose offsets and columns count blocks. Unsorted block rows are sorted,
-    /// duplicate blocks are summed in the order given, and blocks of zeros are kept.
+    /// duplicate blocks are summed in the order given, and blocks of zeros are kept. Like
+    /// [`Csr::new`](crate::Csr::new), it then remembers the order given.
     ///
     /// # Errors
     /// If `block_size` is zero, or a length, offset or block column does not fit `shape`.
@@ -100,6 +101,7 @@ impl<T: Element> Bsr<T> {
             *place = [col, block];
         }
         let mut values = zeroed::<T>(self.values.len())?;
+        let mut places = zeroed::<u32>(columns.len())?;
         let (mut start, mut kept) = (0, 0);
         for offset in &mut offsets[1..] {
             let row = &mut order[start..*offset as usize];
@@ -110,6 +112,7 @@ impl<T: Element> Bsr<T> {
                     let term = |&[_, block]: &[u32; 2]| self.values[block as usize * area + within];
                     *value = crate::csr::sum_duplicates(equal, term);
                 }
+                equal.iter().for_each(|&[_, block]| places[block as usize] = kept as u32);
                 kept += 1;
             }
             (start, *offset) = (*offset as usize, kept as u32);
@@ -117,7 +120,11 @@ impl<T: Element> Bsr<T> {
         columns.truncate(kept);
         values.truncate(kept * area);
         self.values = values;
-        Ok(())
+        self.pattern.remember_given_places(&places)
+    }
+
+    pub(crate) fn forget_given_order(&mut self) {
+        self.pattern.forget_given_places();
     }
 
     /// The dimensions, in elements.

@@ -78,7 +78,12 @@ fn assemble<T: Element>(
 ) -> Result<Csr<T>, Fault> {
     let (mut rows, mut columns) = match positions {
         Positions::Sorted { offsets, columns } => {
-            return Ok(Csr::new(layout.shape, offsets, columns, values)?);
+            return Ok(sparse_format::internal::sorted_csr(
+                layout.shape,
+                offsets,
+                columns,
+                values,
+            )?);
         }
         Positions::Listed { rows, columns } => (rows, columns),
     };
