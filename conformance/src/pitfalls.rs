@@ -8,7 +8,7 @@ use sparse_dispatch::{
 
 use crate::Scale;
 use crate::operands::{Arrangement, Operand, Operands, elements};
-use crate::subject::{Subject, same};
+use crate::subject::{Subject, reference, same};
 
 const NAN: f64 = f64::NAN;
 const INF: f64 = f64::INFINITY;
@@ -58,6 +58,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     }
     scales::<T, T, B>(subject).context("every option at once")?;
     precision(subject).context("the precision of sums")?;
+    overflow(subject).context("sums near the end of their range")?;
     activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
     own_order(subject).context("new values in the caller's order")?;
@@ -144,6 +145,30 @@ fn precision<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
         _ => return Ok(()),
     };
     row(&[1.0 + last_bit], -1.0, last_bit)
+}
+
+/// Rows that overflow in some orders lie among rows that cannot, though two of those together would.
+fn overflow<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    const ROWS: usize = 24;
+    let large = match T::DTYPE {
+        Dtype::F64 => 2_f64.powi(1023),
+        Dtype::F16 => return Ok(()),
+        _ => 2_f64.powi(127),
+    };
+    let may_overflow = |row: usize| row % 3 == 2;
+    let row = |row| {
+        let terms = if may_overflow(row) { [1.0, 1.0, -1.0, -1.0] } else { [0.25; 4] };
+        (0..4).map(move |term| (row, 2 * term, large * terms[term]))
+    };
+    let a: Csr<T> = matrix((ROWS, 8), &(0..ROWS).flat_map(row).collect::<Vec<_>>())?.to_csr()?;
+    let (x, y) = (Operand::vector(&[1.0; 8]), Operand::vector(&[NAN; ROWS]));
+    let operands = Operands::<T>::plain(x, y, 0.0);
+    let y = subject.run(&subject.plan(a.clone())?, &operands)?;
+    let is_right = |row| may_overflow(row) || y[row].to_f64() == large;
+    ensure!((0..ROWS).all(is_right), "got {y:?}");
+    let deviation = reference(&a, &operands)?.deviation(operands.y.view(&y)?);
+    ensure!(deviation.is_within_bound(), "the reference refuses {y:?}");
+    Ok(())
 }
 
 fn transposed_views<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {

@@ -52,3 +52,42 @@ fn an_empty_y_costs_nothing_however_wide() {
     let mut y = DenseMut::new(&mut nothing, layout).unwrap();
     assert_eq!(Expected::new(&a, &Product::new(&x, &mut y)).unwrap().values().len(), 0);
 }
+
+fn accepts_sum<T: Element + Gives<T>>(terms: &[f64], alpha: f64, y: f64) -> bool {
+    let count = terms.len() as u32;
+    let values = terms.iter().map(|&term| T::from_f64(term)).collect();
+    let a = Csr::new((1, terms.len()), vec![0, count], (0..count).collect(), values).unwrap();
+    let (x, mut y) = (vec![T::from_f64(1.0); terms.len()], [T::from_f64(y)]);
+    let product = Product::new(&x, &mut y).with_alpha(Element::from_f64(alpha));
+    Expected::new(&a, &product).unwrap().deviation(y.as_dense()).is_within_bound()
+}
+
+#[test]
+fn a_sum_that_overflows_in_some_order_may_be_infinite_or_not() {
+    fn check<T: Element + Gives<T>>(large: f64) {
+        let (nan, inf) = (f64::NAN, f64::INFINITY);
+        for alpha in [1.0, 1e-10] {
+            for y in [0.0, inf, -inf, nan] {
+                assert!(accepts_sum::<T>(&[large, large, -large, -large], alpha, y), "{y}");
+                assert_eq!(accepts_sum::<T>(&[large / 2.0, -large / 2.0], alpha, y), y == 0.0);
+            }
+        }
+        assert!(accepts_sum::<T>(&[inf, -large, -large], 1.0, nan));
+        assert!(!accepts_sum::<T>(&[inf, -large], 1.0, nan));
+        assert!(!accepts_sum::<T>(&[nan, large, large], 1.0, 1.0));
+    }
+    check::<f32>(3e38);
+    assert!(!accepts_sum::<f32>(&[1.0], f64::INFINITY, 1.0));
+    check::<f64>(1.7e308);
+    assert!(!accepts_sum::<f32>(&[3e38, 3e38, -3e38, -3e38], 1.0, 1e38));
+    assert!(!accepts_sum::<f16>(&[6e4, 6e4, -6e4, -6e4], 1.0, f64::INFINITY));
+}
+
+#[test]
+fn a_result_at_the_edge_of_its_type_may_round_either_way() {
+    // 65,520 is the least value that `f16` rounds to infinity.
+    let just_below = [65504.0, 16.0, -0.001];
+    assert!([65504.0, f64::INFINITY].iter().all(|&y| accepts_sum::<f16>(&just_below, 1.0, y)));
+    assert!(!accepts_sum::<f16>(&just_below, 1.0, f64::NEG_INFINITY));
+    assert!(!accepts_sum::<f16>(&[65504.0, 8.0], 1.0, f64::INFINITY));
+}
