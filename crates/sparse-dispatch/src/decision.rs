@@ -2,11 +2,22 @@
 
 use sparse_format::Format;
 
+use crate::cost::Workload;
 use crate::select::Operand;
 use crate::{Kernel, Stats, Target};
 
 /// Rises whenever a kernel's name comes to mean something else, or old choices turn poor.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+
+/// It recorded neither the hardware nor the routes, but its choice still holds.
+const FIRST_VERSION: u32 = 1;
+
+/// Another release's kernels may add in another order.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// How the notes on a saved decision end. They are not carried into the next plan.
+const AFRESH: &str = "so this was planned afresh";
+const BITS_MAY_DIFFER: &str = "so the bits may differ from its plan's";
 
 /// A format, a kernel and the reason for them. The planner's choices may change between versions.
 ///
@@ -21,11 +32,42 @@ pub struct Decision {
     reason: String,
     #[serde(default)]
     made_for: String,
+    /// What of the device decides the order of summation.
+    #[serde(default)]
+    hardware: String,
+    #[serde(default)]
+    release: String,
+    /// Only a plan's decision for the expected X has them.
+    #[serde(default)]
+    pub(crate) routes: SavedRoutes,
+}
+
+/// Which kernel serves each kind of X. They are saved because they follow from options and values
+/// that a later plan may not have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct SavedRoutes {
+    pub kernels: Vec<(Format, String)>,
+    /// Indices into `kernels`: the first choice, and the one for an X that it cannot address.
+    pub by_kind: Vec<[usize; 2]>,
 }
 
 impl Decision {
-    pub(crate) fn new(format: Format, kernel: Kernel, reason: String, made_for: String) -> Self {
-        Self { version: VERSION, format, kernel: kernel.name().to_owned(), reason, made_for }
+    pub(crate) fn new(
+        format: Format,
+        kernel: Kernel,
+        reason: String,
+        workload: &Workload<'_>,
+    ) -> Self {
+        Self {
+            version: VERSION,
+            format,
+            kernel: kernel.name().to_owned(),
+            reason,
+            made_for: made_for(workload.stats, workload.target, workload.operand),
+            hardware: hardware(workload.target),
+            release: RELEASE.to_owned(),
+            routes: SavedRoutes::default(),
+        }
     }
 
     /// The format that the matrix is converted to.
@@ -50,24 +92,63 @@ impl Decision {
         }
     }
 
-    /// A copy without the note that ends with `end`, if it has one.
-    pub(crate) fn without_note(&self, end: &str) -> Self {
-        let reason =
-            self.reason.rsplit_once(&format!("{end}; ")).map_or(&*self.reason, |(_, rest)| rest);
-        Self { reason: reason.to_owned(), ..self.clone() }
+    pub(crate) fn set_reason(&mut self, reason: String) {
+        self.reason = reason;
     }
 
-    /// Why it does not hold for the problem that `made_for` describes, if it does not.
-    pub(crate) fn staleness(&self, made_for: &str) -> Option<String> {
-        if self.version != VERSION {
+    /// The reason, without any note on a decision that was saved before this one.
+    pub(crate) fn own_reason(&self) -> &str {
+        [AFRESH, BITS_MAY_DIFFER].iter().fold(&self.reason, |reason, end| {
+            reason.rsplit_once(&format!("{end}; ")).map_or(reason, |(_, rest)| rest)
+        })
+    }
+
+    /// Why it does not hold for this workload, if it does not.
+    pub(crate) fn staleness(&self, workload: &Workload<'_>) -> Option<String> {
+        if !(FIRST_VERSION..=VERSION).contains(&self.version) {
             return Some(format!("it has version {}, not {VERSION}", self.version));
         }
-        (self.made_for != made_for).then(|| format!("it was made for {}", self.made_for))
+        if self.made_for != made_for(workload.stats, workload.target, workload.operand) {
+            return Some(format!("it was made for {}", self.made_for));
+        }
+        (self.version != FIRST_VERSION && self.hardware != hardware(workload.target))
+            .then(|| format!("it was made for {}", self.hardware))
+    }
+
+    /// A note on why repeating it may not repeat the bits, if it may not.
+    pub(crate) fn caveat(&self) -> Option<String> {
+        let why = match self.version {
+            FIRST_VERSION => "did not record its threads or hardware".to_owned(),
+            _ if self.release != RELEASE => format!("was made by release {}", self.release),
+            _ => return None,
+        };
+        Some(format!("the saved decision {why}, {BITS_MAY_DIFFER}"))
+    }
+}
+
+/// The note on a plan whose saved decision could not be repeated.
+pub(crate) fn stale(why: &str) -> String {
+    format!("the saved decision is stale ({why}), {AFRESH}")
+}
+
+fn hardware(target: &Target) -> String {
+    match target {
+        Target::Cpu { threads: 1, instruction_set } => format!("1 thread with {instruction_set}"),
+        Target::Cpu { threads, instruction_set } => {
+            format!("{threads} threads with {instruction_set}")
+        }
+        Target::Cuda(device) => {
+            let (major, minor) = device.compute_capability();
+            let (count, l2) = (device.multiprocessors(), device.l2_bytes());
+            format!(
+                "{count} multiprocessors of compute capability {major}.{minor} with {l2} bytes of L2"
+            )
+        }
     }
 }
 
 /// As much of a problem as has to be the same for a saved decision to hold.
-pub(crate) fn made_for(stats: &Stats, target: &Target, operand: Operand) -> String {
+fn made_for(stats: &Stats, target: &Target, operand: Operand) -> String {
     let device = match target {
         Target::Cuda(device) => device.name(),
         _ => target.name(),

@@ -105,15 +105,20 @@ impl PlanOptions {
     /// Whether to time the few best candidates on the device, and keep the fastest.
     ///
     /// It converts the matrix for each, whatever the expected runs. Close rivals may win in turns, and
-    /// they round differently: to get the same bits again, pass the winner to [`decision`](Self::decision).
+    /// they round differently: to get the same bits again on the same hardware and threads, pass the
+    /// winner to [`decision`](Self::decision).
     pub fn tune(self, tune: bool) -> Self {
         Self { tune, ..self }
     }
 
     /// Repeats an earlier plan's decision, without searching or tuning.
     ///
-    /// One that was made by another version, or for another device, size of matrix or kind of X, is
-    /// stale. The plan is then made afresh, and its reason says so.
+    /// Given the [`Plan::decision`](crate::Plan::decision) for the same matrix, the new plan gives the
+    /// same bits for every X, or else its reason says why it may not.
+    ///
+    /// A decision that was made for another device, number of threads, instruction set, size of matrix
+    /// or kind of X is stale, and the plan is made afresh. One from another release of this crate is
+    /// repeated, though its kernel may now add in another order.
     pub fn decision(self, saved: Decision) -> Self {
         Self { saved: Some(saved), ..self }
     }

@@ -12,6 +12,8 @@ pub enum Target {
     Cpu {
         /// The most threads that a product will use.
         threads: usize,
+        /// The name of the instruction set in use, such as `avx2`.
+        instruction_set: &'static str,
     },
     /// A CUDA device.
     Cuda(DeviceInfo),

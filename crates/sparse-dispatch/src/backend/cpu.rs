@@ -19,7 +19,7 @@ impl Backend for Cpu {
     type Gather<T: Element> = CpuGather<T>;
 
     fn target(&self) -> Target {
-        Target::Cpu { threads: self.threads() }
+        Target::Cpu { threads: self.threads(), instruction_set: self.instruction_set() }
     }
 
     fn upload<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {

@@ -75,7 +75,7 @@ pub(crate) fn estimate(offer: Offer, workload: &Workload<'_>) -> Estimate {
     };
     let estimate = match workload.target {
         Target::Cuda(device) => cuda::estimate(offer, workload, sizes, device),
-        Target::Cpu { threads } => cpu::estimate(offer, workload, sizes, *threads),
+        Target::Cpu { threads, .. } => cpu::estimate(offer, workload, sizes, *threads),
     };
     let slot_bytes = (estimate.bytes / stored.max(1.0)).ceil() as usize;
     Estimate {

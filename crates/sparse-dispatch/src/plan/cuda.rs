@@ -21,7 +21,7 @@ impl<T: Element> Plan<T, Cuda> {
         let shape = matrix.shape();
         let stats = Stats::of_two_four(T::DTYPE, shape);
         let target = cuda.target();
-        let (saved, note) = super::make::recall(&stats, &target, &options);
+        let (saved, note) = super::recall::recall(&stats, &target, &options);
         let mut choice =
             saved.map_or_else(|| crate::select::choose(&stats, &target, &options), Ok)?;
         choice.decision.explain(note.as_deref());

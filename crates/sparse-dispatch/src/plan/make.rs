@@ -2,17 +2,16 @@
 
 use sparse_format::{Element, Format, FormatError, Matrix};
 
+use super::recall::recall;
 use super::{Origin, Plan, Routes};
 use crate::backend::parts::Multiply;
 use crate::cost;
-use crate::decision::made_for;
-use crate::select::{Choice, Operand, allowed_kernels, choose};
+use crate::decision::stale;
+use crate::select::{Choice, choose};
 use crate::{Backend, PlanOptions, Result, Stats, Target};
 
 /// A matrix whose blocks take this many times the room that its sample promised is judged again.
 const MISJUDGED_GROWTH: f64 = 1.25;
-
-const AFRESH: &str = "so this was planned afresh";
 
 /// What is known before any choice.
 pub(super) struct Problem<'a, T, B> {
@@ -30,6 +29,9 @@ impl<T: Element, B: Backend> Plan<T, B> {
         let matrix = oriented(&given, &options)?;
         let (target, stats) = (backend.target(), Stats::of_lengths(&matrix));
         let mut problem = Problem { backend, target, given, matrix, stats, options };
+        if !problem.options.is_single_run() {
+            problem.stats.add_sample(&problem.matrix);
+        }
         let (saved, mut note) = recall(&problem.stats, &problem.target, &problem.options);
         if let Some(saved) = saved {
             let converted = problem.matrix.convert(saved.decision.format());
@@ -37,9 +39,6 @@ impl<T: Element, B: Backend> Plan<T, B> {
                 Ok(plan) => return Ok(plan),
                 Err(error) => note = Some(stale(&error.to_string())),
             }
-        }
-        if !problem.options.is_single_run() {
-            problem.stats.add_sample(&problem.matrix);
         }
         let mut plan = if problem.options.tune { problem.tune()? } else { problem.search()? };
         plan.routes.explain(note);
@@ -90,37 +89,6 @@ impl<T: Element, B: Backend> Problem<'_, T, B> {
         let origin = Origin::new(given.clone(), has_fill, &routes, options);
         Plan::assemble(backend, options.clone(), matrix.shape(), routes, prepared, origin)
     }
-}
-
-/// The saved decision if there is one and it holds, or else a note if it is stale.
-pub(super) fn recall(
-    stats: &Stats,
-    target: &Target,
-    options: &PlanOptions,
-) -> (Option<Choice>, Option<String>) {
-    let Some(saved) = &options.saved else { return (None, None) };
-    // Giving a decision back asks for its kernel, even one that might hang.
-    let allowed =
-        allowed_kernels(target, &options.clone().unproven_kernels(true)).unwrap_or_default();
-    let kernel = allowed.into_iter().find(|kernel| {
-        kernel.name() == saved.kernel()
-            && kernel.supports(saved.format(), stats.dtype())
-            && options.format.is_none_or(|format| format == saved.format())
-    });
-    match (saved.staleness(&made_for(stats, target, Operand::expected(options))), kernel) {
-        (None, Some(kernel)) => {
-            (Some(Choice { kernel, decision: saved.without_note(AFRESH) }), None)
-        }
-        (Some(why), _) => (None, Some(stale(&why))),
-        (None, None) => {
-            let why = format!("{} on {} is not on offer", saved.kernel(), saved.format());
-            (None, Some(stale(&why)))
-        }
-    }
-}
-
-fn stale(why: &str) -> String {
-    format!("the saved decision is stale ({why}), {AFRESH}")
 }
 
 /// The matrix as it multiplies.

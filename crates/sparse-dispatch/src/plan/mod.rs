@@ -3,6 +3,7 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod make;
+mod recall;
 mod routes;
 mod tune;
 mod values;
@@ -11,7 +12,7 @@ use sparse_format::internal::{Given, Order};
 use sparse_format::{Element, Gives, Product, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
-use self::routes::Routes;
+pub(crate) use self::routes::Routes;
 use self::values::Origin;
 use crate::backend::parts::{Multiply, Scratched};
 use crate::workspace::Spares;

@@ -5,6 +5,7 @@ use sparse_format::{Element, Format};
 use tile_layout::{DenseRef, Space};
 
 use crate::cost::{self, Workload};
+use crate::decision::SavedRoutes;
 use crate::select::{Candidate, Choice, Offer, Operand, allowed_kernels, offers_in};
 use crate::{Decision, Kernel, PlanOptions, Stats, Target};
 
@@ -38,22 +39,29 @@ pub(crate) struct Routes {
 
 impl Routes {
     /// Sends the expected kind of X to `main`, and each other kind to the best kernel that needs no
-    /// further conversion.
-    pub fn new(main: Choice, stats: &Stats, target: &Target, options: &PlanOptions) -> Self {
+    /// further conversion, unless a saved decision names them.
+    pub fn new(mut main: Choice, stats: &Stats, target: &Target, options: &PlanOptions) -> Self {
         let (offer, expected) = (main.offer(), Operand::expected(options));
         let mut all = Self { routes: vec![], by_kind: vec![], expected: 0, formats: vec![] };
+        let saved = main.routes.take();
         all.add(main, None);
         let sidelines = sidelines(offer, stats, target, options);
         let is_asked = options.format.is_some() || options.kernel.is_some();
         for operand in Operand::kinds() {
             let workload = Workload { stats, target, operand };
-            let first = match operand.kind() == expected.kind() {
-                true => 0,
-                false => all.route_among(&sidelines, None, &workload, is_asked),
+            let saved = saved.as_ref().map(|saved| saved[operand.kind()]);
+            let first = match saved {
+                Some([first, _]) if first == offer => 0,
+                Some([first, _]) => all.route_among(&[first], None, &workload, is_asked),
+                None if operand.kind() == expected.kind() => 0,
+                None => all.route_among(&sidelines, None, &workload, is_asked),
             };
             let (kernel, mut otherwise) = (all.routes[first].kernel, first);
             if !takes_any_operand(kernel) {
-                let mut others = offers_in(&[offer.format], stats, &target.kernels());
+                let mut others = match saved {
+                    Some([_, stand_in]) => vec![stand_in],
+                    None => offers_in(&[offer.format], stats, &target.kernels()),
+                };
                 others.retain(|other| takes_any_operand(other.kernel));
                 otherwise = all.route_among(&others, Some(kernel), &workload, false);
             }
@@ -62,7 +70,16 @@ impl Routes {
         if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
             all.expected = all.by_kind[expected.kind()].otherwise;
         }
+        all.routes[all.expected].decision.routes = all.saved();
         all
+    }
+
+    fn saved(&self) -> SavedRoutes {
+        let name = |route: &Route| (route.decision.format(), route.kernel.name().to_owned());
+        SavedRoutes {
+            kernels: self.routes.iter().map(name).collect(),
+            by_kind: self.by_kind.iter().map(|turn| [turn.first, turn.otherwise]).collect(),
+        }
     }
 
     fn route_among(
@@ -96,7 +113,11 @@ impl Routes {
         })
     }
 
-    fn add(&mut self, Choice { kernel, decision }: Choice, stands_in_for: Option<Kernel>) -> usize {
+    fn add(
+        &mut self,
+        Choice { kernel, decision, .. }: Choice,
+        stands_in_for: Option<Kernel>,
+    ) -> usize {
         let known = self.formats.iter().position(|(format, _)| *format == decision.format());
         let format_index = known.unwrap_or_else(|| {
             self.formats.push((decision.format(), Vec::new()));
@@ -137,7 +158,7 @@ impl Routes {
     }
 }
 
-fn takes_any_operand(kernel: Kernel) -> bool {
+pub(super) fn takes_any_operand(kernel: Kernel) -> bool {
     entry(kernel).takes_only.is_none()
 }
 

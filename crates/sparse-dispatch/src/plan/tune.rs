@@ -65,7 +65,7 @@ impl<T: Element, B: Backend> Problem<'_, T, B> {
             timed.join(", "),
             cost::merit(winner, &workload)
         );
-        *best.routes.main_decision() = Choice::new(winner, reason, &workload).decision;
+        best.routes.main_decision().set_reason(reason);
         Ok(best)
     }
 }

@@ -9,7 +9,7 @@ pub use self::candidate::Candidate;
 pub(crate) use self::operand::Operand;
 pub(crate) use self::request::{Offer, allowed_kernels, offers_in};
 use crate::cost::Workload;
-use crate::decision::made_for;
+use crate::plan::Routes;
 use crate::{Decision, Kernel, PlanOptions, Result, Stats, Target};
 
 /// A decision, with the kernel that it names.
@@ -17,6 +17,8 @@ use crate::{Decision, Kernel, PlanOptions, Result, Stats, Target};
 pub(crate) struct Choice {
     pub kernel: Kernel,
     pub decision: Decision,
+    /// For each kind of X, the first choice and its stand-in, if a saved decision fixes them.
+    pub routes: Option<Vec<[Offer; 2]>>,
 }
 
 /// What [`Plan::new`](crate::Plan::new) would choose for an X of the expected width and layout,
@@ -27,7 +29,8 @@ pub(crate) struct Choice {
 /// # Errors
 /// If `options` ask for a kernel that `target` lacks, or one that cannot take the matrix.
 pub fn select(stats: &Stats, target: &Target, options: &PlanOptions) -> Result<Decision> {
-    Ok(choose(stats, target, options)?.decision)
+    let mut routes = Routes::new(choose(stats, target, options)?, stats, target, options);
+    Ok(routes.main_decision().clone())
 }
 
 /// Every way to run the product that `options` allow, with its predicted cost. The choice is first.
@@ -67,8 +70,7 @@ pub(crate) fn choose(stats: &Stats, target: &Target, options: &PlanOptions) -> R
 
 impl Choice {
     pub fn new(Offer { kernel, format }: Offer, reason: String, workload: &Workload<'_>) -> Self {
-        let made_for = made_for(workload.stats, workload.target, workload.operand);
-        Self { kernel, decision: Decision::new(format, kernel, reason, made_for) }
+        Self { kernel, decision: Decision::new(format, kernel, reason, workload), routes: None }
     }
 
     pub fn offer(&self) -> Offer {

@@ -1,0 +1,69 @@
+//! Repeats a saved decision, if it still holds.
+
+use sparse_format::Format;
+
+use super::routes::takes_any_operand;
+use crate::cost::Workload;
+use crate::decision::stale;
+use crate::select::{Choice, Offer, Operand, allowed_kernels};
+use crate::{Decision, Kernel, PlanOptions, Stats, Target};
+
+/// The saved decision if there is one and it holds, or else a note if it is stale.
+pub(super) fn recall(
+    stats: &Stats,
+    target: &Target,
+    options: &PlanOptions,
+) -> (Option<Choice>, Option<String>) {
+    let Some(saved) = &options.saved else { return (None, None) };
+    let workload = Workload { stats, target, operand: Operand::expected(options) };
+    match saved.staleness(&workload).map_or_else(|| repeat(saved, &workload, options), Err) {
+        Ok(choice) => (Some(choice), None),
+        Err(why) => (None, Some(stale(&why))),
+    }
+}
+
+/// The choice that `saved` names, or why it cannot be had.
+fn repeat(
+    saved: &Decision,
+    workload: &Workload<'_>,
+    options: &PlanOptions,
+) -> Result<Choice, String> {
+    let find = |among: &[Kernel], format: Format, name: &str| {
+        let kernel = among.iter().find(|kernel| {
+            kernel.name() == name
+                && kernel.supports(format, workload.stats.dtype())
+                && options.format.is_none_or(|asked| asked == format)
+        });
+        let offer = kernel.map(|&kernel| Offer { kernel, format });
+        offer.ok_or_else(|| format!("{name} on {format} is not on offer"))
+    };
+    // Giving a decision back asks for its kernels, even those that might hang.
+    let allowed = allowed_kernels(workload.target, &options.clone().unproven_kernels(true));
+    let allowed = allowed.unwrap_or_default();
+    let mut stand_ins = workload.target.kernels();
+    stand_ins.retain(|&kernel| takes_any_operand(kernel));
+
+    let damaged = || "its routes are damaged".to_owned();
+    let listed = |among: &[Kernel], index: usize| {
+        let (format, name) = saved.routes.kernels.get(index).ok_or_else(damaged)?;
+        find(among, *format, name)
+    };
+    let route = |&[first, otherwise]: &[usize; 2]| {
+        Ok([listed(&allowed, first)?, listed(&stand_ins, otherwise)?])
+    };
+    let routes: Vec<_> = saved.routes.by_kind.iter().map(route).collect::<Result<_, String>>()?;
+
+    let has_routes = !routes.is_empty();
+    if has_routes && routes.len() != Operand::kinds().count() {
+        return Err(damaged());
+    }
+    // With routes, the decision may name the stand-in of the kernel that was asked for.
+    let among = if has_routes { &workload.target.kernels() } else { &allowed };
+    let main = find(among, saved.format(), saved.kernel())?;
+    if has_routes && !routes[workload.operand.kind()].contains(&main) {
+        return Err(damaged());
+    }
+    let mut choice = Choice::new(main, saved.own_reason().to_owned(), workload);
+    choice.decision.explain(saved.caveat().as_deref());
+    Ok(Choice { routes: has_routes.then_some(routes), ..choice })
+}
