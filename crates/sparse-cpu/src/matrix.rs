@@ -1,7 +1,9 @@
 //! A matrix that is ready to multiply.
 
-use sparse_format::internal::{Layouts, Packer, check_mask, check_vector, entry};
-use sparse_format::{Dtype, Element, Kernel, Matrix, Product, Shape};
+use sparse_format::internal::{
+    Layouts, Packer, check_mask, check_value_order, check_vector, entry,
+};
+use sparse_format::{Dtype, Element, Kernel, KernelError, Matrix, Product, Shape};
 use tile_layout::AsDense;
 
 use crate::finite::is_finite;
@@ -13,6 +15,8 @@ pub struct CpuMatrix<T: Element> {
     cpu: Cpu,
     shape: Shape,
     stored: usize,
+    /// The refusal of new values, if they could be in either of two orders.
+    value_order: Result<(), KernelError>,
     layouts: Layouts<Box<dyn Prepared<T>>>,
     /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
     mask: Option<(Kernel, Box<dyn Prepared<T>>)>,
@@ -28,7 +32,8 @@ impl<T: Element> CpuMatrix<T> {
         let pack = |packer: &Packer, _: &[Kernel]| packer.get::<Pack<T>>()(cpu, matrix);
         let layouts = Layouts::new(crate::kernels(), kernels, matrix.format(), T::DTYPE, pack)?;
         let (shape, stored) = (matrix.shape(), matrix.values().len());
-        Ok(Self { cpu: cpu.clone(), shape, stored, layouts, mask: None })
+        let value_order = check_value_order(matrix);
+        Ok(Self { cpu: cpu.clone(), shape, stored, value_order, layouts, mask: None })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
@@ -60,16 +65,19 @@ impl<T: Element> CpuMatrix<T> {
         self.layouts.get(kernel).ok().map(|prepared| prepared.bytes(kernel))
     }
 
-    /// Replaces the values with these, in the order of the matrix given to `new`.
+    /// Replaces the values with these, in the sorted order of [`Matrix::values`].
     ///
     /// # Errors
     /// If `values` is not a contiguous vector of the right length, or the matrix was given as CSR or
     /// is masked. Its layout then depends on the values, so it must be made anew.
+    /// Also if the array that made the matrix had this length and another order.
     pub fn set_values(&mut self, values: &(impl AsDense<T> + ?Sized)) -> Result<(), CpuError> {
         let values = values.as_dense();
         check_vector("values", self.stored, values.layout())?;
         let values = values.column_slice(0).expect("the vector was checked");
-        for layout in self.layouts.for_new_values(self.mask.is_some())? {
+        let layouts = self.layouts.for_new_values(self.mask.is_some())?;
+        self.value_order.clone()?;
+        for layout in layouts {
             assert!(layout.set_values(values), "a structured format's layouts take new values");
         }
         Ok(())

@@ -375,6 +375,22 @@ fn a_back_end_takes_only_its_own_kernels_and_the_values_that_its_layouts_can() {
 }
 
 #[test]
+fn a_back_end_refuses_values_and_samples_whose_order_is_in_doubt() {
+    let values = [1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0];
+    let a = sparse_dispatch::Bsr::new((2, 4), 2, vec![0, 2], vec![1, 0], values.into()).unwrap();
+    let general = sparse_cpu::kernels().find(|kernel| kernel.name() == "bsr-general").unwrap();
+    let refusals = |a| {
+        let mut matrix = CpuMatrix::new(&Cpu::new(), &a, &[general]).unwrap();
+        [matrix.set_values(&values).err(), sparse_cpu::CpuSampler::new(&Cpu::new(), &a).err()]
+    };
+    let a = sparse_dispatch::Matrix::from(a);
+    assert_eq!(refusals(a.with_values(a.values().to_vec()).unwrap()), [None, None]);
+    let [of_values, of_sampler] = refusals(a).map(Option::unwrap);
+    assert_eq!(of_values, of_sampler);
+    assert_snapshot!(of_values, @"the matrix's 8 values were given in another order than the sorted one, so an array of them could be in either; use `matrix.with_values(matrix.values().to_vec())?` in its place, and keep to the order of `values()`");
+}
+
+#[test]
 fn a_format_that_finds_no_memory_is_named_and_passed_over_unless_it_was_asked_for() {
     let plan = |options| {
         let (cpu, a) = (Cpu::new().with_threads(1).unwrap(), arrowhead(30_000));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::csr::sum_duplicates;
 use crate::memory::{copied, reserve_exactly, zeroed};
 use crate::shape::check_extent;
-use crate::{Coo, Csc, Csr, Element, Format, FormatError, Matrix};
+use crate::{Coo, Csc, Csr, Element, Format, FormatError, KernelError, Matrix};
 
 /// A matrix, and the order in which the caller had its values.
 ///
@@ -96,7 +96,8 @@ impl Order {
 
 impl<T: Element> Given<T> {
     /// Takes over the order that the matrix's constructor remembered. A matrix that is shared keeps
-    /// its record of it.
+    /// its record of it, unless it is of blocks and a map is wanted: back ends would then refuse the
+    /// sorted values, so it is copied.
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -113,6 +114,9 @@ impl<T: Element> Given<T> {
             Matrix::Bsr(bsr) => Arc::get_mut(bsr).map(crate::Bsr::forget_given_order),
             Matrix::TwoFour(_) => None,
         };
+        if wants_map && matches!(matrix, Matrix::Bsr(_)) {
+            matrix = without_given_places(matrix)?;
+        }
         Ok(Self { matrix, order })
     }
 
@@ -171,11 +175,27 @@ impl<T: Element> Given<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn into_sorted(self) -> Result<Matrix<T>, FormatError> {
-        if given_places(&self.matrix).0.is_empty() {
-            return Ok(self.matrix);
-        }
-        self.matrix.with_values(copied(self.matrix.values())?)
+        without_given_places(self.matrix)
     }
+}
+
+fn without_given_places<T: Element>(matrix: Matrix<T>) -> Result<Matrix<T>, FormatError> {
+    if given_places(&matrix).0.is_empty() {
+        return Ok(matrix);
+    }
+    matrix.with_values(copied(matrix.values())?)
+}
+
+/// Checks that an array as long as [`Matrix::values`] cannot be one in the caller's unsorted order.
+///
+/// # Errors
+/// If the matrix's constructor sorted the values, and merged none.
+pub fn check_value_order<T: Element>(matrix: &Matrix<T>) -> Result<(), KernelError> {
+    let ((places, area), count) = (given_places(matrix), matrix.values().len());
+    if count > 0 && places.len() * area == count {
+        return Err(KernelError::AmbiguousValueOrder { count });
+    }
+    Ok(())
 }
 
 /// What the matrix's constructor remembered, and the number of values in an entry.

@@ -94,4 +94,10 @@ pub enum KernelError {
     #[error("only a block or 2:4 matrix without a mask takes new values; make this one anew")]
     #[non_exhaustive]
     FixedValues {},
+    #[error(
+        "the matrix's {count} values were given in another order than the sorted one, so an array of them could be in either; \
+         use `matrix.with_values(matrix.values().to_vec())?` in its place, and keep to the order of `values()`"
+    )]
+    #[non_exhaustive]
+    AmbiguousValueOrder { count: usize },
 }

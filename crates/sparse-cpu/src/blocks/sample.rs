@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use sparse_format::internal::check_value_order;
 use sparse_format::{Element, Matrix, Sample, Shape, WorkItem, bf16, f16};
 
 use super::dots;
@@ -51,9 +52,11 @@ impl<T: Element> CpuSampler<T> {
     /// Takes the pattern of `matrix`, and none of its values.
     ///
     /// # Errors
-    /// If `T` is not a float of 16 bits or more, or there is not enough memory.
+    /// If `T` is not a float of 16 bits or more, or there is not enough memory. Also if the array
+    /// that made the matrix had as many values in another order, so that a sample could pass for it.
     pub fn new(cpu: &Cpu, matrix: &Matrix<T>) -> Result<Self, CpuError> {
         Sample::<T>::check_type()?;
+        check_value_order(matrix)?;
         let shape = matrix.shape();
         let places = match matrix {
             Matrix::Bsr(matrix) if matrix.block_size() > 1 => {

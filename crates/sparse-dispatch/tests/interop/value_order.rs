@@ -51,7 +51,10 @@ fn check<A: IntoMatrix<f64>>(count: usize, is_sorted: bool, make: impl Fn(Vec<f6
         }
     }
 
+    let mut unforced = plan(old(), changing());
+    unforced.set_values(&new).unwrap();
     let expected = elements(&plan(sorted.clone(), PlanOptions::new()));
+    assert_eq!(elements(&unforced), expected);
     let mut plain = plan(old(), PlanOptions::new());
     let before = elements(&plain);
     match plain.set_values(&new) {

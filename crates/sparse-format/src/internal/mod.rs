@@ -11,7 +11,7 @@ pub use self::layouts::Layouts;
 pub use crate::any_dense::AnyDense;
 pub use crate::bsr::strongest_blocks;
 pub use crate::csr::sorted_csr;
-pub use crate::given::{Given, Order, ValueMap};
+pub use crate::given::{Given, Order, ValueMap, check_value_order};
 pub use crate::memory::{check_padding, zeroed};
 pub use crate::sort::{Band, is_scattered};
 pub use crate::two_four::check_sums;

@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 
-use sparse_format::internal::{Layouts, Packer, check_mask, check_vector};
-use sparse_format::{Dtype, Element, Format, Kernel, Matrix, Product, Shape};
+use sparse_format::internal::{Layouts, Packer, check_mask, check_value_order, check_vector};
+use sparse_format::{Dtype, Element, Format, Kernel, KernelError, Matrix, Product, Shape};
 use tile_layout::AsDense;
 
 use super::support::{MaskedProduct, NonFiniteFinder};
@@ -21,6 +21,8 @@ pub struct CudaMatrix<T: Element> {
     cuda: Cuda,
     shape: Shape,
     stored: usize,
+    /// The refusal of new values, if they could be in either of two orders.
+    value_order: std::result::Result<(), KernelError>,
     layouts: Layouts<Box<dyn Prepared<T>>>,
     mask: Option<Mask<T>>,
 }
@@ -43,7 +45,11 @@ impl<T: Element> CudaMatrix<T> {
             Matrix::TwoFour(matrix) => {
                 Self::from_device(cuda, &DeviceTwoFour::upload(cuda, matrix)?, kernels)
             }
-            Matrix::Bsr(matrix) => Self::lay_out(cuda, Source::Bsr(matrix), kernels),
+            Matrix::Bsr(bsr) => {
+                let mut laid_out = Self::lay_out(cuda, Source::Bsr(bsr), kernels)?;
+                laid_out.value_order = check_value_order(matrix);
+                Ok(laid_out)
+            }
             other => Self::lay_out(cuda, Source::Csr(&*other.to_csr()?), kernels),
         }
     }
@@ -72,7 +78,7 @@ impl<T: Element> CudaMatrix<T> {
             packer.get::<Pack<T>>()(cuda, source, own)
         };
         let layouts = Layouts::new(crate::kernels(), kernels, format, T::DTYPE, pack)?;
-        Ok(Self { cuda: cuda.clone(), shape, stored, layouts, mask: None })
+        Ok(Self { cuda: cuda.clone(), shape, stored, value_order: Ok(()), layouts, mask: None })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
@@ -102,17 +108,19 @@ impl<T: Element> CudaMatrix<T> {
         self.layouts.get(kernel).ok().map(|prepared| prepared.bytes(kernel))
     }
 
-    /// Starts replacing the values with these, in the order of the matrix given to `new`.
+    /// Starts replacing the values with these, in the sorted order of [`Matrix::values`].
     ///
     /// # Errors
     /// If `values` is not a contiguous vector of the right length on this GPU, or the matrix was
     /// given as CSR or is masked. Its layout then depends on the values, so it must be made anew.
+    /// Also if the array that made the matrix had this length and another order.
     pub fn set_values(&mut self, values: &(impl AsDense<T, Device> + ?Sized)) -> Result<()> {
         let values = values.as_dense();
         check_vector("values", self.stored, values.layout())?;
         self.cuda.space().check_holds("the values", values.space())?;
         self.cuda.context.make_current()?;
         let (stream, values) = (self.cuda.raw_stream().cast(), values.as_ptr() as u64);
+        self.value_order.clone()?;
         for layout in self.layouts.for_new_values(self.mask.is_some())? {
             // SAFETY: the length and device were checked above, a structured layout was prepared
             // from the matrix as it was given, and this stream orders all safe work.

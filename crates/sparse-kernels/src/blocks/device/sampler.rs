@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use cust::sys::{CUdeviceptr, CUstream};
+use sparse_format::internal::check_value_order;
 use sparse_format::{CsrPattern, Element, Format, Matrix, Sample, Shape};
 use tile_layout::{DenseRef, MatrixLayout};
 
@@ -101,9 +102,11 @@ impl<T: Element> CudaSampler<T> {
     ///
     /// # Errors
     /// If `T` is not a float of 16 bits or more, memory runs out, or this build has no kernels for
-    /// the GPU.
+    /// the GPU. Also if the array that made the matrix had as many values in another order, so that a
+    /// sample could pass for it.
     pub fn new(cuda: &Cuda, matrix: &Matrix<T>) -> Result<Self, CudaError> {
         Sample::<T>::check_type()?;
+        check_value_order(matrix)?;
         let pattern = match matrix {
             Matrix::Bsr(bsr) if bsr.block_size() > 1 => {
                 Pattern::Blocks(Blocks::new::<T>(cuda, bsr.block_size(), bsr.pattern())?)
