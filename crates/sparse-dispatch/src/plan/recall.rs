@@ -67,3 +67,42 @@ fn repeat(
     choice.decision.explain(saved.caveat().as_deref());
     Ok(Choice { routes: has_routes.then_some(routes), ..choice })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Routes;
+    use crate::select::choose;
+    use crate::{DeviceInfo, Dtype, Shape};
+
+    #[test]
+    fn kernels_that_need_an_aligned_x_are_repeated_with_their_stand_ins() {
+        let (target, plain) =
+            (Target::Cuda(DeviceInfo::h100()), PlanOptions::new().expected_width(4096));
+        let asked = [plain.clone().kernel("wgmma"), plain.clone().unproven_kernels(true)];
+        for (dtype, options) in [Dtype::F16, Dtype::I8]
+            .into_iter()
+            .flat_map(|dtype| asked.iter().map(move |options| (dtype, options)))
+        {
+            let stats = Stats::of_two_four(dtype, Shape::new(4096, 4096));
+            let kernels = |decision: &Decision| -> Vec<_> {
+                let routes = &decision.routes;
+                routes
+                    .by_kind
+                    .iter()
+                    .flatten()
+                    .map(|&index| routes.kernels[index].clone())
+                    .collect()
+            };
+            let first =
+                Routes::new(choose(&stats, &target, options).unwrap(), &stats, &target, options);
+            let saved = &first.expected().decision;
+            for later in [&plain, options].map(|later| later.clone().decision(saved.clone())) {
+                let (choice, note) = recall(&stats, &target, &later);
+                assert_eq!(note, None, "{dtype}, {saved}");
+                let again = Routes::new(choice.unwrap(), &stats, &target, &later);
+                assert_eq!(kernels(&again.expected().decision), kernels(saved));
+            }
+        }
+    }
+}

@@ -69,6 +69,11 @@ impl Routes {
         }
         if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
             all.expected = all.by_kind[expected.kind()].otherwise;
+            // The route may have been made for another kind, and would be stale when given back.
+            let Route { decision, kernel, .. } = &mut all.routes[all.expected];
+            let (workload, reason) =
+                (Workload { stats, target, operand: expected }, decision.reason().to_owned());
+            *decision = Decision::new(decision.format(), *kernel, reason, &workload);
         }
         all.routes[all.expected].decision.routes = all.saved();
         all
