@@ -418,3 +418,17 @@ fn offsets_into_x_may_pass_two_to_the_31() {
     plan.spmm(&x, &mut DenseMut::new(&mut y, DenseLayout::row_major(1, width)).unwrap()).unwrap();
     assert!(y == last_row);
 }
+
+#[test]
+fn a_matrix_from_an_unsorted_file_takes_values_in_the_sorted_order() {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let listed = "%%MatrixMarket matrix coordinate real general\n1 2 2\n1 2 5\n1 1 7\n";
+    for (name, text) in [("unsorted.mtx", listed), ("unsorted.smtx", "1, 2, 2\n0 2\n1 0\n")] {
+        std::fs::write(folder.join(name), text).unwrap();
+        let source = sparse_io::Source::new(folder.join(name)).unwrap();
+        let a = source.read_csr::<f32>().unwrap();
+        let mut plan = Plan::new(&Cpu::new(), a, PlanOptions::new()).unwrap();
+        plan.set_values(&[2.0, 3.0]).unwrap();
+        assert_eq!(product(&plan), [3.0], "{name}");
+    }
+}
