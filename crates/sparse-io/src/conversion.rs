@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use sparse_format::{Csr, Shape};
 
+use crate::destination::ending;
 use crate::export::Export;
 use crate::fit::Fit;
 use crate::matrix_market::Field;
 use crate::scalars::Scalar;
-use crate::source::{FILE_TYPES, FileType, extension};
-use crate::{Error, Fault, Source, matrix_market, npz};
+use crate::source::{FileType, has_ending};
+use crate::{Error, Fault, Source, edge_list, matrix_market, npz};
 
 /// A matrix on its way from a [`Source`] to a `.mtx`, `.mtx.gz` or `.npz` file.
 ///
@@ -45,13 +46,11 @@ impl Conversion {
     /// it has an integer that `f64` cannot hold exactly.
     pub fn read(input: &Source, output: impl AsRef<Path>) -> Result<Self, Error> {
         let output = output.as_ref().to_owned();
-        let is_written = |kind| matches!(kind, FileType::MatrixMarket | FileType::Npz);
-        let Some(kind) = FileType::of(&output).filter(|&kind| is_written(kind)) else {
-            let written = FILE_TYPES.iter().filter(|known| is_written(known.1));
-            let (what, name) = ("extension for a converted matrix,", extension(&output));
-            return Err(Fault::unknown(what, name.as_bytes(), written.map(|known| known.0))
-                .in_file(&output));
-        };
+        const WRITTEN: [&str; 5] = [".mtx", ".mtx.gz", ".mm", ".mm.gz", ".npz"];
+        if !WRITTEN.iter().any(|ending| has_ending(&output, ending)) {
+            let (what, name) = ("extension for a converted matrix,", ending(&output));
+            return Err(Fault::unknown(what, name.as_bytes(), WRITTEN).in_file(&output));
+        }
         let matrix = match (input.file(), input.scalar()?) {
             (Some((path, FileType::MatrixMarket)), _) => {
                 match matrix_market::read(path, Fit::Exact)? {
@@ -61,11 +60,15 @@ impl Conversion {
                     (matrix, Field::Pattern) => Loaded::Pattern(matrix),
                 }
             }
+            (Some((path, FileType::EdgeList)), _) => match edge_list::read(path, Fit::Exact)? {
+                (matrix, Field::Pattern) => Loaded::Pattern(matrix),
+                (matrix, _) => Loaded::Widened(matrix, Scalar::F64),
+            },
             (Some((_, FileType::Smtx)), _) => Loaded::Pattern(input.read_csr()?),
             (Some((path, FileType::Npz)), Scalar::F32) => Loaded::Single(npz::read_npz(path)?),
             (_, scalar) => Loaded::Widened(input.read_fitted(Fit::Exact)?, scalar),
         };
-        Ok(Self { matrix, output, is_npz: kind == FileType::Npz })
+        Ok(Self { matrix, is_npz: has_ending(&output, ".npz"), output })
     }
 
     /// The matrix's dimensions.

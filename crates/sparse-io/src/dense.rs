@@ -4,7 +4,7 @@ use sparse_format::{Csr, Element, FormatError, Matrix, TwoFour};
 use tile_layout::{AsDense, DenseLayout, DenseRef};
 
 use crate::Fault;
-use crate::limits::{check_memory, csr_bytes, extent};
+use crate::limits::{check_memory, csr_bytes, dense_bytes, extent};
 
 /// A dense vector or matrix that was read from a file.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ impl<T> DenseArray<T> {
         self.layout
     }
 
-    /// Whether the file has one dimension, not two.
+    /// Whether the file has one dimension, or is a sparse or Matrix Market file of one column.
     pub fn is_vector(&self) -> bool {
         self.is_vector
     }
@@ -66,6 +66,16 @@ pub(crate) fn to_sparse<T: Element>(
     let nnz = dense.values.iter().filter(|&&value| value != T::default()).count();
     check_memory(csr_bytes::<T>(rows, nnz))?;
     Ok(Csr::from_dense(dense)?.into())
+}
+
+/// Fills a matrix out with zeros. One column is a vector.
+pub(crate) fn to_dense<T: Element>(matrix: &Csr<T>) -> Result<DenseArray<T>, Fault> {
+    check_memory(dense_bytes::<T>(matrix.shape()))?;
+    let (rows, cols) = (matrix.shape().rows(), matrix.shape().cols());
+    let is_vector = cols == 1;
+    let layout =
+        if is_vector { DenseLayout::vector(rows) } else { DenseLayout::row_major(rows, cols) };
+    Ok(DenseArray { values: matrix.to_dense()?, layout, is_vector })
 }
 
 /// Any very sparse matrix may be 2:4 by chance, and would be mostly zeros in that form.

@@ -13,6 +13,8 @@ pub struct Error(Box<(Place, Fault)>);
 enum Place {
     File(PathBuf),
     Line(PathBuf, u64),
+    /// A member of an archive, and a line of that.
+    Member(PathBuf, String, u64),
     /// A tensor or an array, and its name.
     Part(PathBuf, &'static str, String),
     Generator(String),
@@ -28,13 +30,17 @@ impl Error {
     pub fn path(&self) -> Option<&Path> {
         match &self.0.0 {
             Place::File(path) | Place::Line(path, _) | Place::Part(path, ..) => Some(path),
+            Place::Member(path, ..) => Some(path),
             Place::Generator(_) => None,
         }
     }
 
     /// The line at fault, counting from 1, if it is one line of a text file.
     pub fn line(&self) -> Option<u64> {
-        if let Place::Line(_, line) = self.0.0 { Some(line) } else { None }
+        match self.0.0 {
+            Place::Line(_, line) | Place::Member(_, _, line) => Some(line),
+            _ => None,
+        }
     }
 
     pub(crate) fn into_fault(self) -> Fault {
@@ -47,6 +53,9 @@ impl fmt::Display for Error {
         match &self.0.0 {
             Place::File(path) => write!(f, "{}", path.display()),
             Place::Line(path, line) => write!(f, "{}, line {line}", path.display()),
+            Place::Member(path, name, line) => {
+                write!(f, "{}, member {name:?}, line {line}", path.display())
+            }
             Place::Part(path, kind, name) => write!(f, "{}, {kind} {name:?}", path.display()),
             Place::Generator(spec) => write!(f, "generator {spec:?}"),
         }?;
@@ -91,6 +100,14 @@ pub enum Fault {
     #[error("the file {found}; {remedy}")]
     #[non_exhaustive]
     Encoding { found: &'static str, remedy: &'static str },
+    /// A kind of file that is known, but is not read or written here.
+    #[error("{found}; {remedy}")]
+    #[non_exhaustive]
+    Unsupported { found: String, remedy: String },
+    /// A file that can be read in more than one way.
+    #[error("{found}; {remedy}")]
+    #[non_exhaustive]
+    Ambiguous { found: String, remedy: String },
     #[error("{what}: {cause}")]
     #[non_exhaustive]
     Damaged { what: &'static str, cause: String },
@@ -206,6 +223,10 @@ impl Fault {
         Error(Box::new((Place::Line(path.into(), line), self)))
     }
 
+    pub(crate) fn in_member(self, path: &Path, name: &str, line: u64) -> Error {
+        Error(Box::new((Place::Member(path.into(), name.into(), line), self)))
+    }
+
     pub(crate) fn in_tensor(self, path: &Path, name: &str) -> Error {
         Error(Box::new((Place::Part(path.into(), "tensor", name.into()), self)))
     }
@@ -238,7 +259,7 @@ fn quote_name(name: &str) -> String {
 pub(crate) const SHOWN: usize = 8;
 
 /// The first few names, quoted.
-fn list(names: &[String]) -> String {
+pub(crate) fn list(names: &[String]) -> String {
     let quoted: Vec<_> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
     match names.len() {
         0 => "none".into(),

@@ -19,11 +19,15 @@
 #![forbid(unsafe_code)]
 
 mod checkpoint;
+mod compression;
 mod conversion;
 mod dense;
+mod destination;
+mod edge_list;
 mod error;
 mod export;
 mod fit;
+mod foreign;
 mod generator;
 mod limits;
 mod matrix_market;

@@ -1,6 +1,6 @@
 //! Checks on sizes and values, and allocations that fail with an error instead of an abort.
 
-use sparse_format::MAX_EXTENT;
+use sparse_format::{MAX_EXTENT, Shape};
 use sysinfo::System;
 
 use crate::Fault;
@@ -16,6 +16,10 @@ pub(crate) fn extent(what: &'static str, count: u128) -> Result<usize, Fault> {
 /// The size of a CSR matrix's three arrays.
 pub(crate) fn csr_bytes<T>(rows: usize, nnz: usize) -> u64 {
     4 * (rows as u64 + 1) + (4 + size_of::<T>() as u64) * nnz as u64
+}
+
+pub(crate) fn dense_bytes<T>(shape: Shape) -> u64 {
+    (shape.rows() as u64 * shape.cols() as u64).saturating_mul(size_of::<T>() as u64)
 }
 
 /// Refuses a job that cannot fit. Systems that overcommit would grant it, and kill us later.

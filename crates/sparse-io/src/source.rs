@@ -7,15 +7,22 @@ use std::sync::Arc;
 
 use sparse_format::{Csr, Dtype, Element, MAX_EXTENT, Matrix, Shape};
 
-use crate::dense::Packing;
+use crate::compression::plain_name;
+use crate::dense::{Packing, to_dense};
+use crate::destination::ending;
 use crate::fit::Fit;
-use crate::limits::{check_memory, csr_bytes};
+use crate::limits::{check_memory, csr_bytes, dense_bytes};
 use crate::scalars::Scalar;
-use crate::{Checkpoint, Error, Fault, Generator, matrix_market, npy, npz, read_smtx};
+use crate::{
+    Checkpoint, DenseArray, Error, Fault, Generator, edge_list, foreign, matrix_market, npy, npz,
+    read_smtx,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileType {
+    /// Alone, or in a tar archive.
     MatrixMarket,
+    EdgeList,
     Npz,
     Smtx,
     Npy,
@@ -24,15 +31,27 @@ pub(crate) enum FileType {
 
 impl FileType {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        FILE_TYPES.iter().find(|(ending, _)| has_ending(path, ending)).map(|known| known.1)
+        let named = |path| FILE_TYPES.iter().find(|known| has_ending(path, known.0)).map(|it| it.1);
+        let is_text = |kind: &Self| matches!(kind, Self::MatrixMarket | Self::EdgeList);
+        named(path).or_else(|| named(plain_name(path)).filter(is_text))
     }
 }
 
-pub(crate) const FILE_TYPES: [(&str, FileType); 8] = [
+/// Any of the text formats may also be followed by `.gz` or `.bz2`.
+pub(crate) const FILE_TYPES: &[(&str, FileType)] = &[
     (".mtx", FileType::MatrixMarket),
     (".mtx.gz", FileType::MatrixMarket),
+    (".mtx.bz2", FileType::MatrixMarket),
     (".mm", FileType::MatrixMarket),
-    (".mm.gz", FileType::MatrixMarket),
+    (".tar.gz", FileType::MatrixMarket),
+    (".tgz", FileType::MatrixMarket),
+    (".tar", FileType::MatrixMarket),
+    (".txt", FileType::EdgeList),
+    (".csv", FileType::EdgeList),
+    (".tsv", FileType::EdgeList),
+    (".edges", FileType::EdgeList),
+    (".edgelist", FileType::EdgeList),
+    (".el", FileType::EdgeList),
     (".npz", FileType::Npz),
     (".smtx", FileType::Smtx),
     (".npy", FileType::Npy),
@@ -65,14 +84,17 @@ impl Source {
         if let Some(file_type) = FileType::of(path) {
             return Ok(Self { origin: Origin::File(path.to_owned(), file_type), tensor: None });
         }
+        if let Some(fault) = foreign::refusal(path, "") {
+            return Err(fault.in_file(path));
+        }
         match path.to_str() {
             Some(spec) if !path.exists() && looks_like_generator(spec) => {
                 Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
             }
             _ => {
-                let endings = FILE_TYPES.into_iter().map(|(ending, _)| ending);
+                let endings = FILE_TYPES.iter().map(|known| known.0);
                 let choices = endings.chain(Generator::SYNTAX.split(", "));
-                Err(Fault::unknown("file extension", extension(path).as_bytes(), choices)
+                Err(Fault::unknown("file extension", ending(path).as_bytes(), choices)
                     .in_file(path))
             }
         }
@@ -108,9 +130,8 @@ impl Source {
                 let (checkpoint, name) = self.open_tensor(path)?;
                 checkpoint.scalar(&name)
             }
-            Origin::File(_, FileType::MatrixMarket | FileType::Smtx) | Origin::Generator(_) => {
-                Ok(Scalar::F64)
-            }
+            Origin::File(_, FileType::MatrixMarket | FileType::EdgeList | FileType::Smtx)
+            | Origin::Generator(_) => Ok(Scalar::F64),
         }
     }
 
@@ -119,6 +140,7 @@ impl Source {
             // A pipe can be read only once.
             Origin::File(path, _) if !path.is_file() => None,
             Origin::File(path, FileType::MatrixMarket) => matrix_market::shape(path),
+            Origin::File(path, FileType::EdgeList) => edge_list::shape(path),
             Origin::File(path, FileType::Npz) => npz::shape(path),
             Origin::File(path, FileType::Npy) => npy::shape(path),
             Origin::File(path, FileType::Safetensors) => {
@@ -162,6 +184,9 @@ impl Source {
             Origin::File(path, FileType::MatrixMarket) => {
                 matrix_market::read(path, fit).map(|(matrix, _)| matrix.into())
             }
+            Origin::File(path, FileType::EdgeList) => {
+                edge_list::read(path, fit).map(|(matrix, _)| matrix.into())
+            }
             Origin::File(path, FileType::Npz) => npz::read(path, fit).map(Into::into),
             Origin::File(path, FileType::Smtx) => read_smtx(path).map(Into::into),
             Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing, fit),
@@ -170,6 +195,34 @@ impl Source {
                 checkpoint.read_sparse(&name, packing, fit)
             }
             Origin::Generator(generator) => generator.generate().map(Into::into),
+        }
+    }
+
+    /// Reads a dense operand. A sparse matrix is filled out with zeros, and is a vector if it has
+    /// one column. Every -0 and NaN is kept.
+    ///
+    /// # Errors
+    /// As for [`read_csr`](Self::read_csr), with memory for every row and column. An edge list is
+    /// refused, because a bare table of numbers would pass for one.
+    pub fn read_dense<T: Element>(&self) -> Result<DenseArray<T>, Error> {
+        self.read_dense_fitted(Fit::of::<T>())
+    }
+
+    pub(crate) fn read_dense_fitted<T: Element>(&self, fit: Fit) -> Result<DenseArray<T>, Error> {
+        match self.checked_origin()? {
+            Origin::File(path, FileType::Npy) => npy::read(path, fit),
+            Origin::File(path, FileType::Safetensors) => {
+                let (checkpoint, name) = self.open_tensor(path)?;
+                checkpoint.read_dense(&name)
+            }
+            Origin::File(_, FileType::EdgeList) => Err(self.blame(Fault::Unsupported {
+                found: "text with this extension is an edge list, not a dense operand".into(),
+                remedy: "save it as .npy with numpy.save, or as Matrix Market named .mtx".into(),
+            })),
+            _ => {
+                check_room(self, dense_bytes::<T>)?;
+                to_dense(&self.read_fitted(fit)?).map_err(|fault| self.blame(fault))
+            }
         }
     }
 

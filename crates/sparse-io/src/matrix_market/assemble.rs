@@ -2,66 +2,81 @@
 
 use rayon::prelude::*;
 use sparse_format::internal::{Band, is_scattered};
-use sparse_format::{Csr, Element};
+use sparse_format::{Csr, Element, Shape};
 
 use super::entries::Entries;
-use super::header::{Header, Symmetry};
+use super::header::Symmetry;
 use crate::Fault;
+use crate::fit::Fit;
 use crate::limits::reserve;
 use crate::rows::build_in_bands;
 
-/// A stable counting sort, so duplicates are summed in file order on any number of threads.
-pub(super) fn to_csr<T: Element>(header: &Header, blocks: &[Entries<T>]) -> Result<Csr<T>, Fault> {
-    // Every band scans every entry, so many bands would only compete for memory bandwidth.
-    const MAX_BANDS: usize = 8;
-    let mirror = header.symmetry != Symmetry::General;
-    let negate = header.symmetry == Symmetry::Skew;
-    let image = |value: T| if negate { T::from_f64(-value.to_f64()) } else { value };
-    let cells: Vec<_> = blocks.iter().map(|block| &block.cells[..]).collect();
-    let images = if mirror { count_off_diagonal(&cells) } else { 0 };
-    let count = |first_row: usize, lengths: &mut [u32]| {
-        let mut tally = |row: u32| {
-            if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
-                *length += 1;
+/// How a file's entries make a matrix.
+#[derive(Clone, Copy)]
+pub(crate) struct Listing {
+    pub(crate) shape: Shape,
+    pub(crate) symmetry: Symmetry,
+    /// What sums of duplicates are held to.
+    pub(crate) fit: Fit,
+    /// The file's number for the first row and column.
+    pub(crate) origin: usize,
+}
+
+impl Listing {
+    /// A stable counting sort, so duplicates are summed in file order on any number of threads.
+    pub(crate) fn to_csr<T: Element>(self, blocks: &[Entries<T>]) -> Result<Csr<T>, Fault> {
+        // Every band scans every entry, so many bands would only compete for memory bandwidth.
+        const MAX_BANDS: usize = 8;
+        let mirror = self.symmetry != Symmetry::General;
+        let negate = self.symmetry == Symmetry::Skew;
+        let image = |value: T| if negate { T::from_f64(-value.to_f64()) } else { value };
+        let cells: Vec<_> = blocks.iter().map(|block| &block.cells[..]).collect();
+        let listed_count: usize = cells.iter().map(|cells| cells.len()).sum();
+        let images = if mirror { count_off_diagonal(&cells) } else { 0 };
+        let count = |first_row: usize, lengths: &mut [u32]| {
+            let mut tally = |row: u32| {
+                if let Some(length) = lengths.get_mut((row as usize).wrapping_sub(first_row)) {
+                    *length += 1;
+                }
+            };
+            for block in blocks {
+                for &[row, col] in &block.cells {
+                    tally(row);
+                    if mirror && row != col {
+                        tally(col);
+                    }
+                }
             }
         };
-        for block in blocks {
-            for &[row, col] in &block.cells {
-                tally(row);
-                if mirror && row != col {
-                    tally(col);
+        let fill = |band: &mut Band<'_, T>| {
+            for block in blocks {
+                for (&[row, col], &value) in block.cells.iter().zip(&block.values) {
+                    band.offer(row as usize, col, value);
+                    if mirror && row != col {
+                        band.offer(col as usize, row, image(value));
+                    }
                 }
             }
-        }
-    };
-    let fill = |band: &mut Band<'_, T>| {
-        for block in blocks {
-            for (&[row, col], &value) in block.cells.iter().zip(&block.values) {
-                band.offer(row as usize, col, value);
-                if mirror && row != col {
-                    band.offer(col as usize, row, image(value));
-                }
+        };
+        let bands = rayon::current_num_threads().min(MAX_BANDS);
+        let sample = cells.iter().step_by(cells.len() / 8 + 1).copied().flatten();
+        let mut sample = sample.flat_map(|cell| &cell[..1 + usize::from(mirror)]).copied();
+        let is_scattered = is_scattered(listed_count + images, &mut sample);
+        let matrix = build_in_bands(self.shape, bands, is_scattered, &count, &fill)?;
+        if matrix.nnz() < listed_count + images {
+            if mirror {
+                check_one_triangle(&cells)?;
             }
+            let listed = blocks.iter().flat_map(|block| block.cells.iter().zip(&block.values));
+            let mut listed = listed.flat_map(|(&[row, col], &value)| {
+                let (row, col) = (row as usize, col as usize);
+                let both = [(row, col, value), (col, row, image(value))];
+                both.into_iter().take(if mirror && row != col { 2 } else { 1 })
+            });
+            self.fit.check_sums(&matrix, &mut listed, self.origin)?;
         }
-    };
-    let bands = rayon::current_num_threads().min(MAX_BANDS);
-    let sample = cells.iter().step_by(cells.len() / 8 + 1).copied().flatten();
-    let mut sample = sample.flat_map(|cell| &cell[..1 + usize::from(mirror)]).copied();
-    let is_scattered = is_scattered(header.entries + images, &mut sample);
-    let matrix = build_in_bands(header.shape, bands, is_scattered, &count, &fill)?;
-    if matrix.nnz() < header.entries + images {
-        if mirror {
-            check_one_triangle(&cells)?;
-        }
-        let listed = blocks.iter().flat_map(|block| block.cells.iter().zip(&block.values));
-        let mut listed = listed.flat_map(|(&[row, col], &value)| {
-            let (row, col) = (row as usize, col as usize);
-            let both = [(row, col, value), (col, row, image(value))];
-            both.into_iter().take(if mirror && row != col { 2 } else { 1 })
-        });
-        header.fit.check_sums(&matrix, &mut listed, 1)?;
+        Ok(matrix)
     }
-    Ok(matrix)
 }
 
 fn count_off_diagonal(blocks: &[&[[u32; 2]]]) -> usize {

@@ -1,32 +1,61 @@
-//! Cuts a stream into chunks of whole lines.
+//! Cuts a stream into chunks of whole lines, and parses them in parallel.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
+
+use rayon::prelude::*;
 
 use super::CHUNK_BYTES;
 use crate::Fault;
+use crate::compression::Stream;
 use crate::limits::reserve;
+
+/// Parses one batch of chunks while the next is read. `accept` gets each chunk and its result in
+/// file order, and adds to `line` the lines read, up to the one at fault.
+pub(crate) fn parse_chunks<R: Send>(
+    text: &mut Stream<'_>,
+    line: &mut u64,
+    parse: impl Fn(&[u8]) -> R + Sync,
+    mut accept: impl FnMut(&[u8], R, &mut u64) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut chunks = Chunks::new(text);
+    let (mut batch, mut next) = (Batch::default(), Batch::default());
+    chunks.refill(&mut batch);
+    loop {
+        let ((), parsed): (_, Vec<_>) = rayon::join(
+            || chunks.refill(&mut next),
+            || batch.texts.par_iter().map(|text| parse(text)).collect(),
+        );
+        for (text, result) in batch.texts.iter().zip(parsed) {
+            accept(text, result, line)?;
+        }
+        match batch.end.take() {
+            None => std::mem::swap(&mut batch, &mut next),
+            Some(end) => return end.inspect_err(|_| *line += 1),
+        }
+    }
+}
 
 /// Consecutive chunks, each of which ends with a line feed.
 #[derive(Default)]
-pub(super) struct Batch {
-    pub(super) texts: Vec<Vec<u8>>,
+struct Batch {
+    texts: Vec<Vec<u8>>,
     /// Why nothing follows these chunks, if nothing does.
-    pub(super) end: Option<Result<(), Fault>>,
+    end: Option<Result<(), Fault>>,
 }
 
-pub(super) struct Chunks<'a> {
-    text: &'a mut (dyn BufRead + Send),
+struct Chunks<'a> {
+    text: &'a mut Stream<'a>,
     unfinished_line: Vec<u8>,
     has_ended: bool,
 }
 
 impl<'a> Chunks<'a> {
-    pub(super) fn new(text: &'a mut (dyn BufRead + Send)) -> Self {
+    fn new(text: &'a mut Stream<'a>) -> Self {
         Self { text, unfinished_line: Vec::new(), has_ended: false }
     }
 
     /// Reads the next batch into the buffers of an old one.
-    pub(super) fn refill(&mut self, batch: &mut Batch) {
+    fn refill(&mut self, batch: &mut Batch) {
         if self.has_ended {
             return;
         }

@@ -12,10 +12,10 @@ use crate::limits::reserve;
 type Entry = ([u32; 2], f64);
 
 /// A chunk's entries, as listed.
-pub(super) struct Entries<T> {
+pub(crate) struct Entries<T> {
     /// Zero-based rows and columns.
-    pub(super) cells: Vec<[u32; 2]>,
-    pub(super) values: Vec<T>,
+    pub(crate) cells: Vec<[u32; 2]>,
+    pub(crate) values: Vec<T>,
 }
 
 impl Entries<f64> {
@@ -60,7 +60,7 @@ impl Entries<f64> {
         Ok(Self { cells, values })
     }
 
-    pub(super) fn narrow<T: Element>(self) -> Result<Entries<T>, Fault> {
+    pub(crate) fn narrow<T: Element>(self) -> Result<Entries<T>, Fault> {
         // Only `f64` has the size and alignment that the cast asks for.
         let values = match bytemuck::allocation::try_cast_vec(self.values) {
             Ok(values) => values,

@@ -5,6 +5,7 @@ use std::io::{BufRead, Read};
 use sparse_format::Shape;
 
 use super::CHUNK_BYTES;
+use super::assemble::Listing;
 use super::words::{self, Words};
 use crate::Fault;
 use crate::fit::Fit;
@@ -31,7 +32,7 @@ impl Field {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Symmetry {
+pub(crate) enum Symmetry {
     General,
     Symmetric,
     Skew,
@@ -40,9 +41,10 @@ pub(super) enum Symmetry {
 const STORAGES: [(&str, Storage); 2] =
     [("coordinate", Storage::Coordinate), ("array", Storage::Array)];
 
-const FIELDS: [(&str, Field); 5] = [
+const FIELDS: [(&str, Field); 6] = [
     ("real", Field::Real),
     ("double", Field::Real),
+    ("float", Field::Real),
     ("integer", Field::Integer),
     ("unsigned-integer", Field::Unsigned),
     ("pattern", Field::Pattern),
@@ -71,7 +73,7 @@ impl Header {
     /// Reads through the size line. `line` counts the lines read, up to the one at fault.
     pub(super) fn read(text: &mut dyn BufRead, line: &mut u64, fit: Fit) -> Result<Self, Fault> {
         let banner = next_line(text, line, |content| content.is_empty())?;
-        let (storage, field, symmetry) = parse_banner(&banner)?;
+        let (storage, field, symmetry) = parse_banner(banner.trim_ascii())?;
         let sizes = next_line(text, line, |content| Words::new(content).next().is_none())?;
 
         let mut words = Words::new(&sizes);
@@ -101,6 +103,10 @@ impl Header {
         Ok(Self { storage, field, symmetry, shape, entries, fit })
     }
 
+    pub(super) fn listing(&self) -> Listing {
+        Listing { shape: self.shape, symmetry: self.symmetry, fit: self.fit, origin: 1 }
+    }
+
     /// The rows and columns of the cells that an array file lists, in order.
     pub(super) fn array_cells(&self) -> impl Iterator<Item = [u32; 2]> {
         (0..self.shape.cols() as u32).flat_map(|col| {
@@ -114,8 +120,8 @@ impl Header {
     }
 }
 
-/// The next line that is not to be skipped, trimmed. It is empty at the end of the file.
-fn next_line(
+/// The next line that is not to be skipped, without its end. It is empty at the end of the file.
+pub(crate) fn next_line(
     text: &mut dyn BufRead,
     line: &mut u64,
     skip: impl Fn(&[u8]) -> bool,
@@ -125,9 +131,9 @@ fn next_line(
         *line += 1;
         bytes.clear();
         text.take(CHUNK_BYTES as u64).read_until(b'\n', &mut bytes)?;
-        let content = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let content = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_end();
         if *line == 1 {
-            check_encoding(content)?;
+            check_encoding(content.trim_ascii_start())?;
         }
         if bytes.len() == CHUNK_BYTES && !bytes.ends_with(b"\n") {
             return Err(Fault::LineTooLong { limit: CHUNK_BYTES });
@@ -140,11 +146,17 @@ fn next_line(
 
 fn check_encoding(first_line: &[u8]) -> Result<(), Fault> {
     let (found, remedy) = match first_line {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'%', 0, ..] | [0, b'%', ..] => {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b' '..=b'~', 0, ..] | [0, b' '..=b'~', ..] => {
             ("is UTF-16 text", "save it as UTF-8 or ASCII")
         }
         [0x1f, 0x8b, ..] => ("is compressed with gzip", "add .gz to its name, or unpack it"),
-        [b'%', rest @ ..] if rest.contains(&b'\r') => {
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            ("is compressed with bzip2", "add .bz2 to its name, or unpack it")
+        }
+        [b'P', b'K', 3, 4, ..] => {
+            ("is a zip archive or a workbook", "unpack it, or save it as text")
+        }
+        text if text.contains(&b'\r') && !text.contains(&0) => {
             ("ends its lines with carriage returns alone", "save it with LF or CRLF line endings")
         }
         _ => return Ok(()),

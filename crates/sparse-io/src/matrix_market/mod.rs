@@ -3,6 +3,7 @@
 //! The text is cut into chunks of whole lines. One batch of chunks is parsed in parallel while the
 //! next is read or inflated, and the results are accepted in file order.
 
+mod archive;
 mod assemble;
 mod chunks;
 mod entries;
@@ -10,30 +11,30 @@ mod header;
 mod words;
 mod write;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
-use rayon::prelude::*;
 use sparse_format::{Csr, Element, Shape};
 
+use crate::compression::{Stream, blame, is_archive, open};
+use crate::destination::check_name;
 use crate::export::Export;
 use crate::fit::Fit;
 use crate::limits::check_memory;
-use crate::source::has_ending;
+use crate::source::FileType;
 use crate::{Error, Fault};
-use chunks::{Batch, Chunks};
-use entries::Entries;
-pub(crate) use header::Field;
+pub(crate) use assemble::Listing;
+pub(crate) use chunks::parse_chunks;
+pub(crate) use entries::Entries;
+pub(crate) use header::{Field, Symmetry, next_line};
 use header::{Header, Storage};
+pub(crate) use words::value as parse_value;
 pub(crate) use write::write;
 
 /// Small enough to be parsed from the L2 cache. It is also the limit on a line's length.
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Reads a real, integer or pattern matrix, on the current rayon pool. A name that ends in `.gz`
-/// is inflated on the way.
+/// or `.bz2` is decompressed on the way, and a `.tar.gz` or `.tgz` archive gives its matrix.
 ///
 /// Symmetric storage is expanded, duplicates are summed, and listed zeros are kept.
 ///
@@ -48,57 +49,57 @@ pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, 
 /// compressed on the way. Each value reads back as an `f64` that is exactly equal to it.
 ///
 /// # Errors
-/// If the file cannot be written. An old file at `path` is then left as it was.
+/// If the extension is that of another format or compression, or the file cannot be written. An
+/// old file at `path` is then left as it was.
 pub fn write_matrix_market<T: Element>(
     path: impl AsRef<Path>,
     matrix: &Csr<T>,
 ) -> Result<(), Error> {
+    check_name(path.as_ref(), FileType::MatrixMarket)?;
     write(path.as_ref(), &Export::new(matrix), &mut |_, _| {})
 }
 
 pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field), Error> {
     let mut blocks = Vec::new();
-    let header = parse(path, fit, &mut |entries| {
-        blocks.push(entries.narrow()?);
-        Ok(())
-    })?;
-    let matrix = assemble::to_csr(&header, &blocks).map_err(|fault| fault.in_file(path))?;
+    let header = parse(
+        path,
+        fit,
+        Some(&mut |entries| {
+            blocks.push(entries.narrow()?);
+            Ok(())
+        }),
+    )?;
+    let matrix = header.listing().to_csr(&blocks).map_err(|fault| fault.in_file(path))?;
     Ok((matrix, header.field))
 }
 
 pub(crate) fn shape(path: &Path) -> Option<Shape> {
-    Some(Header::read(&mut open(path).ok()?, &mut 0, Fit::Exact).ok()?.shape)
+    Some(parse(path, Fit::Exact, None).ok()?.shape)
 }
 
 /// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.
-type Sink<'a> = &'a mut dyn FnMut(Entries<f64>) -> Result<(), Fault>;
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Entries<f64>) -> Result<(), Fault>;
 
-fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<Header, Error> {
-    let mut line = 0;
-    let mut parse = || {
-        let mut text = open(path)?;
-        let header = Header::read(&mut text, &mut line, fit)?;
-        check_memory(least_peak_bytes(&header))?;
-        read_entries(&header, &mut text, &mut line, sink)?;
-        Ok(header)
+/// Reads the header, and then the entries if there is a sink for them.
+fn parse(path: &Path, fit: Fit, mut sink: Option<Sink<'_>>) -> Result<Header, Error> {
+    let mut found = None;
+    let mut parse = |text: &mut Stream<'_>, line: &mut u64| {
+        let header = found.insert(Header::read(text, line, fit)?);
+        let Some(sink) = &mut sink else { return Ok(false) };
+        check_memory(least_peak_bytes(header))?;
+        read_entries(header, text, line, sink).map(|()| true)
     };
-    parse().map_err(|fault| match fault {
-        // The system's errors have a code, so this one is the decoder's.
-        Fault::Io(error) if error.raw_os_error().is_none() && has_ending(path, ".gz") => {
-            let what = "the gzip data is damaged or cut short, or is not gzip";
-            Fault::Damaged { what, cause: error.to_string() }.in_file(path)
-        }
-        Fault::Io(_) => fault.in_file(path),
-        _ => fault.at_line(path, line),
-    })
-}
-
-fn open(path: &Path) -> Result<Box<dyn BufRead + Send>, Fault> {
-    let file = BufReader::with_capacity(1 << 16, File::open(path)?);
-    Ok(match has_ending(path, ".gz") {
-        true => Box::new(BufReader::new(MultiGzDecoder::new(file))),
-        false => Box::new(file),
-    })
+    let mut line = 0;
+    if is_archive(path) {
+        archive::read_matrix(path, &mut |name, text| {
+            parse(text, &mut line)
+                .map_err(|fault| blame(fault, path, |fault| fault.in_member(path, name, line)))
+        })?;
+    } else {
+        let outcome = open(path).and_then(|mut text| parse(&mut text, &mut line));
+        outcome.map_err(|fault| blame(fault, path, |fault| fault.at_line(path, line)))?;
+    }
+    Ok(found.expect("every success has read a header"))
 }
 
 /// The listed entries and the finished matrix. Mirror images are only known later.
@@ -110,47 +111,25 @@ fn least_peak_bytes(header: &Header) -> u64 {
 /// Reads all that follows the header. `line` counts the lines read, up to the one at fault.
 fn read_entries(
     header: &Header,
-    text: &mut (dyn BufRead + Send),
+    text: &mut Stream<'_>,
     line: &mut u64,
     sink: Sink<'_>,
 ) -> Result<(), Fault> {
-    let mut chunks = Chunks::new(text);
-    let (mut batch, mut next) = (Batch::default(), Batch::default());
     let mut cells = header.array_cells();
-    let mut room = header.entries;
-    chunks.refill(&mut batch);
-    loop {
-        let parse = |text: &Vec<u8>| Entries::parse(header, text, room);
-        let ((), parsed): (_, Vec<_>) = rayon::join(
-            || chunks.refill(&mut next),
-            || batch.texts.par_iter().map(parse).collect(),
-        );
-        for (text, (mut lines, mut result)) in batch.texts.iter().zip(parsed) {
-            // Only now is the room left for this chunk known, and so which fault is first.
-            if !result.as_ref().is_ok_and(|entries| entries.values.len() <= room) {
-                (lines, result) = Entries::parse(header, text, room);
-            }
-            *line += lines;
-            let mut entries = result?;
-            if header.storage == Storage::Array {
-                entries.place(&mut cells);
-            }
-            room -= entries.values.len();
-            if !entries.values.is_empty() {
-                sink(entries)?;
-            }
+    let (declared, mut room) = (header.entries, header.entries);
+    let parse = |text: &[u8]| Entries::parse(header, text, declared);
+    parse_chunks(text, line, parse, |text, (mut lines, mut result), line| {
+        // Only now is the room left for this chunk known, and so which fault is first.
+        if !result.as_ref().is_ok_and(|entries| entries.values.len() <= room) {
+            (lines, result) = Entries::parse(header, text, room);
         }
-        match batch.end.take() {
-            None => std::mem::swap(&mut batch, &mut next),
-            Some(Ok(())) if room == 0 => return Ok(()),
-            Some(Ok(())) => {
-                let declared = header.entries;
-                return Err(Fault::TooFewEntries { declared, found: declared - room });
-            }
-            Some(Err(fault)) => {
-                *line += 1;
-                return Err(fault);
-            }
+        *line += lines;
+        let mut entries = result?;
+        if header.storage == Storage::Array {
+            entries.place(&mut cells);
         }
-    }
+        room -= entries.values.len();
+        if entries.values.is_empty() { Ok(()) } else { sink(entries) }
+    })?;
+    if room == 0 { Ok(()) } else { Err(Fault::TooFewEntries { declared, found: declared - room }) }
 }

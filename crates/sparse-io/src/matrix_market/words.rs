@@ -37,7 +37,7 @@ pub(super) fn whole_number(word: &[u8], expected: &'static str) -> Result<u128, 
 }
 
 /// Parses a C or Fortran number.
-pub(super) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, Fault> {
+pub(crate) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, Fault> {
     let value: f64 = fast_float2::parse(word)
         .or_else(|_| fast_float2::parse(with_c_exponent(word)))
         .or_else(|_| nan_with_payload(word).ok_or_else(|| not_a_number(word, "a value")))?;

@@ -54,6 +54,7 @@ impl Header {
         let refuse = |found| Fault::Unexpected { expected: NUMBERS, found };
         known.map(|known| known.1).ok_or_else(|| match kind {
             TypeChar::Complex => Fault::Complex {},
+            TypeChar::RawData if size <= 2 => untyped(size),
             TypeChar::Object => refuse("pickled Python objects".into()),
             _ => refuse(format!("the type {}", self.stored)),
         })
@@ -86,6 +87,10 @@ pub(crate) fn read_header(reader: &mut dyn Read) -> Result<Header, Fault> {
     let mut text = vec![0; length as usize];
     read_exact(reader, &mut text)?;
     screen(&text)?;
+    // ml_dtypes' float8_e5m2 is saved under this name, which not even NumPy reads.
+    if memchr::memmem::find(&text, b"f1'").is_some() {
+        return Err(untyped(1));
+    }
     let header = NpyHeader::from_reader(bytes.chain(&text[..]))
         .map_err(|_| Fault::unexpected("a valid .npy header", text.trim_ascii()))?;
     match header.dtype() {
@@ -122,6 +127,16 @@ fn screen(text: &[u8]) -> Result<(), Fault> {
             .ok_or_else(|| Fault::unexpected("a shape that memory could hold", shape))?;
     }
     Ok(())
+}
+
+/// NumPy saves the types that ml_dtypes adds as bare bytes.
+fn untyped(size: u64) -> Fault {
+    let likely = if size == 2 { "bfloat16" } else { "float8" };
+    Fault::Unsupported {
+        found: format!("NumPy saved no type for these {size}-byte values, as it does for {likely}"),
+        remedy: "save the array again with numpy.save(name, x.astype(\"float32\")), which is exact"
+            .into(),
+    }
 }
 
 fn structured() -> Fault {

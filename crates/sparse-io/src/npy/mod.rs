@@ -13,7 +13,7 @@ use crate::fit::Fit;
 use crate::{Error, Fault};
 pub(crate) use header::{Header, read_header, type_name};
 pub use read::read_npy;
-pub(crate) use read::{read_pieces, scalar, shape};
+pub(crate) use read::{read, read_pieces, scalar, shape};
 pub(crate) use write::write_header;
 pub use write::{write_npy_matrix, write_npy_vector};
 
@@ -23,7 +23,7 @@ pub(crate) fn read_sparse<T: Element>(
     packing: Packing,
     fit: Fit,
 ) -> Result<Matrix<T>, Error> {
-    let array = read::read::<T>(path, fit)?;
+    let array = read::<T>(path, fit)?;
     if array.is_vector {
         let shape = vec![array.layout.rows() as u64];
         return Err(Fault::Rank { expected: "a 2-D", shape }.in_file(path));

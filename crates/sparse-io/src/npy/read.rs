@@ -33,7 +33,7 @@ pub(crate) fn shape(path: &Path) -> Option<Shape> {
     Some(Shape::new(layout.rows(), layout.cols()))
 }
 
-pub(super) fn read<T: Element>(path: &Path, fit: Fit) -> Result<DenseArray<T>, Error> {
+pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<DenseArray<T>, Error> {
     Array::open(path).and_then(|array| array.read(fit)).map_err(|fault| fault.in_file(path))
 }
 

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use sparse_io::{Fault, read_matrix_market};
+use sparse_io::{Fault, Source, read_matrix_market};
+
+use crate::dense;
 
 #[test]
 #[ignore = "needs SPARSE_TEST_DATA"]
@@ -36,5 +38,20 @@ fn every_case_gets_its_verdict() {
             }
             (verdict, result) => panic!("{name}: expected {verdict}, got {result:?}"),
         }
+    }
+}
+
+#[test]
+#[ignore = "needs SPARSE_TEST_DATA"]
+fn the_reported_files_are_read_or_explained() {
+    let folder = PathBuf::from(std::env::var_os("SPARSE_TEST_DATA").unwrap()).join("reported");
+    let read = |name| Source::new(folder.join(name))?.read_csr::<f64>().map(|a| dense(&a));
+    assert_eq!(read("float_field.mtx").unwrap(), [[2., 0., 0.75], [0., 0.25, 0.]]);
+    assert_eq!(read("edges.txt").unwrap(), [[0., 1., 0.], [0., 0., 1.], [1., 0., 0.]]);
+    for name in ["tiny.tar.gz", "ok.mtx.bz2"] {
+        assert_eq!(read(name).unwrap(), read("ok.mtx").unwrap());
+    }
+    for name in ["tiny.rua", "tiny.mat", "x_bf16.npy"] {
+        assert!(matches!(read(name).unwrap_err().fault(), Fault::Unsupported { .. }), "{name}");
     }
 }

@@ -10,9 +10,10 @@ use sparse_io::{Conversion, Source};
 use zip::CompressionMethod;
 
 use crate::checkpoints::{self, tensor};
+use crate::packed::{MATRIX, bzip2, gzip, tar};
 use crate::{mutate, npy, npz};
 
-const ALPHABET: &[u8] = b"0123-+.,eD%\n\r \t()[]{}'\"<>|fiubUS\0\x01\x02\x03\x80\xff";
+const ALPHABET: &[u8] = b"0123-+.,eD%#;\n\r \t()[]{}'\"<>|fiubUS\0\x01\x02\x03\x80\xff";
 
 /// Large numbers are far past the limits, so that no mutant is a valid matrix of gigabytes.
 const WORDS: [&str; 12] = [
@@ -55,6 +56,12 @@ fn seeds() -> Vec<(&'static str, Vec<u8>)> {
         text("coordinate integer skew-symmetric\n3 3 3\n2 1 100\n2 1 27\n3 1 -1\n"),
         text("coordinate pattern symmetric\n3 3 3\n1 1\n2 1\n2 3\n"),
         text("array real symmetric\n2 2\n1\n0\n3\n"),
+        ("a.txt", b"# Undirected graph\n# src dst\n0\t1\n2\t1 # note\n".into()),
+        ("a.csv", b",from,to,weight\n0,0,1,\"2\"\n1,2.0,1,-3\n".into()),
+        ("a.edgelist", b"0 1 {'weight': np.int64(2)}\n1 2 {}\n".into()),
+        ("a.mtx.bz2", bzip2(MATRIX)),
+        ("a.tgz", gzip(tar("m/m_b.mtx *m/m.mtx", MATRIX))),
+        ("a.tar", tar("*m.mtx", MATRIX)[..1024].into()),
         ("a.smtx", b"2, 3, 3\n0 2 3\n0 2 1\n".into()),
         ("a.npy", npy::file("'>i2'", "True", "(2, 4)", &[0, 1, 0, 0].repeat(4))),
         ("a.safetensors", checkpoints::file(&weight)),
@@ -69,6 +76,11 @@ fn check(path: &Path, converts: bool) -> bool {
         assert!(error.to_string().starts_with(path.to_str().unwrap()), "{error}");
     }
     let Ok(wide) = wide else { return false };
+    if wide.shape().rows().max(wide.shape().cols()) < 100
+        && let Ok(dense) = source.read_dense::<f64>()
+    {
+        assert_eq!(dense.values().len(), wide.shape().rows() * wide.shape().cols());
+    }
     if let Ok(narrow) = narrow {
         let narrow = narrow.to_csr().unwrap();
         let narrow = narrow.triplets().map(|(row, col, value)| (row, col, value.to_f64()));

@@ -1,10 +1,8 @@
 //! Matrix Market files that span chunks, batches and gzip members.
 
-use std::io::Write;
-
-use flate2::{Compression, write::GzEncoder};
 use sparse_format::{Coo, Csr};
 
+use crate::packed::gzip;
 use crate::{on_threads, read, read_named};
 
 const LINE_LIMIT: usize = 256 << 10;
@@ -29,12 +27,6 @@ fn shuffled(symmetry: &str) -> (Vec<String>, Csr<f64>) {
         }
     }
     (lines, Coo::from_triplets((side, side), triplets).unwrap().to_csr().unwrap())
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod collection;
 mod conversion;
+mod edge_lists;
 mod eight_bit;
 mod fuzz;
 mod generators;
@@ -10,6 +11,7 @@ mod large_files;
 mod matrix_market;
 mod npy;
 mod npz;
+mod packed;
 mod pruning;
 mod smtx;
 mod source;
@@ -17,7 +19,7 @@ mod source;
 use std::path::{Path, PathBuf};
 
 use sparse_format::{Csr, Element};
-use sparse_io::{Error, read_matrix_market};
+use sparse_io::{Error, Source, read_matrix_market};
 
 /// Runs `action` on a temporary file.
 fn with_file<R>(name: &str, bytes: impl AsRef<[u8]>, action: impl FnOnce(PathBuf) -> R) -> R {
@@ -35,6 +37,14 @@ fn message(error: &Error, path: &Path) -> String {
 
 fn read_named<T: Element>(name: &str, bytes: impl AsRef<[u8]>) -> Result<Csr<T>, String> {
     with_file(name, bytes, |path| read_matrix_market(&path).map_err(|error| message(&error, &path)))
+}
+
+fn read_source<T: Element>(name: &str, bytes: impl AsRef<[u8]>) -> Result<Csr<T>, String> {
+    with_file(name, bytes, |path| {
+        Source::new(&path)
+            .and_then(|source| source.read_csr())
+            .map_err(|error| message(&error, &path))
+    })
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Csr<f64>, String> {

@@ -4,7 +4,7 @@ use sparse_format::Dtype;
 use sparse_io::internal::check_room;
 use sparse_io::{Fault, Source};
 
-use crate::{checkpoints, npy, npz, with_file};
+use crate::{checkpoints, npy, npz, packed, with_file};
 
 #[test]
 fn generators_and_text_are_f64() {
@@ -49,8 +49,8 @@ fn a_vector_or_an_oversized_array_is_not_a_matrix() {
 #[test]
 fn mistakes_say_what_is_supported() {
     for (argument, cause) in [
-        ("a.csv", "a.csv: unknown file extension \".csv\"; the choices are .mtx, .mtx.gz"),
-        ("a.tar.gz", "the choices are .mtx, .mtx.gz"),
+        ("a.xls", "a.xls: unknown file extension \".xls\"; the choices are .mtx, .mtx.gz"),
+        ("a.npy.gz", "\".npy.gz\"; the choices are .mtx, .mtx.gz"),
         ("folder/random:4", "unknown file extension (none)"),
         // This exists in the crate's folder, so it is not taken for a generator.
         ("src", "src: unknown file extension"),
@@ -64,9 +64,9 @@ fn mistakes_say_what_is_supported() {
 
 #[test]
 fn an_unknown_name_and_its_choices_are_held_as_they_are() {
-    let error = Source::new("a.csv").unwrap_err();
+    let error = Source::new("a.xls").unwrap_err();
     let Fault::UnknownName { name, choices, .. } = error.fault() else { panic!("{error}") };
-    assert_eq!([name, &choices[0], &choices[1]], [".csv", ".mtx", ".mtx.gz"]);
+    assert_eq!([name, &choices[0], &choices[1]], [".xls", ".mtx", ".mtx.gz"]);
 }
 
 #[test]
@@ -85,11 +85,65 @@ fn room_for_operands_is_checked_from_the_header() {
     let weight = checkpoints::tensor("w", safetensors::Dtype::U8, &[2, 4], &[0_u8; 8]);
     for (name, bytes) in [
         ("a.mtx", b"%%MatrixMarket matrix array real general\n2 4\nunread".to_vec()),
+        (
+            "a.tar",
+            packed::tar("m_b.mtx *m.mtx", "%%MatrixMarket matrix array real general\n2 4\nunread"),
+        ),
         ("a.npy", npy::file("'<f4'", "False", "(2, 4)", &[])),
         ("a.npz", npz::file(&npz::layouts()[0].0, zip::CompressionMethod::Stored)),
         ("a.safetensors", checkpoints::file(&[weight])),
     ] {
         let shape = with_file(name, bytes, |path| check(Source::new(&path).unwrap()));
         assert_eq!(shape, (2, 4), "{name}");
+    }
+}
+
+#[test]
+fn other_formats_are_named_with_a_way_to_convert_them() {
+    for (name, format, line) in [
+        ("a.rua", "Harwell-Boeing", r#"io.mmwrite("a.rua.mtx", io.hb_read("a.rua"))"#),
+        ("a.RB.gz", "Rutherford-Boeing", r#"io.hb_read(gzip.open("a.RB.gz", "rt"))"#),
+        ("a.rsa", "Harwell-Boeing", r#"Matrix::readHB("a.rsa")"#),
+        ("a.pse.gz", "Harwell-Boeing", "download the Matrix Market form"),
+        ("a.mat", "MATLAB", r#"io.loadmat("a.mat", simplify_cells=True)"#),
+    ] {
+        let message = Source::new(name).unwrap_err().to_string();
+        assert!(message.contains(format) && message.contains(line), "{message}");
+    }
+}
+
+fn read_dense(name: &str, bytes: impl AsRef<[u8]>) -> String {
+    with_file(name, bytes, |path| match Source::new(&path).unwrap().read_dense::<f32>() {
+        Ok(x) => format!("{} {} {:?}", x.is_vector(), x.layout().cols(), x.values()),
+        Err(error) => error.to_string(),
+    })
+}
+
+#[test]
+fn a_dense_operand_keeps_every_value() {
+    let text = |rest| format!("%%MatrixMarket matrix {rest}");
+    let vector = text("array real general\n3 1\n-0\nnan\n2");
+    assert_eq!(read_dense("x.mtx.bz2", packed::bzip2(vector)), "true 1 [-0.0, NaN, 2.0]");
+    let matrix = text("array integer general\n2 2\n1\n2\n3\n4");
+    assert_eq!(read_dense("x.mtx", matrix), "false 2 [1.0, 3.0, 2.0, 4.0]");
+    let listed = text("coordinate real symmetric\n2 2 1\n2 1 -0");
+    assert_eq!(read_dense("x.mtx", listed), "false 2 [0.0, -0.0, -0.0, 0.0]");
+    assert_eq!(
+        read_dense("x.npy", npy::file("'|u1'", "False", "(2, 1)", &[1, 2])),
+        "false 1 [1.0, 2.0]"
+    );
+    let tensor = checkpoints::tensor("w", safetensors::Dtype::U8, &[1, 2], &[1_u8, 0]);
+    assert_eq!(read_dense("x.safetensors", checkpoints::file(&[tensor])), "false 2 [1.0, 0.0]");
+
+    let huge = text("coordinate real general\n2000000000 2000000000 1\nunread");
+    assert!(read_dense("x.mtx", huge).contains("of memory"));
+    assert!(read_dense("x.txt", "0 1\n1 0").contains("not a dense operand"));
+}
+
+#[test]
+fn an_array_saved_with_no_type_gets_the_way_out() {
+    for stored in ["'<V2'", "'|V2'", "'<V1'", "'<f1'"] {
+        let message = read_dense("x.npy", npy::file(stored, "False", "(0,)", &[]));
+        assert!(message.contains("NumPy saved no type") && message.contains("astype"), "{message}");
     }
 }
