@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 
 use sparse_format::{Csr, Shape};
 
-use crate::destination::ending;
 use crate::export::Export;
 use crate::fit::Fit;
-use crate::matrix_market::Field;
 use crate::scalars::Scalar;
-use crate::source::{FileType, has_ending};
-use crate::{Error, Fault, Source, edge_list, matrix_market, npz};
+use crate::source::{FileType, ending, has_ending};
+use crate::{Error, Fault, Source, matrix_market, npz};
 
 /// A matrix on its way from a [`Source`] to a `.mtx`, `.mtx.gz` or `.npz` file.
 ///
@@ -52,21 +50,14 @@ impl Conversion {
             return Err(Fault::unknown(what, name.as_bytes(), WRITTEN).in_file(&output));
         }
         let matrix = match (input.file(), input.scalar()?) {
-            (Some((path, FileType::MatrixMarket)), _) => {
-                match matrix_market::read(path, Fit::Exact)? {
-                    (matrix, Field::Real) => Loaded::Widened(matrix, Scalar::F64),
-                    (matrix, Field::Integer) => Loaded::Widened(matrix, Scalar::I64),
-                    (matrix, Field::Unsigned) => Loaded::Widened(matrix, Scalar::U64),
-                    (matrix, Field::Pattern) => Loaded::Pattern(matrix),
+            (Some((_, FileType::MatrixMarket | FileType::EdgeList | FileType::Smtx)), _) => {
+                match input.read_csr_declared(Fit::Exact)? {
+                    (matrix, Scalar::Bool) => Loaded::Pattern(matrix),
+                    (matrix, scalar) => Loaded::Widened(matrix, scalar),
                 }
             }
-            (Some((path, FileType::EdgeList)), _) => match edge_list::read(path, Fit::Exact)? {
-                (matrix, Field::Pattern) => Loaded::Pattern(matrix),
-                (matrix, _) => Loaded::Widened(matrix, Scalar::F64),
-            },
-            (Some((_, FileType::Smtx)), _) => Loaded::Pattern(input.read_csr()?),
             (Some((path, FileType::Npz)), Scalar::F32) => Loaded::Single(npz::read_npz(path)?),
-            (_, scalar) => Loaded::Widened(input.read_fitted(Fit::Exact)?, scalar),
+            (_, scalar) => Loaded::Widened(input.read_csr_declared(Fit::Exact)?.0, scalar),
         };
         Ok(Self { matrix, is_npz: has_ending(&output, ".npz"), output })
     }

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use sparse_format::{Dtype, FormatError, MAX_EXTENT, Shape};
 
+use crate::Unprunable;
+
 /// A [`Fault`] and where it lies. `Display` gives the whole message.
 #[derive(Debug)]
 pub struct Error(Box<(Place, Fault)>);
@@ -42,24 +44,20 @@ impl Error {
             _ => None,
         }
     }
-
-    pub(crate) fn into_fault(self) -> Fault {
-        self.0.1
-    }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.0 {
-            Place::File(path) => write!(f, "{}", path.display()),
-            Place::Line(path, line) => write!(f, "{}, line {line}", path.display()),
+        let place = match &self.0.0 {
+            Place::File(path) => path.display().to_string(),
+            Place::Line(path, line) => format!("{}, line {line}", path.display()),
             Place::Member(path, name, line) => {
-                write!(f, "{}, member {name:?}, line {line}", path.display())
+                format!("{}, member {name:?}, line {line}", path.display())
             }
-            Place::Part(path, kind, name) => write!(f, "{}, {kind} {name:?}", path.display()),
-            Place::Generator(spec) => write!(f, "generator {spec:?}"),
-        }?;
-        write!(f, ": {}", self.fault())
+            Place::Part(path, kind, name) => format!("{}, {kind} {name:?}", path.display()),
+            Place::Generator(spec) => format!("generator {spec:?}"),
+        };
+        f.write_str(&printable(format_args!("{place}: {}", self.fault())))
     }
 }
 
@@ -178,6 +176,48 @@ pub enum Fault {
     #[error("no weight was chosen for pruning; the file's weights are {}", list(weights))]
     #[non_exhaustive]
     NothingToPrune { weights: Vec<String> },
+    #[error("none of the chosen weights can be pruned; {name:?} cannot, because {reason}")]
+    #[non_exhaustive]
+    AllLeftAlone { name: String, reason: Unprunable },
+    #[error(
+        "nothing tells which axis its inputs run along; put the model's config.json beside it, or \
+         give the input axis"
+    )]
+    #[non_exhaustive]
+    UnknownAxis {},
+    #[error("this weight is to be pruned, but has no scores; add them, or do not include it")]
+    #[non_exhaustive]
+    NoScores {},
+    #[error("{}", no_model(files))]
+    #[non_exhaustive]
+    NoModel { files: Vec<String> },
+    #[error(
+        "it is quantised, with the scales {scale:?}; say `applying_scales(true)` to read its \
+         values, or `applying_scales(false)` to read the numbers that are stored"
+    )]
+    #[non_exhaustive]
+    Scaled { scale: String },
+    #[error(
+        "{name:?} is packed by {scheme}, with several values in each element; dequantise the model \
+         with that library first"
+    )]
+    #[non_exhaustive]
+    Packed { name: String, scheme: &'static str },
+    #[error("it is quantised, and {cause}")]
+    #[non_exhaustive]
+    Quantised { cause: String },
+    #[error("it {found}; {remedy}")]
+    #[non_exhaustive]
+    WouldReplace { found: &'static str, remedy: &'static str },
+}
+
+fn no_model(files: &[String]) -> String {
+    match files {
+        [] => {
+            "the folder has no .safetensors file; transformers' save_pretrained writes one".into()
+        }
+        _ => format!("the folder has several models, or shards without an index: {}", list(files)),
+    }
 }
 
 fn shortage(available: Option<usize>) -> String {
@@ -238,6 +278,23 @@ impl Fault {
     pub(crate) fn in_generator(self, spec: impl ToString) -> Error {
         Error(Box::new((Place::Generator(spec.to_string()), self)))
     }
+}
+
+/// Whether a terminal would act on this character, or reorder the text around it.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line of text, with escapes for whatever would steer a terminal.
+pub fn printable(text: impl fmt::Display) -> String {
+    let mut line = String::new();
+    for character in text.to_string().chars() {
+        match is_unprintable(character) {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    line
 }
 
 /// The start of a user's text, with control characters and look-alikes of ASCII escaped.

@@ -22,13 +22,13 @@ mod checkpoint;
 mod compression;
 mod conversion;
 mod dense;
-mod destination;
 mod edge_list;
 mod error;
 mod export;
 mod fit;
 mod foreign;
 mod generator;
+mod inputs;
 mod limits;
 mod matrix_market;
 mod npy;
@@ -38,8 +38,11 @@ mod rows;
 mod scalars;
 mod smtx;
 mod source;
+mod threads;
 
-pub use checkpoint::{Checkpoint, Pattern, PrunedTensor, Pruning, Unprunable};
+pub use checkpoint::{
+    Checkpoint, InputAxis, Pattern, PruneOptions, PrunedTensor, Pruning, Unprunable,
+};
 pub use conversion::Conversion;
 pub use dense::DenseArray;
 pub use error::{Error, Fault};
@@ -53,6 +56,11 @@ pub use source::Source;
 /// What the `sparse` command needs. It is not API: any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::checkpoint::Scales;
+    pub use crate::error::{is_unprintable, printable};
+    pub use crate::inputs::*;
     pub use crate::output::write_whole;
+    pub use crate::scalars::Scalar;
     pub use crate::source::check_room;
+    pub use crate::threads::start_threads;
 }

@@ -49,10 +49,17 @@ fn available_memory() -> Option<u64> {
     let caps = [
         // A control group's "free" figure leaves out file cache, which can be reclaimed.
         system.cgroup_limits().map(|cap| cap.total_memory.saturating_sub(cap.rss) + cap.free_swap),
-        #[cfg(target_os = "linux")]
-        rustix::process::getrlimit(rustix::process::Resource::As).current,
+        address_limit(),
     ];
     caps.into_iter().flatten().chain([system.available_memory() + system.free_swap()]).min()
+}
+
+/// What `ulimit -v` allows.
+pub(crate) fn address_limit() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current;
+    #[cfg(not(target_os = "linux"))]
+    None
 }
 
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, Fault> {

@@ -6,6 +6,7 @@ use sparse_format::{Csr, Element, Shape};
 
 use crate::Fault;
 use crate::limits::{check_memory, csr_bytes, extent, zeroed};
+use crate::threads::{in_pool, thread_count};
 
 /// Builds a matrix in two passes over `bands` bands of rows. `count` gets a band's first row and
 /// its zeroed row lengths to set; `fill` then offers exactly those entries.
@@ -19,10 +20,8 @@ pub(crate) fn build_in_bands<T: Element>(
     // Slot `row + 1` holds the row's length, then its start, and once it is filled its end.
     let mut offsets = zeroed::<u32>(shape.rows() + 1)?;
     let height = shape.rows().div_ceil(bands).max(1);
-    offsets[1..]
-        .par_chunks_mut(height)
-        .enumerate()
-        .for_each(|(band, lengths)| count(band * height, lengths));
+    let lengths = offsets[1..].par_chunks_mut(height).enumerate();
+    in_pool(|| lengths.for_each(|(band, lengths)| count(band * height, lengths)));
     let mut total = 0_u64;
     for offset in &mut offsets {
         total += u64::from(std::mem::replace(offset, total as u32));
@@ -39,7 +38,7 @@ pub(crate) fn build_in_bands<T: Element>(
         balanced.push(band);
     }
     balanced.push(rest);
-    balanced.into_par_iter().try_for_each(|band| band.fill(is_scattered, fill))?;
+    in_pool(|| balanced.into_par_iter().try_for_each(|band| band.fill(is_scattered, fill)))?;
     Ok(sparse_format::internal::sorted_csr(shape, offsets, columns, values)?)
 }
 
@@ -63,6 +62,6 @@ pub(crate) trait RowSource: Sync {
                 self.row(row, |col, value| band.offer(row, col as u32, convert(value)));
             }
         };
-        build_in_bands(self.shape(), 4 * rayon::current_num_threads(), false, &count, &fill)
+        build_in_bands(self.shape(), 4 * thread_count(), false, &count, &fill)
     }
 }

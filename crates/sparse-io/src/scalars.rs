@@ -9,7 +9,8 @@ const _: () = assert!(cfg!(target_endian = "little"), "arrays are read and writt
 
 /// A little-endian number in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scalar {
+#[allow(missing_docs)]
+pub enum Scalar {
     F64,
     F32,
     F16,
@@ -40,7 +41,8 @@ impl Scalar {
         }
     }
 
-    pub(crate) fn is_float(self) -> bool {
+    /// Whether it is neither an integer nor a boolean.
+    pub fn is_float(self) -> bool {
         matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::Bf16 | Self::E4m3)
     }
 
@@ -67,8 +69,19 @@ impl Scalar {
     }
 
     /// The element type to read it as, unless the user names another.
-    pub(crate) fn dtype(self) -> Dtype {
+    pub fn dtype(self) -> Dtype {
         self.element().unwrap_or(Dtype::F64)
+    }
+
+    /// Whether `dtype` has each of its values. The readers see to those of 64-bit integers in `f64`.
+    pub fn fits_in(self, dtype: Dtype) -> bool {
+        match dtype {
+            Dtype::F64 => true,
+            _ if self.element() == Some(dtype) || self == Self::Bool => true,
+            Dtype::F32 => self.size() <= 2,
+            Dtype::F16 | Dtype::Bf16 => self.size() == 1,
+            _ => false,
+        }
     }
 
     /// Whether `f32` or an integer type has this value.

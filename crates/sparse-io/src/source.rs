@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use sparse_format::{Csr, Dtype, Element, MAX_EXTENT, Matrix, Shape};
 
+use crate::checkpoint::INDEX_ENDING;
 use crate::compression::plain_name;
 use crate::dense::{Packing, to_dense};
-use crate::destination::ending;
 use crate::fit::Fit;
 use crate::limits::{check_memory, csr_bytes, dense_bytes};
+use crate::matrix_market::Field;
 use crate::scalars::Scalar;
 use crate::{
     Checkpoint, DenseArray, Error, Fault, Generator, edge_list, foreign, matrix_market, npy, npz,
@@ -26,6 +27,7 @@ pub(crate) enum FileType {
     Npz,
     Smtx,
     Npy,
+    /// One file, or the folder or index of a model.
     Safetensors,
 }
 
@@ -56,6 +58,7 @@ pub(crate) const FILE_TYPES: &[(&str, FileType)] = &[
     (".smtx", FileType::Smtx),
     (".npy", FileType::Npy),
     (".safetensors", FileType::Safetensors),
+    (INDEX_ENDING, FileType::Safetensors),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,11 +67,12 @@ enum Origin {
     Generator(Generator),
 }
 
-/// A matrix file or a [`Generator`].
+/// A matrix file, a model's folder or a [`Generator`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     origin: Origin,
     tensor: Option<String>,
+    applies_scales: Option<bool>,
 }
 
 impl Source {
@@ -77,19 +81,25 @@ impl Source {
     /// # Errors
     /// If the file's extension is unknown, or the generator is misspelt or too large.
     pub fn new(argument: impl AsRef<OsStr>) -> Result<Self, Error> {
-        Self::parse(Path::new(&argument))
+        Ok(Self { origin: Self::parse(Path::new(&argument))?, tensor: None, applies_scales: None })
     }
 
-    fn parse(path: &Path) -> Result<Self, Error> {
-        if let Some(file_type) = FileType::of(path) {
-            return Ok(Self { origin: Origin::File(path.to_owned(), file_type), tensor: None });
+    fn parse(path: &Path) -> Result<Origin, Error> {
+        if let Some(file_type) =
+            path.is_dir().then_some(FileType::Safetensors).or(FileType::of(path))
+        {
+            return Ok(Origin::File(path.to_owned(), file_type));
         }
         if let Some(fault) = foreign::refusal(path, "") {
             return Err(fault.in_file(path));
         }
         match path.to_str() {
             Some(spec) if !path.exists() && looks_like_generator(spec) => {
-                Ok(Self { origin: Origin::Generator(spec.parse()?), tensor: None })
+                Ok(Origin::Generator(spec.parse()?))
+            }
+            // This may be a model's folder, misspelt.
+            _ if let (None, Err(error)) = (path.extension(), path.metadata()) => {
+                Err(Fault::from(error).in_file(path))
             }
             _ => {
                 let endings = FILE_TYPES.iter().map(|known| known.0);
@@ -100,14 +110,20 @@ impl Source {
         }
     }
 
-    /// Names the tensor to read from a `.safetensors` file. A file with one matrix needs no name.
+    /// Names the tensor to read from a [`Checkpoint`]. One with a single matrix needs no name.
     #[must_use]
     pub fn with_tensor(self, name: impl Into<String>) -> Self {
         Self { tensor: Some(name.into()), ..self }
     }
 
+    /// Says how to read a quantised tensor, as [`Checkpoint::applying_scales`] does.
+    #[must_use]
+    pub fn applying_scales(self, apply: bool) -> Self {
+        Self { applies_scales: Some(apply), ..self }
+    }
+
     /// The element type of the file or tensor: `f64` for text, generators, booleans, and integers
-    /// other than `i8`.
+    /// other than `i8`, and `f32` for a weight whose scales are applied.
     ///
     /// # Errors
     /// If a binary file's header cannot be read, or the tensor is not in it.
@@ -138,14 +154,14 @@ impl Source {
     fn declared_shape(&self) -> Option<Shape> {
         let shape = match self.checked_origin().ok()? {
             // A pipe can be read only once.
-            Origin::File(path, _) if !path.is_file() => None,
+            Origin::File(path, _) if !path.is_file() && !path.is_dir() => None,
             Origin::File(path, FileType::MatrixMarket) => matrix_market::shape(path),
             Origin::File(path, FileType::EdgeList) => edge_list::shape(path),
             Origin::File(path, FileType::Npz) => npz::shape(path),
             Origin::File(path, FileType::Npy) => npy::shape(path),
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path).ok()?;
-                checkpoint.dense_shape(&name)
+                checkpoint.shape(&name)
             }
             // It spells out every row, so it is slow to load only if it is large.
             Origin::File(_, FileType::Smtx) => None,
@@ -161,41 +177,48 @@ impl Source {
     /// memory, or a value does not fit `T`: a float must not overflow or saturate, and an integer
     /// type must hold it exactly.
     pub fn read_csr<T: Element>(&self) -> Result<Csr<T>, Error> {
-        self.read_fitted(Fit::of::<T>())
+        Ok(self.read_csr_declared(Fit::of::<T>())?.0)
     }
 
-    pub(crate) fn read_fitted<T: Element>(&self, fit: Fit) -> Result<Csr<T>, Error> {
-        let csr =
-            self.read(Packing::Csr, fit)?.to_csr().map_err(|error| self.blame(error.into()))?;
-        Ok(Arc::unwrap_or_clone(csr))
+    pub(crate) fn read_csr_declared<T: Element>(
+        &self,
+        fit: Fit,
+    ) -> Result<(Csr<T>, Scalar), Error> {
+        let (matrix, scalar) = self.read_declared(Packing::Csr, fit)?;
+        let csr = matrix.to_csr().map_err(|error| self.blame(error.into()))?;
+        // While this shares the arrays, taking them would copy them.
+        drop(matrix);
+        Ok((Arc::unwrap_or_clone(csr), scalar))
     }
 
-    /// Like [`read_csr`](Self::read_csr), but gives 2:4 for a tensor in the bitmask form, and for a dense
+    /// Like [`read_csr`](Self::read_csr), but gives 2:4 for a compressed tensor, and for a dense
     /// matrix that is 2:4 with most of its groups full.
     ///
     /// # Errors
     /// As for [`read_csr`](Self::read_csr).
     pub fn read_matrix<T: Element>(&self) -> Result<Matrix<T>, Error> {
-        self.read(Packing::Recognised, Fit::of::<T>())
+        Ok(self.read_declared(Packing::Recognised, Fit::of::<T>())?.0)
     }
 
-    fn read<T: Element>(&self, packing: Packing, fit: Fit) -> Result<Matrix<T>, Error> {
-        match self.checked_origin()? {
-            Origin::File(path, FileType::MatrixMarket) => {
-                matrix_market::read(path, fit).map(|(matrix, _)| matrix.into())
-            }
-            Origin::File(path, FileType::EdgeList) => {
-                edge_list::read(path, fit).map(|(matrix, _)| matrix.into())
-            }
-            Origin::File(path, FileType::Npz) => npz::read(path, fit).map(Into::into),
-            Origin::File(path, FileType::Smtx) => read_smtx(path).map(Into::into),
-            Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing, fit),
+    /// Also gives the type that the file declares, which for a pattern is `Bool`.
+    pub(crate) fn read_declared<T: Element>(
+        &self,
+        packing: Packing,
+        fit: Fit,
+    ) -> Result<(Matrix<T>, Scalar), Error> {
+        let of_text = |(matrix, field): (Csr<T>, Field)| (matrix.into(), field.scalar());
+        Ok(match self.checked_origin()? {
+            Origin::File(path, FileType::MatrixMarket) => of_text(matrix_market::read(path, fit)?),
+            Origin::File(path, FileType::EdgeList) => of_text(edge_list::read(path, fit)?),
+            Origin::File(path, FileType::Smtx) => (read_smtx(path)?.into(), Scalar::Bool),
+            Origin::File(path, FileType::Npz) => (npz::read(path, fit)?.into(), npz::scalar(path)?),
+            Origin::File(path, FileType::Npy) => npy::read_sparse(path, packing, fit)?,
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path)?;
-                checkpoint.read_sparse(&name, packing, fit)
+                (checkpoint.read_sparse(&name, packing, fit)?, checkpoint.scalar(&name)?)
             }
-            Origin::Generator(generator) => generator.generate().map(Into::into),
-        }
+            Origin::Generator(generator) => (generator.generate()?.into(), Scalar::F64),
+        })
     }
 
     /// Reads a dense operand. A sparse matrix is filled out with zeros, and is a vector if it has
@@ -205,15 +228,18 @@ impl Source {
     /// As for [`read_csr`](Self::read_csr), with memory for every row and column. An edge list is
     /// refused, because a bare table of numbers would pass for one.
     pub fn read_dense<T: Element>(&self) -> Result<DenseArray<T>, Error> {
-        self.read_dense_fitted(Fit::of::<T>())
+        Ok(self.read_dense_declared(Fit::of::<T>())?.0)
     }
 
-    pub(crate) fn read_dense_fitted<T: Element>(&self, fit: Fit) -> Result<DenseArray<T>, Error> {
+    pub(crate) fn read_dense_declared<T: Element>(
+        &self,
+        fit: Fit,
+    ) -> Result<(DenseArray<T>, Scalar), Error> {
         match self.checked_origin()? {
-            Origin::File(path, FileType::Npy) => npy::read(path, fit),
+            Origin::File(path, FileType::Npy) => npy::read_declared(path, fit),
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path)?;
-                checkpoint.read_dense(&name)
+                Ok((checkpoint.read_fitted(&name, fit)?, checkpoint.scalar(&name)?))
             }
             Origin::File(_, FileType::EdgeList) => Err(self.blame(Fault::Unsupported {
                 found: "text with this extension is an edge list, not a dense operand".into(),
@@ -221,7 +247,8 @@ impl Source {
             })),
             _ => {
                 check_room(self, dense_bytes::<T>)?;
-                to_dense(&self.read_fitted(fit)?).map_err(|fault| self.blame(fault))
+                let (matrix, scalar) = self.read_csr_declared(fit)?;
+                Ok((to_dense(&matrix).map_err(|fault| self.blame(fault))?, scalar))
             }
         }
     }
@@ -233,8 +260,10 @@ impl Source {
         }
     }
 
-    fn open_tensor(&self, path: &Path) -> Result<(Checkpoint, String), Error> {
+    pub(crate) fn open_tensor(&self, path: &Path) -> Result<(Checkpoint, String), Error> {
         let checkpoint = Checkpoint::open(path)?;
+        let checkpoint =
+            self.applies_scales.into_iter().fold(checkpoint, Checkpoint::applying_scales);
         let name = self.tensor.clone().map_or_else(|| checkpoint.only_matrix(), Ok)?;
         Ok((checkpoint, name))
     }
@@ -270,9 +299,12 @@ pub fn check_room(source: &Source, bytes_beside: impl FnOnce(Shape) -> u64) -> R
     check_memory(needed).map_err(|fault| source.blame(fault))
 }
 
-/// A path's extension, for a message.
-pub(crate) fn extension(path: &Path) -> String {
-    path.extension().map_or(String::new(), |extension| format!(".{}", extension.display()))
+/// A path's extension for a message, with the one before it if it is that of a compression.
+pub(crate) fn ending(path: &Path) -> String {
+    let extension =
+        |path: &Path| path.extension().map_or(String::new(), |it| format!(".{}", it.display()));
+    let plain = plain_name(path);
+    if plain == path { extension(path) } else { extension(plain) + &extension(path) }
 }
 
 /// Whether this is a bare word, perhaps followed by a colon and sizes.

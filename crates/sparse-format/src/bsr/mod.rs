@@ -9,6 +9,7 @@ mod work;
 
 use std::ops::Range;
 
+pub use norms::Ranking;
 pub use prune::strongest_blocks;
 pub use stream::{BlockStream, StreamRow, StreamWords};
 pub use work::WorkItem;

@@ -2,7 +2,7 @@
 
 use tile_layout::{AsDense, DenseRef};
 
-use super::norms::Norms;
+use super::norms::{Norms, Ranking};
 use super::{block_grid, row_pieces, stored_count};
 use crate::dense::DenseRows;
 use crate::memory::{check_padding, zeroed};
@@ -34,7 +34,7 @@ impl<T: Element> Bsr<T> {
     ) -> Result<Self, FormatError> {
         let dense = dense.as_dense();
         let (pattern, mut rows) =
-            (strongest_blocks(dense, block_size, density)?, DenseRows::new(dense)?);
+            (strongest_blocks(dense, block_size, density, Ranking::Norm)?, DenseRows::new(dense)?);
         let shape = rows.shape();
         let stored = stored_count(pattern.nnz(), block_size);
         let elements = shape.rows().saturating_mul(shape.cols());
@@ -50,7 +50,7 @@ impl<T: Element> Bsr<T> {
     }
 }
 
-/// The pattern that [`Bsr::prune`] keeps.
+/// The pattern that [`Bsr::prune`] keeps, or the one that scores choose.
 ///
 /// # Errors
 /// As for that.
@@ -58,12 +58,13 @@ pub fn strongest_blocks<T: Element>(
     dense: DenseRef<'_, T>,
     block_size: usize,
     density: f64,
+    ranking: Ranking,
 ) -> Result<CsrPattern, FormatError> {
     if !(0.0..=1.0).contains(&density) {
         return Err(FormatError::Density { density });
     }
     let grid = block_grid(Shape::new(dense.layout().rows(), dense.layout().cols()), block_size)?;
-    let mut norms = Norms::new(dense, grid, block_size)?;
+    let mut norms = Norms::new(dense, grid, block_size, ranking)?;
     let blocks = grid.rows().saturating_mul(grid.cols());
     let room = (density * blocks as f64).round() as usize;
     // The largest norm to be dropped. Blocks that tie with it take up what room is left.

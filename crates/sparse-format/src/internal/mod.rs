@@ -9,7 +9,7 @@ use tile_layout::DenseLayout;
 pub use self::catalogue::{Entry, Erased, KernelKind, Packer, entry, kind};
 pub use self::layouts::Layouts;
 pub use crate::any_dense::AnyDense;
-pub use crate::bsr::strongest_blocks;
+pub use crate::bsr::{Ranking, strongest_blocks};
 pub use crate::csr::sorted_csr;
 pub use crate::given::{Given, Order, ValueMap, check_value_order};
 pub use crate::memory::{check_padding, zeroed};

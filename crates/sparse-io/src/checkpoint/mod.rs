@@ -1,104 +1,125 @@
-//! Safetensors files.
+//! Models in safetensors files.
 
+mod config;
+mod folder;
 mod names;
 mod prune;
-mod rewrite;
+mod quantisation;
+mod scales;
+mod shard;
+mod stored;
 mod tensor;
 
-use std::fs::File;
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use safetensors::tensor::Metadata;
 use sparse_format::{Dtype, Element, Matrix, Shape};
-use tile_layout::DenseLayout;
 
-pub use self::prune::{Pattern, PrunedTensor, Pruning, Unprunable};
-use self::tensor::{Stored, Tensor};
+use self::folder::Folder;
+pub(crate) use self::folder::INDEX_ENDING;
+pub use self::prune::{InputAxis, Pattern, PruneOptions, PrunedTensor, Pruning, Unprunable};
+pub use self::scales::Scales;
+use self::shard::Shard;
+use self::stored::Stored;
+use self::tensor::Tensor;
 use crate::dense::{Packing, to_sparse};
 use crate::fit::Fit;
-use crate::limits::check_memory;
 use crate::scalars::Scalar;
 use crate::{DenseArray, Error, Fault};
 
-/// An open `.safetensors` file.
+/// An open `.safetensors` file, or the folder of a model with one such file or many.
 ///
-/// A weight in the bitmask form of compressed-tensors is stored as `layer.compressed`,
-/// `layer.bitmask` and `layer.shape`, and is read by its own name, `layer.weight`.
+/// A weight that [`Pruning`] compressed is read by its own name, as if it were dense. A quantised
+/// one is read only after [`applying_scales`](Self::applying_scales) has said how.
 ///
-/// Tensors are read when they are asked for. Replacing or deleting the file meanwhile is harmless.
+/// Tensors are read when they are asked for. Replacing or deleting a file meanwhile is harmless.
 #[derive(Debug)]
 pub struct Checkpoint {
     path: PathBuf,
-    // It is not mapped, since safe code could then shorten it and crash the process.
-    file: Mutex<File>,
-    data_start: u64,
-    header: Metadata,
+    /// It is absent if one file was named.
+    folder: Option<Folder>,
+    shards: Vec<Shard>,
+    /// Each tensor's shard.
+    places: BTreeMap<String, usize>,
+    /// If one shard of a model was named, the tensors of the others.
+    elsewhere: BTreeSet<String>,
+    /// The `config.json` beside the weights, once it has been needed.
+    config: std::sync::OnceLock<config::Config>,
+    applies_scales: Option<bool>,
 }
 
 impl Checkpoint {
-    /// Reads and checks the header.
+    /// Reads and checks the headers of a `.safetensors` file, or of a model's folder or its
+    /// `.safetensors.index.json`.
     ///
     /// # Errors
-    /// If the file is unreadable, is not safetensors, or is not as long as its header says.
+    /// If a file is unreadable, is not safetensors, or is not as long as its header says; or if the
+    /// folder holds no single model, or its index and shards disagree.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let open = || {
-            if !path.metadata()?.is_file() {
-                let (found, remedy) = ("is a folder or a pipe", "name one .safetensors file");
-                return Err(Fault::Encoding { found, remedy });
-            }
-            let file = File::open(path)?;
-            let (data_start, header) = read_header(&file)?;
-            Ok(Self { path: path.to_owned(), file: file.into(), data_start, header })
-        };
-        open().map_err(|fault: Fault| fault.in_file(path))
+        let folder = Folder::find(path)?;
+        let files = folder.as_ref().map_or_else(|| vec![path.to_owned()], Folder::shard_paths);
+        let shards = files.iter().map(|file| Shard::open(file)).collect::<Result<Vec<_>, _>>()?;
+        let places = folder::place_tensors(&shards, folder.as_ref())?;
+        let elsewhere = if folder.is_none() { folder::other_shards(path) } else { BTreeSet::new() };
+        let (path, config) = (path.to_owned(), Default::default());
+        Ok(Self { path, folder, shards, places, elsewhere, config, applies_scales: None })
     }
 
-    /// A tensor's element type: `f64` for booleans, and for integers other than `I8`.
+    /// Says how to read quantised weights: as the values that they stand for, or with `false` as the
+    /// numbers that are stored. Until this is said, reading one is an error.
+    #[must_use]
+    pub fn applying_scales(self, apply: bool) -> Self {
+        Self { applies_scales: Some(apply), ..self }
+    }
+
+    /// Whether it is a whole model, named by its folder or index, and not one file.
+    pub fn is_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// A tensor's element type: `f64` for booleans and for integers other than `I8`, and `f32` for
+    /// a weight whose scales are applied.
     ///
     /// # Errors
-    /// If there is no such tensor, or it has a type that cannot be read.
+    /// If there is no such tensor, or it cannot be read.
     pub fn dtype(&self, name: &str) -> Result<Dtype, Error> {
         self.scalar(name).map(Scalar::dtype)
     }
 
-    pub(crate) fn dense_shape(&self, name: &str) -> Option<Shape> {
-        let &[rows, cols] = self.tensor(name)?.shape() else { return None };
-        Some(Shape::new(rows, cols))
+    pub(crate) fn shape(&self, name: &str) -> Option<Shape> {
+        self.find(name).ok()?.1.shape().ok()
     }
 
     pub(crate) fn scalar(&self, name: &str) -> Result<Scalar, Error> {
-        self.with_stored(name, |(Stored::Dense(values) | Stored::Bitmask { values, .. })| {
-            values.scalar()
+        self.with_stored(name, |stored, scales| {
+            scales.map_or_else(|| stored.values().scalar(), |scales| Ok(scales.result()))
         })
     }
 
-    /// Reads a 1-D or 2-D tensor, rounded to `T`. The bitmask form is expanded.
+    /// The scales that reading this tensor would apply.
+    pub(crate) fn scales(&self, name: &str) -> Result<Option<Scales>, Error> {
+        self.with_stored(name, |_, scales| Ok(scales))
+    }
+
+    /// Reads a 1-D or 2-D tensor, rounded to `T`. A compressed weight is expanded.
     ///
     /// # Errors
-    /// If there is no such tensor, it is malformed, or it has a value that does not fit `T`.
+    /// If there is no such tensor, it is malformed, or it has a value that does not fit `T`. Also if
+    /// it is quantised, and its scales are not to be ignored but cannot be applied.
     pub fn read_dense<T: Element>(&self, name: &str) -> Result<DenseArray<T>, Error> {
-        let fit = Fit::of::<T>();
-        self.with_stored(name, |stored| match stored {
-            Stored::Dense(tensor) => {
-                let (layout, is_vector) = match *tensor.shape() {
-                    [len] => (DenseLayout::vector(len), true),
-                    [rows, cols] => (DenseLayout::row_major(rows, cols), false),
-                    _ => return Err(tensor.wrong_rank("a 1-D or 2-D")),
-                };
-                Ok(DenseArray { values: tensor.to_vec(fit)?, layout, is_vector })
-            }
-            Stored::Bitmask { values, bitmask, shape } => {
-                let matrix = tensor::read_bitmask_form(values, bitmask, shape, fit)?;
-                let layout = DenseLayout::row_major(matrix.shape().rows(), matrix.shape().cols());
-                Ok(DenseArray { values: matrix.to_dense()?, layout, is_vector: false })
-            }
-        })
+        self.read_fitted(name, Fit::of::<T>())
     }
 
-    /// Reads a 2-D tensor, rounded to `T`. It comes as 2:4 if it is in the bitmask form, or is 2:4
+    pub(crate) fn read_fitted<T: Element>(
+        &self,
+        name: &str,
+        fit: Fit,
+    ) -> Result<DenseArray<T>, Error> {
+        self.with_stored(name, |stored, scales| read_dense(stored, scales, fit))
+    }
+
+    /// Reads a 2-D tensor, rounded to `T`. It comes as 2:4 if its rows were compressed, or are 2:4
     /// with most groups full. Otherwise it comes as CSR, without its zeros.
     ///
     /// # Errors
@@ -113,71 +134,52 @@ impl Checkpoint {
         packing: Packing,
         fit: Fit,
     ) -> Result<Matrix<T>, Error> {
-        self.with_stored(name, |stored| match stored {
-            Stored::Dense(tensor) => {
-                let [rows, cols] = *tensor.shape() else { return Err(tensor.wrong_rank("a 2-D")) };
-                let (values, layout) = (tensor.to_vec(fit)?, DenseLayout::row_major(rows, cols));
-                to_sparse(&DenseArray { values, layout, is_vector: false }, packing)
-            }
-            Stored::Bitmask { values, bitmask, shape } => {
-                Ok(tensor::read_bitmask_form(values, bitmask, shape, fit)?.into())
+        self.with_stored(name, |stored, scales| match (stored, scales) {
+            (Stored::Compressed(form), None) if !form.is_transposed => Ok(form.read(fit)?.into()),
+            (stored, scales) => {
+                stored.shape()?;
+                to_sparse(&read_dense(stored, scales, fit)?, packing)
             }
         })
+    }
+
+    /// The files that it reads.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let shards = self.shards.iter().map(|shard| shard.path.clone());
+        shards.chain([self.path.clone(), self.config_path()]).collect()
     }
 
     fn with_stored<R>(
         &self,
         name: &str,
-        read: impl FnOnce(Stored<'_>) -> Result<R, Fault>,
+        read: impl FnOnce(Stored<'_>, Option<Scales>) -> Result<R, Fault>,
     ) -> Result<R, Error> {
-        let stored = self.find(name).map_err(|fault| fault.in_file(&self.path))?;
-        read(stored).map_err(|fault| fault.in_tensor(&self.path, name))
+        let (weight, stored) = self.find(name).map_err(|fault| fault.in_file(&self.path))?;
+        let scales = match self.applies_scales {
+            Some(false) => Ok(None),
+            Some(true) => self.read_scales(&weight, stored),
+            None => self.read_scales(&weight, stored).and_then(|scales| match scales {
+                Some(scales) => Err(Fault::Scaled { scale: scales.name().to_owned() }),
+                None => Ok(None),
+            }),
+        };
+        let outcome = scales.and_then(|scales| read(stored, scales));
+        outcome.map_err(|fault| fault.in_tensor(&self.path, name))
     }
 
     fn tensor(&self, name: &str) -> Option<Tensor<'_>> {
-        Some(Tensor { info: self.header.info(name)?, checkpoint: self })
+        let shard = &self.shards[*self.places.get(name)?];
+        Some(Tensor { info: shard.header.info(name)?, shard })
     }
 }
 
-/// Where the data starts, and the header.
-fn read_header(file: &File) -> Result<(u64, Metadata), Fault> {
-    let mut start = Vec::new();
-    file.take(8).read_to_end(&mut start)?;
-    parse_header(file, &start).map_err(|fault| {
-        let (found, remedy) = match &start[..] {
-            b"version " => ("is a Git LFS pointer", "fetch its contents with `git lfs pull`"),
-            [b'P', b'K', 3, 4, ..] => (
-                "is a zip archive, such as `torch.save` writes",
-                "save it with the safetensors package",
-            ),
-            _ => return fault,
-        };
-        Fault::Encoding { found, remedy }
-    })
-}
-
-fn parse_header(file: &File, start: &[u8]) -> Result<(u64, Metadata), Fault> {
-    // The parser aborts if it runs out of memory, and takes 32 bytes for each digit in a list.
-    const BYTES_PER_BYTE: u64 = 48;
-    const MAX_BYTES: u64 = 100_000_000;
-    const WRONG_LENGTH: Fault = Fault::Encoding {
-        found: "is not as long as its header says",
-        remedy: "its download or copy may be incomplete",
-    };
-    let invalid = |cause| Fault::Damaged { what: "this is not a valid safetensors file", cause };
-    let length =
-        start.try_into().map(u64::from_le_bytes).ok().filter(|&length| length <= MAX_BYTES);
-    let length = length.ok_or_else(|| invalid("it has no header of up to 100 MB".to_owned()))?;
-    let data_bytes = file.metadata()?.len().checked_sub(8 + length).ok_or(WRONG_LENGTH)?;
-    check_memory(length * BYTES_PER_BYTE)?;
-    let mut text = Vec::new();
-    file.take(length).read_to_end(&mut text)?;
-    // Deserialising checks that the tensors lie back to back, and are as long as their shapes.
-    let header: Metadata =
-        serde_json::from_slice(&text).map_err(|error| invalid(error.to_string()))?;
-    if header.data_len() as u64 == data_bytes {
-        Ok((8 + length, header))
-    } else {
-        Err(WRONG_LENGTH)
+fn read_dense<T: Element>(
+    stored: Stored<'_>,
+    scales: Option<Scales>,
+    fit: Fit,
+) -> Result<DenseArray<T>, Fault> {
+    match scales {
+        Some(scales) => scales.apply(&stored.read(Fit::Exact)?, fit),
+        None => stored.read(fit),
     }
 }

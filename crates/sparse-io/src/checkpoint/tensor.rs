@@ -6,24 +6,18 @@ use std::sync::PoisonError;
 
 use safetensors::Dtype as StoredType;
 use safetensors::tensor::TensorInfo;
-use sparse_format::{Dtype, Element, TwoFour};
+use sparse_format::{Dtype, Element};
 
-use super::Checkpoint;
+use super::shard::Shard;
 use crate::Fault;
 use crate::fit::Fit;
-use crate::limits::{check_memory, extent, reserve, zeroed};
+use crate::limits::{check_memory, reserve, zeroed};
 use crate::scalars::Scalar;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tensor<'a> {
     pub(super) info: &'a TensorInfo,
-    pub(super) checkpoint: &'a Checkpoint,
-}
-
-/// The tensors that hold one weight.
-pub(super) enum Stored<'a> {
-    Dense(Tensor<'a>),
-    Bitmask { values: Tensor<'a>, bitmask: Tensor<'a>, shape: Tensor<'a> },
+    pub(super) shard: &'a Shard,
 }
 
 impl<'a> Tensor<'a> {
@@ -49,33 +43,43 @@ impl<'a> Tensor<'a> {
         check_memory((range.len() * size_of::<T>()) as u64)?;
         let mut values = zeroed(range.len())?;
         let offset = self.info.data_offsets.0 + range.start * size_of::<T>();
-        let mut file = self.checkpoint.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.shard.file.lock().unwrap_or_else(PoisonError::into_inner);
         let what = "the file was cut short or became unreadable after it was opened";
-        file.seek(SeekFrom::Start(self.checkpoint.data_start + offset as u64))
+        file.seek(SeekFrom::Start(self.shard.data_start + offset as u64))
             .and_then(|_| file.read_exact(bytemuck::cast_slice_mut(&mut values)))
             .map_err(|error| Fault::Damaged { what, cause: error.to_string() })?;
         Ok(values)
     }
 
-    /// Its bytes, in pieces of whole elements.
-    pub(super) fn pieces(self) -> impl Iterator<Item = Result<Vec<u8>, Fault>> {
+    /// Some of its bytes, in pieces of whole elements.
+    pub(super) fn pieces(
+        self,
+        bytes: Range<usize>,
+    ) -> impl Iterator<Item = Result<Vec<u8>, Fault>> {
         const PIECE_BYTES: usize = 64 << 10;
-        let len = self.byte_len();
-        (0..len)
-            .step_by(PIECE_BYTES)
-            .map(move |first| self.raw(first..len.min(first + PIECE_BYTES)))
+        let end = bytes.end;
+        bytes.step_by(PIECE_BYTES).map(move |first| self.raw(first..end.min(first + PIECE_BYTES)))
     }
 
     pub(super) fn to_vec<T: Element>(self, fit: Fit) -> Result<Vec<T>, Fault> {
+        self.elements(0..self.shape().iter().product(), fit)
+    }
+
+    /// Some of its elements, converted to `T`.
+    pub(super) fn elements<T: Element>(
+        self,
+        range: Range<usize>,
+        fit: Fit,
+    ) -> Result<Vec<T>, Fault> {
         let scalar = self.scalar()?;
-        let len = self.byte_len() / scalar.size();
         if scalar.element() == Some(T::DTYPE) {
-            return self.raw(0..len);
+            return self.raw(range);
         }
-        check_memory((len * size_of::<T>()) as u64)?;
+        check_memory((range.len() * size_of::<T>()) as u64)?;
         let mut values = Vec::new();
-        reserve(&mut values, len)?;
-        self.pieces().try_for_each(|piece| scalar.decode(&piece?, fit, &mut values))?;
+        reserve(&mut values, range.len())?;
+        let mut pieces = self.pieces(range.start * scalar.size()..range.end * scalar.size());
+        pieces.try_for_each(|piece| scalar.decode(&piece?, fit, &mut values))?;
         Ok(values)
     }
 
@@ -102,34 +106,4 @@ impl<'a> Tensor<'a> {
             }
         })
     }
-}
-
-pub(super) fn read_bitmask_form<T: Element>(
-    values: Tensor<'_>,
-    bitmask: Tensor<'_>,
-    shape: Tensor<'_>,
-    fit: Fit,
-) -> Result<TwoFour<T>, Fault> {
-    let (rows, cols) = match shape.to_vec::<f64>(Fit::of::<f64>())?[..] {
-        [rows, cols] if [rows, cols].iter().all(|size| *size >= 0.0 && size.fract() == 0.0) => {
-            (extent("rows", rows as u128)?, extent("columns", cols as u128)?)
-        }
-        ref sizes => {
-            let found = format!("{:?}", &sizes[..sizes.len().min(8)]);
-            return Err(Fault::Unexpected { expected: "a shape of rows and columns", found });
-        }
-    };
-    let fits = values.shape() == [rows, cols / 2] && bitmask.shape() == [rows, cols.div_ceil(8)];
-    if !fits || bitmask.info.dtype != StoredType::U8 {
-        let (values, kind, bitmask) = (values.shape(), bitmask.info.dtype, bitmask.shape());
-        return Err(Fault::Unexpected {
-            expected: "the 2:4 bitmask form: values [M, K/2] and a U8 bitmask [M, K/8]",
-            found: format!("{values:?} and {kind} {bitmask:?} for M = {rows} and K = {cols}"),
-        });
-    }
-    Ok(TwoFour::from_bitmask(
-        (rows, cols),
-        &bitmask.raw(0..bitmask.byte_len())?,
-        values.to_vec(fit)?,
-    )?)
 }

@@ -10,6 +10,7 @@ use crate::Fault;
 use crate::fit::Fit;
 use crate::limits::reserve;
 use crate::rows::build_in_bands;
+use crate::threads::{in_pool, thread_count};
 
 /// How a file's entries make a matrix.
 #[derive(Clone, Copy)]
@@ -58,7 +59,7 @@ impl Listing {
                 }
             }
         };
-        let bands = rayon::current_num_threads().min(MAX_BANDS);
+        let bands = thread_count().min(MAX_BANDS);
         let sample = cells.iter().step_by(cells.len() / 8 + 1).copied().flatten();
         let mut sample = sample.flat_map(|cell| &cell[..1 + usize::from(mirror)]).copied();
         let is_scattered = is_scattered(listed_count + images, &mut sample);
@@ -80,7 +81,8 @@ impl Listing {
 }
 
 fn count_off_diagonal(blocks: &[&[[u32; 2]]]) -> usize {
-    blocks.par_iter().map(|block| block.iter().filter(|[row, col]| row != col).count()).sum()
+    let count = |block: &&[[u32; 2]]| block.iter().filter(|[row, col]| row != col).count();
+    in_pool(|| blocks.par_iter().map(count).sum())
 }
 
 /// Refuses an entry that is listed along with its mirror image, which mirroring would double.
@@ -92,7 +94,7 @@ fn check_one_triangle(blocks: &[&[[u32; 2]]]) -> Result<(), Fault> {
     }
     reserve(&mut upper, above().count())?;
     upper.extend(above());
-    upper.par_sort_unstable();
+    in_pool(|| upper.par_sort_unstable());
     match cells().find(|&[row, col]| row > col && upper.binary_search(&[col, row]).is_ok()) {
         Some([row, col]) => {
             Err(Fault::BothTriangles { row: row as usize + 1, col: col as usize + 1 })

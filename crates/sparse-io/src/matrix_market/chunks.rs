@@ -8,6 +8,7 @@ use super::CHUNK_BYTES;
 use crate::Fault;
 use crate::compression::Stream;
 use crate::limits::reserve;
+use crate::threads::{in_pool, thread_count};
 
 /// Parses one batch of chunks while the next is read. `accept` gets each chunk and its result in
 /// file order, and adds to `line` the lines read, up to the one at fault.
@@ -21,10 +22,12 @@ pub(crate) fn parse_chunks<R: Send>(
     let (mut batch, mut next) = (Batch::default(), Batch::default());
     chunks.refill(&mut batch);
     loop {
-        let ((), parsed): (_, Vec<_>) = rayon::join(
-            || chunks.refill(&mut next),
-            || batch.texts.par_iter().map(|text| parse(text)).collect(),
-        );
+        let ((), parsed): (_, Vec<_>) = in_pool(|| {
+            rayon::join(
+                || chunks.refill(&mut next),
+                || batch.texts.par_iter().map(|text| parse(text)).collect(),
+            )
+        });
         for (text, result) in batch.texts.iter().zip(parsed) {
             accept(text, result, line)?;
         }
@@ -60,7 +63,7 @@ impl<'a> Chunks<'a> {
             return;
         }
         // Several chunks a thread even out the work; the cap bounds the memory.
-        batch.texts.resize_with((4 * rayon::current_num_threads()).min(64), Vec::new);
+        batch.texts.resize_with((4 * thread_count()).min(64), Vec::new);
         for index in 0..batch.texts.len() {
             batch.end = match self.read_chunk(&mut batch.texts[index]) {
                 Ok(true) => continue,

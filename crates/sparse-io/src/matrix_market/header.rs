@@ -10,6 +10,7 @@ use super::words::{self, Words};
 use crate::Fault;
 use crate::fit::Fit;
 use crate::limits::extent;
+use crate::scalars::Scalar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Storage {
@@ -26,6 +27,16 @@ pub(crate) enum Field {
 }
 
 impl Field {
+    /// The type that holds its values.
+    pub(crate) fn scalar(self) -> Scalar {
+        match self {
+            Self::Real => Scalar::F64,
+            Self::Integer => Scalar::I64,
+            Self::Unsigned => Scalar::U64,
+            Self::Pattern => Scalar::Bool,
+        }
+    }
+
     pub(super) fn is_whole(self) -> bool {
         matches!(self, Self::Integer | Self::Unsigned)
     }

@@ -16,11 +16,10 @@ use std::path::Path;
 use sparse_format::{Csr, Element, Shape};
 
 use crate::compression::{Stream, blame, is_archive, open};
-use crate::destination::check_name;
 use crate::export::Export;
 use crate::fit::Fit;
 use crate::limits::check_memory;
-use crate::source::FileType;
+use crate::source::{ending, has_ending};
 use crate::{Error, Fault};
 pub(crate) use assemble::Listing;
 pub(crate) use chunks::parse_chunks;
@@ -49,14 +48,20 @@ pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, 
 /// compressed on the way. Each value reads back as an `f64` that is exactly equal to it.
 ///
 /// # Errors
-/// If the extension is that of another format or compression, or the file cannot be written. An
-/// old file at `path` is then left as it was.
+/// If the name stands for bzip2 or an archive, or the file cannot be written. An old file at `path`
+/// is then left as it was.
 pub fn write_matrix_market<T: Element>(
     path: impl AsRef<Path>,
     matrix: &Csr<T>,
 ) -> Result<(), Error> {
-    check_name(path.as_ref(), FileType::MatrixMarket)?;
-    write(path.as_ref(), &Export::new(matrix), &mut |_, _| {})
+    let path = path.as_ref();
+    // The reader goes by these names, so it could not read the file back.
+    if is_archive(path) || has_ending(path, ".bz2") {
+        let found = format!("a name that ends in {} stands for another kind of file", ending(path));
+        let remedy = "end it in .mtx or .mtx.gz".to_owned();
+        return Err(Fault::Unsupported { found, remedy }.in_file(path));
+    }
+    write(path, &Export::new(matrix), &mut |_, _| {})
 }
 
 pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field), Error> {

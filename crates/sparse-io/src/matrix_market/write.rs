@@ -14,6 +14,7 @@ use crate::fit::GAPS_FROM;
 use crate::output::write_whole;
 use crate::scalars::Scalar;
 use crate::source::has_ending;
+use crate::threads::{in_pool, thread_count};
 
 /// About a megabyte of text. It is fixed, so that the bytes do not depend on the thread count.
 const PIECE_ENTRIES: usize = 1 << 15;
@@ -39,11 +40,11 @@ pub(crate) fn write(path: &Path, matrix: &Export<'_>, progress: Progress<'_>) ->
         member.finish()
     };
     let pieces = nnz.div_ceil(PIECE_ENTRIES).max(1);
-    let at_once = (4 * rayon::current_num_threads()).min(64);
+    let at_once = (4 * thread_count()).min(64);
     write_whole(path, |out| -> io::Result<()> {
         for first in (0..pieces).step_by(at_once) {
             let end = pieces.min(first + at_once);
-            for bytes in (first..end).into_par_iter().map(piece).collect::<Vec<_>>() {
+            for bytes in in_pool(|| (first..end).into_par_iter().map(piece).collect::<Vec<_>>()) {
                 out.write_all(&bytes?)?;
             }
             progress(end as u64, pieces as u64);

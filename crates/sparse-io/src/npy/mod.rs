@@ -10,10 +10,11 @@ use sparse_format::{Element, Matrix};
 
 use crate::dense::{Packing, to_sparse};
 use crate::fit::Fit;
+use crate::scalars::Scalar;
 use crate::{Error, Fault};
 pub(crate) use header::{Header, read_header, type_name};
 pub use read::read_npy;
-pub(crate) use read::{read, read_pieces, scalar, shape};
+pub(crate) use read::{read_declared, read_pieces, scalar, shape};
 pub(crate) use write::write_header;
 pub use write::{write_npy_matrix, write_npy_vector};
 
@@ -22,11 +23,11 @@ pub(crate) fn read_sparse<T: Element>(
     path: &Path,
     packing: Packing,
     fit: Fit,
-) -> Result<Matrix<T>, Error> {
-    let array = read::<T>(path, fit)?;
+) -> Result<(Matrix<T>, Scalar), Error> {
+    let (array, scalar) = read_declared::<T>(path, fit)?;
     if array.is_vector {
         let shape = vec![array.layout.rows() as u64];
         return Err(Fault::Rank { expected: "a 2-D", shape }.in_file(path));
     }
-    to_sparse(&array, packing).map_err(|fault| fault.in_file(path))
+    Ok((to_sparse(&array, packing).map_err(|fault| fault.in_file(path))?, scalar))
 }

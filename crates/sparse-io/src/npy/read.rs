@@ -21,7 +21,7 @@ use crate::{DenseArray, Error, Fault};
 /// If the file holds anything else, is not as long as its header says, does not fit in memory, or
 /// has a value that would overflow or saturate `T`, or that an integer `T` cannot hold exactly.
 pub fn read_npy<T: Element>(path: impl AsRef<Path>) -> Result<DenseArray<T>, Error> {
-    read(path.as_ref(), Fit::of::<T>())
+    Ok(read_declared(path.as_ref(), Fit::of::<T>())?.0)
 }
 
 pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {
@@ -33,8 +33,15 @@ pub(crate) fn shape(path: &Path) -> Option<Shape> {
     Some(Shape::new(layout.rows(), layout.cols()))
 }
 
-pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<DenseArray<T>, Error> {
-    Array::open(path).and_then(|array| array.read(fit)).map_err(|fault| fault.in_file(path))
+pub(crate) fn read_declared<T: Element>(
+    path: &Path,
+    fit: Fit,
+) -> Result<(DenseArray<T>, Scalar), Error> {
+    let read = |array: Array| {
+        let scalar = array.scalar;
+        Ok((array.read(fit)?, scalar))
+    };
+    Array::open(path).and_then(read).map_err(|fault| fault.in_file(path))
 }
 
 /// A file positioned at its first element.

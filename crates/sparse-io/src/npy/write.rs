@@ -9,16 +9,13 @@ use tile_layout::AsDense;
 
 use super::header::type_name;
 use crate::Error;
-use crate::destination::check_name;
 use crate::output::write_whole;
 use crate::scalars::Scalar;
-use crate::source::FileType;
 
 /// Writes a 1-D array. NumPy has no `bf16` or `E4m3`, so those are written as `f32`.
 ///
 /// # Errors
-/// If the extension is that of another format, or the file cannot be written. An old file at
-/// `path` is then left as it was.
+/// If the file cannot be written. An old file at `path` is then left as it was.
 pub fn write_npy_vector<T: Element>(path: impl AsRef<Path>, values: &[T]) -> Result<(), Error> {
     write(path.as_ref(), &[values.len() as u64], Order::C, values.iter())
 }
@@ -27,8 +24,7 @@ pub fn write_npy_vector<T: Element>(path: impl AsRef<Path>, values: &[T]) -> Res
 /// NumPy has no `bf16` or `E4m3`, so those are written as `f32`.
 ///
 /// # Errors
-/// If the extension is that of another format, or the file cannot be written. An old file at
-/// `path` is then left as it was.
+/// If the file cannot be written. An old file at `path` is then left as it was.
 pub fn write_npy_matrix<T: Element>(
     path: impl AsRef<Path>,
     matrix: &(impl AsDense<T> + ?Sized),
@@ -50,7 +46,6 @@ fn write<'a, T: Element>(
     order: Order,
     mut elements: impl Iterator<Item = &'a T>,
 ) -> Result<(), Error> {
-    check_name(path, FileType::Npy)?;
     let widen = matches!(T::DTYPE, Dtype::Bf16 | Dtype::E4m3);
     let scalar = if widen { Scalar::F32 } else { Scalar::of(T::DTYPE) };
     write_whole(path, |writer| {

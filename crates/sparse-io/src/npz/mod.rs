@@ -11,12 +11,11 @@ use sparse_format::{Coo, Csr, Element, Shape};
 use self::archive::Archive;
 use self::layout::{Layout, OUTSIDE, Positions};
 pub(crate) use self::write::write;
-use crate::destination::check_name;
 use crate::export::Export;
 use crate::fit::Fit;
 use crate::limits::{check_memory, csr_bytes};
 use crate::scalars::Scalar;
-use crate::source::FileType;
+use crate::threads::in_pool;
 use crate::{Error, Fault};
 
 /// Reads a matrix that `scipy.sparse.save_npz` wrote, in any format, on the current rayon pool.
@@ -34,10 +33,8 @@ pub fn read_npz<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
 /// narrower than `f32`, so those are written as `f32`.
 ///
 /// # Errors
-/// If the extension is that of another format, or the file cannot be written. An old file at
-/// `path` is then left as it was.
+/// If the file cannot be written. An old file at `path` is then left as it was.
 pub fn write_npz<T: Element>(path: impl AsRef<Path>, matrix: &Csr<T>) -> Result<(), Error> {
-    check_name(path.as_ref(), FileType::Npz)?;
     write(path.as_ref(), &Export::new(matrix), &mut |_, _| {})
 }
 
@@ -69,7 +66,7 @@ fn read_arrays(
     layout.check_lengths(&mut archive)?;
     check_memory(layout.peak_bytes(value_bytes)).map_err(|fault| fault.in_file(path))?;
     let (positions, values) =
-        rayon::join(|| layout.positions(&mut second), || read_values(&mut archive));
+        in_pool(|| rayon::join(|| layout.positions(&mut second), || read_values(&mut archive)));
     let positions = positions?;
     values.map(|()| (layout, positions))
 }

@@ -50,8 +50,8 @@ fn load<T: Element>(bytes: &[u8], name: Option<&str>) -> Result<Matrix<T>, Strin
     })
 }
 
-/// `[0, 1, 2, 0, 0, 0, 0, 4]` as `l.weight`.
-fn bitmask_form() -> Vec<Tensor> {
+/// `[0, 1, 2, 0, 0, 0, 0, 4]` as `l.weight`, in the form of compressed-tensors.
+pub(crate) fn bitmask_form() -> Vec<Tensor> {
     vec![
         tensor("l.compressed", Stored::F32, &[1, 4], &[1.0_f32, 2.0, 0.0, 4.0]),
         tensor("l.bitmask", Stored::U8, &[1, 1], &[0xA6_u8]),

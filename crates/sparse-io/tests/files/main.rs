@@ -5,6 +5,7 @@ mod collection;
 mod conversion;
 mod edge_lists;
 mod eight_bit;
+mod folders;
 mod fuzz;
 mod generators;
 mod large_files;
@@ -13,6 +14,8 @@ mod npy;
 mod npz;
 mod packed;
 mod pruning;
+mod quantised;
+mod roles;
 mod smtx;
 mod source;
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use sparse_format::Csr;
-use sparse_io::{Conversion, Source, write_matrix_market, write_npy_vector, write_npz};
+use sparse_io::{Conversion, Source, write_matrix_market};
 
 use crate::{read, read_source, with_file};
 
@@ -104,16 +104,13 @@ fn bzip2_streams_may_end_anywhere() {
 }
 
 #[test]
-fn no_writer_takes_a_name_of_another_kind() {
+fn no_writer_takes_a_name_that_it_could_not_read_back() {
     let a: Csr<f64> = read(MATRIX).unwrap();
-    let names = "a.mtx.bz2 a.tar.gz a.tgz a.tar a.csv a.el.gz a.npz.gz a.mtx.xz a.mat a.rua a.smtx";
     with_file("in.mtx", MATRIX, |input| {
-        for path in names.split(' ').map(|name| input.with_file_name(name)) {
+        for path in ["a.mtx.bz2", "a.tar.gz", "a.tgz", "a.tar"].map(|it| input.with_file_name(it)) {
             assert!(Conversion::read(&Source::new(&input).unwrap(), &path).is_err());
-            assert!(write_matrix_market(&path, &a).is_err() && write_npz(&path, &a).is_err());
-            assert!(write_npy_vector(&path, &[1.0]).is_err() && !path.exists());
+            assert!(write_matrix_market(&path, &a).is_err() && !path.exists());
         }
-        assert!(write_npz(&input, &a).is_err());
         write_matrix_market(input.with_extension("out"), &a).unwrap();
     });
 }

@@ -51,9 +51,9 @@ fn mistakes_say_what_is_supported() {
     for (argument, cause) in [
         ("a.xls", "a.xls: unknown file extension \".xls\"; the choices are .mtx, .mtx.gz"),
         ("a.npy.gz", "\".npy.gz\"; the choices are .mtx, .mtx.gz"),
-        ("folder/random:4", "unknown file extension (none)"),
+        ("folder/random:4", "folder/random:4: No such file"),
         // This exists in the crate's folder, so it is not taken for a generator.
-        ("src", "src: unknown file extension"),
+        ("LICENSE-MIT", "LICENSE-MIT: unknown file extension (none)"),
         ("poison3d:4", "generator \"poison3d:4\": unknown name"),
         ("random:1.5", "expected whole numbers from 1 up in poisson2d:N, "),
     ] {

@@ -1,0 +1,87 @@
+//! What the `sparse` command asks of its inputs, so that it can choose a type and judge a result.
+
+use std::path::{Path, PathBuf};
+
+use sparse_format::{Dtype, Element, Matrix};
+
+use crate::checkpoint::Scales;
+use crate::dense::Packing;
+use crate::fit::Fit;
+use crate::limits::reserve;
+use crate::scalars::Scalar;
+use crate::source::FileType;
+use crate::{Checkpoint, DenseArray, Error, Source, npy};
+
+/// The type that a binary file stores, and otherwise `f64`.
+///
+/// # Errors
+/// As for [`Source::dtype`].
+pub fn scalar(source: &Source) -> Result<Scalar, Error> {
+    source.scalar()
+}
+
+/// The scales that reading the source applies.
+///
+/// # Errors
+/// If it is a tensor that cannot be read.
+pub fn scales(source: &Source) -> Result<Option<Scales>, Error> {
+    let Some((path, FileType::Safetensors)) = source.file() else { return Ok(None) };
+    let (checkpoint, name) = source.open_tensor(path)?;
+    checkpoint.scales(&name)
+}
+
+/// Whether reading it as `dtype` may change a value. A generator makes its values in the type asked for.
+///
+/// # Errors
+/// As for [`Source::dtype`].
+pub fn may_round(source: &Source, dtype: Dtype) -> Result<bool, Error> {
+    let is_wider = dtype != Dtype::F64 && source.file().is_some();
+    Ok(is_wider && (!source.scalar()?.fits_in(dtype) || scales(source)?.is_some()))
+}
+
+/// The files that it is read from.
+pub fn files(source: &Source) -> Vec<PathBuf> {
+    match source.file() {
+        Some((path, FileType::Safetensors)) => {
+            Checkpoint::open(path).map(|checkpoint| checkpoint.files()).unwrap_or_default()
+        }
+        other => other.map(|(path, _)| path.to_owned()).into_iter().collect(),
+    }
+}
+
+/// The matrix and the type that its file declares.
+///
+/// # Errors
+/// As for [`Source::read_matrix`], and if it has an integer that `f64` cannot hold exactly.
+pub fn read_exactly(source: &Source) -> Result<(Matrix<f64>, Scalar), Error> {
+    source.read_declared(Packing::Recognised, Fit::Exact)
+}
+
+/// A dense operand and the type that its file declares. A name with no known extension is a `.npy`.
+///
+/// # Errors
+/// As for [`Source::read_dense`], and with `is_exact` if it has an integer that `f64` would round.
+pub fn read_operand(path: &Path, is_exact: bool) -> Result<(DenseArray<f64>, Scalar), Error> {
+    let fit = if is_exact { Fit::Exact } else { Fit::of::<f64>() };
+    match FileType::of(path) {
+        Some(_) => Source::new(path)?.applying_scales(true).read_dense_declared(fit),
+        None => npy::read_declared(path, fit),
+    }
+}
+
+/// The values of an array from `path`, as a reader would have given them in `T`.
+///
+/// # Errors
+/// If one does not fit `T`.
+pub fn rounded<T: Element>(array: DenseArray<f64>, path: &Path) -> Result<Vec<T>, Error> {
+    // Only `f64` has the size and alignment that the cast asks for.
+    bytemuck::allocation::try_cast_vec(array.values).or_else(|(_, wide)| {
+        let mut values = Vec::new();
+        reserve(&mut values, wide.len())
+            .and_then(|()| {
+                Scalar::F64.decode(bytemuck::cast_slice(&wide), Fit::of::<T>(), &mut values)
+            })
+            .map_err(|fault| fault.in_file(path))?;
+        Ok(values)
+    })
+}
