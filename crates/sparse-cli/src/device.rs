@@ -60,7 +60,7 @@ impl Device for sparse_dispatch::Cuda {
 /// Evaluates `$body` with `$device` bound to the back end that `$subject` names.
 macro_rules! with_device {
     ($subject:expr, $device:ident => $body:expr) => {{
-        let cpu = $subject.start_cpu()?;
+        let cpu = $subject.cpu()?;
         match $subject.device {
             crate::subject::DeviceKind::Cpu => {
                 let $device = &cpu;

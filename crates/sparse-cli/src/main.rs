@@ -1,13 +1,15 @@
 //! The `sparse` command.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod convert;
 mod device;
 mod doctor;
 mod inspect;
+mod memory;
 mod multiply;
 mod output;
+mod precision;
 mod progress;
 mod prune;
 mod subject;
@@ -18,6 +20,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::ContextValue;
+use sparse_dispatch::Cpu;
+use sparse_io::internal::{printable, start_threads};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +30,7 @@ Examples:
   sparse multiply A.npz --x X.npy --out Y.npy
   sparse inspect A.mtx --spy A.png
   sparse convert A.mtx.gz A.npz
-  sparse prune model.safetensors --pattern 2:4 --include mlp --out pruned.safetensors
+  sparse prune MODEL --pattern 2:4 --scores scores.safetensors --out PRUNED
   sparse doctor
 
 `sparse COMMAND --help` has more.";
@@ -40,28 +45,58 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Rewrite a matrix as .mtx, .mtx.gz or .npz, exactly
     Convert(convert::Arguments),
-    /// Prune a checkpoint's weights to 2:4 or to blocks
+    /// Prune a model's linear layers to 2:4, to blocks or to single weights
     Prune(prune::Arguments),
     /// List this machine's devices, and check every kernel on them
     Doctor(doctor::Arguments),
 }
 
+impl Command {
+    fn run(&self) -> anyhow::Result<()> {
+        let (subject, output) = match self {
+            Self::Multiply(arguments) => (Some(&arguments.subject), arguments.out.as_deref()),
+            Self::Inspect(arguments) => (Some(&arguments.subject), arguments.spy.as_deref()),
+            Self::Convert(arguments) => (None, Some(&*arguments.output)),
+            Self::Prune(arguments) => (None, Some(&*arguments.out)),
+            Self::Doctor(_) => (None, None),
+        };
+        start_threads(subject.map_or_else(|| Cpu::new().threads(), subject::Subject::threads));
+        let out = &mut output::report_stream(output);
+        match self {
+            Self::Multiply(arguments) => multiply::run(arguments, out),
+            Self::Inspect(arguments) => inspect::run(arguments, out),
+            Self::Convert(arguments) => convert::run(arguments, out),
+            Self::Prune(arguments) => prune::run(arguments, out),
+            Self::Doctor(arguments) => doctor::run(arguments, out),
+        }
+    }
+}
+
+/// A usage error repeats what was typed, which may be a file's name.
+fn exit_with_usage(mut error: clap::Error) -> ! {
+    let typed = error.context().filter_map(|(kind, value)| match value {
+        ContextValue::String(text) => Some((kind, ContextValue::String(printable(text)))),
+        ContextValue::StyledStrs(tips) => Some((
+            kind,
+            ContextValue::StyledStrs(tips.iter().map(|it| printable(it).into()).collect()),
+        )),
+        _ => None,
+    });
+    for (kind, value) in typed.collect::<Vec<_>>() {
+        error.insert(kind, value);
+    }
+    error.exit()
+}
+
 fn main() -> ExitCode {
-    let out = &mut io::stdout();
-    let result = match Command::parse() {
-        Command::Multiply(arguments) => multiply::run(&arguments, out),
-        Command::Convert(arguments) => convert::run(&arguments, out),
-        Command::Prune(arguments) => prune::run(&arguments, out),
-        Command::Inspect(arguments) => inspect::run(&arguments, out),
-        Command::Doctor(arguments) => doctor::run(&arguments, out),
-    };
+    let result = Command::try_parse().unwrap_or_else(|usage| exit_with_usage(usage)).run();
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
             if !error.downcast_ref().is_some_and(reader_left) {
                 // Our errors hold their whole story, so their sources would only repeat it.
-                _ = writeln!(io::stderr(), "error: {error}");
+                _ = writeln!(io::stderr(), "error: {}", printable(error));
             }
             ExitCode::FAILURE
         }

@@ -1,27 +1,48 @@
-//! The options that name a matrix and a device, which `multiply` and `inspect` share.
+//! The options that name a matrix and a device, which several commands share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::Result;
 use sparse_dispatch::{Cpu, Dtype};
 use sparse_io::Source;
 
+pub const MATRIX_HELP: &str = "A Matrix Market file (.mtx, .mtx.gz, .mtx.bz2, .tar.gz), an edge \
+    list (.txt, .csv, .tsv, .edges), a .npz, .smtx, .safetensors or dense .npy file, a model's \
+    folder, or a generator such as poisson3d:64";
+
+/// Which of a model's weights to read, and how.
 #[derive(clap::Args)]
-pub struct Subject {
-    /// A .mtx, .mtx.gz, .smtx, .npz, .safetensors or dense .npy file, or a generator such as
-    /// poisson3d:64
-    #[arg(value_name = "A")]
-    matrix: OsString,
-    /// Which tensor of a .safetensors file is A
+pub struct Weight {
+    /// Which tensor of a .safetensors file or a model's folder to read
     #[arg(long, value_name = "NAME")]
     tensor: Option<String>,
-    /// f64, f32, f16 or bf16, or for 2:4 also i8 or e4m3 [default: the file's type, f64 for text]
+    /// Read a quantised tensor as the numbers that are stored, without its scales
     #[arg(long)]
-    dtype: Option<Dtype>,
+    unscaled: bool,
+}
+
+impl Weight {
+    pub fn source(&self, matrix: &OsStr) -> Result<Source> {
+        let source = Source::new(matrix)?.applying_scales(!self.unscaled);
+        Ok(self.tensor.iter().fold(source, Source::with_tensor))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Subject {
+    #[arg(value_name = "A", help = MATRIX_HELP)]
+    matrix: OsString,
+    #[command(flatten)]
+    weight: Weight,
+    /// Round the inputs to f64, f32, f16 or bf16, or for 2:4 also i8 or e4m3 [default: a type that
+    /// holds them]
+    #[arg(long)]
+    pub dtype: Option<Dtype>,
     /// Where to multiply
     #[arg(long, default_value = "cpu", ignore_case = true)]
     pub device: DeviceKind,
-    /// The most CPU threads to use [default: one for each core]
+    /// The most CPU threads to use [default: one for each core, or OMP_NUM_THREADS or
+    /// RAYON_NUM_THREADS if that is fewer]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     threads: Option<usize>,
 }
@@ -39,21 +60,15 @@ pub enum DeviceKind {
 }
 
 impl Subject {
-    /// Also limits the readers, which run on rayon's pool.
-    pub fn start_cpu(&self) -> Result<Cpu> {
-        let Some(threads) = self.threads else { return Ok(Cpu::new()) };
-        let cpu = Cpu::new().with_threads(threads)?;
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-        Ok(cpu)
+    pub fn cpu(&self) -> Result<Cpu> {
+        Ok(Cpu::new().with_threads(self.threads())?)
     }
 
     pub fn threads(&self) -> usize {
         self.threads.unwrap_or_else(|| Cpu::new().threads())
     }
 
-    pub fn source(&self) -> Result<(Source, Dtype)> {
-        let source = self.tensor.iter().fold(Source::new(&self.matrix)?, Source::with_tensor);
-        let dtype = self.dtype.map_or_else(|| source.dtype(), Ok)?;
-        Ok((source, dtype))
+    pub fn source(&self) -> Result<Source> {
+        self.weight.source(&self.matrix)
     }
 }

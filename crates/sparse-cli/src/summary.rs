@@ -6,6 +6,7 @@ use std::io::Write;
 use serde::Serialize;
 use sparse_dispatch::{Decision, Dtype, Element, Format, Matrix};
 use sparse_io::Source;
+use sparse_io::internal::{is_unprintable, printable};
 
 use crate::device::Device;
 use crate::units::{count, grouped};
@@ -18,6 +19,8 @@ pub struct Summary {
     pub cols: usize,
     pub nnz: usize,
     pub dtype: Dtype,
+    /// The tensor of quantisation scales that was applied.
+    scales: Option<String>,
     pub width: usize,
     device: &'static str,
     pub device_description: String,
@@ -30,6 +33,7 @@ impl Summary {
     pub fn new<T: Element>(
         source: &Source,
         a: &Matrix<T>,
+        scales: Option<String>,
         width: usize,
         device: &impl Device,
         decision: &Decision,
@@ -40,6 +44,7 @@ impl Summary {
             cols: a.shape().cols(),
             nnz: a.nnz(),
             dtype: T::DTYPE,
+            scales,
             width,
             device: device.target().name(),
             device_description: device.description(),
@@ -53,7 +58,9 @@ impl Summary {
     pub fn matrix(&self) -> String {
         let (rows, cols) = (grouped(self.rows), grouped(self.cols));
         let entries = count(self.nnz, "entry", "entries");
-        format!("{}: {rows} x {cols}, {entries}, {}", self.matrix, self.dtype)
+        let scaled =
+            self.scales.as_ref().map_or(String::new(), |name| format!(", scaled by {name}"));
+        printable(format!("{}: {rows} x {cols}, {entries}, {}{scaled}", self.matrix, self.dtype))
     }
 }
 
@@ -63,7 +70,18 @@ pub fn print(
     out: &mut dyn Write,
 ) -> anyhow::Result<()> {
     match json {
-        true => writeln!(out, "{}", serde_json::to_string(report)?)?,
+        true => {
+            // JSON escapes only the first 32 control characters, and the rest are within strings.
+            let escape = |character| match is_unprintable(character) {
+                true => format!("\\u{:04x}", u32::from(character)),
+                false => String::from(character),
+            };
+            writeln!(
+                out,
+                "{}",
+                String::from_iter(serde_json::to_string(report)?.chars().map(escape))
+            )?
+        }
         false => write!(out, "{report}")?,
     }
     Ok(())

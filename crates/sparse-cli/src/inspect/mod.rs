@@ -9,13 +9,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use sparse_dispatch::{
-    CsrPattern, Element, Format, PlanOptions, Stats, baseline, candidates, select,
+    CsrPattern, Element, Format, Plan, PlanOptions, Stats, baseline, candidates, select,
 };
 use sparse_io::Source;
-use sparse_io::internal::check_room;
+use sparse_io::internal::{self, check_room};
 
 use self::report::{Bucket, Report, Row};
 use crate::device::{Device, with_device, with_element};
+use crate::output::check_not_input;
+use crate::precision::{self, Precision, with_precision};
 use crate::progress;
 use crate::subject::Subject;
 use crate::summary::{self, Summary};
@@ -24,13 +26,13 @@ const EXAMPLES: &str = "\
 Examples:
   sparse inspect A.mtx.gz --spy A.png
   sparse inspect graph.npz --width 32 --dtype f32
-  sparse inspect model.safetensors --tensor layers.0.mlp.up_proj.weight --json";
+  sparse inspect MODEL --tensor model.layers.0.mlp.up_proj.weight --json";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(flatten)]
-    subject: Subject,
+    pub subject: Subject,
     /// Predict for an X of this many columns
     #[arg(long, value_name = "N", default_value = "1")]
     width: NonZeroUsize,
@@ -39,16 +41,21 @@ pub struct Arguments {
     repeat: Option<NonZeroUsize>,
     /// Draw where the entries are
     #[arg(long, value_name = "OUT.png", value_parser = crate::output::named("png"))]
-    spy: Option<PathBuf>,
+    pub spy: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    let report = with_device!(arguments.subject, device => {
-        let (source, dtype) = arguments.subject.source()?;
-        with_element!(dtype, inspect(device, &source, arguments))?
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
+    if let Some(path) = &arguments.spy {
+        check_not_input(path, internal::files(source))?;
+    }
+    let report = with_device!(subject, device => {
+        with_precision(subject.dtype, source, None, |precision| {
+            with_element!(precision.dtype, inspect(device, source, precision, arguments))
+        })?
     });
     summary::print(&report, arguments.json, out)
 }
@@ -56,10 +63,12 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 fn inspect<T: Element, D: Device>(
     device: &D,
     source: &Source,
+    precision: Precision,
     arguments: &Arguments,
 ) -> Result<Report> {
     check_room(source, |_| 0)?;
-    let a = progress::during("reading", || source.read_matrix::<T>())?;
+    let loaded = progress::during("reading", || precision::load::<T>(source, precision))?;
+    let a = loaded.matrix;
     let (stats, csr) = (Stats::of(&a), a.to_csr()?);
     let mut options = PlanOptions::new().expected_width(arguments.width.get());
     if let Some(runs) = arguments.repeat {
@@ -69,14 +78,14 @@ fn inspect<T: Element, D: Device>(
     let decision = select(&stats, &target, &options)?;
     if T::DTYPE.size() == 1 {
         // These types have only 2:4, so it is chosen whether or not the matrix fits it.
-        a.convert(decision.format())?;
+        Plan::new(device, a.clone(), options.clone())?;
     }
     if let Some(path) = &arguments.spy {
         spy::write(path, csr.pattern())?;
     }
     let baseline_format = baseline::recommend(csr.pattern());
     Ok(Report {
-        summary: Summary::new(source, &a, arguments.width.get(), device, &decision),
+        summary: Summary::new(source, &a, loaded.scales, arguments.width.get(), device, &decision),
         shortest_row: stats.shortest_row(),
         longest_row: stats.longest_row(),
         mean_row: stats.mean_row(),

@@ -13,7 +13,7 @@ Examples:
   sparse multiply poisson3d:64 --repeat 1000 --check
   sparse multiply A.mtx.gz --x X.npy --out Y.npy
   sparse multiply graph.npz --width 32 --dtype f32 --repeat 100 --tune
-  sparse multiply model.safetensors --tensor layers.0.mlp.up_proj.weight --width 16
+  sparse multiply MODEL --tensor model.layers.0.mlp.up_proj.weight --width 16
   sparse multiply A.mtx --width 32 --dtype f32 --device cuda --json";
 
 #[derive(clap::Args)]
@@ -21,8 +21,8 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     pub subject: Subject,
-    /// The vector or matrix to multiply by [default: X[i, j] = 1 + ((i + j) mod 7) / 8, and 8
-    /// times that for i8]
+    /// The vector or matrix to multiply by, as .npy or Matrix Market [default: X[i, j] = 1 +
+    /// ((i + j) mod 7) / 8, and 8 times that in an i8 product]
     #[arg(long, value_name = "X.npy")]
     pub x: Option<PathBuf>,
     /// Give the default X this many columns, rather than making it a vector
@@ -46,7 +46,8 @@ pub struct Arguments {
     /// Time the few best candidates on the device, and keep the fastest
     #[arg(long)]
     tune: bool,
-    /// Compare with a plain f64 product, and fail past the type's error bound
+    /// Compare with a plain f64 product of the inputs as they were read, and
+    /// fail past the type's error bound
     #[arg(long)]
     pub check: bool,
     /// Print one JSON object

@@ -1,108 +1,184 @@
 //! `sparse multiply`: read, plan, run, check, write.
 
 mod arguments;
+mod check;
 mod operand;
 mod report;
 
 use std::io::Write;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
-use sparse_dispatch::reference::{Deviation, Expected};
-use sparse_dispatch::{Backend, Cpu, DenseMut, DenseRef, Kernel, Matrix, Plan, Product, Shape};
+use anyhow::{Result, bail, ensure};
+use sparse_dispatch::reference::Expected;
+use sparse_dispatch::{
+    Backend, Cpu, DenseMut, DenseRef, Dtype, Element, Gives, Plan, Product, Shape,
+};
 use sparse_io::Source;
-use sparse_io::internal::check_room;
+use sparse_io::internal::{self, check_room};
 
 pub use self::arguments::Arguments;
-use self::operand::{Operand, element_count, result_layout};
-use self::report::{Check, Report};
+use self::check::{Inputs, check, check_exact};
+use self::operand::{Given, Operand, element_count, result_layout};
+use self::report::Report;
 use crate::device::{Device, Input, with_device, with_element};
+use crate::output::check_not_input;
+use crate::precision::{self, Precision, with_precision};
 use crate::progress::{self, Progress};
 use crate::summary::{self, Summary};
 
-pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    with_device!(arguments.subject, device => {
-        let (source, dtype) = arguments.subject.source()?;
-        with_element!(dtype, multiply(device, &source, arguments, out))
-    })
+/// What is known before A is read.
+struct Job<'a> {
+    arguments: &'a Arguments,
+    source: &'a Source,
+    precision: Precision,
+    x: Option<Given>,
 }
 
-fn multiply<T: Input, D: Device>(
-    device: &D,
-    source: &Source,
-    arguments: &Arguments,
-    out: &mut dyn Write,
-) -> Result<()> {
-    check_room(source, |shape| bytes_beside::<T>(shape, arguments))?;
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
+    if let Some(path) = &arguments.out {
+        check_not_input(path, internal::files(source).into_iter().chain(arguments.x.clone()))?;
+    }
+    let report = with_device!(subject, device => {
+        let mut x = progress::during("reading", || Given::read(arguments))?;
+        with_precision(subject.dtype, source, x.as_ref().map(|x| x.stored), |precision| {
+            // After an 8-bit type there may be a second try.
+            let x = if precision.dtype.size() == 1 { x.clone() } else { x.take() };
+            let job = Job { arguments, source, precision, x };
+            if precision.dtype == Dtype::I8 && precision::leaves_scales(source, Dtype::I8)? {
+                return multiply::<i8, f32, _>(device, job);
+            }
+            with_element!(precision.dtype, multiply_plainly(device, job))
+        })?
+    });
+    summary::print(&report, arguments.json, out)?;
+    match report.check.and_then(|check| check.failure) {
+        Some(failure) => bail!(failure),
+        None => Ok(()),
+    }
+}
+
+fn multiply_plainly<T: Input, D: Device>(device: &D, job: Job<'_>) -> Result<Report> {
+    multiply::<T, T::Output, D>(device, job)
+}
+
+fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Result<Report> {
+    let Job { arguments, source, precision, x } = job;
+    let (transpose, width) = (arguments.transpose, arguments.width.unwrap_or(1));
+    let width = x.as_ref().map_or(width, |x| x.array.layout().cols());
+    check_room(source, |shape| bytes_beside::<T, Y>(shape, width, arguments))?;
+    let judges_rounding = arguments.check && internal::may_round(source, T::DTYPE)?;
+    ensure!(
+        !judges_rounding || internal::files(source).iter().take(1).all(|file| file.is_file()),
+        "--check with --dtype reads A twice, so A must be a file"
+    );
     let start = Instant::now();
-    let a = progress::during("reading", || source.read_matrix::<T>())?;
+    let a = progress::during("reading", || precision::load::<T>(source, precision))?;
     let read_seconds = start.elapsed().as_secs_f64();
-    let shape = if arguments.transpose { a.shape().transposed() } else { a.shape() };
-    let Operand { values, layout: x_layout, is_vector } =
-        Operand::<T>::new(arguments, shape.cols())?;
-    let (width, y_layout) = (x_layout.cols(), result_layout(x_layout, shape.rows()));
-    let (x, mut y) =
-        (device.move_in(values)?, device.zeros::<T::Output>(element_count(y_layout)?)?);
+    let shape = if transpose { a.matrix.shape().transposed() } else { a.matrix.shape() };
+    let row_scales =
+        a.row_scales.map(|scales| oriented::<T>(scales, transpose, shape)).transpose()?;
+    let Operand { values, original, layout: x_layout, is_vector, step } =
+        Operand::<T>::new(arguments, x, shape.cols())?;
+    if let (true, Some(step)) = (a.is_integer, step) {
+        check_exact(&*a.matrix.to_csr()?, transpose, DenseRef::new(&values, x_layout)?, step)?;
+    }
+    let y_layout = result_layout(x_layout, shape.rows());
+    let (x, mut y) = (device.move_in(values)?, device.zeros::<Y>(element_count(y_layout)?)?);
+    let scales = row_scales.as_ref().map(|scales| device.upload(scales)).transpose()?;
 
     let start = Instant::now();
     let plan = progress::during("planning", || {
-        Plan::new(device, a.clone(), arguments.plan_options(x_layout))
+        Plan::new(device, a.matrix.clone(), arguments.plan_options(x_layout))
     })?;
     device.synchronize()?;
     let plan_seconds = start.elapsed().as_secs_f64();
 
     let x_view = DenseRef::new(&x, x_layout)?;
     let mut y_view = DenseMut::new(&mut y, y_layout)?;
-    let run_seconds = time(device, arguments.repeat.get(), || plan.spmm(&x_view, &mut y_view))?;
+    let run_seconds = time(device, arguments.repeat.get(), || {
+        let product = Product::new(&x_view, &mut y_view);
+        plan.multiply(scales.iter().fold(product, Product::with_row_scales))
+    })?;
     let product = Product::new(&x_view, &mut y_view);
-    let (decision, bytes) = (plan.decision_for(&product), plan.bytes_for(&product));
+    let (decision, bytes) = (plan.decision_for(&product).clone(), plan.bytes_for(&product));
+    drop(plan);
     let y = device.move_out(y)?;
-    let deviation = if arguments.check {
+    let y_view = DenseRef::new(&y, y_layout)?;
+
+    let judge = || -> Result<_> {
         let x = device.move_out(x)?;
-        let (x, y) = (DenseRef::new(&x, x_layout)?, DenseRef::new(&y, y_layout)?);
         let kernel =
-            device.target().kernels().into_iter().find(|own| own.name() == decision.kernel());
+            device.target().kernels().into_iter().find(|it| it.name() == decision.kernel());
         let kernel = kernel.expect("a decision names one of its device's kernels");
-        Some(progress::during("checking", || check(&a, kernel, arguments, x, y))?)
-    } else {
-        None
+        let wide_a = match (judges_rounding, &original) {
+            (true, _) => Some(source.read_matrix::<f64>()?),
+            (false, Some(_)) => Some(a.matrix.with_values(widened(a.matrix.values())?)?),
+            (false, None) => None,
+        };
+        let wide_x =
+            wide_a.as_ref().map(|_| original.map_or_else(|| widened(&x), Ok)).transpose()?;
+        let original = match (&wide_a, &wide_x) {
+            (Some(a), Some(x)) => {
+                Some(Inputs { a, transpose, x: DenseRef::new(x, x_layout)?, row_scales: None })
+            }
+            _ => None,
+        };
+        let (x, row_scales) = (DenseRef::new(&x, x_layout)?, row_scales.as_deref());
+        let mut verdict =
+            check(Inputs { a: &a.matrix, transpose, x, row_scales }, original, kernel, y_view)?;
+        verdict.dtype_error.take_if(|_| !precision.is_asked);
+        Ok(verdict)
     };
-    let failure = deviation.filter(|deviation| !deviation.is_within_bound());
+    let check = arguments.check.then(|| progress::during("checking", judge)).transpose()?;
 
     match &arguments.out {
-        Some(_) if failure.is_some() => {}
+        Some(_) if check.as_ref().is_some_and(|check| !check.passed) => {}
         Some(path) if is_vector => sparse_io::write_npy_vector(path, &y)?,
-        Some(path) => sparse_io::write_npy_matrix(path, &DenseRef::new(&y, y_layout)?)?,
+        Some(path) => sparse_io::write_npy_matrix(path, &y_view)?,
         None => {}
     }
-    let report = Report {
-        summary: Summary::new(source, &a, width, device, decision),
-        transpose: arguments.transpose,
+    Ok(Report {
+        summary: Summary::new(source, &a.matrix, a.scales, width, device, &decision),
+        transpose,
         threads: arguments.subject.threads(),
         repeat: arguments.repeat.get(),
         read_seconds,
         plan_seconds,
         run_seconds,
         bytes,
-        check: deviation
-            .map(|d| Check { passed: d.is_within_bound(), relative_error: d.relative() }),
-    };
-    summary::print(&report, arguments.json, out)?;
-    if let Some(deviation) = failure {
-        bail!(
-            "Y{:?} differs from the f64 reference by more than rounding explains",
-            deviation.position()
+        check,
+    })
+}
+
+fn widened<T: Element>(values: &[T]) -> Result<Vec<f64>> {
+    let mut wide = Cpu::new().zeros::<f64>(values.len())?;
+    wide.iter_mut().zip(values).for_each(|(wide, value)| *wide = value.to_f64());
+    Ok(wide)
+}
+
+/// The scales of the rows of A as it multiplies, which has this shape.
+fn oriented<T: Element>(
+    mut scales: Vec<f64>,
+    transpose: bool,
+    shape: Shape,
+) -> Result<Vec<T::Accumulator>> {
+    if transpose {
+        ensure!(
+            scales.windows(2).all(|pair| pair[0] == pair[1]),
+            "{} takes one scale a row, but the transpose has one a column; leave out --dtype",
+            T::DTYPE
         );
+        scales.resize(shape.rows(), scales.first().copied().unwrap_or(1.0));
     }
-    Ok(())
+    Ok(scales.into_iter().map(Element::from_f64).collect())
 }
 
 /// The memory of X and Y, and of the check's reference and its own Y.
-fn bytes_beside<T: Input>(shape: Shape, arguments: &Arguments) -> u64 {
+fn bytes_beside<T, Y>(shape: Shape, width: usize, arguments: &Arguments) -> u64 {
     let shape = if arguments.transpose { shape.transposed() } else { shape };
-    let width = arguments.width.unwrap_or(1);
     let bytes = |rows: usize, size: usize| (rows as u64 * size as u64).saturating_mul(width as u64);
-    let (x, y) = (bytes(shape.cols(), size_of::<T>()), bytes(shape.rows(), size_of::<T::Output>()));
+    let (x, y) = (bytes(shape.cols(), size_of::<T>()), bytes(shape.rows(), size_of::<Y>()));
     let check =
         if arguments.check { y.saturating_add(Expected::peak_bytes(shape, width)) } else { 0 };
     x.saturating_add(y).saturating_add(check)
@@ -124,20 +200,10 @@ fn time(
         return timed().map(|_| None);
     }
     let bar = Progress::bar("running");
-    let runs = (0..repeat).inspect(|&done| bar.set(done as u64, repeat as u64));
-    let mut seconds = runs.map(|_| timed()).collect::<Result<Vec<_>>>()?;
+    let mut seconds = Cpu::new().zeros::<f64>(repeat)?;
+    for (done, seconds) in seconds.iter_mut().enumerate() {
+        bar.set(done as u64, repeat as u64);
+        *seconds = timed()?;
+    }
     Ok(Some(*seconds.select_nth_unstable_by(repeat / 2, f64::total_cmp).1))
-}
-
-fn check<T: Input>(
-    a: &Matrix<T>,
-    kernel: Kernel,
-    arguments: &Arguments,
-    x: DenseRef<'_, T>,
-    y: DenseRef<'_, T::Output>,
-) -> Result<Deviation> {
-    let a = if arguments.transpose { a.transposed()?.to_csr()? } else { a.to_csr()? };
-    let mut unread = Cpu::new().zeros::<T::Output>(element_count(y.layout())?)?;
-    let mut unread = DenseMut::new(&mut unread, y.layout())?;
-    Ok(Expected::new(&a, &Product::new(&x, &mut unread))?.allowing_for(kernel).deviation(y))
 }

@@ -2,22 +2,46 @@
 
 use anyhow::{Result, anyhow};
 use sparse_dispatch::{Backend, Cpu, DenseLayout, Dtype, Element};
+use sparse_io::DenseArray;
+use sparse_io::internal::{self, Scalar};
 
 use super::Arguments;
 
+/// X as its file has it. It is read once and first, since it may be a pipe and helps to set the type.
+#[derive(Clone)]
+pub struct Given {
+    pub array: DenseArray<f64>,
+    pub stored: Scalar,
+}
+
+impl Given {
+    pub fn read(arguments: &Arguments) -> Result<Option<Self>> {
+        let Some(path) = &arguments.x else { return Ok(None) };
+        let (array, stored) = internal::read_operand(path, arguments.subject.dtype.is_none())?;
+        Ok(Some(Self { array, stored }))
+    }
+}
+
 pub struct Operand<T> {
     pub values: Vec<T>,
+    /// The values as they were read, if they were rounded and `--check` will ask.
+    pub original: Option<Vec<f64>>,
     pub layout: DenseLayout,
     pub is_vector: bool,
+    /// What every value is a multiple of, unless they are floats from a file.
+    pub step: Option<f64>,
 }
 
 impl<T: Element> Operand<T> {
     /// X, for a matrix with `rows` columns.
-    pub fn new(arguments: &Arguments, rows: usize) -> Result<Self> {
-        if let Some(path) = &arguments.x {
-            let array = sparse_io::read_npy::<T>(path)?;
+    pub fn new(arguments: &Arguments, given: Option<Given>, rows: usize) -> Result<Self> {
+        if let Some((Given { array, stored }, path)) = given.zip(arguments.x.as_ref()) {
             let (layout, is_vector) = (array.layout(), array.is_vector());
-            return Ok(Self { values: array.into_values(), layout, is_vector });
+            let is_judged = arguments.check && !stored.fits_in(T::DTYPE);
+            let original = is_judged.then(|| Cpu::new().upload(array.values())).transpose()?;
+            let values = internal::rounded(array, path)?;
+            let step = (!stored.is_float()).then_some(1.0);
+            return Ok(Self { values, original, layout, is_vector, step });
         }
         let width = arguments.width.unwrap_or(1);
         // Tensor cores read an 8-bit X fastest as a linear layer's inputs lie.
@@ -37,7 +61,8 @@ impl<T: Element> Operand<T> {
                 .zip(cycle.iter().cycle().skip(index % 7))
                 .for_each(|(value, &next)| *value = next);
         }
-        Ok(Self { values, layout, is_vector: arguments.width.is_none() })
+        let (is_vector, step) = (arguments.width.is_none(), Some(scale));
+        Ok(Self { values, original: None, layout, is_vector, step })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::check::Check;
 use crate::summary::Summary;
 use crate::units::{count, duration};
 
@@ -19,12 +20,6 @@ pub struct Report {
     /// What one product must move: the converted matrix, X and Y.
     pub bytes: usize,
     pub check: Option<Check>,
-}
-
-#[derive(serde::Serialize)]
-pub struct Check {
-    pub passed: bool,
-    pub relative_error: f64,
 }
 
 impl fmt::Display for Report {
@@ -50,13 +45,18 @@ impl fmt::Display for Report {
             }
             None => writeln!(f, "run      not timed, because the device is emulated")?,
         }
-        if let Some(Check { passed, relative_error }) = self.check {
+        if let Some(Check { passed, relative_error, dtype_error, .. }) = self.check {
             let verdict = if passed { "within" } else { "PAST" };
             writeln!(
                 f,
                 "error    {relative_error:.1e}, {verdict} the bound for {}",
                 summary.dtype
             )?;
+            match dtype_error {
+                Some(0.0) => writeln!(f, "dtype    rounding the inputs costs nothing")?,
+                Some(error) => writeln!(f, "dtype    rounding the inputs alone costs {error:.1e}")?,
+                None => {}
+            }
         }
         Ok(())
     }

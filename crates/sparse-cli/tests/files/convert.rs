@@ -1,18 +1,10 @@
 //! `sparse convert`, and files too large for any command, run as a user runs them.
 
 use std::fs;
-use std::process::Output;
 
-use crate::{SPARSE, sparse, stdout};
+use crate::{check_refused, sparse, stdout};
 
 const BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
-
-#[track_caller]
-fn check_refused(output: Output, cause: &str) {
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
-    assert!(message.starts_with("error: ") && message.contains(cause), "{message}");
-}
 
 #[test]
 fn a_matrix_goes_round_every_format_and_multiplies() {
@@ -55,17 +47,41 @@ fn mistakes_name_their_cause_and_write_nothing() {
 
 #[cfg(target_os = "linux")]
 mod capped {
-    use std::process::Command;
+    use std::process::Output;
 
     use tempfile::TempDir;
 
     use super::*;
 
     fn sparse_after(setup: &str, folder: &TempDir, arguments: &str) -> Output {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("{setup}; exec \"$0\" {arguments}"), SPARSE]);
-        // Each thread takes addresses, which a machine with many cores would run out of.
-        shell.env("RAYON_NUM_THREADS", "2").current_dir(folder).output().unwrap()
+        crate::shell(folder, &format!("{setup}; exec \"$0\" {arguments}"))
+    }
+
+    #[test]
+    fn under_any_cap_on_memory_a_command_works_or_says_so() {
+        let folder = tempfile::tempdir().unwrap();
+        stdout(sparse(&folder, "convert poisson2d:150 a.mtx"));
+        let weight = ("w", "F32", &[256, 1024][..], crate::bytes_of(&[1.0; 256 * 1024]));
+        crate::write_checkpoint(&folder.path().join("m.safetensors"), &[weight]);
+        let capped = |mib: usize, command: &str| {
+            let setup = format!("ulimit -v {}; export RAYON_NUM_THREADS=64", mib << 10);
+            sparse_after(&setup, &folder, command)
+        };
+        // Below this, the system cannot load the program.
+        let least = (8..1024).step_by(2).find(|&mib| capped(mib, "--version").status.success());
+        for command in [
+            "multiply a.mtx --threads 64",
+            "convert a.mtx b.npz",
+            "prune m.safetensors --pattern unstructured --density 0.5 --out p.safetensors",
+        ] {
+            for mib in [1, 2, 3, 4, 6, 8, 12, 16].map(|more| least.unwrap() + more) {
+                let output = capped(mib, command);
+                if !output.status.success() {
+                    check_refused(output, "");
+                }
+            }
+            stdout(capped(least.unwrap() + 900, command));
+        }
     }
 
     #[test]

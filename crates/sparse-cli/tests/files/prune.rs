@@ -3,11 +3,10 @@
 use std::fs;
 
 use insta::assert_snapshot;
-use serde_json::json;
 use sparse_io::Checkpoint;
 use tempfile::TempDir;
 
-use crate::{sparse, stdout};
+use crate::{bytes_of, check_refused, multiply, sparse, stdout, write_checkpoint};
 
 const UP: [f32; 8] = [1.0, -4.0, 2.0, 2.0, 0.0, 3.0, 0.0, 4.0];
 
@@ -19,16 +18,9 @@ fn folder() -> TempDir {
         ("mlp.up.bias", &[4], &[1.0; 4]),
         ("mlp.odd\u{1b}.weight", &[1, 3], &[1.0; 3]),
     ];
-    let (mut header, mut data) = (json!({}), Vec::new());
-    for (name, shape, values) in tensors {
-        let offsets = [data.len(), data.len() + size_of_val(values)];
-        header[name] = json!({"dtype": "F32", "shape": shape, "data_offsets": offsets});
-        data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-    }
-    let header = header.to_string();
-    let bytes = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat();
+    let tensors = tensors.map(|(name, shape, values)| (name, "F32", shape, bytes_of(values)));
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("m.safetensors"), bytes).unwrap();
+    write_checkpoint(&folder.path().join("m.safetensors"), &tensors);
     folder
 }
 
@@ -42,10 +34,12 @@ fn the_report_gives_each_error_and_what_was_left() {
     let text = stdout(sparse(&folder(), "prune m.safetensors --pattern 2:4 --out p.safetensors"));
     assert_snapshot!(text, @r"
     weight                   shape  type  relative error
-    embed.weight             1 x 4  f32   0.7071
     mlp.up.weight            2 x 4  f32   0.3162
-    left alone mlp.odd\u{1b}.weight: its 3 columns are not a multiple of 4
-    wrote p.safetensors: 2 weights pruned, 1 left alone
+    left alone embed.weight: it is an embedding
+    left alone mlp.odd\u{1b}.weight: its 3 inputs are not a multiple of 4
+    --force REGEX prunes embeddings, heads and routers too
+    wrote p.safetensors: 1 weight pruned, 2 left alone
+    overall relative error of the pruned weights: 0.3162
     ");
 }
 
@@ -55,6 +49,7 @@ fn only_included_weights_change_even_in_place() {
     for (options, expected) in [
         ("2:4", two_four),
         ("2:4 --compressed", two_four),
+        ("unstructured --density 0.25", [0.0, -4.0, 0.0, 0.0, 0.0, 0.0, 0.0, 4.0]),
         ("bsr:30000 --density 1", UP),
         ("BSR:2 --density .5", [1.0, -4.0, 0.0, 0.0, 0.0, 3.0, 0.0, 0.0]),
     ] {
@@ -83,7 +78,9 @@ fn mistakes_name_their_cause_and_write_nothing() {
         ("m.safetensors --pattern 2:4 --include attn", 1, "weights are \"embed.weight\", "),
         ("m.safetensors --pattern bsr:3000000000 --density 1", 1, "more than the limit"),
         ("absent.safetensors --pattern 2:4", 1, "absent.safetensors: "),
-        (". --pattern 2:4", 1, "is a folder"),
+        (". --pattern 2:4", 2, "pruned into a folder"),
+        ("m.safetensors --pattern unstructured", 2, "unstructured needs --density"),
+        ("m.safetensors --pattern 2:4 --scores absent.safetensors", 1, "absent.safetensors: "),
     ] {
         let folder = folder();
         let output = sparse(&folder, &format!("prune {arguments} --out p.safetensors"));
@@ -92,4 +89,37 @@ fn mistakes_name_their_cause_and_write_nothing() {
         assert!(message.starts_with("error: ") && message.contains(cause), "{message}");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1, "{arguments}");
     }
+}
+
+#[test]
+fn a_folder_is_pruned_by_scores_and_multiplied() {
+    let folder = folder();
+    let at = |name| folder.path().join(name);
+    fs::create_dir(at("model")).unwrap();
+    fs::copy(at("m.safetensors"), at("model/model.safetensors")).unwrap();
+    let scores = bytes_of(&[9.0, 0.0, 0.0, 9.0, 9.0, 9.0, 0.0, 0.0]);
+    let tensors = [
+        ("mlp.up.weight", "F32", &[2, 4][..], scores),
+        ("embed.weight", "F32", &[1, 4], bytes_of(&[0.0, 0.0, 1.0, 1.0])),
+    ];
+    write_checkpoint(&at("s.safetensors"), &tensors);
+    let options = "--pattern 2:4 --scores s.safetensors --force embed --out";
+    stdout(sparse(&folder, &format!("prune model {options} pruned")));
+    assert_eq!(read(&folder, "pruned", "embed.weight"), [0.0, 0.0, 1.0, 1.0]);
+    assert_eq!(multiply(&folder, "pruned --tensor mlp.up.weight").1, [3.75, 3.375]);
+    stdout(sparse(&folder, "inspect pruned --tensor mlp.up.weight"));
+    let over_scores = sparse(&folder, &format!("prune m.safetensors {options} s.safetensors"));
+    check_refused(over_scores, "would replace the input");
+}
+
+#[test]
+fn an_axis_that_nothing_tells_is_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let weight = ("h.0.attn.c_proj.weight", "F32", &[4, 2][..], bytes_of(&UP));
+    write_checkpoint(&folder.path().join("m.safetensors"), &[weight]);
+    let prune = "prune m.safetensors --pattern 2:4 --out p.safetensors";
+    check_refused(sparse(&folder, prune), "--input-axis 0 for GPT-2");
+    stdout(sparse(&folder, &format!("{prune} --input-axis 0")));
+    let pruned = read(&folder, "p.safetensors", "h.0.attn.c_proj.weight");
+    assert_eq!(pruned, [1.0, -4.0, 2.0, 0.0, 0.0, 0.0, 0.0, 4.0]);
 }

@@ -48,6 +48,7 @@ fn json_keys() {
     for (command, options) in [
         ("multiply", "poisson2d:3"),
         ("multiply", "poisson2d:3 --check"),
+        ("multiply", "poisson2d:3 --check --dtype f32"),
         ("inspect", "poisson2d:3"),
         ("inspect", "fem:3 --repeat 9"),
     ] {

@@ -1,0 +1,123 @@
+//! Which element type a command works in, and how a matrix is read into it.
+
+use std::any::Any;
+
+use anyhow::{Result, anyhow};
+use sparse_dispatch::{Dtype, Element, Error, Matrix};
+use sparse_io::Source;
+use sparse_io::internal::{self, Scalar};
+
+/// The type to work in.
+#[derive(Clone, Copy)]
+pub struct Precision {
+    pub dtype: Dtype,
+    /// Only a type that the user asked for may round an input.
+    pub is_asked: bool,
+}
+
+/// Runs `job` in the type that was asked for, or else in one that holds both A and X.
+///
+/// The 8-bit kernels take only 2:4, so a matrix that they refuse runs again as floats.
+pub fn with_precision<R>(
+    asked: Option<Dtype>,
+    source: &Source,
+    x: Option<Scalar>,
+    mut job: impl FnMut(Precision) -> Result<R>,
+) -> Result<R> {
+    if let Some(dtype) = asked {
+        return job(Precision { dtype, is_asked: true });
+    }
+    let a = internal::scalar(source)?;
+    let mut job = |dtype| job(Precision { dtype, is_asked: false });
+    let float = common_float(a, x);
+    if a.dtype().size() > 1 || x.is_some_and(|x| x != a) {
+        return job(float);
+    }
+    let has_no_kernel =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Error::NoKernelFits { .. }));
+    let is_misfit = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Error::Format(_)));
+    match job(a.dtype()) {
+        Err(first) if has_no_kernel(&first) || is_misfit(&first) => {
+            job(float).map_err(|second| if has_no_kernel(&second) { first } else { second })
+        }
+        outcome => outcome,
+    }
+}
+
+/// The narrowest float that holds every value of both types. Integers in A get `f64`, so that their
+/// sums are exact, and `e4m3` gets at least the `f32` that its own kernels give.
+fn common_float(a: Scalar, x: Option<Scalar>) -> Dtype {
+    let own = if a == Scalar::E4m3 { Dtype::F32 } else { a.dtype() };
+    let choices = if a.is_float() { [own, Dtype::F32] } else { [Dtype::F64; 2] };
+    let holds_both = |&dtype: &Dtype| a.fits_in(dtype) && x.is_none_or(|x| x.fits_in(dtype));
+    choices.into_iter().find(holds_both).unwrap_or(Dtype::F64)
+}
+
+/// A matrix, read for multiplying.
+pub struct Loaded<T> {
+    pub matrix: Matrix<T>,
+    /// Whether the file calls its values integers, and none was rounded.
+    pub is_integer: bool,
+    /// The tensor that holds its scales, if they are applied.
+    pub scales: Option<String>,
+    /// The scales that an 8-bit matrix leaves to the product.
+    pub row_scales: Option<Vec<f64>>,
+}
+
+/// Whether the weight's own 8-bit numbers are asked for, so that the product must scale its rows.
+pub fn leaves_scales(source: &Source, dtype: Dtype) -> Result<bool> {
+    Ok(dtype.size() == 1
+        && internal::scales(source)?.is_some()
+        && source.clone().applying_scales(false).dtype()? == dtype)
+}
+
+pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<T>> {
+    let scales = internal::scales(source)?;
+    let (mut is_integer, mut row_scales) = (false, None);
+    let matrix = if let (Some(scales), true) = (&scales, leaves_scales(source, T::DTYPE)?) {
+        let name = scales.name();
+        row_scales = Some(scales.by_row().ok_or_else(|| {
+            anyhow!(
+                "{} takes one scale a row and no zero points, unlike {name:?}; leave out --dtype",
+                T::DTYPE
+            )
+        })?);
+        source.clone().applying_scales(false).read_matrix()?
+    } else if T::DTYPE == Dtype::F64 && !precision.is_asked {
+        let (matrix, stored) = internal::read_exactly(source)?;
+        is_integer = !stored.is_float();
+        (&matrix as &dyn Any).downcast_ref().cloned().expect("T is f64")
+    } else {
+        source.read_matrix()?
+    };
+    Ok(Loaded { matrix, is_integer, scales: scales.map(|it| it.name().to_owned()), row_scales })
+}
+
+#[cfg(test)]
+mod tests {
+    use Scalar::*;
+
+    use super::*;
+
+    #[test]
+    fn the_common_type_holds_both_inputs() {
+        for (a, x, expected) in [
+            (Bf16, None, Dtype::Bf16),
+            (Bf16, Some(Bf16), Dtype::Bf16),
+            (Bf16, Some(U8), Dtype::Bf16),
+            (Bf16, Some(F16), Dtype::F32),
+            (F16, Some(Bf16), Dtype::F32),
+            (F16, Some(I16), Dtype::F32),
+            (F32, Some(F16), Dtype::F32),
+            (F32, Some(I32), Dtype::F64),
+            (F32, Some(F64), Dtype::F64),
+            (F64, Some(F16), Dtype::F64),
+            (E4m3, None, Dtype::F32),
+            (E4m3, Some(F16), Dtype::F32),
+            (I8, Some(F16), Dtype::F64),
+            (Bool, None, Dtype::F64),
+        ] {
+            assert_eq!(common_float(a, x), expected, "{a:?} by {x:?}");
+        }
+    }
+}
