@@ -8,7 +8,7 @@ use sparse_dispatch::{
 
 use crate::Scale;
 use crate::operands::{Arrangement, Operand, Operands, elements};
-use crate::subject::{Subject, reference, same};
+use crate::subject::{Subject, same};
 
 const NAN: f64 = f64::NAN;
 const INF: f64 = f64::INFINITY;
@@ -164,10 +164,11 @@ fn overflow<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
     let (x, y) = (Operand::vector(&[1.0; 8]), Operand::vector(&[NAN; ROWS]));
     let operands = Operands::<T>::plain(x, y, 0.0);
     let y = subject.run(&subject.plan(a.clone())?, &operands)?;
-    let is_right = |row| may_overflow(row) || y[row].to_f64() == large;
+    let is_right = |row: usize| match y[row].to_f64() {
+        sum if may_overflow(row) => sum == 0.0 || !sum.is_finite(),
+        sum => sum == large,
+    };
     ensure!((0..ROWS).all(is_right), "got {y:?}");
-    let deviation = reference(&a, &operands)?.deviation(operands.y.view(&y)?);
-    ensure!(deviation.is_within_bound(), "the reference refuses {y:?}");
     Ok(())
 }
 

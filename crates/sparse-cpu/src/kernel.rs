@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl internal::KernelKind for Kind {
-    const IS_PROVEN_ON_HARDWARE: bool = cfg!(target_arch = "x86_64");
+    const IS_PROVEN: bool = cfg!(target_arch = "x86_64");
 }
 
 impl Kind {

@@ -39,17 +39,7 @@ struct Exact {
     value: f64,
     /// The sum of the terms' magnitudes, which rounding errors scale with.
     magnitude: f64,
-    terms: u32,
-    overflow: Overflow,
-}
-
-/// Whether finite terms can pass the accumulator's range, in some order of summation.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Overflow {
-    Impossible,
-    Possible,
-    /// They may have passed the range of `f64` here too, so the value is no guide.
-    InReference,
+    terms: usize,
 }
 
 /// How a result differs from the [`Expected`] one.
@@ -84,9 +74,6 @@ impl Expected {
     fn compute<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Vec<Exact>, CpuError> {
         let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
         let activation = product.activation();
-        let accumulator = <T::Accumulator as Element>::DTYPE;
-        let roundoff = Rounding::of(accumulator).relative;
-        let largest_sum = if accumulator == Dtype::F64 { f64::MAX } else { f32::MAX.into() };
         let (given, rows, width) = (product.x(), a.shape().rows(), product.width());
         let mut x = with_capacity(a.shape().cols().saturating_mul(width))?;
         let mut elements = with_capacity(rows.saturating_mul(width))?;
@@ -101,8 +88,7 @@ impl Expected {
                     *magnitude += (value * x).abs();
                 }
             }
-            let row_scale = product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
-            let rounding_growth = 1.0 + 2.0 * (columns.len() + 4) as f64 * roundoff;
+            let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
             let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED));
             elements.extend((0..width).map(|col| {
                 let (sum, magnitude) = (take(&mut sums[col]), take(&mut magnitudes[col]));
@@ -111,36 +97,12 @@ impl Expected {
                 } else {
                     beta * product.y().get(row, col).expect(CHECKED)
                 };
-                let column_scale =
-                    product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
-                let scale = alpha * row_scale * column_scale;
-                let factors = columns.iter().zip(values);
-                let factors = factors.map(|(&k, a)| (a.to_f64(), x[k as usize * width + col]));
-                let is_finite = |(a, x): &(f64, f64)| a.is_finite() && x.is_finite();
-                let finite_terms = match magnitude.is_finite() {
-                    true => magnitude,
-                    false => factors.clone().filter(is_finite).map(|(a, x)| (a * x).abs()).sum(),
-                };
-                // Kernels may apply the scales in any order, so a small one is no protection.
-                let scaled =
-                    [finite_terms, alpha, row_scale, column_scale].map(|f| f.abs().max(1.0));
-                let added = [old, bias].into_iter().filter(|term| term.is_finite()).map(f64::abs);
-                let reach = scaled.iter().product::<f64>() + added.sum::<f64>();
-                let overflow = if reach * rounding_growth <= largest_sum {
-                    Overflow::Impossible
-                } else if reach.is_infinite()
-                    && factors.clone().all(|pair| is_finite(&pair))
-                    && [scale, old, bias].iter().all(|input| input.is_finite())
-                {
-                    Overflow::InReference
-                } else {
-                    Overflow::Possible
-                };
+                let scale =
+                    scale * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
                 Exact {
                     value: activate(activation, scale * sum + old + bias),
                     magnitude: scale.abs() * magnitude + old.abs() + bias.abs(),
-                    terms: columns.len() as u32,
-                    overflow,
+                    terms: columns.len(),
                 }
             }));
         }
@@ -163,8 +125,7 @@ impl Expected {
     pub fn deviation<T: Element>(&self, y: DenseRef<'_, T>) -> Deviation {
         let mut worst = Deviation { relative: 0.0, share_of_bound: 0.0, position: (0, 0) };
         for ((row, col), exact) in positions(self.layout).zip(&self.elements) {
-            let found = y.get(row, col).map(|found| found.to_f64());
-            let error = match found {
+            let error = match y.get(row, col).map(|found| found.to_f64()) {
                 Some(found) if found.is_finite() && exact.value.is_finite() => {
                     (found - saturated(self.y_dtype, exact.value)).abs()
                 }
@@ -178,9 +139,6 @@ impl Expected {
             }
             let over = |scale: f64| if error.is_finite() { error / scale } else { error };
             worst.relative = worst.relative.max(over(exact.magnitude));
-            if found.is_some_and(|found| self.overflow_explains::<T>(exact, found)) {
-                continue;
-            }
             let share_of_bound = over(self.bound(exact));
             if share_of_bound > worst.share_of_bound {
                 (worst.share_of_bound, worst.position) = (share_of_bound, (row, col));
@@ -189,50 +147,28 @@ impl Expected {
         worst
     }
 
-    /// Whether a right kernel could give `found` by passing the range of its sums, or that of Y.
-    fn overflow_explains<T: Element>(&self, exact: &Exact, found: f64) -> bool {
-        let is_activated_infinity = found == 0.0 && self.activation != Activation::Identity;
-        let hides_infinity =
-            matches!(self.y_dtype, Dtype::I8 | Dtype::E4m3) || is_activated_infinity;
-        match exact.overflow {
-            Overflow::InReference => true,
-            Overflow::Possible => !found.is_finite() || hides_infinity,
-            Overflow::Impossible => {
-                let furthest = exact.value + self.bound_before_rounding(exact).copysign(found);
-                found.is_infinite()
-                    && exact.value.is_finite()
-                    && T::from_f64(furthest).to_f64() == found
-            }
-        }
-    }
-
-    fn bound(&self, exact: &Exact) -> f64 {
-        let result = Rounding::of(self.y_dtype);
-        self.bound_before_rounding(exact)
-            + result.relative * saturated(self.y_dtype, exact.value).abs()
-            + result.absolute
-    }
-
     /// Each term and each step after the sum rounds once in the kernel, and at most once here.
-    fn bound_before_rounding(&self, exact: &Exact) -> f64 {
+    fn bound(&self, exact: &Exact) -> f64 {
         /// Hopper's tensor cores cut each e4m3 term to 13 fraction bits of the running sum, which
         /// kernels move to an `f32` after this many terms. A cut is worth 2¹¹ roundings of that.
         const TERMS_PER_PROMOTION: usize = 128;
-        let (y, terms) = (self.y_dtype, exact.terms as usize);
+        let (y, result) = (self.y_dtype, Rounding::of(self.y_dtype));
         let sum = Rounding::of(if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 });
         let mut roundings = match self.dtype {
             // The sum is exact, and rounds once on its way to `f32`.
             Dtype::I8 => 2 * (1 + 4),
             Dtype::E4m3 if self.has_short_sums => {
-                2 * (terms + 4) + (terms.min(TERMS_PER_PROMOTION) << 11)
+                2 * (exact.terms + 4) + (exact.terms.min(TERMS_PER_PROMOTION) << 11)
             }
-            _ => 2 * (terms + 4),
+            _ => 2 * (exact.terms + 4),
         } as f64;
         if self.activation == Activation::Gelu {
             // Its steepest slope, and the error of a kernel's erf.
             roundings = 1.13 * roundings + 24.0;
         }
         roundings * (sum.relative * exact.magnitude + sum.absolute)
+            + result.relative * saturated(y, exact.value).abs()
+            + result.absolute
     }
 }
 
@@ -243,9 +179,6 @@ impl Deviation {
     }
 
     /// Whether every error is one that rounding can explain, whatever the order of summation.
-    ///
-    /// Where an element's terms are so large that some order overflows, an infinity or NaN counts as
-    /// explained. [`relative`](Self::relative) is then infinite.
     pub fn is_within_bound(self) -> bool {
         self.share_of_bound <= 1.0
     }

@@ -97,7 +97,7 @@ impl PlanOptions {
     /// present are the `wgmma` kernels. Naming a kernel also allows it.
     ///
     /// The others are always considered, whether or not they
-    /// [have run on real hardware](crate::Kernel::is_proven_on_hardware).
+    /// [have run on real hardware](crate::Kernel::is_proven).
     pub fn unproven_kernels(self, unproven_kernels: bool) -> Self {
         Self { unproven_kernels, ..self }
     }

@@ -171,11 +171,11 @@ fn blocks_are_routed_on_an_h100_and_an_a100() {
 #[test]
 fn no_cuda_kernel_claims_a_run_on_a_card_and_only_the_wgmma_kernels_may_hang() {
     for kernel in sparse_kernels::kernels() {
-        let facts = (kernel.is_proven_on_hardware(), kernel.may_hang());
+        let facts = (kernel.is_proven(), kernel.may_hang());
         assert_eq!(facts, (false, kernel.name().contains("wgmma")), "{kernel:?}");
     }
     for kernel in sparse_cpu::kernels() {
-        let facts = (kernel.is_proven_on_hardware(), kernel.may_hang());
+        let facts = (kernel.is_proven(), kernel.may_hang());
         assert_eq!(facts, (cfg!(target_arch = "x86_64"), false), "{kernel:?}");
     }
 }

@@ -37,7 +37,7 @@ impl<T: Element> Csr<T> {
         if let Some(row) = csr.pattern.first_unordered_row() {
             let mut places = collected(csr.nnz(), 0..csr.nnz() as u32)?;
             csr.sort_and_merge_from(row, |given, place| places[given] = place as u32)?;
-            csr.pattern.remember_given_places(&places)?;
+            csr.pattern.given_places = places;
         }
         Ok(csr)
     }
@@ -49,7 +49,7 @@ impl<T: Element> Csr<T> {
         columns: Vec<u32>,
         values: Vec<T>,
     ) -> Result<Self, FormatError> {
-        let pattern = CsrPattern { shape, offsets, columns };
+        let pattern = CsrPattern::new(shape, offsets, columns);
         pattern.check_bounds()?;
         check_length("values", pattern.nnz(), values.len())?;
         Ok(Self { pattern, values })
@@ -76,7 +76,7 @@ impl<T: Element> Csr<T> {
             });
             *end = count as u32;
         }
-        Ok(Self::from_canonical(CsrPattern { shape, offsets, columns }, values))
+        Ok(Self::from_canonical(CsrPattern::new(shape, offsets, columns), values))
     }
 
     /// Tells `moved` each entry's index before and after.
@@ -114,7 +114,7 @@ impl<T: Element> Csr<T> {
     }
 
     pub(crate) fn forget_given_order(&mut self) {
-        self.pattern.forget_given_places();
+        self.pattern.given_places = Vec::new();
     }
 
     /// The dimensions.
@@ -161,8 +161,7 @@ impl<T: Element> Csr<T> {
     }
 
     /// Gives back the offsets, columns and values.
-    pub fn into_parts(mut self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
-        self.pattern.columns.truncate(self.values.len());
+    pub fn into_parts(self) -> (Vec<u32>, Vec<u32>, Vec<T>) {
         (self.pattern.offsets, self.pattern.columns, self.values)
     }
 

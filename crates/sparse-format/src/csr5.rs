@@ -118,7 +118,7 @@ impl<T: Element> Csr5<T> {
         let offsets = copied(&self.offsets)?;
         let columns = transpose_tiles(&self.columns, self.depth, self.width)?;
         let values = transpose_tiles(&self.values, self.depth, self.width)?;
-        Ok(Csr::from_canonical(CsrPattern { shape: self.shape, offsets, columns }, values))
+        Ok(Csr::from_canonical(CsrPattern::new(self.shape, offsets, columns), values))
     }
 
     /// The dimensions.

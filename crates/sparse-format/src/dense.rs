@@ -74,7 +74,7 @@ impl<T: Element> Csr<T> {
         }
         columns.truncate(nnz);
         values.truncate(nnz);
-        Ok(Self::from_canonical(CsrPattern { shape, offsets, columns }, values))
+        Ok(Self::from_canonical(CsrPattern::new(shape, offsets, columns), values))
     }
 
     /// Every element, row-major, with +0 where there is no entry.

@@ -134,7 +134,7 @@ impl<T: Element> Given<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn of_csc(csc: &Csc<T>, wants_map: bool) -> Result<Self, FormatError> {
-        let places = csc.transpose.pattern().given_places();
+        let places = &csc.transpose.pattern().given_places;
         let count = places.len().max(csc.nnz());
         // Sorting moves an entry only within its column, so the columns come in order.
         let entries = (0..count).scan(0, |col, from| {
@@ -201,8 +201,8 @@ pub fn check_value_order<T: Element>(matrix: &Matrix<T>) -> Result<(), KernelErr
 /// What the matrix's constructor remembered, and the number of values in an entry.
 fn given_places<T: Element>(matrix: &Matrix<T>) -> (&[u32], usize) {
     match matrix {
-        Matrix::Csr(csr) => (csr.pattern().given_places(), 1),
-        Matrix::Bsr(bsr) => (bsr.pattern().given_places(), bsr.block_size().pow(2)),
+        Matrix::Csr(csr) => (&csr.pattern().given_places, 1),
+        Matrix::Bsr(bsr) => (&bsr.pattern().given_places, bsr.block_size().pow(2)),
         Matrix::TwoFour(_) => (&[], 1),
     }
 }

@@ -42,8 +42,8 @@ impl Kernel {
     /// Whether it has passed its tests on real hardware. At present the CPU's kernels have, on
     /// x86-64, and no CUDA kernel has. To skip the kernels that are risky to run, use
     /// [`may_hang`](Self::may_hang).
-    pub fn is_proven_on_hardware(self) -> bool {
-        self.0.is_proven_on_hardware
+    pub fn is_proven(self) -> bool {
+        self.0.is_proven
     }
 
     /// Whether it might hang a card, so that a plan uses it only on request. At present the `wgmma`

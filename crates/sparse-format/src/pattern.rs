@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::check_length;
-use crate::memory::{copied, reserve_exactly};
+use crate::memory::copied;
 use crate::shape::check_extent;
 use crate::{FormatError, Shape};
 
@@ -15,28 +15,33 @@ use crate::{FormatError, Shape};
 pub struct CsrPattern {
     pub(crate) shape: Shape,
     pub(crate) offsets: Vec<u32>,
-    /// Each entry's column, and after those the [given places](Self::given_places), if any.
     pub(crate) columns: Vec<u32>,
+    /// Which entry each of those given to a constructor became, or was added to. It is empty unless
+    /// the constructor had to sort or merge.
+    pub(crate) given_places: Vec<u32>,
 }
 
 /// The order in which the entries were given does not count.
 impl PartialEq for CsrPattern {
     fn eq(&self, other: &Self) -> bool {
-        (self.shape, self.offsets(), self.columns())
-            == (other.shape, other.offsets(), other.columns())
+        (self.shape, &self.offsets, &self.columns) == (other.shape, &other.offsets, &other.columns)
     }
 }
 
 impl CsrPattern {
+    /// Checks nothing.
+    pub(crate) fn new(shape: Shape, offsets: Vec<u32>, columns: Vec<u32>) -> Self {
+        Self { shape, offsets, columns, given_places: Vec::new() }
+    }
+
     /// The dimensions.
     pub fn shape(&self) -> Shape {
         self.shape
     }
 
     /// The number of stored entries, explicit zeros included.
-    #[inline]
     pub fn nnz(&self) -> usize {
-        self.offsets[self.shape.rows()] as usize
+        self.columns.len()
     }
 
     /// Where each row starts, and then where the last one ends.
@@ -45,9 +50,8 @@ impl CsrPattern {
     }
 
     /// Each entry's column.
-    #[inline]
     pub fn columns(&self) -> &[u32] {
-        &self.columns[..self.nnz()]
+        &self.columns
     }
 
     /// Where a row's entries lie among the columns and values.
@@ -84,27 +88,10 @@ impl CsrPattern {
         counts.iter().position(reaches_half).unwrap_or(bound)
     }
 
-    /// Which entry each of those given to the constructor became, or was added to. It is empty
-    /// unless the constructor had to sort or merge.
-    pub(crate) fn given_places(&self) -> &[u32] {
-        &self.columns[self.nnz()..]
-    }
-
-    pub(crate) fn remember_given_places(&mut self, places: &[u32]) -> Result<(), FormatError> {
-        reserve_exactly(&mut self.columns, places.len())?;
-        self.columns.extend_from_slice(places);
-        Ok(())
-    }
-
-    pub(crate) fn forget_given_places(&mut self) {
-        self.columns.truncate(self.nnz());
-        self.columns.shrink_to_fit();
-    }
-
     /// A copy without the given places.
     pub(crate) fn try_clone(&self) -> Result<Self, FormatError> {
-        let (offsets, columns) = (copied(&self.offsets)?, copied(self.columns())?);
-        Ok(Self { shape: self.shape, offsets, columns })
+        let (offsets, columns) = (copied(&self.offsets)?, copied(&self.columns)?);
+        Ok(Self::new(self.shape, offsets, columns))
     }
 
     /// The first row whose columns do not strictly increase, in a pattern still being built.
@@ -116,7 +103,7 @@ impl CsrPattern {
 
     /// Checks all but the order of the columns within a row.
     pub(crate) fn check_bounds(&self) -> Result<(), FormatError> {
-        let Self { shape, offsets, columns } = self;
+        let Self { shape, offsets, columns, .. } = self;
         shape.check()?;
         check_extent("entries", columns.len())?;
         check_length("row offsets", shape.rows() + 1, offsets.len())?;

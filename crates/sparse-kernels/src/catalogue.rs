@@ -41,7 +41,7 @@ pub enum Kind {
 
 impl internal::KernelKind for Kind {
     /// `docs/gpu.md` says when to set it. The `wgmma` kernels have a flag of their own.
-    const IS_PROVEN_ON_HARDWARE: bool = false;
+    const IS_PROVEN: bool = false;
 }
 
 impl Kind {

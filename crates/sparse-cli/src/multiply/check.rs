@@ -55,7 +55,8 @@ pub fn check<T: Gives<Y>, Y: Element>(
     let (mut relative_error, mut dtype_error) = (deviation.relative(), 0.0);
     let mut failure = (!deviation.is_within_bound()).then(|| {
         let position = deviation.position();
-        format!("Y{position:?} differs from the f64 reference by more than rounding explains")
+        let hint = if relative_error.is_finite() { "" } else { "; its sum may have overflowed" };
+        format!("Y{position:?} differs from the f64 reference by more than rounding explains{hint}")
     });
     if let Some(original) = original {
         let mut rounded = Cpu::new().zeros::<f64>(expected.values().len())?;

@@ -85,14 +85,13 @@ unsafe fn run<T: Stored, S: Simd, const B: usize>(
     // A row of three is read as a quad, which takes in one more element of X and of the values.
     let overreach = usize::from(B == 3);
     let inner_columns = x.len().saturating_sub(overreach) / B;
-    let all_columns = pattern.columns();
     let spans = pattern.offsets()[block_rows.start..=block_rows.end].windows(2);
     for (block_row, span) in block_rows.zip(spans) {
         let (start, end) = (span[0] as usize, span[1] as usize);
         // SAFETY: `Bsr::new` checked the offsets and columns. Only a row's last block can reach past
         // the end of X or of the values, and then it is set aside. Our caller vouches for the rows.
         unsafe {
-            let columns = all_columns.get_unchecked(start..end);
+            let columns = pattern.columns().get_unchecked(start..end);
             let edge = columns.last().map(|&last| last as usize);
             let edge = edge.filter(|&last| last >= inner_columns || end + overreach > blocks.len());
             let inner = columns.get_unchecked(..columns.len() - usize::from(edge.is_some()));

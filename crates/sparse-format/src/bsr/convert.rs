@@ -62,7 +62,7 @@ impl<T: Element> Bsr<T> {
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
         let (grid, size) = (self.pattern.shape, self.block_size);
-        let mut offsets = starts(grid.cols(), self.pattern.columns())?;
+        let mut offsets = starts(grid.cols(), &self.pattern.columns)?;
         let (mut columns, mut values) = (zeroed(self.pattern.nnz())?, zeroed(self.values.len())?);
         for block_row in 0..grid.rows() {
             for block in self.pattern.row_range(block_row) {
@@ -76,7 +76,7 @@ impl<T: Element> Bsr<T> {
                 *next += 1;
             }
         }
-        let pattern = CsrPattern { shape: grid.transposed(), offsets, columns };
+        let pattern = CsrPattern::new(grid.transposed(), offsets, columns);
         Ok(Self { shape: self.shape.transposed(), block_size: size, pattern, values })
     }
 }

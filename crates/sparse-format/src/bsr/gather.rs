@@ -68,7 +68,7 @@ pub(super) fn touched_blocks(entries: &CsrPattern, size: usize) -> Result<CsrPat
         offsets[block_row + 1] = columns.len() as u32;
     }
     columns.shrink_to_fit();
-    Ok(CsrPattern { shape: grid, offsets, columns })
+    Ok(CsrPattern::new(grid, offsets, columns))
 }
 
 /// Writes each entry to its place among the zeroed `values` of the blocks that it touches.

@@ -56,7 +56,7 @@ impl<T: Element> Bsr<T> {
     ) -> Result<Self, FormatError> {
         let shape = shape.into();
         let grid = block_grid(shape, block_size)?;
-        let pattern = CsrPattern { shape: grid, offsets, columns: block_columns };
+        let pattern = CsrPattern::new(grid, offsets, block_columns);
         pattern.check_bounds().map_err(|cause| FormatError::Blocks { cause: cause.into() })?;
         let stored = stored_count(pattern.nnz(), block_size);
         check_extent("entries", stored)?;
@@ -121,11 +121,12 @@ impl<T: Element> Bsr<T> {
         columns.truncate(kept);
         values.truncate(kept * area);
         self.values = values;
-        self.pattern.remember_given_places(&places)
+        self.pattern.given_places = places;
+        Ok(())
     }
 
     pub(crate) fn forget_given_order(&mut self) {
-        self.pattern.forget_given_places();
+        self.pattern.given_places = Vec::new();
     }
 
     /// The dimensions, in elements.

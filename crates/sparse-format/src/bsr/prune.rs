@@ -91,7 +91,7 @@ pub fn strongest_blocks<T: Element>(
         }
         *end = kept as u32;
     }
-    Ok(CsrPattern { shape: grid, offsets, columns })
+    Ok(CsrPattern::new(grid, offsets, columns))
 }
 
 /// The norm at `rank` in falling order, and how many are larger. It is found a digit at a time, from

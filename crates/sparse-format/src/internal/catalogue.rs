@@ -22,8 +22,8 @@ pub struct Entry<K: ?Sized> {
     pub dtypes: &'static [Dtype],
     /// Which X it can address, if not every one.
     pub takes_only: Option<fn(Dtype, DenseLayout, usize) -> bool>,
-    /// See [`Kernel::is_proven_on_hardware`].
-    pub is_proven_on_hardware: bool,
+    /// See [`Kernel::is_proven`].
+    pub is_proven: bool,
     /// See [`Kernel::may_hang`].
     pub may_hang: bool,
     /// Whether it sums `e4m3` in Hopper's tensor cores, which keep fewer bits than an `f32`.
@@ -40,7 +40,7 @@ pub struct Entry<K: ?Sized> {
 /// A back end's type for how its kernels work.
 pub trait KernelKind: Any + Send + Sync + RefUnwindSafe {
     /// Whether the back end's kernels have passed their tests on real hardware.
-    const IS_PROVEN_ON_HARDWARE: bool;
+    const IS_PROVEN: bool;
 }
 
 impl<K: KernelKind> Entry<K> {
@@ -58,7 +58,7 @@ impl<K: KernelKind> Entry<K> {
             any_block: false,
             dtypes: Dtype::FLOATS,
             takes_only: None,
-            is_proven_on_hardware: K::IS_PROVEN_ON_HARDWARE,
+            is_proven: K::IS_PROVEN,
             may_hang: false,
             has_short_sums: false,
             merit,

@@ -109,7 +109,7 @@ impl<T: Element> TwoFour<T> {
                 *pair = kept.map(|position| (4 * group + position) as u32);
             }
         }
-        Ok(Csr::from_canonical(CsrPattern { shape, offsets, columns }, copied(&self.values)?))
+        Ok(Csr::from_canonical(CsrPattern::new(shape, offsets, columns), copied(&self.values)?))
     }
 
     /// Every element, row-major, with +0 at dropped positions.

@@ -12,7 +12,7 @@ use crate::DeviceInfo;
 use crate::catalogue::{Entry, Kind, packer};
 
 /// Whether these kernels have passed their tests on a card. See `docs/hopper.md`.
-const ARE_PROVEN_ON_HARDWARE: bool = false;
+const ARE_PROVEN: bool = false;
 
 static TWO_FOUR: Packer = packer!(
     sparse_format::f16, sparse_format::bf16, i8, sparse_format::E4m3
@@ -59,8 +59,8 @@ const fn two_four(
     Entry {
         dtypes,
         takes_only: Some(lines::can_address),
-        is_proven_on_hardware: ARE_PROVEN_ON_HARDWARE,
-        may_hang: !ARE_PROVEN_ON_HARDWARE,
+        is_proven: ARE_PROVEN,
+        may_hang: !ARE_PROVEN,
         has_short_sums: true,
         ..Entry::new(name, Format::TwoFour, kind, &TWO_FOUR, merit)
     }
