@@ -1,11 +1,11 @@
 //! Prunes one MLP block of a Llama-style model to 2:4, runs it, and compares it with the dense
 //! product of the same pruned weights.
 //!
-//! With `model.safetensors` from HuggingFaceTB/SmolLM2-135M-Instruct:
+//! With the folder of HuggingFaceTB/SmolLM2-135M-Instruct:
 //!
 //! ```sh
-//! cargo run --release -p sparse-cli --example pruned_mlp -- model.safetensors
-//! cargo xtask cuda -- run -p sparse-cli --features cuda --example pruned_mlp -- model.safetensors --cuda
+//! cargo run --release -p sparse-cli --example pruned_mlp -- MODEL
+//! cargo xtask cuda -- run -p sparse-cli --features cuda --example pruned_mlp -- MODEL --cuda
 //! ```
 
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use sparse_io::Checkpoint;
 /// Runs an MLP block pruned to 2:4, and checks it against the dense product.
 #[derive(Parser)]
 struct Arguments {
-    /// A .safetensors checkpoint with Llama's tensor names
+    /// A model's folder or .safetensors file, with Llama's tensor names
     model: PathBuf,
     /// Which block to run
     #[arg(long, default_value_t = 0)]

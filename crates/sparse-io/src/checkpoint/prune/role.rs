@@ -61,7 +61,7 @@ impl Model {
         let is_among = |models: &[&str]| types.iter().any(|kind| models.contains(kind));
         Ok(Self {
             has_blocks: names().any(|name| is_in_block(name)),
-            has_layers: names().any(|name| name.ends_with("weight") || name.ends_with("kernel")),
+            has_layers: names().any(|name| name.contains(".weight") || modules(name).1),
             vocabularies: config.all("vocab_size").iter().filter_map(|it| it.as_u64()).collect(),
             gpt2_axis: match (is_among(&CONV1D_MODELS), is_among(&LINEAR_MODELS)) {
                 (true, false) => Some(InputAxis::First),
