@@ -4,8 +4,8 @@ use std::any::Any;
 
 use anyhow::{Result, anyhow};
 use sparse_dispatch::{Dtype, Element, Error, Matrix};
-use sparse_io::Source;
 use sparse_io::internal::{self, Scalar};
+use sparse_io::{Fault, Source};
 
 /// The type to work in.
 #[derive(Clone, Copy)]
@@ -13,6 +13,8 @@ pub struct Precision {
     pub dtype: Dtype,
     /// Only a type that the user asked for may round an input.
     pub is_asked: bool,
+    /// Whether A is of `i8`, even if it has to run as floats.
+    pub is_i8: bool,
 }
 
 /// Runs `job` in the type that was asked for, or else in one that holds both A and X.
@@ -25,17 +27,22 @@ pub fn with_precision<R>(
     mut job: impl FnMut(Precision) -> Result<R>,
 ) -> Result<R> {
     if let Some(dtype) = asked {
-        return job(Precision { dtype, is_asked: true });
+        return job(Precision { dtype, is_asked: true, is_i8: dtype == Dtype::I8 });
     }
     let a = internal::scalar(source)?;
-    let mut job = |dtype| job(Precision { dtype, is_asked: false });
+    let mut job = |dtype| job(Precision { dtype, is_asked: false, is_i8: a == Scalar::I8 });
     let float = common_float(a, x);
     if a.dtype().size() > 1 || x.is_some_and(|x| x != a) {
         return job(float);
     }
     let has_no_kernel =
         |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Error::NoKernelFits { .. }));
-    let is_misfit = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Error::Format(_)));
+    let is_misfit = |error: &anyhow::Error| {
+        // A sum of duplicates may outgrow the type that they are stored in.
+        let fault = error.downcast_ref().map(sparse_io::Error::fault);
+        matches!(error.downcast_ref(), Some(Error::Format(_)))
+            || matches!(fault, Some(Fault::Inexact { .. }))
+    };
     match job(a.dtype()) {
         Err(first) if has_no_kernel(&first) || is_misfit(&first) => {
             job(float).map_err(|second| if has_no_kernel(&second) { first } else { second })
@@ -45,9 +52,10 @@ pub fn with_precision<R>(
 }
 
 /// The narrowest float that holds every value of both types. Integers in A get `f64`, so that their
-/// sums are exact, and `e4m3` gets at least the `f32` that its own kernels give.
+/// sums are exact. Integers in X, and `e4m3`, get at least `f32`, since their sums soon pass 16 bits.
 fn common_float(a: Scalar, x: Option<Scalar>) -> Dtype {
-    let own = if a == Scalar::E4m3 { Dtype::F32 } else { a.dtype() };
+    let own =
+        if a == Scalar::E4m3 || x.is_some_and(|x| !x.is_float()) { Dtype::F32 } else { a.dtype() };
     let choices = if a.is_float() { [own, Dtype::F32] } else { [Dtype::F64; 2] };
     let holds_both = |&dtype: &Dtype| a.fits_in(dtype) && x.is_none_or(|x| x.fits_in(dtype));
     choices.into_iter().find(holds_both).unwrap_or(Dtype::F64)
@@ -104,7 +112,7 @@ mod tests {
         for (a, x, expected) in [
             (Bf16, None, Dtype::Bf16),
             (Bf16, Some(Bf16), Dtype::Bf16),
-            (Bf16, Some(U8), Dtype::Bf16),
+            (F16, Some(U8), Dtype::F32),
             (Bf16, Some(F16), Dtype::F32),
             (F16, Some(Bf16), Dtype::F32),
             (F16, Some(I16), Dtype::F32),

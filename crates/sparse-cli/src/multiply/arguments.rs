@@ -22,7 +22,7 @@ pub struct Arguments {
     #[command(flatten)]
     pub subject: Subject,
     /// The vector or matrix to multiply by, as .npy or Matrix Market [default: X[i, j] = 1 +
-    /// ((i + j) mod 7) / 8, and 8 times that in an i8 product]
+    /// ((i + j) mod 7) / 8, and 8 times that for i8]
     #[arg(long, value_name = "X.npy")]
     pub x: Option<PathBuf>,
     /// Give the default X this many columns, rather than making it a vector

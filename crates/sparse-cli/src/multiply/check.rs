@@ -58,6 +58,19 @@ pub fn check<T: Gives<Y>, Y: Element>(
         let hint = if relative_error.is_finite() { "" } else { "; its sum may have overflowed" };
         format!("Y{position:?} differs from the f64 reference by more than rounding explains{hint}")
     });
+    // The bound lets a value past the type's range be infinite, but that is no answer to a user.
+    let width = y.layout().cols();
+    let is_lost = |&(at, value): &(usize, f64)| {
+        value.is_finite()
+            && y.get(at / width, at % width).is_some_and(|it| it.to_f64().is_infinite())
+    };
+    if let Some((at, value)) = expected.values().enumerate().find(is_lost) {
+        let (position, dtype) = ((at / width, at % width), Y::DTYPE);
+        failure = Some(format!(
+            "Y{position:?} is {value:e}, but overflowed in {dtype}; use a wider --dtype"
+        ));
+    }
+    let has_overflowed = failure.is_some() && deviation.is_within_bound();
     if let Some(original) = original {
         let mut rounded = Cpu::new().zeros::<f64>(expected.values().len())?;
         rounded.iter_mut().zip(expected.values()).for_each(|(to, value)| *to = value);
@@ -74,6 +87,7 @@ pub fn check<T: Gives<Y>, Y: Element>(
             ));
         }
     }
+    let relative_error = if has_overflowed { f64::INFINITY } else { relative_error };
     Ok(Check { passed: failure.is_none(), relative_error, dtype_error: Some(dtype_error), failure })
 }
 

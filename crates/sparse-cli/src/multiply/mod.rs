@@ -79,7 +79,7 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
     let row_scales =
         a.row_scales.map(|scales| oriented::<T>(scales, transpose, shape)).transpose()?;
     let Operand { values, original, layout: x_layout, is_vector, step } =
-        Operand::<T>::new(arguments, x, shape.cols())?;
+        Operand::<T>::new(arguments, x, precision.is_i8, shape.cols())?;
     if let (true, Some(step)) = (a.is_integer, step) {
         check_exact(&*a.matrix.to_csr()?, transpose, DenseRef::new(&values, x_layout)?, step)?;
     }

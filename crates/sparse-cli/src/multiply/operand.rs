@@ -1,7 +1,7 @@
 //! The dense operand: read from a file, or made up.
 
 use anyhow::{Result, anyhow};
-use sparse_dispatch::{Backend, Cpu, DenseLayout, Dtype, Element};
+use sparse_dispatch::{Backend, Cpu, DenseLayout, Element};
 use sparse_io::DenseArray;
 use sparse_io::internal::{self, Scalar};
 
@@ -34,7 +34,12 @@ pub struct Operand<T> {
 
 impl<T: Element> Operand<T> {
     /// X, for a matrix with `rows` columns.
-    pub fn new(arguments: &Arguments, given: Option<Given>, rows: usize) -> Result<Self> {
+    pub fn new(
+        arguments: &Arguments,
+        given: Option<Given>,
+        is_i8: bool,
+        rows: usize,
+    ) -> Result<Self> {
         if let Some((Given { array, stored }, path)) = given.zip(arguments.x.as_ref()) {
             let (layout, is_vector) = (array.layout(), array.is_vector());
             let is_judged = arguments.check && !stored.fits_in(T::DTYPE);
@@ -51,7 +56,7 @@ impl<T: Element> Operand<T> {
         } else {
             DenseLayout::row_major(rows, width)
         };
-        let scale = if T::DTYPE == Dtype::I8 { 1.0 } else { 0.125 };
+        let scale = if is_i8 { 1.0 } else { 0.125 };
         let cycle: [T; 7] = std::array::from_fn(|step| T::from_f64((8 + step) as f64 * scale));
         let mut values = Cpu::new().zeros(element_count(layout)?)?;
         for (index, line) in

@@ -10,8 +10,8 @@ use sparse_io::{Checkpoint, InputAxis, Pattern, PruneOptions};
 
 const EXAMPLES: &str = "\
 Without --scores, weights are ranked by magnitude, which suits timing the kernels but not using the
-model: at 2:4 it raises SmolLM2-135M's perplexity some fifty times. docs/pruning.md shows how to make
-scores, and what each choice costs.
+model: at 2:4 it took SmolLM2-135M's perplexity from 8 to 774, where scores gave 31. docs/pruning.md
+shows how to make scores, and what each choice costs.
 
 Examples:
   sparse prune MODEL --pattern unstructured --density 0.7 --scores scores.safetensors --out PRUNED

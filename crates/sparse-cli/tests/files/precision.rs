@@ -51,6 +51,13 @@ fn the_check_fails_if_the_type_asked_for_loses_an_input() {
 }
 
 #[test]
+fn the_check_fails_on_a_result_that_overflows() {
+    let folder = folder(&[[1.0_f32; 2]], [6e4_f32; 2]);
+    let output = sparse(&folder, "multiply a.npz --x x.npy --dtype f16 --check");
+    check_refused(output, "Y(0, 0) is 1.2e5, but overflowed in f16");
+}
+
+#[test]
 fn an_integer_matrix_of_any_pattern_is_exact() {
     let rows = [[127_i8, 127, 127, 127], [0, -128, 0, 1]];
     for (folder, expected) in [
@@ -59,6 +66,10 @@ fn an_integer_matrix_of_any_pattern_is_exact() {
     ] {
         assert_eq!(multiply(&folder, "a.npz --x x.npy").1, expected);
         assert!(stdout(sparse(&folder, "inspect a.npz")).contains("6 entries, f64"));
+    }
+    // The default X is the same whichever kernel runs.
+    for first in [[1, 2, 0, 0], [1, 2, 3, 0]] {
+        assert_eq!(multiply(&folder(&[first, [0_i8, 0, 3, 4]], [0_i8; 4]), "a.npz").1[1], 74.0);
     }
     // This one is 2:4, but its transpose is not.
     let folder = folder(&[[1_i8, 0, 0, 2]], [1_i8; 4]);

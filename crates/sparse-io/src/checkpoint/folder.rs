@@ -92,11 +92,10 @@ impl Folder {
             // sentence-transformers keeps a model's later stages in folders such as `2_Dense`.
             let number = name.to_str().and_then(|name| name.split_once('_'));
             let is_stage = number.is_some_and(|(number, _)| number.parse::<u8>().is_ok());
-            let inside = list(&path)?;
             let is_kept = |it: &PathBuf| path.join(it).is_file() && (is_stage || !is_weights(it));
-            match inside.iter().all(is_kept) {
-                true => kept.extend(inside.iter().map(|file| name.join(file))),
-                false => left_out.push(name),
+            match list(&path).ok().filter(|inside| inside.iter().all(is_kept)) {
+                Some(inside) => kept.extend(inside.iter().map(|file| name.join(file))),
+                None => left_out.push(name),
             }
         }
         Ok((kept, left_out))

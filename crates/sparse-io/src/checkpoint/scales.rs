@@ -127,11 +127,13 @@ impl Grid {
         };
         let extents = [weight.rows(), weight.cols()].map(|extent| extent.max(1));
         let mut blocks = likely_blocks(extents, counts);
-        if counts[0] < extents[0] && counts != [1, 1] {
+        if counts != [1, 1] && counts != [extents[0], 1] {
             let config = checkpoint.config()?;
             let stated = [config.all("weight_block_size"), config.all("block_structure")].concat();
             let stated =
                 stated.into_iter().filter_map(|it| serde_json::from_value(it.clone()).ok());
+            let groups = config.all("group_size").into_iter().filter_map(|it| it.as_u64());
+            let stated = stated.chain(groups.map(|size| [1, size as usize]));
             let fits = |block: &[usize; 2]| {
                 [0, 1].iter().all(|&axis| covers(block[axis], extents[axis], counts[axis]))
             };
@@ -140,6 +142,7 @@ impl Grid {
                 blocks = stated;
             }
         }
+        blocks.sort_unstable();
         blocks.dedup();
         match blocks[..] {
             [block] => Ok(Self { numbers, across: counts[1], block }),
@@ -160,14 +163,13 @@ fn covers(size: usize, extent: usize, count: usize) -> bool {
 }
 
 /// The block sizes that quantisers use for these counts: those that divide the weight evenly, and
-/// powers of two with a short block at the edge. Groups within a row always divide it.
+/// powers of two with a short block at the edge.
 fn likely_blocks(extents: [usize; 2], counts: [usize; 2]) -> Vec<[usize; 2]> {
     let [heights, widths] = [0, 1].map(|axis| {
         let (extent, count) = (extents[axis], counts[axis]);
         let even = extent.is_multiple_of(count).then_some(extent / count);
         let power = extent.div_ceil(count).next_power_of_two();
-        let is_settled = count == 1 || (even.is_some() && counts[0] == extents[0]);
-        let is_other = !is_settled && even != Some(power) && covers(power, extent, count);
+        let is_other = count > 1 && even != Some(power) && covers(power, extent, count);
         Vec::from_iter(even.into_iter().chain(is_other.then_some(power)))
     });
     heights.iter().flat_map(|&height| widths.iter().map(move |&width| [height, width])).collect()

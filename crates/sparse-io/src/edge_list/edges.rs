@@ -118,7 +118,7 @@ impl Parser<'_> {
         if !(least..=columns.count).contains(&count) {
             let (line, expected) = (quote(line.trim_ascii()), columns.count);
             return Err(ambiguous(
-                format!("the lines before have {expected} fields, but {line} has {count}"),
+                format!("the lines before fill {expected} fields, but {line} fills {count}"),
                 "use one separator, give every edge a weight or give none, and remove any \
                  line of sizes",
             ));

@@ -15,6 +15,8 @@ pub(crate) struct FolderDraft {
     target: PathBuf,
     exists: bool,
     files: Vec<(PathBuf, Draft)>,
+    /// Each name, and the file to copy there. They may be too many to hold open, so they are copied last.
+    copies: Vec<(PathBuf, PathBuf)>,
 }
 
 impl FolderDraft {
@@ -33,7 +35,7 @@ impl FolderDraft {
             }
         };
         let (target, exists) = check().map_err(|fault| fault.in_file(path))?;
-        Ok(Self { path: path.to_owned(), target, exists, files: Vec::new() })
+        Ok(Self { path: path.to_owned(), target, exists, files: Vec::new(), copies: Vec::new() })
     }
 
     /// Writes the file that will have this name within the folder.
@@ -50,17 +52,30 @@ impl FolderDraft {
         Ok(())
     }
 
+    pub(crate) fn add_copy(&mut self, name: &Path, original: PathBuf) -> Result<(), Error> {
+        File::open(&original).map_err(|error| Fault::from(error).in_file(&original))?;
+        self.copies.push((name.to_owned(), original));
+        Ok(())
+    }
+
     pub(crate) fn persist(self) -> Result<(), Error> {
-        let Self { path, target, exists, files } = self;
+        let Self { path, target, exists, files, copies } = self;
         let persist = || {
             // This is the slow part, and an interruption here leaves nothing behind.
             files.iter().try_for_each(|(_, draft)| draft.file().sync_all())?;
             let staging =
                 hidden_names().tempdir_in(if exists { &target } else { folder_of(&target) })?;
-            for (name, draft) in files {
+            let place = |name| {
                 let place = staging.path().join(name);
-                fs::create_dir_all(folder_of(&place))?;
-                draft.persist(&place)?;
+                fs::create_dir_all(folder_of(&place)).map(|()| place)
+            };
+            for (name, original) in copies {
+                let mut copy = File::create_new(place(name)?)?;
+                io::copy(&mut File::open(original)?, &mut copy)?;
+                copy.sync_all()?;
+            }
+            for (name, draft) in files {
+                draft.persist(&place(name)?)?;
             }
             if !exists {
                 return fs::rename(staging.path(), &target);

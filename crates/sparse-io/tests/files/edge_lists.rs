@@ -91,7 +91,7 @@ fn a_graph_that_says_it_is_undirected_is_symmetric() {
 #[test]
 fn a_doubtful_file_is_refused_with_its_line_and_cause() {
     for (text, line, cause) in [
-        ("0 1 / 1 2 0.5", 2, "have 2 fields, but \"1 2 0.5\" has 3"),
+        ("0 1 / 1 2 0.5", 2, "fill 2 fields, but \"1 2 0.5\" fills 3"),
         ("0,1,5 /  / 1,2,", 3, "give every edge a weight or give none"),
         ("3 2 / 0 1 5 / 1 2 5", 2, "line of sizes"),
         ("3 / 0 1", 1, "may be a size"),

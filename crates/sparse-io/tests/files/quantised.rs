@@ -129,3 +129,12 @@ fn scales_saved_beside_the_original_weights_are_not_applied() {
     let values = read(&[weight, floats("l.weight_scale", &[], &[9.0])], config, "l.weight");
     assert_eq!(values.unwrap(), [1.0]);
 }
+
+#[test]
+fn the_configuration_settles_the_groups_within_a_row() {
+    let tensors = [e4m3_ones(1, 192), floats("l.weight_scale", &[1, 2], &[1.0, 10.0])];
+    let sum = |config| read(&tensors, config, "l.weight").map(|row| row.iter().sum::<f64>());
+    assert_eq!(sum(r#"{"weights": {"block_structure": [1, 128], "group_size": null}}"#), Ok(768.0));
+    assert_eq!(sum(r#"{"weights": {"group_size": 96}}"#), Ok(1056.0));
+    assert!(sum("").unwrap_err().contains("no config.json beside it gives the size"));
+}

@@ -11,7 +11,7 @@ use crate::checkpoints::{file, tensor};
 use crate::with_file;
 
 const LINEAR: &str = "";
-const MODEL: [(&str, &str); 27] = [
+const MODEL: [(&str, &str); 30] = [
     ("bert.encoder.layer.0.attention.output.dense.weight", LINEAR),
     ("model.layers.0.mlp.experts.1.gate_proj.weight", LINEAR),
     ("model.layers.0.self_attn.in_proj_weight", LINEAR),
@@ -25,6 +25,9 @@ const MODEL: [(&str, &str); 27] = [
     ("transformer.wpe.weight", "an embedding"),
     ("classifier.out_proj.weight", "an output head"),
     ("cls.predictions.decoder.weight", "an output head"),
+    ("bbox_predictor.layers.2.weight", "an output head"),
+    ("class_labels_classifier.layers.0.weight", "an output head"),
+    ("head.1.weight", "an output head"),
     ("embed_out.weight", "an output head"),
     ("lm_head.weight", "an output head"),
     ("output.weight", "an output head"),

@@ -20,6 +20,8 @@ const HEADS: [&str; 9] = [
     "score",
     "vocab_projector",
 ];
+/// So is a module with one of these words in its name, unless it lies within a numbered block.
+const HEAD_WORDS: [&str; 5] = ["bbox", "class", "classifier", "head", "heads"];
 /// Outside a model's numbered blocks, these are heads too.
 const OUTER_HEADS: [&str; 5] = ["decoder", "logits", "output", "output_layer", "output_projection"];
 /// In a model that has such blocks, so are these.
@@ -77,16 +79,16 @@ impl Model {
         let (modules, is_weight) = modules(&name);
         let layer = modules.last().copied().unwrap_or_default();
         let is_outer = !is_in_block(&name);
-        let is_head = |module: &&str| {
-            let is_named = module.split('_').any(|word| matches!(word, "head" | "heads"));
-            HEADS.contains(module) || module.contains("lm_head") || (is_named && is_outer)
-        };
+        // A head may have numbered layers of its own, but a block's `q_head` is no head.
+        let outer_modules = parts(&name).take_while(|part| !is_number(part));
+        let is_head = modules.iter().any(|it| HEADS.contains(it) || it.contains("lm_head"))
+            || outer_modules.flat_map(|it| it.split('_')).any(|word| HEAD_WORDS.contains(&word));
         let is_last_layer =
             OUTER_HEADS.contains(&layer) || self.has_blocks && LAST_LAYERS.contains(&layer);
         let is_hinted = |module: &&str| LINEAR_HINTS.iter().any(|hint| module.contains(hint));
         if modules.iter().any(|it| it.contains("router")) || ROUTERS.contains(&layer) {
             Err(Unprunable::Router {})
-        } else if modules.iter().any(is_head) || (is_outer && is_last_layer) {
+        } else if is_head || (is_outer && is_last_layer) {
             Err(Unprunable::Head {})
         } else if layer.contains("embed")
             || layer.ends_with("_emb")

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Write};
 
 use safetensors::Dtype as StoredType;
@@ -72,11 +71,7 @@ impl Pruning {
         tally: &mut Tally<'_>,
     ) -> Result<(), Error> {
         let mut draft = FolderDraft::new(&self.output)?;
-        for name in &self.copied {
-            let path = folder.path.join(name);
-            let mut file = File::open(&path).map_err(|error| Fault::from(error).in_file(&path))?;
-            draft.add(name, |out| io::copy(&mut file, out).map(drop))?;
-        }
+        self.copied.iter().try_for_each(|name| draft.add_copy(name, folder.path.join(name)))?;
         let mut shard_of = BTreeMap::new();
         for (shard, (name, entries)) in folder.shards.iter().zip(layouts).enumerate() {
             draft.add(name, |out| self.write_shard(shard, entries, tally, out))?;
