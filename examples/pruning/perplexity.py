@@ -31,7 +31,8 @@ def main() -> None:
     arguments = parser.parse_args()
     text = arguments.text.read_text(encoding="utf-8")
     for folder in arguments.models:
-        print(f"{perplexity(folder, text, arguments.windows):14,.1f}  {folder}", flush=True)
+        score = perplexity(folder, text, arguments.windows)
+        print(f"{score:14,.1f}  {folder}", flush=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ WINDOW_TOKENS = 512
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="the model's folder")
-    parser.add_argument("text", type=Path, help="text like that which the model will see")
+    parser.add_argument("text", type=Path, help="text like what the model will see")
     parser.add_argument("out", type=Path, help="the .safetensors file to write")
     parser.add_argument("--windows", type=int, default=16, help="of 512 tokens each")
     arguments = parser.parse_args()
@@ -34,12 +34,14 @@ def main() -> None:
 
     def recorder(name: str) -> Callable[[torch.nn.Module, tuple[torch.Tensor]], None]:
         def record(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
-            squares[name] = inputs[0].flatten(0, -2).square().sum(0) + squares.get(name, 0)
+            tokens = inputs[0].flatten(0, -2)
+            squares[name] = tokens.square().sum(0) + squares.get(name, 0)
 
         return record
 
+    head = model.get_output_embeddings()
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.Linear) and layer is not model.get_output_embeddings():
+        if isinstance(layer, torch.nn.Linear) and layer is not head:
             layer.register_forward_pre_hook(recorder(f"{name}.weight"))
 
     with torch.no_grad():
@@ -48,7 +50,8 @@ def main() -> None:
         scores = {}
         for name, square in squares.items():
             score = model.get_parameter(name).abs() * square.sqrt()
-            scores[name] = score / score.median(dim=1, keepdim=True).values.clamp_min(1e-30)
+            medians = score.median(dim=1, keepdim=True).values
+            scores[name] = score / medians.clamp_min(1e-30)
     save_file(scores, arguments.out)
 
 
