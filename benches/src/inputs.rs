@@ -19,7 +19,10 @@ pub fn files(folder: Option<&Path>) -> Result<Vec<(String, Source)>> {
     for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        files.extend(Source::new(entry.path()).ok().map(|source| (name, source)));
+        // An edge list's name does not tell it from a folder's notes, so those are left out.
+        if [".mtx", ".smtx", ".npz", ".tar.gz"].iter().any(|kind| name.contains(kind)) {
+            files.extend(Source::new(entry.path()).ok().map(|source| (name, source)));
+        }
     }
     files.sort_by_key(|(name, _)| name.to_lowercase());
     Ok(files)
@@ -148,6 +151,16 @@ impl<T: Element> Operands<T> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_folders_notes_are_not_taken_for_matrices() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["a.mtx.gz", "b.smtx", "SOURCES.tsv", "notes.txt"] {
+            std::fs::write(folder.path().join(name), "").unwrap();
+        }
+        let names = super::files(Some(folder.path())).unwrap().into_iter().map(|(name, _)| name);
+        assert_eq!(names.collect::<Vec<_>>(), ["a.mtx.gz", "b.smtx"]);
+    }
+
     #[test]
     fn several_filters_add_up_and_an_idle_one_is_refused() {
         let select = |filters: &[&str]| {
