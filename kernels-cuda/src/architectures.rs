@@ -20,7 +20,7 @@ pub(crate) fn flags(list: &str) -> Result<Vec<String>, BuildError> {
     Ok(flags)
 }
 
-/// The architecture to which a family confines itself, with a line `// architecture: sm_90a`.
+/// The architecture to which a module confines itself, with a line `// architecture: sm_90a`.
 pub(crate) fn only_one_of(source: &str) -> Option<&str> {
     source.lines().find_map(|line| line.strip_prefix("// architecture:")).map(str::trim)
 }
@@ -57,7 +57,7 @@ mod tests {
     }
 
     #[test]
-    fn a_confined_family_is_built_only_if_its_architecture_is_listed() {
+    fn a_confined_module_is_built_only_if_its_architecture_is_listed() {
         let only = only_one_of("// Kernels.\n// architecture: sm_90a\n").unwrap();
         for list in [DEFAULT, "sm_90a"] {
             let flag = confined_flag(list, only).unwrap();

@@ -31,7 +31,7 @@ pub enum BuildError {
     #[error("nvcc failed on {}:\n{log}", file.display())]
     #[non_exhaustive]
     Compile {
-        /// The family's source file.
+        /// The module's source file.
         file: PathBuf,
         /// Everything the compiler printed.
         log: String,

@@ -28,14 +28,15 @@ const NVCC_VARIABLE: &str = "NVCC";
 const CACHE_VARIABLE: &str = "SPARSE_KERNEL_CACHE";
 const ARCHITECTURES_VARIABLE: &str = "SPARSE_CUDA_ARCHS";
 
-/// The include root. Each `.cu` file directly in it is one family, and gives one fatbin. A line
-/// `// architecture: sm_90a` in it confines the family to that architecture.
+/// The include root. It has a folder for each family of kernels. Each `.cu` file there is one
+/// module, whose fatbin takes the file's name. A line `// architecture: sm_90a` in the file
+/// confines the module to that architecture.
 #[doc(hidden)]
 pub fn source_dir() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/cuda"))
 }
 
-/// Does a build script's work: writes `out_dir/<family>.fatbin` for every family, and tells Cargo
+/// Does a build script's work: writes `out_dir/<module>.fatbin` for every module, and tells Cargo
 /// when those could change.
 #[doc(hidden)]
 pub fn build_for_cargo(out_dir: &Path) -> Result<(), BuildError> {

@@ -1,4 +1,4 @@
-//! Runs nvcc once per family, through a cache keyed by content.
+//! Runs nvcc once per module, through a cache keyed by content.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -21,10 +21,10 @@ const FLAGS: &[&str] = &[
 /// ptxas reports these as mere information. The first costs most of a kernel's speed.
 const FATAL_REMARKS: &[&str] = &["instructions are serialized", "'setmaxnreg' ignored"];
 
-/// One compiled kernel family.
+/// One compiled `.cu` file.
 #[derive(Clone, Debug)]
 pub struct Fatbin {
-    family: String,
+    module: String,
     source: PathBuf,
     path: PathBuf,
     cache_entry: PathBuf,
@@ -33,8 +33,8 @@ pub struct Fatbin {
 
 impl Fatbin {
     /// The source file's name without `.cu`.
-    pub fn family(&self) -> &str {
-        &self.family
+    pub fn module(&self) -> &str {
+        &self.module
     }
 
     /// The fatbin, in the output folder.
@@ -42,12 +42,12 @@ impl Fatbin {
         &self.path
     }
 
-    /// The family's `.cu` file.
+    /// The module's `.cu` file.
     pub fn source(&self) -> &Path {
         &self.source
     }
 
-    /// False if the family confines itself to another architecture than this one, such as `sm_80`.
+    /// False if the module confines itself to another architecture than this one, such as `sm_80`.
     pub fn has_code_for(&self, architecture: &str) -> bool {
         self.only_architecture.as_ref().is_none_or(|only| only == architecture)
     }
@@ -64,7 +64,7 @@ pub struct Recipe {
     nvcc: PathBuf,
     cache: Option<PathBuf>,
     architectures: String,
-    families: PathBuf,
+    modules: PathBuf,
 }
 
 impl Recipe {
@@ -76,7 +76,7 @@ impl Recipe {
             cache: variable(CACHE_VARIABLE).map(PathBuf::from),
             architectures: variable(ARCHITECTURES_VARIABLE)
                 .map_or(architectures::DEFAULT.into(), |list| list.to_string_lossy().into()),
-            families: source_dir().into(),
+            modules: source_dir().into(),
         }
     }
 
@@ -100,13 +100,13 @@ impl Recipe {
 
     /// Compiles the `.cu` files of another folder, which may include this package's headers.
     #[must_use]
-    pub fn families(self, folder: impl Into<PathBuf>) -> Self {
-        Self { families: folder.into(), ..self }
+    pub fn modules(self, folder: impl Into<PathBuf>) -> Self {
+        Self { modules: folder.into(), ..self }
     }
 
-    /// Writes `out_dir/<family>.fatbin` for every family, and lists them in name order.
+    /// Writes `out_dir/<module>.fatbin` for every module, and lists them in path order.
     ///
-    /// A family that confines itself to an architecture outside the list gets an empty file, and
+    /// A module that confines itself to an architecture outside the list gets an empty file, and
     /// is not listed.
     ///
     /// # Errors
@@ -123,10 +123,10 @@ impl Recipe {
         for folder in [out_dir, &job.cache] {
             fs::create_dir_all(folder).map_err(at(folder))?;
         }
-        let families = sources::families(&self.families)?;
+        let modules = sources::modules(&self.modules)?;
         thread::scope(|scope| {
             let builds: Vec<_> =
-                families.iter().map(|source| scope.spawn(|| job.build_family(source))).collect();
+                modules.iter().map(|source| scope.spawn(|| job.build_module(source))).collect();
             builds
                 .into_iter()
                 .map(|build| build.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
@@ -140,7 +140,7 @@ impl Recipe {
     }
 }
 
-/// What the families of one build share.
+/// What the modules of one build share.
 struct Job<'a> {
     recipe: &'a Recipe,
     architecture_flags: Vec<String>,
@@ -150,9 +150,9 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn build_family(&self, source: &Path) -> Result<Option<Fatbin>, BuildError> {
-        let family = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let file_name = format!("{family}.fatbin");
+    fn build_module(&self, source: &Path) -> Result<Option<Fatbin>, BuildError> {
+        let module = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let file_name = format!("{module}.fatbin");
         let path = self.out_dir.join(&file_name);
         let text = fs::read_to_string(source).map_err(at(source))?;
         let only = architectures::only_one_of(&text);
@@ -164,7 +164,7 @@ impl Job<'_> {
             };
         let cache_entry = loop {
             let key = self.key(source, &flags)?;
-            let entry = self.cache.join(format!("{family}-{key:016x}"));
+            let entry = self.cache.join(format!("{module}-{key:016x}"));
             if entry.is_dir() {
                 break entry;
             }
@@ -181,13 +181,13 @@ impl Job<'_> {
         };
         copy_whole(&cache_entry.join(&file_name), self.out_dir, &path).map_err(at(&path))?;
         let only_architecture = only.map(String::from);
-        Ok(Some(Fatbin { family, source: source.into(), path, cache_entry, only_architecture }))
+        Ok(Some(Fatbin { module, source: source.into(), path, cache_entry, only_architecture }))
     }
 
     fn key(&self, source: &Path, flags: &[String]) -> Result<u64, BuildError> {
         let mut hasher = DefaultHasher::new();
         (&self.version, FLAGS, flags).hash(&mut hasher);
-        sources::hash_family(source, &mut hasher)?;
+        sources::hash_module(source, &mut hasher)?;
         Ok(hasher.finish())
     }
 

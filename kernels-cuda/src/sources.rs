@@ -1,4 +1,4 @@
-//! Finds the families and hashes what each is compiled from.
+//! Finds the modules and hashes what each is compiled from.
 
 use std::fs;
 use std::hash::{Hash, Hasher};
@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{BuildError, at};
 
-/// The `.cu` files directly in `root`, in name order.
-pub(crate) fn families(root: &Path) -> Result<Vec<PathBuf>, BuildError> {
-    Ok(entries(root)?.into_iter().filter(|path| has_extension(path, "cu")).collect())
+/// The `.cu` files in `root` and its folders, in the order of their paths.
+pub(crate) fn modules(root: &Path) -> Result<Vec<PathBuf>, BuildError> {
+    let within = |path: PathBuf| if path.is_dir() { entries(&path) } else { Ok(vec![path]) };
+    let files = entries(root)?.into_iter().map(within).collect::<Result<Vec<_>, _>>()?.concat();
+    Ok(files.into_iter().filter(|path| path.extension().is_some_and(|end| end == "cu")).collect())
 }
 
 /// Hashes the names and contents of `source` and the headers that it reaches, but not their
 /// location, so that checkouts share a cache. Quoted includes are looked for as nvcc does.
-pub(crate) fn hash_family(source: &Path, hasher: &mut impl Hasher) -> Result<(), BuildError> {
+pub(crate) fn hash_module(source: &Path, hasher: &mut impl Hasher) -> Result<(), BuildError> {
     let mut files = vec![source.to_owned()];
     let mut next = 0;
     while let Some(file) = files.get(next).cloned() {
@@ -32,10 +34,6 @@ pub(crate) fn hash_family(source: &Path, hasher: &mut impl Hasher) -> Result<(),
 fn quoted_include(line: &str) -> Option<&str> {
     let directive = line.trim_start().strip_prefix('#')?.trim_start();
     directive.strip_prefix("include")?.split('"').nth(1)
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found == extension)
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>, BuildError> {
@@ -64,15 +62,15 @@ mod tests {
     }
 
     #[test]
-    fn a_family_changes_with_the_headers_it_reaches_and_no_others() {
+    fn a_module_changes_with_the_headers_it_reaches_and_no_others() {
         let folder = tempfile::tempdir().unwrap();
         let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
         let key = || {
             let mut hasher = std::hash::DefaultHasher::new();
-            hash_family(&folder.path().join("family.cu"), &mut hasher).unwrap();
+            hash_module(&folder.path().join("module.cu"), &mut hasher).unwrap();
             hasher.finish()
         };
-        write("family.cu", "#include \"near.cuh\"\n");
+        write("module.cu", "#include \"near.cuh\"\n");
         write("near.cuh", "  # include \"far.cuh\"\n");
         write("far.cuh", "#include \"near.cuh\"\n");
         let first = key();

@@ -1,5 +1,7 @@
 //! `test` and `lint`, which CI runs.
 
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -11,7 +13,7 @@ use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
 
 pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
-const PYTHON_SOURCES: &[&str] = &["examples/pruning", "gpu-kit/torch_peers.py"];
+const PYTHON_SOURCES: &[&str] = &["examples/pruning", "crates/gpu-kit/torch_peers.py"];
 /// What a release build changes.
 const RELEASE_SETTINGS: &[&str] =
     &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];
@@ -74,6 +76,26 @@ pub fn test() -> Result<()> {
         run_tests(cargo()?.arg("--doc"))?;
         tested.push(kernels);
     }
+
+    step("The CUDA build without a driver");
+    starts_anywhere(&Environment::target_dir().join("debug/sparse"))
+}
+
+/// Checks that a program does not link the driver, and misses it only when asked for a GPU.
+fn starts_anywhere(sparse: &Path) -> Result<()> {
+    let needs = shell::read(Command::new("readelf").arg("-d").arg(sparse))?;
+    ensure!(!needs.contains("libcuda"), "{} links the driver:\n{needs}", sparse.display());
+    // The loader finds this broken file first, even on a machine that has a driver.
+    let folder = shell::target_dir().join("no-driver");
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("libcuda.so.1"), [])?;
+    let multiply = |device| {
+        let arguments = ["multiply", "poisson2d:8", "--device", device];
+        Command::new(sparse).args(arguments).env("LD_LIBRARY_PATH", &folder).output()
+    };
+    ensure!(multiply("cpu")?.status.success(), "without a driver, the CPU's product failed");
+    let said = String::from_utf8(multiply("cuda")?.stderr)?;
+    ensure!(said.contains("the NVIDIA driver did not start"), "without a driver, it said: {said}");
     Ok(())
 }
 

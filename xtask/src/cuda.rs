@@ -52,8 +52,8 @@ pub struct Environment {
 impl Environment {
     /// Finds or installs nvcc, and builds the emulator.
     ///
-    /// Programs always link against the emulator. It has the real driver's soname and there is no
-    /// rpath, so one binary serves both, and only the library path differs.
+    /// cust's build wants a driver to link against, and gets the emulator. That has the real driver's
+    /// soname, so one binary serves both, and only the library path differs.
     pub fn set_up() -> Result<Self> {
         let toolkit = Toolkit::set_up()?;
         let mut cargo = shell::cargo();
@@ -111,7 +111,7 @@ impl Environment {
         Ok(self)
     }
 
-    /// The emulator's host builds of the families that every architecture has. Their names follow
+    /// The emulator's host builds of the modules that every architecture has. Their names follow
     /// their preprocessed source.
     pub fn emulated_kernels(&self) -> Option<OsString> {
         self.common_kernels.clone()

@@ -62,7 +62,7 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
     }
     fs::copy(source("torch_peers.py"), out.join("torch_peers.py"))?;
 
-    let probes = environment.toolkit.recipe().families(source("probes")).build(out)?;
+    let probes = environment.toolkit.recipe().modules(source("probes")).build(out)?;
     environment.run_with(Device::Emulated(Architecture::default()), &probes)?;
     let models = shell::read(environment.apply_to(Command::new(out.join(WORKER)).arg("record")))?;
     fs::write(out.join("models.json"), models)?;
@@ -80,7 +80,7 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
 }
 
 fn source(name: &str) -> PathBuf {
-    shell::root().join("gpu-kit").join(name)
+    shell::root().join("crates/gpu-kit").join(name)
 }
 
 /// They stay out of the kit, so that a card can never meet them.

@@ -1,4 +1,4 @@
-//! `build-kernels`: compiles every family, then holds its machine code to what its source declares.
+//! `build-kernels`: compiles every module, then holds its machine code to what its source declares.
 
 mod declarations;
 mod dump;
@@ -27,8 +27,8 @@ pub fn build_and_check(toolkit: &Toolkit, out_dir: &Path) -> Result<()> {
         let kernels = dump::kernels(&cuobjdump, &fatbin)?;
         println!("{}", fatbin.path().display());
         print_table(&kernels, &declarations);
-        let named = |failure| format!("{}.cu: {failure}", fatbin.family());
-        failures.extend(check_family(&kernels, &declarations).into_iter().map(named));
+        let named = |failure| format!("{}.cu: {failure}", fatbin.module());
+        failures.extend(check_module(&kernels, &declarations).into_iter().map(named));
     }
     ensure!(failures.is_empty(), "the machine code fails its checks:\n{}", failures.join("\n"));
     Ok(())
@@ -82,7 +82,7 @@ fn requirements<'a>(
     declarations.iter().filter(|line| line.covers(&kernel.name)).map(|line| &line.requirement)
 }
 
-fn check_family(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String> {
+fn check_module(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String> {
     let mut failures = Vec::new();
     for kernel in kernels {
         let named = |failure| format!("{} on {} {failure}", kernel.name, kernel.architecture);

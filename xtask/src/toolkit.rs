@@ -94,7 +94,7 @@ mod tests {
         let kernel = r#"extern "C" __global__ void fill(int* out) { BODY; }"#;
         fs::write(file("cuda/fill.cu"), format!("#include \"common/body.cuh\"\n{kernel}")).unwrap();
         let recipe = Toolkit::set_up().unwrap().recipe().architectures("sm_80");
-        let recipe = recipe.families(file("cuda")).cache(file("cache"));
+        let recipe = recipe.modules(file("cuda")).cache(file("cache"));
         let set_body =
             |body| fs::write(file("cuda/common/body.cuh"), format!("#define BODY {body}"));
         let build = || recipe.build(&file("out")).map(|built| fs::read(built[0].path()).unwrap());

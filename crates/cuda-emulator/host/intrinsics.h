@@ -1,4 +1,4 @@
-// CUDA's single-thread functions: loads and stores with cache hints, atomics and arithmetic.
+// CUDA's single-thread functions: loads with cache hints, atomics and arithmetic.
 #pragma once
 
 #include <cmath>
@@ -54,22 +54,7 @@ To bit_cast(From from) {
   }
 
 EMULATOR_LOAD(__ldg)
-EMULATOR_LOAD(__ldca)
-EMULATOR_LOAD(__ldcg)
 EMULATOR_LOAD(__ldcs)
-EMULATOR_LOAD(__ldlu)
-
-#define EMULATOR_STORE(name)                                                        \
-  template <class T>                                                                \
-  EMULATOR_UNCHECKED void name(T* address, emulator::Converted<T> value) {          \
-    emulator::check_store(address, sizeof(T), sizeof(T), emulator::Space::kGlobal); \
-    *address = value;                                                               \
-  }
-
-EMULATOR_STORE(__stcg)
-EMULATOR_STORE(__stcs)
-EMULATOR_STORE(__stwb)
-EMULATOR_STORE(__stwt)
 
 #define EMULATOR_ATOMIC(name, updated)                                     \
   template <class T>                                                       \
@@ -78,26 +63,9 @@ EMULATOR_STORE(__stwt)
   }
 
 EMULATOR_ATOMIC(atomicAdd, old + value)
-EMULATOR_ATOMIC(atomicSub, old - value)
 EMULATOR_ATOMIC(atomicExch, value)
-EMULATOR_ATOMIC(atomicMin, value < old ? value : old)
-EMULATOR_ATOMIC(atomicMax, value > old ? value : old)
-EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-EMULATOR_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
-EMULATOR_ATOMIC(atomicAnd, old & value)
 EMULATOR_ATOMIC(atomicOr, old | value)
-EMULATOR_ATOMIC(atomicXor, old ^ value)
 
-template <class T>
-T atomicCAS(T* address, emulator::Converted<T> expected, emulator::Converted<T> value) {
-  return emulator::atomic(address, [=](T old) { return old == expected ? value : old; });
-}
-
-// Every store is visible at once, so a fence only has to hold back the compiler.
-inline void __threadfence() { asm volatile("" ::: "memory"); }
-inline void __threadfence_block() { __threadfence(); }
-inline void __threadfence_system() { __threadfence(); }
-inline void __nanosleep(unsigned) { emulator::poll(); }
 [[noreturn]] inline void __trap() { emulator::fault("the kernel trapped"); }
 
 inline void __builtin_assume(bool holds) {
@@ -121,11 +89,8 @@ T max(A a, B b) {
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
-inline int __clzll(long long bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 
 inline unsigned __brev(unsigned bits) {
@@ -143,16 +108,5 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   return picked;
 }
 
-inline float __fmaf_rn(float a, float b, float c) { return std::fma(a, b, c); }
-inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fmul_rn(float a, float b) { return a * b; }
-inline double __fma_rn(double a, double b, double c) { return std::fma(a, b, c); }
-inline double __dadd_rn(double a, double b) { return a + b; }
-inline double __dmul_rn(double a, double b) { return a * b; }
-
-inline int __float_as_int(float value) { return emulator::bit_cast<int>(value); }
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
-inline float __int_as_float(int bits) { return emulator::bit_cast<float>(bits); }
 inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(bits); }
-inline long long __double_as_longlong(double value) { return emulator::bit_cast<long long>(value); }
-inline double __longlong_as_double(long long bits) { return emulator::bit_cast<double>(bits); }

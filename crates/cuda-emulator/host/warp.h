@@ -44,20 +44,9 @@ inline int __syncthreads_count(int predicate, EMULATOR_SITE) {
   return emulator::count_in_block("__syncthreads_count", predicate, site);
 }
 
-inline int __syncthreads_or(int predicate, EMULATOR_SITE) {
-  return emulator::count_in_block("__syncthreads_or", predicate, site) != 0;
-}
-
-inline int __syncthreads_and(int predicate, EMULATOR_SITE) {
-  return emulator::count_in_block("__syncthreads_and", !predicate, site) == 0;
-}
-
 inline void __syncwarp(unsigned mask = emulator::kAllLanes, EMULATOR_SITE) {
   emulator::sync_warp(mask, site);
 }
-
-// A card promises no convergence, so the least helpful answer is the one to test with.
-inline unsigned __activemask() { return 1u << emulator::lane(); }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate, EMULATOR_SITE) {
   return emulator::ballot("__ballot_sync", mask, predicate, site);
@@ -91,15 +80,9 @@ unsigned __match_any_sync(unsigned mask, T value, EMULATOR_SITE) {
   return emulator::fold_lanes("__match_any_sync", mask, mine, site, 0u, step);
 }
 
-#define EMULATOR_REDUCE(name, start, combined)                                                \
-  template <class T>                                                                          \
-  T name(unsigned mask, T value, EMULATOR_SITE) {                                             \
-    const auto step = [](T a, unsigned, T b) -> T { return combined; };                       \
-    return emulator::fold_lanes<T>(#name, mask, emulator::to_bits(value), site, start, step); \
-  }
-
-EMULATOR_REDUCE(__reduce_add_sync, 0, unsigned(a) + unsigned(b))
-EMULATOR_REDUCE(__reduce_min_sync, value, a < b ? a : b)
-EMULATOR_REDUCE(__reduce_max_sync, value, a < b ? b : a)
-EMULATOR_REDUCE(__reduce_and_sync, value, a & b)
-EMULATOR_REDUCE(__reduce_or_sync, value, a | b)
+template <class T>
+T __reduce_add_sync(unsigned mask, T value, EMULATOR_SITE) {
+  const auto step = [](T sum, unsigned, T own) -> T { return unsigned(sum) + unsigned(own); };
+  const uint64_t mine = emulator::to_bits(value);
+  return emulator::fold_lanes<T>("__reduce_add_sync", mask, mine, site, 0, step);
+}

@@ -33,6 +33,8 @@ pub struct Mark {
 #[derive(Default)]
 pub struct Context {
     pub memory: Memory,
+    /// The allocations from the device's pool. A card reports no context for them.
+    pub pooled: Vec<usize>,
     /// Each module's functions.
     pub modules: BTreeMap<Handle, Vec<Handle>>,
     pub functions: BTreeMap<Handle, Function>,

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 macro_rules! statuses {
-    ($($variant:ident = $code:literal, $name:literal, $text:literal;)*) => {
+    ($($variant:ident = $code:literal, $text:literal;)*) => {
         /// A `CUresult`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u32)]
@@ -11,10 +11,10 @@ macro_rules! statuses {
             $($variant = $code,)*
         }
 
-        /// The name and description of an error code.
-        pub fn describe(code: u32) -> Option<(&'static CStr, &'static CStr)> {
+        /// The description of an error code.
+        pub fn describe(code: u32) -> Option<&'static CStr> {
             match code {
-                $($code => Some(($name, $text)),)*
+                $($code => Some($text),)*
                 _ => None,
             }
         }
@@ -22,24 +22,24 @@ macro_rules! statuses {
 }
 
 statuses! {
-    Success = 0, c"CUDA_SUCCESS", c"no error";
-    InvalidValue = 1, c"CUDA_ERROR_INVALID_VALUE", c"invalid argument";
-    OutOfMemory = 2, c"CUDA_ERROR_OUT_OF_MEMORY", c"out of memory";
-    NotInitialized = 3, c"CUDA_ERROR_NOT_INITIALIZED", c"initialization error";
-    NoDevice = 100, c"CUDA_ERROR_NO_DEVICE", c"no CUDA-capable device is detected";
-    InvalidDevice = 101, c"CUDA_ERROR_INVALID_DEVICE", c"invalid device ordinal";
-    InvalidImage = 200, c"CUDA_ERROR_INVALID_IMAGE", c"device kernel image is invalid";
-    InvalidContext = 201, c"CUDA_ERROR_INVALID_CONTEXT", c"invalid device context";
-    NoBinaryForGpu = 209, c"CUDA_ERROR_NO_BINARY_FOR_GPU", c"no kernel image for the device";
-    InvalidHandle = 400, c"CUDA_ERROR_INVALID_HANDLE", c"invalid resource handle";
-    NotFound = 500, c"CUDA_ERROR_NOT_FOUND", c"named symbol not found";
-    IllegalAddress = 700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"illegal memory access";
-    LaunchOutOfResources = 701, c"CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", c"too many resources";
-    ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"context is destroyed";
-    MisalignedAddress = 716, c"CUDA_ERROR_MISALIGNED_ADDRESS", c"misaligned address";
-    LaunchFailed = 719, c"CUDA_ERROR_LAUNCH_FAILED", c"unspecified launch failure";
-    NotSupported = 801, c"CUDA_ERROR_NOT_SUPPORTED", c"operation not supported";
-    InvalidClusterSize = 912, c"CUDA_ERROR_INVALID_CLUSTER_SIZE", c"invalid cluster size";
+    Success = 0, c"no error";
+    InvalidValue = 1, c"invalid argument";
+    OutOfMemory = 2, c"out of memory";
+    NotInitialized = 3, c"initialization error";
+    NoDevice = 100, c"no CUDA-capable device is detected";
+    InvalidDevice = 101, c"invalid device ordinal";
+    InvalidImage = 200, c"device kernel image is invalid";
+    InvalidContext = 201, c"invalid device context";
+    NoBinaryForGpu = 209, c"no kernel image for the device";
+    InvalidHandle = 400, c"invalid resource handle";
+    NotFound = 500, c"named symbol not found";
+    IllegalAddress = 700, c"illegal memory access";
+    LaunchOutOfResources = 701, c"too many resources";
+    ContextIsDestroyed = 709, c"context is destroyed";
+    MisalignedAddress = 716, c"misaligned address";
+    LaunchFailed = 719, c"unspecified launch failure";
+    NotSupported = 801, c"operation not supported";
+    InvalidClusterSize = 912, c"invalid cluster size";
 }
 
 /// Why a driver call fails.

@@ -1,4 +1,4 @@
-//! Compiles a family's `.cu` file with g++, into a shared library that the driver loads.
+//! Compiles a module's `.cu` file with g++, into a shared library that the driver loads.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -74,7 +74,7 @@ impl HostCompiler {
 
         let mut hasher = DefaultHasher::new();
         (&kernels, fs::read(&runtime)?, FLAGS, CHECK_FLAGS).hash(&mut hasher);
-        let library = self.cache.join(format!("{}-{:016x}.so", fatbin.family(), hasher.finish()));
+        let library = self.cache.join(format!("{}-{:016x}.so", fatbin.module(), hasher.finish()));
         if !library.exists() {
             fs::write(file("kernels.ii"), kernels)?;
             run(gxx().args(CHECK_FLAGS).args(["-c", "kernels.ii"]).current_dir(&scratch))?;

@@ -1,4 +1,4 @@
-//! Loads a family's host build, and finds its entry points and variables.
+//! Loads a module's host build, and finds its entry points and variables.
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use crate::grid::{CALLBACKS, Callbacks, hopper};
 
 const CONNECT_SYMBOL: &str = "emulator_connect";
-/// Only in a family that includes `host/hopper.h`.
+/// Only in a module that includes `host/hopper.h`.
 const CONNECT_HOPPER_SYMBOL: &[u8] = b"emulator_connect_hopper";
 /// What `host/prelude.h` gives to `__shared__` variables, and to nothing else.
 const SHARED_ALIGNMENT: u64 = 65536;

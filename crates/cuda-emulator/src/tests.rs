@@ -37,8 +37,7 @@ static FATBINS: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let (nvcc, cache) = (variable("NVCC"), variable("SPARSE_KERNEL_CACHE"));
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("test-kernels");
     let out = tempfile::tempdir().unwrap();
-    let built =
-        Recipe::from_env().architectures("sm_80,sm_90a").families(sources).build(out.path());
+    let built = Recipe::from_env().architectures("sm_80,sm_90a").modules(sources).build(out.path());
     let fatbins = built.unwrap_or_else(|error| panic!("{error}"));
 
     assert_eq!(cuInit(0), Status::Success);
@@ -50,7 +49,7 @@ static FATBINS: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
             Ok(())
         });
     }
-    fatbins.iter().map(|each| (each.family().into(), fs::read(each.path()).unwrap())).collect()
+    fatbins.iter().map(|each| (each.module().into(), fs::read(each.path()).unwrap())).collect()
 });
 
 fn architecture() -> Architecture {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use sparse_io::Conversion;
-use sparse_io::internal::{files, printable, scales};
+use sparse_io::command::{files, printable, scales};
 
 use crate::output::check_not_input;
 use crate::progress::{self, Progress};

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ContextValue;
 use sparse_dispatch::Cpu;
-use sparse_io::internal::{printable, start_threads};
+use sparse_io::command::{printable, start_threads};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use anyhow::{Result, anyhow};
 use sparse_dispatch::{Dtype, Element, Error, Matrix};
-use sparse_io::internal::{self, Scalar};
+use sparse_io::command::{self, Scalar};
 use sparse_io::{Fault, Source};
 
 /// The type to work in.
@@ -29,7 +29,7 @@ pub fn with_precision<R>(
     if let Some(dtype) = asked {
         return job(Precision { dtype, is_asked: true, is_i8: dtype == Dtype::I8 });
     }
-    let a = internal::scalar(source)?;
+    let a = command::scalar(source)?;
     let mut job = |dtype| job(Precision { dtype, is_asked: false, is_i8: a == Scalar::I8 });
     let float = common_float(a, x);
     if a.dtype().size() > 1 || x.is_some_and(|x| x != a) {
@@ -75,12 +75,12 @@ pub struct Loaded<T> {
 /// Whether the weight's own 8-bit numbers are asked for, so that the product must scale its rows.
 pub fn leaves_scales(source: &Source, dtype: Dtype) -> Result<bool> {
     Ok(dtype.size() == 1
-        && internal::scales(source)?.is_some()
+        && command::scales(source)?.is_some()
         && source.clone().applying_scales(false).dtype()? == dtype)
 }
 
 pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<T>> {
-    let scales = internal::scales(source)?;
+    let scales = command::scales(source)?;
     let (mut is_integer, mut row_scales) = (false, None);
     let matrix = if let (Some(scales), true) = (&scales, leaves_scales(source, T::DTYPE)?) {
         let name = scales.name();
@@ -92,7 +92,7 @@ pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<
         })?);
         source.clone().applying_scales(false).read_matrix()?
     } else if T::DTYPE == Dtype::F64 && !precision.is_asked {
-        let (matrix, stored) = internal::read_exactly(source)?;
+        let (matrix, stored) = command::read_exactly(source)?;
         is_integer = !stored.is_float();
         (&matrix as &dyn Any).downcast_ref().cloned().expect("T is f64")
     } else {

@@ -6,7 +6,7 @@ use std::io::Write;
 use serde::Serialize;
 use sparse_dispatch::{Decision, Dtype, Element, Format, Matrix};
 use sparse_io::Source;
-use sparse_io::internal::{is_unprintable, printable};
+use sparse_io::command::{is_unprintable, printable};
 
 use crate::device::Device;
 use crate::units::{count, grouped};

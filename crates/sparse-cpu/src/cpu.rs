@@ -1,8 +1,8 @@
 //! The processor: its instruction set, and how many of its threads to use.
 
 use crate::CpuError;
-use crate::pool::{MAX_THREADS, cores};
-use crate::simd::Level;
+use crate::runtime::pool::{MAX_THREADS, cores};
+use crate::simd::{Isa, Level, with_isa};
 
 /// The CPU back end. It is cheap to make and to clone: all of them share one set of threads.
 ///
@@ -43,7 +43,7 @@ impl Cpu {
 
     /// The name of the instruction set in use, such as `avx2`.
     pub fn instruction_set(&self) -> &'static str {
-        self.level.name()
+        with_isa!(self.level, simd => simd.name())
     }
 
     /// This back end with each instruction set it can run, best first, for checking them all. It is

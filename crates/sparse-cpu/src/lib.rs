@@ -24,47 +24,26 @@
 //! - 16-bit types are summed in `f32` and rounded once.
 //! - A [`CpuMatrix`] gives the same bits on every run. Different kernels sum in different orders.
 //! - Padding never meets X. The zeros that fill blocks, 2:4 groups or a dense layout do, unless the
-//!   matrix is [masked](CpuMatrix::masked_by).
+//!   matrix is [masked](sparse_format::PackedMatrix::masked_by).
 
 // Sizes such as columns times pitch multiply two 31-bit numbers unchecked, and then index memory.
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("sparse-cpu needs a 64-bit target: its offsets would overflow on this one");
 
-mod blocks;
-mod columns;
+#[doc(hidden)]
+pub mod cost;
 mod cpu;
-mod csr;
-mod csr5;
-mod dense;
-mod eight_bit;
-mod ell;
 mod error;
-mod finite;
-mod kernel;
-mod matrix;
-mod memory;
-mod output;
-mod partition;
-mod pool;
+mod executor;
+mod kernels;
 pub mod reference;
-mod scratch;
-mod sell;
+mod runtime;
 mod simd;
-mod spmm;
-mod spmv;
-mod two_four;
-mod widen;
 
-pub use blocks::CpuSampler;
 pub use cpu::Cpu;
 pub use error::CpuError;
-pub use kernel::kernels;
-pub use matrix::CpuMatrix;
-pub use scratch::Scratch;
+pub use executor::CpuMatrix;
+pub use kernels::kernels;
+pub use kernels::sample::CpuSampler;
+pub use runtime::scratch::Scratch;
 pub use sparse_format::Kernel;
-
-/// What `sparse-dispatch` needs of this crate. It is not API: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::kernel::Kind;
-}

@@ -14,12 +14,12 @@
 
 use std::mem::take;
 
-use sparse_format::internal::entry;
+use sparse_format::backend::describe;
 use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape};
 use tile_layout::{DenseLayout, DenseRef};
 
 use crate::CpuError;
-use crate::memory::{with_capacity, zeroed};
+use crate::runtime::memory::{with_capacity, zeroed};
 
 const CHECKED: &str = "the operand's shape was checked";
 
@@ -113,7 +113,7 @@ impl Expected {
     /// lose more, and only in `e4m3`.
     #[must_use]
     pub fn allowing_for(self, kernel: Kernel) -> Self {
-        Self { has_short_sums: self.has_short_sums || entry(kernel).has_short_sums, ..self }
+        Self { has_short_sums: self.has_short_sums || describe(kernel).has_short_sums, ..self }
     }
 
     /// Y, row after row, before it is rounded to its type.

@@ -56,11 +56,11 @@ pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
     Activation, Bsr, Coo, Csc, Csr, Csr5, CsrPattern, Dtype, E4m3, Element, Ell, Format,
     FormatError, Gives, Hyb, Kernel, KernelError, Matrix, OperandError, Product, Real, Sample,
-    Sell, Shape, TwoFour, bf16, f16,
+    Sell, Shape, Takes, TwoFour, bf16, f16,
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
-pub use sparse_kernels::{Cuda, CudaError, Device, DeviceBuffer, DeviceTwoFour};
+pub use sparse_kernels::{Cuda, CudaError, CustScope, Device, DeviceBuffer, DeviceTwoFour, cust};
 pub use stats::Stats;
 pub use target::Target;
 pub use tile_layout::{
@@ -69,9 +69,3 @@ pub use tile_layout::{
 pub use workspace::Workspace;
 // For the rarer types that the signatures of those above name.
 pub use {sparse_format, tile_layout};
-
-/// What fitting the cost model needs. It is not API: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::cost::{DEFAULT_RATES, terms};
-}

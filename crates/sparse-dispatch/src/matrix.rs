@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sparse_format::internal::{Given, Order};
+use sparse_format::assembly::{Given, Order};
 use sparse_format::{
     Bsr, Coo, Csc, Csr, Csr5, Element, Ell, Format, FormatError, Hyb, Matrix, Sell, TwoFour,
 };
@@ -40,7 +40,7 @@ macro_rules! conversions {
         fn into_given(
             self,
             $wants_map: bool,
-        ) -> Result<sparse_format::internal::Given<T>, sparse_format::FormatError> {
+        ) -> Result<sparse_format::assembly::Given<T>, sparse_format::FormatError> {
             let $matrix = self;
             $given
         }

@@ -1,9 +1,8 @@
 //! The sampled product, planned once for a pattern.
 
-use sparse_format::internal::{Given, Order};
-use sparse_format::{Element, Sample, Shape};
+use sparse_format::assembly::{Given, Order};
+use sparse_format::{Element, PackedPattern, Sample, Shape};
 
-use crate::backend::parts::{Sample as _, Scratched};
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Error, IntoMatrix, Result};
 
@@ -20,7 +19,7 @@ use crate::{Backend, Cpu, Error, IntoMatrix, Result};
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
 pub struct Sampler<T: Element, B: Backend = Cpu> {
-    prepared: B::Sampler<T>,
+    prepared: PackedPattern<T, B>,
     shape: Shape,
     stored: usize,
     order: Order,
@@ -38,7 +37,8 @@ impl<T: Element, B: Backend> Sampler<T, B> {
         let Given { matrix, order } = matrix.into_given(false)?;
         let stored = matrix.values().len();
         check_not_in_doubt(&order, stored)?;
-        let (prepared, spares) = (B::Sampler::new(backend, &matrix)?, Spares::new(None));
+        let (prepared, spares) =
+            (PackedPattern::new(backend, &matrix).map_err(Into::into)?, Spares::new(None));
         Ok(Self { prepared, shape: matrix.shape(), stored, order, spares })
     }
 
@@ -57,10 +57,11 @@ impl<T: Element, B: Backend> Sampler<T, B> {
         let width = sample.width();
         let make = |sample: &Sample<'_, T, B::Space>| {
             sample.check(self.shape, self.stored)?;
-            self.prepared.scratch(width)
+            self.prepared.scratch(width).map_err(Into::into)
         };
-        self.spares.lend(&self.prepared, (sample, width), make, |sample, scratch| {
-            self.prepared.sample(sample, scratch)
+        let fits = |scratch: &_| self.prepared.fits(scratch, width);
+        self.spares.lend(fits, (sample, width), make, |sample, scratch| {
+            self.prepared.sample(sample, scratch).map_err(Into::into)
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
-use crate::backend::parts::Scratched;
 use crate::{Backend, Cpu, Result};
 
 /// Working memory for one product at a time, from [`Plan::workspace`](crate::Plan::workspace).
@@ -75,17 +74,17 @@ impl<S> Spares<S> {
         Self { first: Mutex::new(first), others: Box::new(std::array::from_fn(|_| Group::new())) }
     }
 
-    /// Lends `run` scratch that fits `user` at this width. `make` makes it, if none at hand will do.
+    /// Lends `run` scratch that `fits` this width. `make` makes it, if none at hand will do.
     #[inline]
-    pub fn lend<B: Backend<Scratch = S>, Operands>(
+    pub fn lend<Operands>(
         &self,
-        user: &impl Scratched<B>,
+        fits: impl Fn(&S) -> bool,
         (operands, width): (Operands, usize),
         make: impl FnOnce(&Operands) -> Result<S>,
         run: impl FnOnce(Operands, &mut S) -> Result<()>,
     ) -> Result<()> {
         let with = |spare: &mut Spare<S>| match spare {
-            Some((scratch, made_for)) if width == *made_for || user.fits(scratch, width) => {
+            Some((scratch, made_for)) if width == *made_for || fits(scratch) => {
                 run(operands, scratch)
             }
             _ => {
@@ -102,20 +101,6 @@ impl<S> Spares<S> {
 mod tests {
     use super::*;
 
-    /// Needs no scratch, so any will do.
-    struct Undemanding;
-
-    impl Scratched<Cpu> for Undemanding {
-        fn scratch(&self, _: usize) -> Result<sparse_cpu::Scratch> {
-            let empty = crate::Coo::<f32>::from_triplets((0, 0), [])?;
-            Ok(crate::Plan::new(&Cpu::new(), empty, Default::default())?.workspace(1)?.scratch)
-        }
-
-        fn fits(&self, _: &sparse_cpu::Scratch, _: usize) -> bool {
-            true
-        }
-    }
-
     #[test]
     fn slots_that_a_fork_cut_off_are_passed_over_and_the_next_is_reused() {
         let spares = Spares::new(None);
@@ -124,8 +109,8 @@ mod tests {
         spares.others[1].slots().iter().for_each(|slot| std::mem::forget(slot.lock()));
         let mut made = 0;
         for _ in 0..3 {
-            let make = |_: &()| Undemanding.scratch(1).inspect(|_| made += 1);
-            spares.lend(&Undemanding, ((), 1), make, |(), _| Ok(())).unwrap();
+            let make = |_: &()| Ok(()).inspect(|()| made += 1);
+            spares.lend(|()| true, ((), 1), make, |(), _| Ok(())).unwrap();
         }
         assert_eq!(made, 1);
     }

@@ -61,8 +61,15 @@ fn wide(width: usize) -> PlanOptions {
     many().expected_width(width)
 }
 
+/// The decision or the refusal. A predicted gain follows the fitted rates, so it is shown as `Nx`.
 fn says(stats: &Stats, target: &Target, options: PlanOptions) -> String {
-    select(stats, target, &options).map_or_else(|error| error.to_string(), |d| d.to_string())
+    let text =
+        select(stats, target, &options).map_or_else(|error| error.to_string(), |d| d.to_string());
+    let is_gain = |word: &str| word.strip_suffix('x').is_some_and(|it| it.parse::<f64>().is_ok());
+    text.split(' ')
+        .map(|word| if is_gain(word) { "Nx" } else { word })
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The kernels that an H100 and an A100 get.
@@ -91,22 +98,30 @@ fn statistics_describe_the_rows() {
 #[test]
 fn the_cpu_finds_each_kind_of_structure() {
     let says = |stats: Stats, options| says(&stats, &cpu(), options);
-    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.1x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted 1.3x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted 1.1x as fast as csr-wide, and many runs will repay the conversion");
-    assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted 2.1x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row / 16 * 5 + col / 16) % 9 == 0), wide(256)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted 1.2x as fast as csr-wide, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted 2.2x as fast as csr-simd, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.9x as fast as csr-wide, and many runs will repay the conversion");
-    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted 1.6x as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(picked::<f64>(1000, |row, col| (row * 7 + col) % 23 > 0), many()), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
+}
+
+#[test]
+fn full_blocks_given_as_csr_become_blocks_for_a_wide_x() {
+    for size in [8, 16, 32] {
+        let stats = picked::<f32>(4096, |row, col| (row / size * 3 + col / size) % 11 == 0);
+        let decision = select(&stats, &cpu(), &wide(256)).unwrap();
+        assert_eq!(decision.kernel(), format!("bsr-{size}"), "{decision}");
+    }
 }
 
 #[test]
 fn a_conversion_is_made_only_when_the_runs_repay_it() {
     let stencil = generated::<f64>("poisson2d:200");
     assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(1)), @"csr (csr-simd): 1 run would not repay a conversion; the rows are read as they were given");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"csr (csr-simd): 2 runs would not repay converting for sell-8, predicted 10.1x as fast; the rows are read as they were given");
-    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted 10.1x as fast as csr-simd, and 100 runs will repay the conversion");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(2)), @"csr (csr-simd): 2 runs would not repay converting for sell-8, predicted Nx as fast; the rows are read as they were given");
+    assert_snapshot!(says(&stencil, &cpu(), many().expected_runs(100)), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted Nx as fast as csr-simd, and 100 runs will repay the conversion");
     assert_snapshot!(says(&stencil, &h100(), many().expected_runs(100)), @"csr (csr-lanes-4): rows hold 3 to 5 entries (mean 5.0), and each gets 4 threads");
 }
 
@@ -140,8 +155,8 @@ fn unstructured_matrices_are_routed_on_an_h100_and_an_a100() {
     assert_snapshot!(on_cards(&graph, many()), @"csr-merge, csr-merge");
     assert_snapshot!(on_cards(&graph, wide(32)), @"csr-wide, csr-wide");
     assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"csr-wide-staged, csr-wide-staged");
-    assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"hyb (hyb-segmented): rows hold 2 to 4096 entries (mean 3.0), and those past the median overflow into a list; it is predicted 1.4x as fast as csr-merge, and many runs will repay the conversion");
-    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all (CSR takes over if X is not finite); it is predicted 16.7x as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"hyb (hyb-segmented): rows hold 2 to 4096 entries (mean 3.0), and those past the median overflow into a list; it is predicted Nx as fast as csr-merge, and many runs will repay the conversion");
+    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all (CSR takes over if X is not finite); it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
 }
 
 #[test]
@@ -161,6 +176,7 @@ fn two_four_is_routed_on_an_h100_and_an_a100() {
 
 #[test]
 fn blocks_are_routed_on_an_h100_and_an_a100() {
+    assert_snapshot!(on_cards(&blocks::<f16>(64), many()), @"bsr-narrow-64, bsr-narrow-64");
     assert_snapshot!(on_cards(&blocks::<f16>(16), wide(8)), @"bsr-narrow-16, bsr-narrow-16");
     assert_snapshot!(on_cards(&blocks::<f16>(16), wide(1024)), @"bsr-grouped-16, bsr-grouped-16");
     assert_snapshot!(on_cards(&blocks::<f32>(8), wide(256)), @"bsr-grouped-8, bsr-grouped-8");

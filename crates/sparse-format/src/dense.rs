@@ -57,10 +57,10 @@ impl<T: Element> Csr<T> {
     /// If the matrix is too large.
     pub fn from_dense(dense: &(impl AsDense<T> + ?Sized)) -> Result<Self, FormatError> {
         let mut rows = DenseRows::new(dense.as_dense())?;
-        let (shape, zero) = (rows.shape(), T::default().order_key());
+        let (shape, zero) = (rows.shape(), T::default().magnitude_key());
         let (mut offsets, mut nnz) = (zeroed(shape.rows() + 1)?, 0);
         for (row, end) in offsets[1..].iter_mut().enumerate() {
-            nnz += rows.row(row).iter().filter(|value| value.order_key() != zero).count();
+            nnz += rows.row(row).iter().filter(|value| value.magnitude_key() != zero).count();
             check_extent("entries", nnz)?;
             *end = nnz as u32;
         }
@@ -69,7 +69,7 @@ impl<T: Element> Csr<T> {
         for row in (0..shape.rows()).filter(|&row| offsets[row] < offsets[row + 1]) {
             for (&value, col) in rows.row(row).iter().zip(0..) {
                 (columns[kept], values[kept]) = (col, value);
-                kept += usize::from(value.order_key() != zero);
+                kept += usize::from(value.magnitude_key() != zero);
             }
         }
         columns.truncate(nnz);

@@ -32,12 +32,11 @@ impl E4m3 {
 }
 
 impl Sealed for E4m3 {
-    type OrderKey = i16;
+    type MagnitudeKey = u8;
 
     #[inline(always)]
-    fn order_key(self) -> i16 {
-        let magnitude = self.0 & !SIGN;
-        if self.0 >= SIGN && magnitude != NAN { -i16::from(magnitude) } else { magnitude.into() }
+    fn magnitude_key(self) -> u8 {
+        self.0 & !SIGN
     }
 }
 

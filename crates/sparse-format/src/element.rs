@@ -6,6 +6,7 @@ use std::str::FromStr;
 use half::{bf16, f16};
 
 use crate::any_dense::Erase;
+use crate::backend::{PerType, Signature};
 use crate::{E4m3, FormatError};
 
 /// An element type, as a value. The types in [`ALL`](Self::ALL) parse from their names.
@@ -76,39 +77,69 @@ impl FromStr for Dtype {
 }
 
 pub(crate) mod private {
+    use crate::backend::{Executor, Pack, Packer, PerType, Signature};
+
     pub trait Gives<Y> {}
 
-    pub trait Sealed: super::Erase + bytemuck::Pod {
-        type OrderKey: Copy + Ord + num_traits::Signed;
+    pub trait Takes<X: super::Element>: super::Element {
+        /// The packer's function for this pair of types.
+        fn pack_function<B: Executor>(packer: &Packer<B>) -> Option<Pack<Self, B, X>>;
+    }
 
-        /// An integer that sorts like the value, and whose magnitude sorts like the value's. Both
-        /// zeros give 0, and every NaN gives one key, above that of infinity.
-        fn order_key(self) -> Self::OrderKey;
+    impl<T: super::Element> Takes<T> for T {
+        fn pack_function<B: Executor>(packer: &Packer<B>) -> Option<Pack<T, B>> {
+            packer.get::<T>()
+        }
+    }
+
+    pub trait Select: Sized {
+        fn select<F: Signature>(table: &PerType<F>) -> Option<F::For<Self>>
+        where
+            Self: super::Element;
+    }
+
+    pub trait Sealed: super::Erase + Select + bytemuck::Pod {
+        type MagnitudeKey: Copy + Ord + Default;
+
+        /// An integer that sorts like the value's magnitude. Both zeros give 0, and every NaN gives
+        /// one key, above that of infinity.
+        fn magnitude_key(self) -> Self::MagnitudeKey;
     }
 }
 
-macro_rules! float_order {
-    ($($type:ty => $key:ty),*) => {$(
-        impl private::Sealed for $type {
-            type OrderKey = $key;
-
-            #[inline(always)]
-            fn order_key(self) -> $key {
-                const NAN: $key = <$type>::INFINITY.to_bits() as $key + 1;
-                let bits = self.to_bits() as $key;
-                let magnitude = (bits & <$key>::MAX).min(NAN);
-                if (bits < 0) & (magnitude < NAN) { -magnitude } else { magnitude }
+macro_rules! select {
+    ($($type:ty => |$table:pat_param| $field:expr),*) => {$(
+        impl private::Select for $type {
+            fn select<F: Signature>($table: &PerType<F>) -> Option<F::For<Self>> {
+                $field
             }
         }
     )*};
 }
 
-float_order!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
+select!(f64 => |it| it.f64, f32 => |it| it.f32, f16 => |it| it.f16, bf16 => |it| it.bf16);
+select!(i8 => |it| it.i8, E4m3 => |it| it.e4m3, i32 => |_| None);
+
+macro_rules! float_magnitude {
+    ($($type:ty => $key:ty),*) => {$(
+        impl private::Sealed for $type {
+            type MagnitudeKey = $key;
+
+            #[inline(always)]
+            fn magnitude_key(self) -> $key {
+                const NAN: $key = <$type>::INFINITY.to_bits() as $key + 1;
+                (self.to_bits() as $key & <$key>::MAX).min(NAN)
+            }
+        }
+    )*};
+}
+
+float_magnitude!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
 /// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and for 2:4 also `i8`
 /// or [`E4m3`]. An `i32` serves only as Y. The trait is sealed.
 pub trait Element:
-    private::Sealed + Copy + Default + PartialOrd + Debug + Display + Send + Sync + 'static
+    private::Sealed + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
 {
     /// The type of `alpha`, `beta` and scales, and what floating-point sums are kept in: `f32` for
     /// the narrower types.
@@ -130,7 +161,12 @@ pub trait Element:
     fn from_f64(value: f64) -> Self;
 }
 
-/// Says that a product whose A and X are of this type can have a Y of type `Y`.
+/// Says that a matrix which stores this type can multiply an X of type `X`. Every type takes itself.
+pub trait Takes<X: Element>: private::Takes<X> {}
+
+impl<T: private::Takes<X>, X: Element> Takes<X> for T {}
+
+/// Says that a product whose X is of this type can have a Y of type `Y`.
 ///
 /// Every type gives itself. The 8-bit types also give `f32`, `f16` and `bf16`, and `i8` gives `i32`.
 pub trait Gives<Y>: Element + private::Gives<Y> {}
@@ -147,7 +183,10 @@ outputs!(i8 => i32, f32, f16, bf16);
 outputs!(E4m3 => f32, f16, bf16);
 
 /// An element type that is its own accumulator: `f64` or `f32`.
-pub trait Real: Element<Accumulator = Self> + num_traits::Num + num_traits::NumAssignOps {}
+pub trait Real:
+    Element<Accumulator = Self> + PartialOrd + num_traits::Num + num_traits::NumAssignOps
+{
+}
 
 macro_rules! real {
     ($type:ty, $dtype:ident) => {
@@ -212,11 +251,11 @@ macro_rules! sixteen_bit {
 macro_rules! integer {
     ($type:ty, $dtype:ident, $accumulator:ty, $key:ty) => {
         impl private::Sealed for $type {
-            type OrderKey = $key;
+            type MagnitudeKey = $key;
 
             #[inline(always)]
-            fn order_key(self) -> $key {
-                self.into()
+            fn magnitude_key(self) -> $key {
+                <$key>::from(self).abs()
             }
         }
 

@@ -190,7 +190,7 @@ fn without_given_places<T: Element>(matrix: Matrix<T>) -> Result<Matrix<T>, Form
 ///
 /// # Errors
 /// If the matrix's constructor sorted the values, and merged none.
-pub fn check_value_order<T: Element>(matrix: &Matrix<T>) -> Result<(), KernelError> {
+pub(crate) fn check_value_order<T: Element>(matrix: &Matrix<T>) -> Result<(), KernelError> {
     let ((places, area), count) = (given_places(matrix), matrix.values().len());
     if count > 0 && places.len() * area == count {
         return Err(KernelError::AmbiguousValueOrder { count });

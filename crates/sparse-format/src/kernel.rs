@@ -5,13 +5,13 @@ use std::hash::{Hash, Hasher};
 
 use tile_layout::DenseLayout;
 
-use crate::internal::{Entry, Erased};
+use crate::backend::Description;
 use crate::{Dtype, Format};
 
 /// One way to multiply, from a back end's catalogue. Two back ends' kernels are never equal, though
 /// they may share a name.
 #[derive(Clone, Copy)]
-pub struct Kernel(pub(crate) &'static Entry<Erased>);
+pub struct Kernel(pub(crate) &'static Description);
 
 impl Kernel {
     /// The name, which may change between releases.
@@ -56,7 +56,7 @@ impl Kernel {
 impl PartialEq for Kernel {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::addr_eq(self.0, other.0)
+        std::ptr::eq(self.0, other.0)
     }
 }
 
@@ -71,6 +71,14 @@ impl Hash for Kernel {
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.0.name)
+    }
+}
+
+impl KernelError {
+    /// The error for a kernel that a back end's catalogue lacks. It is not API.
+    #[doc(hidden)]
+    pub fn foreign(kernel: Kernel) -> Self {
+        Self::Foreign { kernel: kernel.name() }
     }
 }
 

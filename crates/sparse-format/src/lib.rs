@@ -24,6 +24,8 @@
 #![forbid(unsafe_code)]
 
 mod any_dense;
+#[doc(hidden)]
+pub mod backend;
 mod bsr;
 mod coo;
 mod csc;
@@ -37,11 +39,10 @@ mod error;
 mod format;
 mod given;
 mod hyb;
-#[doc(hidden)]
-pub mod internal;
 mod kernel;
 mod matrix;
 mod memory;
+mod packed;
 mod pattern;
 mod product;
 mod sample;
@@ -56,7 +57,7 @@ pub use csc::Csc;
 pub use csr::Csr;
 pub use csr5::Csr5;
 pub use e4m3::E4m3;
-pub use element::{Dtype, Element, Gives, Real};
+pub use element::{Dtype, Element, Gives, Real, Takes};
 pub use ell::Ell;
 pub use error::FormatError;
 pub use format::Format;
@@ -64,9 +65,20 @@ pub use half::{bf16, f16};
 pub use hyb::Hyb;
 pub use kernel::{Kernel, KernelError};
 pub use matrix::Matrix;
+pub use packed::matrix::PackedMatrix;
+pub use packed::pattern::PackedPattern;
 pub use pattern::CsrPattern;
 pub use product::{Activation, OperandError, Product};
 pub use sample::Sample;
 pub use sell::Sell;
 pub use shape::{MAX_EXTENT, Shape};
 pub use two_four::{Indices, Masks, TwoFour};
+
+/// What builds matrices in other crates. It is not API; `docs/architecture.md` describes it.
+#[doc(hidden)]
+pub mod assembly {
+    pub use crate::bsr::{Ranking, strongest_blocks};
+    pub use crate::csr::sorted_csr;
+    pub use crate::given::{Given, Order, ValueMap};
+    pub use crate::sort::{Band, is_scattered};
+}

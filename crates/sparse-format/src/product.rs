@@ -4,7 +4,7 @@ use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
 
 use crate::any_dense::Mut;
-use crate::internal::{AnyDense, check_vector};
+use crate::backend::{AnyDense, check_vector};
 use crate::{Dtype, Element, Gives, Shape};
 
 /// Why operands do not fit a matrix.

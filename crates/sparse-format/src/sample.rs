@@ -3,8 +3,8 @@
 use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseMut, DenseRef, Host, Space};
 
-use crate::internal::check_vector;
-use crate::{Dtype, Element, KernelError, OperandError, Shape};
+use crate::backend::check_vector;
+use crate::{Element, OperandError, Shape};
 
 /// The operands of `values = alpha * (L Rᵀ) + beta * values`, taken only where a sparse A has entries.
 ///
@@ -45,12 +45,6 @@ impl<'a, T: Element, S: Space> Sample<'a, T, S> {
 /// What back ends read. It is not API.
 #[doc(hidden)]
 impl<'a, T: Element, S: Space> Sample<'a, T, S> {
-    /// Checks that there are kernels to sample in this type.
-    pub fn check_type() -> Result<(), KernelError> {
-        let dtype = T::DTYPE;
-        if Dtype::FLOATS.contains(&dtype) { Ok(()) } else { Err(KernelError::NoSampler { dtype }) }
-    }
-
     /// L.
     pub fn left(&self) -> DenseRef<'a, T, S> {
         self.left

@@ -55,7 +55,7 @@ pub use source::Source;
 
 /// What the `sparse` command needs. It is not API: any release may change it.
 #[doc(hidden)]
-pub mod internal {
+pub mod command {
     pub use crate::checkpoint::Scales;
     pub use crate::error::{is_unprintable, printable};
     pub use crate::inputs::*;

@@ -1,7 +1,7 @@
 //! Fills the arrays of a CSR matrix from several threads, each with its own band of rows.
 
 use rayon::prelude::*;
-use sparse_format::internal::Band;
+use sparse_format::assembly::Band;
 use sparse_format::{Csr, Element, Shape};
 
 use crate::Fault;
@@ -39,7 +39,7 @@ pub(crate) fn build_in_bands<T: Element>(
     }
     balanced.push(rest);
     in_pool(|| balanced.into_par_iter().try_for_each(|band| band.fill(is_scattered, fill)))?;
-    Ok(sparse_format::internal::sorted_csr(shape, offsets, columns, values)?)
+    Ok(sparse_format::assembly::sorted_csr(shape, offsets, columns, values)?)
 }
 
 /// A matrix whose rows can be produced in any order.

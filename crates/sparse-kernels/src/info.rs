@@ -1,10 +1,6 @@
 //! A description of a GPU, which needs no GPU.
 
 use sparse_format::Kernel;
-use sparse_format::internal::kind;
-
-use crate::catalogue::Kind;
-use crate::hopper;
 
 /// What kernel selection needs to know of a GPU.
 ///
@@ -71,13 +67,7 @@ impl DeviceInfo {
     ///
     /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`.
     pub fn runs(&self, kernel: Kernel) -> bool {
-        kind(kernel).is_some_and(|kind| match kind {
-            Kind::Wgmma { .. } => hopper::run_on(self),
-            Kind::TwoFourMma { large_shared_bytes, .. } => {
-                large_shared_bytes <= self.shared_memory_per_block
-            }
-            _ => true,
-        })
+        crate::kernels::find(kernel).is_some_and(|variant| variant.runs_on(self))
     }
 
     /// Whether this is the test emulator, whose speed means nothing. It is not API.

@@ -23,9 +23,10 @@
 //!
 //! # The `cuda` feature
 //!
-//! Running kernels takes the `cuda` feature, which is off by default. It needs nvcc to build, and
-//! an NVIDIA driver and a GPU of compute capability 8.0 or later to run. Without it the crate has
-//! only [`kernels`] and [`DeviceInfo`], which are enough to select a kernel.
+//! Running kernels takes the `cuda` feature, which is off by default. It needs nvcc to build. The
+//! program then starts on any machine, and `Cuda::new` needs an NVIDIA driver and a GPU of compute
+//! capability 8.0 or later. Without the feature the crate has only [`kernels()`] and [`DeviceInfo`],
+//! which are enough to select a kernel.
 //!
 //! # Kernels
 //!
@@ -77,35 +78,33 @@
 //! dropping device memory waits for the whole GPU. CUDA forbids that wait while a graph is being
 //! captured, so drop nothing then.
 //!
-//! To work on memory and streams of your own, view your pointers with `DenseRef::from_raw_parts`
-//! in `Cuda::space`, and call `CudaMatrix::multiply_on` or `Cuda::with_stream`.
+//! `Cuda::with_cust` takes cust's streams and device slices safely. For those of any other library,
+//! view your pointers with `DenseRef::from_raw_parts` in `Cuda::space`, and call
+//! `CudaMatrix::multiply_on` or `Cuda::with_stream`.
 
-mod blocks;
-mod catalogue;
+#[doc(hidden)]
+pub mod cost;
 #[cfg(feature = "cuda")]
-mod cuda;
-mod hopper;
+mod driver;
+#[cfg(feature = "cuda")]
+mod executor;
 mod info;
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-#[forbid(unsafe_code)]
-mod packing;
-mod two_four;
-mod unstructured;
+mod kernels;
+#[cfg(feature = "cuda")]
+mod matrix;
 
 #[cfg(feature = "cuda")]
-pub use blocks::CudaSampler;
-pub use catalogue::kernels;
-#[cfg(feature = "cuda")]
-pub use cuda::{Cuda, CudaError, CudaMatrix, Device, DeviceBuffer, Scratch};
+#[doc(hidden)]
+pub use driver::sys;
 pub use info::DeviceInfo;
+pub use kernels::kernels;
 pub use sparse_format::Kernel;
 #[cfg(feature = "cuda")]
-pub use two_four::DeviceTwoFour;
-
-/// What `sparse-dispatch` needs of this crate. It is not API: any release may change it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::catalogue::Kind;
-    #[cfg(feature = "cuda")]
-    pub use crate::cuda::gather;
-}
+pub use {
+    cust,
+    driver::{Cuda, CudaError, CustScope, Device, DeviceBuffer},
+    executor::Scratch,
+    kernels::DeviceTwoFour,
+    matrix::{CudaMatrix, CudaSampler},
+};

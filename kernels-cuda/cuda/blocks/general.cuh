@@ -10,9 +10,9 @@
 #pragma once
 
 #include "blocks/work.cuh"
+#include "common/loaded.cuh"
 #include "common/warp.cuh"
 #include "ptx/scheduling.cuh"
-#include "spmv/loaded.cuh"
 
 namespace sparse::blocks::general {
 

@@ -8,10 +8,10 @@
 // Launch   items by ceil(width / kCols) blocks, kStages stages of shared memory, sm_80 or later.
 #pragma once
 
-#include "blocks/copy.cuh"
 #include "blocks/patch.cuh"
 #include "blocks/register_sums.cuh"
 #include "blocks/tensor_sums.cuh"
+#include "common/copy.cuh"
 #include "ptx/scheduling.cuh"
 #include "ptx/shared_memory.cuh"
 

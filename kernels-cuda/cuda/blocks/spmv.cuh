@@ -12,9 +12,9 @@
 #pragma once
 
 #include "blocks/work.cuh"
+#include "common/input.cuh"
+#include "common/loaded.cuh"
 #include "common/warp.cuh"
-#include "spmv/input.cuh"
-#include "spmv/loaded.cuh"
 
 namespace sparse::blocks::spmv {
 

@@ -1,10 +1,10 @@
-//! Reads the comment lines in which a family says what its machine code must hold:
+//! Reads the comment lines in which a module says what its machine code must hold:
 //!
 //! ```text
-//! // sass spmv_sell_*: LDG\.E\.128 && SHFL
-//! // dynamic-shared spmm_wide_*: 98304
-//! // loop spmv_sell_*: LDG\.E\.EF, 120 instructions, 2 round trips
-//! // together spmv_csr_merge_*: LDG\.E\.EF\.128
+//! // sass sell_32_*: LDG\.E\.128 && SHFL
+//! // dynamic-shared csr_staged_*: 82944
+//! // loop sell_32_*: LDG\.E\.EF, 120 instructions, 2 round trips
+//! // together csr_merge_*: LDG\.E\.EF\.128
 //! ```
 
 use anyhow::{Context, Result, ensure};

@@ -49,7 +49,7 @@ fn dump(cuobjdump: &Path, fatbin: &Fatbin) -> Result<String> {
     if let Ok(text) = fs::read_to_string(&cached) {
         return Ok(text);
     }
-    let image = fatbin.cache_entry().join(format!("{}.fatbin", fatbin.family()));
+    let image = fatbin.cache_entry().join(format!("{}.fatbin", fatbin.module()));
     let text = shell::read(Command::new(cuobjdump).args(["-res-usage", "-sass"]).arg(image))?;
     let file = tempfile::NamedTempFile::new_in(fatbin.cache_entry())?;
     fs::write(&file, &text)?;

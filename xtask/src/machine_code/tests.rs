@@ -16,7 +16,7 @@ fn sound_kernel() -> Kernel {
 
 #[track_caller]
 fn check(kernel: Kernel, source: &str, expected: &[&str]) {
-    let failures = check_family(&[kernel], &declarations::parse(source).unwrap());
+    let failures = check_module(&[kernel], &declarations::parse(source).unwrap());
     assert_eq!(failures.len(), expected.len(), "{failures:?}");
     for (failure, expected) in failures.iter().zip(expected) {
         assert!(failure.contains(expected), "{failure}");
@@ -86,12 +86,12 @@ fn failures_planted_in_real_machine_code_are_found() {
     let toolkit = Toolkit::set_up().unwrap();
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("planted");
     let out = tempfile::tempdir().unwrap();
-    let recipe = toolkit.recipe().architectures("sm_80,sm_90a").families(folder);
+    let recipe = toolkit.recipe().architectures("sm_80,sm_90a").modules(folder);
     let fatbin = recipe.build(out.path()).unwrap().remove(0);
     let kernels = dump::kernels(&toolkit.cuobjdump().unwrap(), &fatbin).unwrap();
     let declarations = declarations::parse(&fs::read_to_string(fatbin.source()).unwrap()).unwrap();
 
-    let failures = check_family(&kernels, &declarations);
+    let failures = check_module(&kernels, &declarations);
     let expected = [
         ("local_array", "spills or keeps 1024 bytes"),
         ("narrow_load", "has no instruction like"),
@@ -112,7 +112,7 @@ fn failures_planted_in_real_machine_code_are_found() {
 
 #[cfg(feature = "cuda")]
 #[test]
-fn a_family_for_hopper_is_left_out_of_other_builds_and_fails_if_serialised() {
+fn a_module_for_hopper_is_left_out_of_other_builds_and_fails_if_serialised() {
     // The sums are read while the first product may still be running.
     const SOURCE: &str = r#"
 // architecture: sm_90a
@@ -130,7 +130,7 @@ extern "C" __global__ void early_read(float* out, unsigned long long tile) {
     let folder = tempfile::tempdir().unwrap();
     let out = folder.path().join("out");
     fs::write(folder.path().join("early.cu"), SOURCE).unwrap();
-    let recipe = Toolkit::set_up().unwrap().recipe().families(folder.path());
+    let recipe = Toolkit::set_up().unwrap().recipe().modules(folder.path());
 
     assert!(recipe.clone().architectures("sm_80,sm_90").build(&out).unwrap().is_empty());
     assert!(fs::read(out.join("early.fatbin")).unwrap().is_empty());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fastrand::Rng;
-use sparse_dispatch::internal::{DEFAULT_RATES, terms};
+use sparse_cpu::cost::{Planning, RateKey, Running};
 use sparse_dispatch::{
     Backend, Candidate, Cpu, Dtype, Element, Format, MatrixLayout, Stats, candidates,
 };
@@ -16,7 +16,9 @@ const CASES: usize = 800;
 const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
 const HOPELESS: f64 = 2.5;
-const PRIORS: [&[f64]; 2] = [&DEFAULT_RATES.0, &DEFAULT_RATES.1];
+/// Rough rates for [`Planning`] and [`Running`], which decide what the timings leave open.
+const PRIORS: [&[f64]; 2] =
+    [&[5000.0, 2.0, 0.2, 2.0], &[300.0, 0.3, 0.3, 0.3, 0.5, 4.0, 0.3, 1.0, 4.0, 0.02, 0.03, 1.0]];
 const PRIOR_WEIGHT: f64 = 0.02;
 
 /// How many kernels' worth of evidence holds a case's own factor at 1. Planning times get none,
@@ -30,7 +32,7 @@ struct Observation {
 }
 
 /// Each model's timings.
-type Observations = BTreeMap<&'static str, Vec<Observation>>;
+type Observations = BTreeMap<RateKey, Vec<Observation>>;
 
 pub fn run(rounds: u16) -> Result<()> {
     let (mut observations, mut regrets) = (Default::default(), Vec::new());
@@ -48,7 +50,9 @@ pub fn run(rounds: u16) -> Result<()> {
     let [plans, runs] =
         [0, 1].map(|part| fit(&observations[part], PRIORS[part], CASE_WEIGHTS[part]));
     for ((model, plan), run) in observations[0].keys().zip(plans).zip(runs) {
-        println!("    ({model:?}, {:?}, {:?}),", shortened(&plan), shortened(&run));
+        let plan: Planning = bytemuck::cast_slice(&shortened(&plan))[0];
+        let run: Running = bytemuck::cast_slice(&shortened(&run))[0];
+        println!("        RateKey::{model:?} => ({plan:?}, {run:?}),");
     }
     Ok(())
 }
@@ -89,7 +93,10 @@ fn measure<T: Element>(
     // Every plan pays for the statistics, so that is no part of a kernel's own cost.
     let shared = 0.9 * plan_seconds.iter().copied().fold(f64::INFINITY, f64::min);
     for (index, candidate) in ranked.iter().enumerate() {
-        let (model, plan, run) = terms(candidate);
+        let amounts = candidate.amounts().expect("the candidate is the CPU's");
+        let (model, plan, run) = (amounts.key, [amounts.planning], [amounts.running]);
+        let (plan, run): (&[f64], &[f64]) =
+            (bytemuck::cast_slice(&plan), bytemuck::cast_slice(&run));
         let timings = [(plan, plan_seconds[index] - shared), (run, run_seconds[index])];
         for (observations, (terms, seconds)) in observations.iter_mut().zip(timings) {
             let terms = terms.iter().map(|term| term * 1e-9 / seconds).collect();

@@ -115,11 +115,6 @@ pub extern "C" fn cuCtxSetCurrent(context: Handle) -> Status {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuCtxGetCurrent(out: Out<Handle>) -> Status {
-    call("cuCtxGetCurrent", |_| answer(out, CURRENT_CONTEXT.get()))
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn cuCtxPushCurrent_v2(context: Handle) -> Status {
     call("cuCtxPushCurrent", |driver| check_exists(driver, context).and_then(|()| push(context)))
 }
@@ -131,11 +126,6 @@ pub extern "C" fn cuCtxPopCurrent_v2(out: Out<Handle>) -> Status {
         require!(popped != Handle::NULL, InvalidContext, "this thread has no current context");
         if out.is_some() { answer(out, popped) } else { Ok(()) }
     })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuCtxGetDevice(out: Out<i32>) -> Status {
-    call("cuCtxGetDevice", |driver| driver.current().and_then(|_| answer(out, 0)))
 }
 
 #[unsafe(no_mangle)]

@@ -31,13 +31,8 @@ pub extern "C" fn cuDriverGetVersion(out: Out<i32>) -> Status {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuGetErrorName(code: u32, out: Out<*const c_char>) -> Status {
-    answer_early(out, failure::describe(code).map(|(name, _)| CStr::as_ptr(name)))
-}
-
-#[unsafe(no_mangle)]
 pub extern "C" fn cuGetErrorString(code: u32, out: Out<*const c_char>) -> Status {
-    answer_early(out, failure::describe(code).map(|(_, text)| CStr::as_ptr(text)))
+    answer_early(out, failure::describe(code).map(CStr::as_ptr))
 }
 
 #[unsafe(no_mangle)]
@@ -62,11 +57,6 @@ pub unsafe extern "C" fn cuDeviceGetName(out: *mut u8, capacity: i32, device: i3
         unsafe { out.copy_from_nonoverlapping(name.as_ptr(), name.len()) };
         Ok(())
     })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuDeviceTotalMem_v2(out: Out<usize>, device: i32) -> Status {
-    call("cuDeviceTotalMem", |_| check_device(device).and_then(|()| answer(out, MEMORY_BYTES)))
 }
 
 #[unsafe(no_mangle)]

@@ -1,25 +1,30 @@
 //! Allocations, copies and fills. Host and device addresses are both plain numbers here.
 
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
 use super::{Out, answer};
-use crate::architecture::MEMORY_BYTES;
 use crate::context::{Context, Work};
 use crate::controls;
 use crate::driver::{Handle, call};
 use crate::failure::{Result, Status, require};
 use crate::memory::{Memory, pointer};
 
-fn allocate(context: &mut Context, out: Out<usize>, size: usize) -> Result {
+fn allocate(context: &mut Context, out: Out<usize>, size: usize, is_pooled: bool) -> Result {
     context.check_health()?;
     context.forbid_in_capture("an allocation")?;
     if controls::allocation_must_fail() {
         return Err(Status::OutOfMemory.quietly());
     }
-    answer(out, context.memory.allocate(size)?)
+    let address = context.memory.allocate(size)?;
+    context.pooled.retain(|&freed| freed != address);
+    context.pooled.extend(is_pooled.then_some(address));
+    answer(out, address)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemAlloc_v2(out: Out<usize>, size: usize) -> Status {
-    call("cuMemAlloc", |driver| allocate(driver.current()?, out, size))
+    call("cuMemAlloc", |driver| allocate(driver.current()?, out, size, false))
 }
 
 #[unsafe(no_mangle)]
@@ -27,7 +32,7 @@ pub extern "C" fn cuMemAllocAsync(out: Out<usize>, size: usize, stream: Handle) 
     call("cuMemAllocAsync", |driver| {
         let context = driver.current()?;
         context.mark(stream)?;
-        allocate(context, out, size)
+        allocate(context, out, size, true)
     })
 }
 
@@ -43,18 +48,28 @@ pub extern "C" fn cuMemFree_v2(address: usize) -> Status {
     })
 }
 
+/// Knows `CONTEXT`, `DEVICE_ORDINAL`, `RANGE_START_ADDR` and `RANGE_SIZE`.
 #[unsafe(no_mangle)]
-pub extern "C" fn cuMemFreeAsync(address: usize, stream: Handle) -> Status {
-    call("cuMemFreeAsync", |driver| {
-        driver.current()?.enqueue(stream, Work::Run(Box::new(move |memory| memory.free(address))))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> Status {
-    call("cuMemGetInfo", |driver| {
-        answer(free, driver.current()?.memory.free_bytes())?;
-        answer(total, MEMORY_BYTES)
+pub unsafe extern "C" fn cuPointerGetAttribute(
+    out: *mut c_void,
+    attribute: u32,
+    address: usize,
+) -> Status {
+    // SAFETY: `cuda.h` asks the caller for room for the attribute's type, which each arm gives.
+    let write = |value: u64| answer(unsafe { out.cast::<MaybeUninit<_>>().as_mut() }, value);
+    call("cuPointerGetAttribute", |driver| {
+        let mut contexts = driver.contexts.iter();
+        let found =
+            contexts.find_map(|(handle, own)| Some((handle, own, own.memory.find(address, 1)?)));
+        let (handle, context, range) = found.ok_or(Status::InvalidValue.quietly())?;
+        match attribute {
+            1 => write(if context.pooled.contains(&range.start) { 0 } else { handle.0 }),
+            // SAFETY: as above.
+            9 => answer(unsafe { out.cast::<MaybeUninit<i32>>().as_mut() }, 0),
+            11 => write(range.start as u64),
+            12 => write(range.len() as u64),
+            _ => Err(Status::NotSupported.because(format!("attribute {attribute} has no model"))),
+        }
     })
 }
 
@@ -177,6 +192,5 @@ macro_rules! fills {
 
 fills! {
     cuMemsetD8_v2, cuMemsetD8Async: u8;
-    cuMemsetD16_v2, cuMemsetD16Async: u16;
     cuMemsetD32_v2, cuMemsetD32Async: u32;
 }

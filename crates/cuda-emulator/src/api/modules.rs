@@ -1,6 +1,6 @@
 //! Loading fatbins, and launching their kernels.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 use std::slice;
 
 use super::{Out, answer};
@@ -47,19 +47,6 @@ pub unsafe extern "C" fn cuModuleLoadData(out: Out<Handle>, image: *const u8) ->
         context.modules.insert(module, handles);
         answer(out, module)
     })
-}
-
-/// The options only concern compiling PTX.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cuModuleLoadDataEx(
-    out: Out<Handle>,
-    image: *const u8,
-    _option_count: u32,
-    _options: *const c_void,
-    _option_values: *const c_void,
-) -> Status {
-    // SAFETY: the two functions have the same contract.
-    unsafe { cuModuleLoadData(out, image) }
 }
 
 #[unsafe(no_mangle)]
@@ -130,22 +117,6 @@ pub extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: u3
                 Err(Status::InvalidValue.because(format!("attribute {attribute} is not emulated")))
             }
         }
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuFuncGetParamInfo(
-    function: Handle,
-    index: usize,
-    offset: Out<usize>,
-    size: Out<usize>,
-) -> Status {
-    call("cuFuncGetParamInfo", |driver| {
-        let function = find(&driver.owner(function)?.functions, function, "function")?;
-        let parameter =
-            function.info.parameters.get(index).ok_or(Status::InvalidValue.quietly())?;
-        answer(offset, parameter.offset)?;
-        if size.is_some() { answer(size, parameter.size) } else { Ok(()) }
     })
 }
 

@@ -47,12 +47,6 @@ pub extern "C" fn cuStreamSynchronize(stream: Handle) -> Status {
     call("cuStreamSynchronize", |driver| driver.owner(stream)?.wait_for_stream(stream))
 }
 
-/// Asking runs the work, or a loop that asks would never end.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuStreamQuery(stream: Handle) -> Status {
-    cuStreamSynchronize(stream)
-}
-
 #[unsafe(no_mangle)]
 pub extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Status {
     call("cuStreamWaitEvent", |driver| {
@@ -111,16 +105,6 @@ fn wait_for_event(driver: &mut Driver, event: Handle) -> Result<bool> {
     let context = driver.owner(event)?;
     let Some(mark) = *find(&context.events, event, "event")? else { return Ok(false) };
     context.wait(mark).map(|()| true)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventSynchronize(event: Handle) -> Status {
-    call("cuEventSynchronize", |driver| wait_for_event(driver, event).map(drop))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuEventQuery(event: Handle) -> Status {
-    cuEventSynchronize(event)
 }
 
 /// Always zero, so that nothing can take the emulator's time for a card's.

@@ -12,7 +12,7 @@ use sparse_dispatch::{
     CsrPattern, Element, Format, Plan, PlanOptions, Stats, baseline, candidates, select,
 };
 use sparse_io::Source;
-use sparse_io::internal::{self, check_room};
+use sparse_io::command::{self, check_room};
 
 use self::report::{Bucket, Report, Row};
 use crate::device::{Device, with_device, with_element};
@@ -50,7 +50,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
     if let Some(path) = &arguments.spy {
-        check_not_input(path, internal::files(source))?;
+        check_not_input(path, command::files(source))?;
     }
     let report = with_device!(subject, device => {
         with_precision(subject.dtype, source, None, |precision| {

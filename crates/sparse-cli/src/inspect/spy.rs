@@ -15,7 +15,7 @@ const FAINTEST: f64 = 176.0;
 /// Writes a grey PNG: white where there is no entry, and black where entries are densest.
 pub fn write(path: &Path, pattern: &CsrPattern) -> Result<(), sparse_io::Error> {
     let (height, width, pixels) = draw(pattern);
-    sparse_io::internal::write_whole(path, |file| -> io::Result<()> {
+    sparse_io::command::write_whole(path, |file| -> io::Result<()> {
         let mut encoder = png::Encoder::new(file, width as u32, height as u32);
         encoder.set_color(png::ColorType::Grayscale);
         let mut writer = encoder.write_header()?;

@@ -14,7 +14,7 @@ use sparse_dispatch::{
     Backend, Cpu, DenseMut, DenseRef, Dtype, Element, Gives, Plan, Product, Shape,
 };
 use sparse_io::Source;
-use sparse_io::internal::{self, check_room};
+use sparse_io::command::{self, check_room};
 
 pub use self::arguments::Arguments;
 use self::check::{Inputs, check, check_exact};
@@ -37,7 +37,7 @@ struct Job<'a> {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
     if let Some(path) = &arguments.out {
-        check_not_input(path, internal::files(source).into_iter().chain(arguments.x.clone()))?;
+        check_not_input(path, command::files(source).into_iter().chain(arguments.x.clone()))?;
     }
     let report = with_device!(subject, device => {
         let mut x = progress::during("reading", || Given::read(arguments))?;
@@ -67,9 +67,9 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
     let (transpose, width) = (arguments.transpose, arguments.width.unwrap_or(1));
     let width = x.as_ref().map_or(width, |x| x.array.layout().cols());
     check_room(source, |shape| bytes_beside::<T, Y>(shape, width, arguments))?;
-    let judges_rounding = arguments.check && internal::may_round(source, T::DTYPE)?;
+    let judges_rounding = arguments.check && command::may_round(source, T::DTYPE)?;
     ensure!(
-        !judges_rounding || internal::files(source).iter().take(1).all(|file| file.is_file()),
+        !judges_rounding || command::files(source).iter().take(1).all(|file| file.is_file()),
         "--check with --dtype reads A twice, so A must be a file"
     );
     let start = Instant::now();

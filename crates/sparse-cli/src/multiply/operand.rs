@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use sparse_dispatch::{Backend, Cpu, DenseLayout, Element};
 use sparse_io::DenseArray;
-use sparse_io::internal::{self, Scalar};
+use sparse_io::command::{self, Scalar};
 
 use super::Arguments;
 
@@ -17,7 +17,7 @@ pub struct Given {
 impl Given {
     pub fn read(arguments: &Arguments) -> Result<Option<Self>> {
         let Some(path) = &arguments.x else { return Ok(None) };
-        let (array, stored) = internal::read_operand(path, arguments.subject.dtype.is_none())?;
+        let (array, stored) = command::read_operand(path, arguments.subject.dtype.is_none())?;
         Ok(Some(Self { array, stored }))
     }
 }
@@ -44,7 +44,7 @@ impl<T: Element> Operand<T> {
             let (layout, is_vector) = (array.layout(), array.is_vector());
             let is_judged = arguments.check && !stored.fits_in(T::DTYPE);
             let original = is_judged.then(|| Cpu::new().upload(array.values())).transpose()?;
-            let values = internal::rounded(array, path)?;
+            let values = command::rounded(array, path)?;
             let step = (!stored.is_float()).then_some(1.0);
             return Ok(Self { values, original, layout, is_vector, step });
         }

@@ -5,7 +5,7 @@ mod arguments;
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
-use sparse_io::internal::{self, printable};
+use sparse_io::command::{self, printable};
 use sparse_io::{Checkpoint, Fault, PrunedTensor, Pruning, Source};
 
 pub use self::arguments::Arguments;
@@ -61,7 +61,7 @@ fn check_output(arguments: &Arguments, model: &Checkpoint) -> Result<()> {
     }
     // The model itself may be replaced by its pruned form, but its scores may not.
     let Some(path) = &arguments.scores else { return Ok(()) };
-    let files = Source::new(path).map(|scores| internal::files(&scores)).unwrap_or_default();
+    let files = Source::new(path).map(|scores| command::files(&scores)).unwrap_or_default();
     check_not_input(&arguments.out, files.into_iter().chain([path.clone()]))
 }
 

@@ -1,22 +1,17 @@
 //! The CPU as a back end.
 
-use sparse_cpu::{Cpu, CpuMatrix, CpuSampler, Scratch};
+use sparse_cpu::Cpu;
 use sparse_format::Element;
-use sparse_format::internal::{check_vector, zeroed};
+use sparse_format::backend::{check_vector, zeroed};
 use tile_layout::{AsDense, DenseRef, Host};
 
-use super::{Backend, parts};
+use super::Backend;
+use super::private::Gather;
 use crate::{Result, Target};
-
-parts::implement!(Cpu, CpuMatrix, CpuSampler);
 
 impl Backend for Cpu {
     type Space = Host;
     type Buffer<T: Element> = Vec<T>;
-    type Scratch = Scratch;
-    type Matrix<T: Element> = CpuMatrix<T>;
-    type Sampler<T: Element> = CpuSampler<T>;
-    type Gather<T: Element> = CpuGather<T>;
 
     fn target(&self) -> Target {
         Target::Cpu { threads: self.threads(), instruction_set: self.instruction_set() }
@@ -43,21 +38,23 @@ impl Backend for Cpu {
     }
 }
 
-pub struct CpuGather<T> {
-    order: Vec<u32>,
-    gathered: Vec<T>,
-}
+impl Gather for Cpu {
+    type Indices = Vec<u32>;
 
-impl<T: Element> parts::Gather<T, Cpu> for CpuGather<T> {
-    fn new(cpu: &Cpu, order: Vec<u32>) -> Result<Self> {
-        Ok(Self { gathered: cpu.zeros(order.len())?, order })
+    fn upload_indices(&self, order: Vec<u32>) -> Result<Vec<u32>> {
+        Ok(order)
     }
 
-    fn apply(&mut self, vector: DenseRef<'_, T>) -> Result<DenseRef<'_, T>> {
-        let vector = vector.column_slice(0).expect("the vector was checked");
-        for (gathered, &from) in self.gathered.iter_mut().zip(&self.order) {
-            *gathered = vector.get(from as usize).copied().unwrap_or_default();
+    fn gather<T: Element>(
+        &self,
+        source: DenseRef<'_, T>,
+        order: &Vec<u32>,
+        target: &mut Vec<T>,
+    ) -> Result<()> {
+        let source = source.column_slice(0).expect("the vector was checked");
+        for (gathered, &from) in target.iter_mut().zip(order) {
+            *gathered = source.get(from as usize).copied().unwrap_or_default();
         }
-        Ok(self.gathered.as_dense())
+        Ok(())
     }
 }

@@ -1,22 +1,16 @@
 //! A CUDA device as a back end.
 
 use sparse_format::Element;
-use sparse_kernels::internal::gather;
-use sparse_kernels::{Cuda, CudaMatrix, CudaSampler, Device, DeviceBuffer, Scratch};
+use sparse_kernels::{Cuda, Device, DeviceBuffer};
 use tile_layout::{AsDense, DenseRef};
 
-use super::{Backend, parts};
+use super::Backend;
+use super::private::Gather;
 use crate::{Result, Target};
-
-parts::implement!(Cuda, CudaMatrix, CudaSampler);
 
 impl Backend for Cuda {
     type Space = Device;
     type Buffer<T: Element> = DeviceBuffer<T>;
-    type Scratch = Scratch;
-    type Matrix<T: Element> = CudaMatrix<T>;
-    type Sampler<T: Element> = CudaSampler<T>;
-    type Gather<T: Element> = CudaGather<T>;
 
     fn target(&self) -> Target {
         Target::Cuda(self.info().clone())
@@ -39,20 +33,19 @@ impl Backend for Cuda {
     }
 }
 
-pub struct CudaGather<T> {
-    cuda: Cuda,
-    order: DeviceBuffer<u32>,
-    gathered: DeviceBuffer<T>,
-}
+impl Gather for Cuda {
+    type Indices = DeviceBuffer<u32>;
 
-impl<T: Element> parts::Gather<T, Cuda> for CudaGather<T> {
-    fn new(cuda: &Cuda, order: Vec<u32>) -> Result<Self> {
-        let (gathered, order) = (cuda.zeros(order.len())?, cuda.upload_plain(&order)?);
-        Ok(Self { cuda: cuda.clone(), order, gathered })
+    fn upload_indices(&self, order: Vec<u32>) -> Result<DeviceBuffer<u32>> {
+        Ok(self.upload_plain(&order)?)
     }
 
-    fn apply(&mut self, vector: DenseRef<'_, T, Device>) -> Result<DenseRef<'_, T, Device>> {
-        gather(&self.cuda, &vector, &self.order, &mut self.gathered)?;
-        Ok(self.gathered.as_dense())
+    fn gather<T: Element>(
+        &self,
+        source: DenseRef<'_, T, Device>,
+        order: &DeviceBuffer<u32>,
+        target: &mut <Self as Backend>::Buffer<T>,
+    ) -> Result<()> {
+        Ok(self.gather(source, order, target)?)
     }
 }

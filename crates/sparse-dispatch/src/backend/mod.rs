@@ -3,14 +3,14 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
-pub(crate) mod parts;
 
 use std::fmt::Debug;
 
 use sparse_format::Element;
-use tile_layout::{AsDense, AsDenseMut, Space};
+use sparse_format::backend::Executor;
+use tile_layout::{AsDense, AsDenseMut, DenseRef, Space};
 
-use crate::{Result, Target};
+use crate::{Error, Result, Target};
 
 /// A device to run on: [`Cpu`](crate::Cpu), or `Cuda` with the `cuda` feature.
 ///
@@ -35,22 +35,14 @@ use crate::{Result, Target};
 /// assert_eq!(walk(&sparse_dispatch::Cpu::new(), doubling, &[1.0], 3)?, [8.0]);
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
-pub trait Backend: parts::Sealed + Clone + Debug + Send + Sync + 'static {
+pub trait Backend:
+    private::Gather + Executor<Memory = <Self as Backend>::Space, Error: Into<Error>>
+{
     /// Where its operands live.
     type Space: Space;
 
     /// An owned vector there: `Vec<T>` on the CPU.
     type Buffer<T: Element>: AsDenseMut<T, Self::Space> + Debug + Send + Sync + 'static;
-
-    // What plans are made of. None of it is API.
-    #[doc(hidden)]
-    type Scratch: Send + Sync + 'static;
-    #[doc(hidden)]
-    type Matrix<T: Element>: parts::Multiply<T, Self>;
-    #[doc(hidden)]
-    type Sampler<T: Element>: parts::Sample<T, Self>;
-    #[doc(hidden)]
-    type Gather<T: Element>: parts::Gather<T, Self>;
 
     /// What the planner knows of it.
     fn target(&self) -> Target;
@@ -81,4 +73,26 @@ pub trait Backend: parts::Sealed + Clone + Debug + Send + Sync + 'static {
     /// # Errors
     /// If earlier work on the device failed.
     fn synchronize(&self) -> Result<()>;
+}
+
+pub(crate) mod private {
+    use super::*;
+
+    /// Reorders a vector where it lies. Other crates cannot name this, and so cannot be back ends.
+    pub trait Gather: Executor {
+        type Indices: Send + Sync + 'static;
+
+        fn upload_indices(&self, order: Vec<u32>) -> Result<Self::Indices>;
+
+        /// Sets `target[i]` to `source[order[i]]`, or to zero where that is past its end. `source` is
+        /// one contiguous column.
+        fn gather<T: Element>(
+            &self,
+            source: DenseRef<'_, T, Self::Memory>,
+            order: &Self::Indices,
+            target: &mut <Self as Backend>::Buffer<T>,
+        ) -> Result<()>
+        where
+            Self: Backend;
+    }
 }

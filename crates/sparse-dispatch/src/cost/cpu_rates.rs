@@ -1,25 +1,43 @@
-//! The rates of the CPU's model, in nanoseconds. `cargo xtask bench fit` prints this table.
+//! The CPU's model: a kernel's time is a sum of amounts of work, each times a fitted rate.
 
-use super::cpu::{PLAN_TERMS, RUN_TERMS};
+use sparse_cpu::cost::{Amounts, Planning, RateKey, Running};
 
+/// The seconds to plan, and for one product.
+pub(super) fn seconds(amounts: &Amounts) -> [f64; 2] {
+    fn total<T: bytemuck::Pod>(amounts: T, rates: T) -> f64 {
+        let [amounts, rates] =
+            [&amounts, &rates].map(|it| bytemuck::cast_slice(bytemuck::bytes_of(it)));
+        1e-9 * amounts
+            .iter()
+            .zip(rates)
+            .map(|(amount, rate): (&f64, &f64)| amount * rate)
+            .sum::<f64>()
+    }
+    let (planning, running) = nanoseconds(amounts.key);
+    [total(amounts.planning, planning), total(amounts.running, running)]
+}
+
+/// `cargo xtask bench fit` prints these lines.
 #[rustfmt::skip]
-pub(super) const RATES: &[(&str, [f64; PLAN_TERMS], [f64; RUN_TERMS])] = &[
-    ("2:4-8bit", [7300.0, 0.33, 0.11, 2.6], [630.0, 0.095, 0.18, 0.3, 0.7, 4.0, 0.3, 1.0, 4.0, 0.0024, 0.03, 1.6]),
-    ("2:4-narrow", [8700.0, 2.8, 0.21, 2.2], [930.0, 0.32, 0.46, 1.5, 0.0, 4.0, 0.3, 1.0, 4.0, 0.0061, 0.028, 1.1]),
-    ("2:4-wide", [6700.0, 2.1, 0.31, 2.0], [1200.0, 0.26, 0.16, 0.3, 0.68, 4.0, 0.3, 1.0, 4.0, 0.02, 0.019, 0.52]),
-    ("bsr", [3500.0, 0.05, 0.48, 3.6], [1400.0, 0.25, 0.63, 0.3, 0.61, 4.0, 0.023, 0.16, 1.8, 0.0, 0.018, 0.61]),
-    ("bsr-general", [400.0, 0.81, 0.35, 11.0], [1900.0, 0.27, 0.69, 0.3, 2.7, 4.0, 0.0, 2.1, 6.9, 0.00027, 0.039, 0.63]),
-    ("bsr-general-narrow", [7900.0, 0.0, 0.43, 2.7], [1900.0, 0.39, 1.2, 0.6, 0.95, 4.0, 0.27, 0.95, 4.0, 0.012, 0.04, 1.8]),
-    ("bsr-narrow", [8700.0, 0.0, 0.41, 4.9], [1200.0, 0.33, 0.99, 0.3, 1.6, 4.0, 0.28, 0.98, 4.0, 0.011, 0.035, 0.38]),
-    ("bsr-spmv-2", [7400.0, 0.0, 0.36, 5.8], [1200.0, 0.14, 0.3, 0.13, 1.4, 2.7, 0.49, 0.85, 7.5, 0.0093, 0.045, 2.5]),
-    ("bsr-spmv-3", [6800.0, 0.45, 0.25, 6.8], [1300.0, 0.12, 0.3, 0.12, 1.7, 0.0, 0.35, 1.3, 6.5, 0.008, 0.053, 2.6]),
-    ("bsr-spmv-4", [13000.0, 0.0073, 0.28, 1.3], [800.0, 0.061, 0.3, 0.076, 1.3, 0.0, 0.29, 1.0, 4.0, 0.011, 0.066, 2.8]),
-    ("bsr-spmv-6", [10000.0, 1.0, 0.18, 2.5], [840.0, 0.058, 0.3, 0.079, 1.4, 0.052, 0.31, 1.0, 4.0, 0.0092, 0.068, 2.5]),
-    ("csr-pairs-tiled", [37000.0, 5.8, 0.085, 4.2], [770.0, 0.16, 0.39, 0.2, 0.65, 4.0, 0.3, 1.0, 4.0, 0.0073, 0.014, 0.26]),
-    ("csr-rows", [19000.0, 4.2, 0.11, 13.0], [1000.0, 0.2, 0.27, 0.2, 0.86, 3.9, 0.57, 0.76, 3.5, 0.0089, 0.017, 0.3]),
-    ("csr-simd", [9900.0, 2.0, 0.2, 2.0], [730.0, 0.21, 0.35, 0.3, 2.1, 2.3, 0.48, 1.6, 8.0, 0.0096, 0.045, 2.2]),
-    ("csr5-8x16", [8500.0, 0.64, 0.034, 0.098], [890.0, 0.34, 0.3, 0.3, 0.23, 4.0, 0.58, 0.82, 4.8, 0.011, 0.038, 2.1]),
-    ("ell-8", [9200.0, 0.41, 0.059, 2.8], [880.0, 0.24, 0.059, 0.3, 0.64, 0.56, 0.54, 1.3, 4.0, 0.01, 0.044, 2.3]),
-    ("hyb-8", [10000.0, 0.42, 0.073, 3.1], [890.0, 0.26, 0.56, 0.21, 0.7, 1.0, 0.51, 1.1, 3.5, 0.011, 0.041, 2.3]),
-    ("sell-8", [37000.0, 0.31, 0.24, 6.2], [840.0, 0.24, 0.082, 0.22, 0.31, 4.0, 0.48, 1.1, 5.9, 0.013, 0.047, 2.0]),
-];
+fn nanoseconds(key: RateKey) -> (Planning, Running) {
+    match key {
+        RateKey::CsrSimd => (Planning { plan: 9900.0, entry: 2.0, byte: 0.2, row: 2.0 }, Running { pass: 730.0, steps: [0.21, 0.35, 0.3], store: 2.1, branch: 2.3, misses: [0.48, 1.6, 8.0], l3_byte: 0.0096, memory_byte: 0.045, copy: 2.2 }),
+        RateKey::CsrRows => (Planning { plan: 19000.0, entry: 4.2, byte: 0.11, row: 13.0 }, Running { pass: 1000.0, steps: [0.2, 0.27, 0.2], store: 0.86, branch: 3.9, misses: [0.57, 0.76, 3.5], l3_byte: 0.0089, memory_byte: 0.017, copy: 0.3 }),
+        RateKey::CsrTiled => (Planning { plan: 37000.0, entry: 5.8, byte: 0.085, row: 4.2 }, Running { pass: 770.0, steps: [0.16, 0.39, 0.2], store: 0.65, branch: 4.0, misses: [0.3, 1.0, 4.0], l3_byte: 0.0073, memory_byte: 0.014, copy: 0.26 }),
+        RateKey::Sell => (Planning { plan: 37000.0, entry: 0.31, byte: 0.24, row: 6.2 }, Running { pass: 840.0, steps: [0.24, 0.082, 0.22], store: 0.31, branch: 4.0, misses: [0.48, 1.1, 5.9], l3_byte: 0.013, memory_byte: 0.047, copy: 2.0 }),
+        RateKey::Ell => (Planning { plan: 9200.0, entry: 0.41, byte: 0.059, row: 2.8 }, Running { pass: 880.0, steps: [0.24, 0.059, 0.3], store: 0.64, branch: 0.56, misses: [0.54, 1.3, 4.0], l3_byte: 0.01, memory_byte: 0.044, copy: 2.3 }),
+        RateKey::Hyb => (Planning { plan: 10000.0, entry: 0.42, byte: 0.073, row: 3.1 }, Running { pass: 890.0, steps: [0.26, 0.56, 0.21], store: 0.7, branch: 1.0, misses: [0.51, 1.1, 3.5], l3_byte: 0.011, memory_byte: 0.041, copy: 2.3 }),
+        RateKey::Csr5 => (Planning { plan: 8500.0, entry: 0.64, byte: 0.034, row: 0.098 }, Running { pass: 890.0, steps: [0.34, 0.3, 0.3], store: 0.23, branch: 4.0, misses: [0.58, 0.82, 4.8], l3_byte: 0.011, memory_byte: 0.038, copy: 2.1 }),
+        RateKey::TwoFourNarrow => (Planning { plan: 8700.0, entry: 2.8, byte: 0.21, row: 2.2 }, Running { pass: 930.0, steps: [0.32, 0.46, 1.5], store: 0.0, branch: 4.0, misses: [0.3, 1.0, 4.0], l3_byte: 0.0061, memory_byte: 0.028, copy: 1.1 }),
+        RateKey::TwoFourWide => (Planning { plan: 6700.0, entry: 2.1, byte: 0.31, row: 2.0 }, Running { pass: 1200.0, steps: [0.26, 0.16, 0.3], store: 0.68, branch: 4.0, misses: [0.3, 1.0, 4.0], l3_byte: 0.02, memory_byte: 0.019, copy: 0.52 }),
+        RateKey::TwoFourEightBit => (Planning { plan: 7300.0, entry: 0.33, byte: 0.11, row: 2.6 }, Running { pass: 630.0, steps: [0.095, 0.18, 0.3], store: 0.7, branch: 4.0, misses: [0.3, 1.0, 4.0], l3_byte: 0.0024, memory_byte: 0.03, copy: 1.6 }),
+        RateKey::Blocks => (Planning { plan: 3500.0, entry: 0.05, byte: 0.48, row: 3.6 }, Running { pass: 1400.0, steps: [0.25, 0.63, 0.3], store: 0.61, branch: 4.0, misses: [0.023, 0.16, 1.8], l3_byte: 0.0, memory_byte: 0.018, copy: 0.61 }),
+        RateKey::BlocksNarrow => (Planning { plan: 8700.0, entry: 0.0, byte: 0.41, row: 4.9 }, Running { pass: 1200.0, steps: [0.33, 0.99, 0.3], store: 1.6, branch: 4.0, misses: [0.28, 0.98, 4.0], l3_byte: 0.011, memory_byte: 0.035, copy: 0.38 }),
+        RateKey::GeneralBlocks => (Planning { plan: 400.0, entry: 0.81, byte: 0.35, row: 11.0 }, Running { pass: 1900.0, steps: [0.27, 0.69, 0.3], store: 2.7, branch: 4.0, misses: [0.0, 2.1, 6.9], l3_byte: 0.00027, memory_byte: 0.039, copy: 0.63 }),
+        RateKey::GeneralBlocksNarrow => (Planning { plan: 7900.0, entry: 0.0, byte: 0.43, row: 2.7 }, Running { pass: 1900.0, steps: [0.39, 1.2, 0.6], store: 0.95, branch: 4.0, misses: [0.27, 0.95, 4.0], l3_byte: 0.012, memory_byte: 0.04, copy: 1.8 }),
+        RateKey::BlockSpmv2 => (Planning { plan: 7400.0, entry: 0.0, byte: 0.36, row: 5.8 }, Running { pass: 1200.0, steps: [0.14, 0.3, 0.13], store: 1.4, branch: 2.7, misses: [0.49, 0.85, 7.5], l3_byte: 0.0093, memory_byte: 0.045, copy: 2.5 }),
+        RateKey::BlockSpmv3 => (Planning { plan: 6800.0, entry: 0.45, byte: 0.25, row: 6.8 }, Running { pass: 1300.0, steps: [0.12, 0.3, 0.12], store: 1.7, branch: 0.0, misses: [0.35, 1.3, 6.5], l3_byte: 0.008, memory_byte: 0.053, copy: 2.6 }),
+        RateKey::BlockSpmv4 => (Planning { plan: 13000.0, entry: 0.0073, byte: 0.28, row: 1.3 }, Running { pass: 800.0, steps: [0.061, 0.3, 0.076], store: 1.3, branch: 0.0, misses: [0.29, 1.0, 4.0], l3_byte: 0.011, memory_byte: 0.066, copy: 2.8 }),
+        RateKey::BlockSpmv6 => (Planning { plan: 10000.0, entry: 1.0, byte: 0.18, row: 2.5 }, Running { pass: 840.0, steps: [0.058, 0.3, 0.079], store: 1.4, branch: 0.052, misses: [0.31, 1.0, 4.0], l3_byte: 0.0092, memory_byte: 0.068, copy: 2.5 }),
+    }
+}

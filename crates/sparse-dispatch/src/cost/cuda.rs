@@ -1,154 +1,100 @@
-//! The GPU's model. It counts bytes, operations and threads; no constant in it was fitted on a card.
+//! What a GPU can do in a second, and so the time that a kernel's load takes on it.
+//!
+//! The peaks are NVIDIA's published ones. No figure here was measured by us.
 
-use sparse_format::Format;
-use sparse_format::internal::check_padding;
+use sparse_format::Dtype;
+use sparse_format::backend::Profile;
 use sparse_kernels::DeviceInfo;
-use sparse_kernels::internal::Kind;
+use sparse_kernels::cost::{Load, Unit};
 
-use super::cuda_card::{Card, Load};
-use super::cuda_tiles::Tiles;
-use super::{Estimate, Sizes, Workload, miss_share, scatter};
-use crate::select::Offer;
-
-const WARP: f64 = 32.0;
-/// The least that a read from the L2 cache moves.
-const SECTOR: f64 = 32.0;
 const UPLOAD_RATE: f64 = 10e9;
 /// Conversions run on one core of the host, at about this many stored positions a second.
 const CONVERSION_RATE: f64 = 200e6;
-/// The size of the blocks that hold a dense matrix.
-const DENSE_BLOCK: f64 = 64.0;
-/// What a thread takes of a kernel that shares work out by entries.
-const ENTRIES_PER_THREAD: f64 = 8.0;
+const LAUNCH_SECONDS: f64 = 3e-6;
+/// A load that depends on the last one, with a few of the thread's others in flight beside it.
+const STEP_SECONDS: f64 = 0.15e-6;
+/// The resident threads that a multiprocessor needs to hide memory latency.
+const THREADS_TO_FILL: f64 = 512.0;
 
-pub(super) fn estimate(
-    offer: Offer,
-    workload: &Workload<'_>,
-    sizes: Sizes,
+/// The rates of one multiprocessor.
+struct Rates {
+    /// Bytes a second.
+    memory: f64,
+    l2: f64,
+    /// Multiply-adds a second: on dense 16-bit tensor cores, and on CUDA cores.
+    tensor: f64,
+    single: f64,
+    double: f64,
+}
+
+const A100: Rates = Rates { memory: 13e9, l2: 40e9, tensor: 1.44e12, single: 90e9, double: 45e9 };
+const H100: Rates = Rates { memory: 23e9, l2: 42e9, tensor: 3.75e12, single: 250e9, double: 125e9 };
+const GRAPHICS: Rates = Rates { memory: 8e9, l2: 35e9, tensor: 0.6e12, single: 250e9, double: 4e9 };
+
+impl Rates {
+    fn of(device: &DeviceInfo) -> Self {
+        match device.compute_capability() {
+            (8, 0) => A100,
+            (9 | 10, _) => H100,
+            _ => GRAPHICS,
+        }
+    }
+
+    /// The multiply-adds a second that a kernel gets out of a unit.
+    fn arithmetic(&self, unit: Unit, dtype: Dtype, is_hopper: bool) -> f64 {
+        let cores = if dtype == Dtype::F64 { self.double } else { self.single };
+        // Sparse tensor cores do as many useful multiply-adds as dense ones. Bytes go twice as fast.
+        let tensor = self.tensor * if dtype.size() == 1 { 2.0 } else { 1.0 };
+        match unit {
+            Unit::Cores => cores,
+            Unit::StreamingCores => 0.15 * cores,
+            Unit::TiledCores => 0.6 * cores,
+            Unit::PredicatedCores => 0.3 * cores,
+            // `mma.sp` is reported at 0.62 times dense cuBLAS on Hopper, and about 1.4 times before.
+            Unit::SparseMma if is_hopper => 0.25 * tensor,
+            Unit::Mma if is_hopper => 0.45 * tensor,
+            Unit::Mma | Unit::SparseMma => 0.6 * tensor,
+            Unit::Wgmma => 0.75 * tensor,
+            Unit::WgmmaFromRegisters => 0.8 * tensor,
+        }
+    }
+}
+
+/// The seconds to plan, and for one product.
+pub(super) fn seconds(
+    mut load: Load,
+    profile: &Profile<'_>,
+    has_fill: bool,
+    is_converted: bool,
     device: &DeviceInfo,
-) -> Estimate {
-    let (stats, format) = (workload.stats, offer.format);
-    let card = Card::of(device, stats.dtype());
-    let (sizes, bytes) = match format {
-        Format::Sell => sliced(workload, sizes),
-        _ => (sizes, sizes.plain_bytes(format, stats)),
-    };
-    let mut load = load(offer, workload, sizes, bytes, &card);
-    let operands = (sizes.rows + sizes.cols) * sizes.width * sizes.element;
+) -> [f64; 2] {
+    let Load { stored, bytes, repacks, .. } = load;
+    let row_bytes = profile.width * profile.element;
+    let operands = (profile.rows + profile.cols) * row_bytes;
     load.streamed += operands;
-    if sizes.has_fill {
+    if has_fill {
         // The scan of X, and the exact product that it gates off.
         load.launches += 3.0;
-        load.streamed += sizes.cols * sizes.width * sizes.element;
+        load.streamed += profile.cols * row_bytes;
     }
-    let converts = format != stats.format() || Kind::of(offer.kernel) == Kind::CsrStaged;
-    let conversion = if converts { (sizes.nnz + sizes.stored) / CONVERSION_RATE } else { 0.0 };
-    Estimate {
-        bytes,
-        plan_seconds: conversion + bytes / UPLOAD_RATE,
-        run_seconds: card.seconds(&load, bytes + operands),
-        converts,
-        fits: format != Format::Sell
-            || check_padding(
-                format,
-                stats.nnz(),
-                sizes.stored as usize,
-                4 + sizes.element as usize,
-            )
-            .is_ok(),
-        terms: Default::default(),
-    }
+    let converted = if is_converted || repacks { profile.nnz + stored } else { 0.0 };
+    let plan_seconds = converted / CONVERSION_RATE + bytes / UPLOAD_RATE;
+    [plan_seconds, run_seconds(&load, bytes + operands, profile.dtype, device)]
 }
 
-/// Tiles have their own counts. The other kernels read X through an index for each entry or block.
-fn load(
-    Offer { kernel, format }: Offer,
-    workload: &Workload<'_>,
-    sizes: Sizes,
-    bytes: f64,
-    card: &Card,
-) -> Load {
-    let (stats, kind) = (workload.stats, Kind::of(kernel));
-    let Sizes { rows, cols, nnz, longest_row, stored, width, element, .. } = sizes;
-    let (scattered, reach) = scatter(stats);
-    let has_contiguous_rows = workload.operand.has_contiguous_rows;
-    // A column of a row-major X has each element in a sector of its own.
-    let scattered_in_column = if width > 1.0 && has_contiguous_rows { 1.0 } else { scattered };
-    let gathered = nnz * (scattered_in_column * SECTOR + (1.0 - scattered_in_column) * element);
-    let far = miss_share(reach * width * element, card.l2_bytes / 2.0);
-    // `waste` is the reads and instructions that it spends, over those that it needs.
-    let by_column = |launches, threads: f64, longest_chain, waste: f64| Load {
-        launches,
-        streamed: width * (bytes + gathered * far),
-        reread: width * (gathered + bytes * (waste - 1.0)),
-        arithmetic_seconds: width * stored * waste * 8.0 / card.plain_rate,
-        threads: threads * width,
-        longest_chain,
-    };
-    let by_entries = |launches, waste| {
-        by_column(launches, (nnz + rows) / ENTRIES_PER_THREAD, 2.0 * ENTRIES_PER_THREAD, waste)
-    };
-    let side = if let Format::Bsr(size) = format { size as f64 } else { DENSE_BLOCK };
-    let tiles = Tiles { format, side, sizes, bytes, card };
-    match kind {
-        Kind::Ell | Kind::Sell => by_column(1.0, rows, longest_row, 1.0),
-        Kind::Hyb => {
-            let threads = rows.max(nnz * stats.structure.overflow_share / ENTRIES_PER_THREAD);
-            by_column(2.0, threads, stats.structure.median_row as f64 + ENTRIES_PER_THREAD, 1.1)
-        }
-        Kind::Csr5 => by_entries(2.0, 1.3),
-        Kind::BlockSpmv => {
-            let load = by_column(1.0, 4.0 * rows, longest_row / 4.0, 1.0);
-            Load { reread: load.reread / side, ..load }
-        }
-        Kind::CsrMerge => by_entries(2.0, 1.6),
-        Kind::CsrWide | Kind::CsrStaged => {
-            let row_bytes = (width * element / SECTOR).ceil() * SECTOR;
-            // Staging reads a panel of X once for many rows, but all of it.
-            let reads =
-                if kind == Kind::CsrStaged { (rows / 64.0).ceil() * cols + nnz / 4.0 } else { nnz };
-            let transposed = if has_contiguous_rows { 0.0 } else { 2.0 * cols * row_bytes };
-            Load {
-                launches: if has_contiguous_rows { 2.0 } else { 3.0 },
-                streamed: bytes + transposed + reads * row_bytes * scattered * far,
-                reread: reads * row_bytes + bytes,
-                arithmetic_seconds: 2.0 * nnz * width / card.plain_rate,
-                threads: (nnz + rows) / WARP * (row_bytes / 16.0),
-                longest_chain: WARP / 2.0,
-            }
-        }
-        Kind::CsrLanes(lanes) => {
-            let (lanes, mean) = (f64::from(lanes), stats.mean_row().max(1.0));
-            // A warp waits for its longest row, idles past each row's end, and sums across lanes.
-            let waits = if lanes < WARP {
-                stats.row_deviation() * (WARP / lanes).log2().sqrt()
-            } else {
-                0.0
-            };
-            let slots = mean + waits + lanes / 2.0 + lanes * lanes.log2() / 8.0;
-            // Lanes that cover less than a sector leave the rest to be fetched again.
-            let refetches = (mean.min(SECTOR / 4.0) / lanes).max(1.0).sqrt();
-            by_column(1.0, rows * lanes, (longest_row / lanes).ceil(), slots / mean * refetches)
-        }
-        Kind::Narrow => tiles.narrow(),
-        Kind::GroupedBlocks => tiles.grouped(),
-        Kind::GeneralBlocks => tiles.general(),
-        Kind::TwoFourFma => tiles.fma(),
-        Kind::TwoFourMma { tile, .. } => tiles.mma(tile),
-        Kind::Wgmma { tile, cluster, has_a_in_registers } => {
-            tiles.wgmma(tile, cluster, has_a_in_registers)
-        }
-    }
-}
-
-/// `sell-32` pads each 32 rows to their longest, and shortens or drops the indices where it can.
-fn sliced(workload: &Workload<'_>, sizes: Sizes) -> (Sizes, f64) {
-    let (stats, structure) = (workload.stats, &workload.stats.structure);
-    // The greatest of 32 draws lies about two deviations above their mean.
-    let padded_row = (stats.mean_row() + 2.0 * stats.row_deviation()).min(sizes.longest_row);
-    let stored = (sizes.rows * padded_row).max(WARP * sizes.longest_row).max(sizes.nnz);
-    let index = if structure.reach > f64::from(u16::MAX) { 4.0 } else { 2.0 };
-    let bytes =
-        stored * (sizes.element + index * (1.0 - structure.diagonal_share)) + sizes.rows / 2.0;
-    (Sizes { stored, ..sizes }, bytes)
+/// The slowest of memory, cache, arithmetic and latency decides. The others add a little, as they
+/// never overlap perfectly.
+fn run_seconds(load: &Load, resident_bytes: f64, dtype: Dtype, device: &DeviceInfo) -> f64 {
+    let (rates, multiprocessors) = (Rates::of(device), device.multiprocessors().max(1) as f64);
+    let is_hopper = device.compute_capability().0 == 9;
+    let busy = (load.threads / THREADS_TO_FILL).clamp(1e-9, multiprocessors);
+    let is_cached = 2.0 * resident_bytes <= device.l2_bytes() as f64;
+    let limits = [
+        if is_cached { 0.0 } else { load.streamed / rates.memory / busy },
+        (load.streamed + load.reread) / rates.l2 / busy,
+        load.operations / rates.arithmetic(load.unit, dtype, is_hopper) / multiprocessors,
+        load.longest_chain * STEP_SECONDS,
+    ];
+    let (slowest, sum) = (limits.into_iter().fold(0.0, f64::max), limits.iter().sum::<f64>());
+    load.launches * LAUNCH_SECONDS + slowest + 0.1 * (sum - slowest)
 }

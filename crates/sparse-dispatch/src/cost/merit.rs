@@ -1,6 +1,6 @@
 //! What it is about a matrix that suits a kernel, in words.
 
-use sparse_format::internal::entry;
+use sparse_format::backend::describe;
 use sparse_format::{Dtype, Format};
 
 use super::{Workload, has_fill, stored};
@@ -17,7 +17,7 @@ pub(crate) fn merit(offer: Offer, workload: &Workload<'_>) -> String {
 fn suitability(Offer { kernel, format }: Offer, stats: &Stats) -> String {
     let percent = |share: f64| (100.0 * share).round() as u64;
     let fill = percent(stats.nnz() as f64 / stored(format, stats).max(1.0));
-    let phrase = (entry(kernel).merit.replace("{rows}", &describe_rows(stats)))
+    let phrase = (describe(kernel).merit.replace("{rows}", &describe_rows(stats)))
         .replace("{fill}", &format!("{fill}% of the positions hold an entry"));
     match format {
         Format::TwoFour if stats.is_two_four() => format!("the matrix is 2:4, and {phrase}"),

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use sparse_format::internal::{Given, sorted_csr, zeroed};
+use sparse_format::assembly::{Given, sorted_csr};
+use sparse_format::backend::zeroed;
 use sparse_format::{Coo, Element, FormatError, MAX_EXTENT, Shape};
 
 /// Whether a matrix's lanes are its rows or its columns.

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use sparse_format::backend::Executor;
 use sparse_format::{Element, Format, Product};
 use sparse_kernels::{Cuda, CudaMatrix, Device, DeviceTwoFour};
 
@@ -29,7 +30,7 @@ impl<T: Element> Plan<T, Cuda> {
         let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
             return Err(Error::NeedsHost {});
         };
-        let prepared = vec![CudaMatrix::from_device(cuda, matrix, kernels)?];
+        let prepared = vec![CudaMatrix::from_device(cuda, matrix, kernels)?.into()];
         Self::assemble(
             cuda,
             options,
@@ -42,6 +43,7 @@ impl<T: Element> Plan<T, Cuda> {
 
     /// [`multiply_with`](Self::multiply_with) on a `CUstream` that other code owns.
     ///
+    /// cust's streams and slices need no `unsafe`: see [`Cuda::with_cust`].
     /// For device pointers that other code owns, make the operands with
     /// [`DenseRef::from_raw_parts`](crate::DenseRef::from_raw_parts) and [`Cuda::space`].
     ///
@@ -60,7 +62,9 @@ impl<T: Element> Plan<T, Cuda> {
         workspace: &mut Workspace<Cuda>,
     ) -> Result<()> {
         let (matrix, kernel) = self.route(&product);
-        // SAFETY: our caller makes the same promises.
-        Ok(unsafe { matrix.multiply_on(stream, kernel, product, &mut workspace.scratch) }?)
+        // SAFETY: our caller vouches for the stream, and the handle ends with this call.
+        let cuda = unsafe { self.backend.with_stream(stream) };
+        let job = matrix.check(kernel, product, &mut workspace.scratch)?;
+        Ok(job.map_or(Ok(()), |job| cuda.run_product(job))?)
     }
 }

@@ -1,10 +1,9 @@
 //! From a matrix and options to a plan.
 
-use sparse_format::{Element, Format, FormatError, Matrix};
+use sparse_format::{Element, Format, FormatError, Matrix, PackedMatrix, Takes};
 
 use super::recall::recall;
 use super::{Origin, Plan, Routes};
-use crate::backend::parts::Multiply;
 use crate::cost;
 use crate::decision::stale;
 use crate::select::{Choice, choose};
@@ -98,12 +97,13 @@ pub(super) fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> 
 
 /// The matrix in each of the routes' formats, and whether any of them had to add zeros. `main` is
 /// the matrix in the first.
-pub(super) fn prepare<T: Element, B: Backend>(
+#[allow(clippy::type_complexity)]
+pub(super) fn prepare<T: Takes<X>, B: Backend, X: Element>(
     backend: &B,
     matrix: &Matrix<T>,
     main: Matrix<T>,
     routes: &Routes,
-) -> Result<(Vec<B::Matrix<T>>, bool)> {
+) -> Result<(Vec<PackedMatrix<T, B, X>>, bool)> {
     let (mut prepared, mut any_fill, mut main) = (Vec::new(), false, Some(main));
     for (format, kernels) in routes.formats() {
         let converted = main.take().map_or_else(|| matrix.convert(*format), Ok)?;
@@ -111,7 +111,9 @@ pub(super) fn prepare<T: Element, B: Backend>(
             Format::Dense => matrix.nnz() < matrix.shape().rows() * matrix.shape().cols(),
             _ => matrix.nnz() < converted.nnz(),
         };
-        prepared.push(B::Matrix::new(backend, &converted, has_fill.then_some(matrix), kernels)?);
+        let packed = PackedMatrix::new(backend, &converted, kernels).map_err(Into::into)?;
+        let masked = if has_fill { packed.masked_by(matrix) } else { Ok(packed) };
+        prepared.push(masked.map_err(Into::into)?);
         any_fill |= has_fill;
     }
     Ok((prepared, any_fill))

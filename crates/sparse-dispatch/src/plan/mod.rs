@@ -8,21 +8,20 @@ mod routes;
 mod tune;
 mod values;
 
-use sparse_format::internal::{Given, Order};
-use sparse_format::{Element, Gives, Product, Shape};
+use sparse_format::assembly::{Given, Order};
+use sparse_format::{Element, Gives, PackedMatrix, Product, Shape, Takes};
 use tile_layout::{AsDense, AsDenseMut};
 
 pub(crate) use self::routes::Routes;
 use self::values::Origin;
-use crate::backend::parts::{Multiply, Scratched};
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Workspace};
 
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
 /// Products run through `&self`, from any number of threads, and give the same bits every time.
-/// They check their operands before they write. Y has the matrix's type, or for an 8-bit matrix
-/// [a wider one](Gives).
+/// They check their operands before they write. The matrix stores `T`, and X holds `X`, which at
+/// present is [the same type](Takes). Y has X's type, or for 8 bits [a wider one](Gives).
 ///
 /// ```
 /// use sparse_dispatch::{Activation, Coo, Cpu, DenseLayout, DenseMut, DenseRef};
@@ -39,13 +38,13 @@ use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Resu
 /// assert_eq!(y, [1.0, 2.0, 1.0, 0.0]);
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
-pub struct Plan<T: Element, B: Backend = Cpu> {
+pub struct Plan<T: Element, B: Backend = Cpu, X: Element = T> {
     backend: B,
     options: PlanOptions,
     shape: Shape,
     routes: Routes,
     /// The matrix in each of the routes' formats.
-    prepared: Vec<B::Matrix<T>>,
+    prepared: Vec<PackedMatrix<T, B, X>>,
     origin: Origin<T, B>,
     /// How the caller had the values, before they were sorted.
     order: Order,
@@ -65,13 +64,15 @@ impl<T: Element, B: Backend> Plan<T, B> {
         }
         Ok(Self { order, ..Self::make(backend, matrix, options)? })
     }
+}
 
+impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     fn assemble(
         backend: &B,
         options: PlanOptions,
         shape: Shape,
         routes: Routes,
-        prepared: Vec<B::Matrix<T>>,
+        prepared: Vec<PackedMatrix<T, B, X>>,
         origin: Origin<T, B>,
     ) -> Result<Self> {
         // Ready for a first product of the expected width.
@@ -81,10 +82,12 @@ impl<T: Element, B: Backend> Plan<T, B> {
     }
 
     /// Enough for each format, since a product runs on only one.
-    fn scratch(prepared: &[B::Matrix<T>], width: usize) -> Result<B::Scratch> {
-        prepared[1..].iter().try_fold(prepared[0].scratch(width)?, |scratch, matrix| {
+    fn scratch(prepared: &[PackedMatrix<T, B, X>], width: usize) -> Result<B::Scratch> {
+        let larger = |scratch, matrix: &PackedMatrix<T, B, X>| {
             if matrix.fits(&scratch, width) { Ok(scratch) } else { matrix.scratch(width) }
-        })
+        };
+        let first = prepared[0].scratch(width);
+        first.and_then(|first| prepared[1..].iter().try_fold(first, larger)).map_err(Into::into)
     }
 
     /// The shape of the matrix as it multiplies, so after any transposition.
@@ -98,15 +101,15 @@ impl<T: Element, B: Backend> Plan<T, B> {
     }
 
     /// What would run this product, and why. Width, strides and alignment can change the kernel.
-    pub fn decision_for(&self, product: &Product<'_, T, B::Space>) -> &Decision {
+    pub fn decision_for(&self, product: &Product<'_, X, B::Space>) -> &Decision {
         &self.routes.get(product.x()).decision
     }
 
     /// The bytes that this product must move at the least: the converted matrix, X and Y.
-    pub fn bytes_for(&self, product: &Product<'_, T, B::Space>) -> usize {
+    pub fn bytes_for(&self, product: &Product<'_, X, B::Space>) -> usize {
         let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
         let y_bytes = y_passes * self.shape.rows() * product.y().dtype().size();
-        let per_column = self.shape.cols() * size_of::<T>() + y_bytes;
+        let per_column = self.shape.cols() * size_of::<X>() + y_bytes;
         let (matrix, kernel) = self.route(product);
         let matrix_bytes = matrix.bytes(kernel).expect("each route's kernel was prepared");
         matrix_bytes.saturating_add(per_column.saturating_mul(product.width()))
@@ -118,11 +121,11 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// As [`multiply`](Self::multiply), and if `x` is not one column.
     pub fn spmv<Y: Element>(
         &self,
-        x: &(impl AsDense<T, B::Space> + ?Sized),
+        x: &(impl AsDense<X, B::Space> + ?Sized),
         y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
     ) -> Result<()>
     where
-        T: Gives<Y>,
+        X: Gives<Y>,
     {
         let product = Product::new(x, y);
         match product.width() {
@@ -137,11 +140,11 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// As [`multiply`](Self::multiply).
     pub fn spmm<Y: Element>(
         &self,
-        x: &(impl AsDense<T, B::Space> + ?Sized),
+        x: &(impl AsDense<X, B::Space> + ?Sized),
         y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
     ) -> Result<()>
     where
-        T: Gives<Y>,
+        X: Gives<Y>,
     {
         self.multiply(Product::new(x, y))
     }
@@ -152,11 +155,11 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// As [`multiply`](Self::multiply).
     pub fn linear<Y: Element>(
         &self,
-        x: &(impl AsDense<T, B::Space> + ?Sized),
+        x: &(impl AsDense<X, B::Space> + ?Sized),
         y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
     ) -> Result<()>
     where
-        T: Gives<Y>,
+        X: Gives<Y>,
     {
         self.multiply(Product::linear(x, y))
     }
@@ -168,15 +171,16 @@ impl<T: Element, B: Backend> Plan<T, B> {
     ///
     /// # Errors
     /// If the operands do not fit the matrix, memory runs out, or the device fails.
-    pub fn multiply(&self, product: Product<'_, T, B::Space>) -> Result<()> {
+    pub fn multiply(&self, product: Product<'_, X, B::Space>) -> Result<()> {
         let ((matrix, kernel), width) = (self.route(&product), product.width());
         // The matrix checks the operands. They are checked here only before sizing anything by them.
-        let make = |product: &Product<'_, T, B::Space>| {
+        let make = |product: &Product<'_, X, B::Space>| {
             product.check(self.shape)?;
             Self::scratch(&self.prepared, width)
         };
-        self.spares.lend(matrix, (product, width), make, |product, scratch| {
-            matrix.multiply(kernel, product, scratch)
+        let fits = |scratch: &_| matrix.fits(scratch, width);
+        self.spares.lend(fits, (product, width), make, |product, scratch| {
+            matrix.multiply(kernel, product, scratch).map_err(Into::into)
         })
     }
 
@@ -198,20 +202,20 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// As `multiply`, and if the workspace is too small or on another device.
     pub fn multiply_with(
         &self,
-        product: Product<'_, T, B::Space>,
+        product: Product<'_, X, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
         let (matrix, kernel) = self.route(&product);
-        matrix.multiply(kernel, product, &mut workspace.scratch)
+        matrix.multiply(kernel, product, &mut workspace.scratch).map_err(Into::into)
     }
 
-    fn route(&self, product: &Product<'_, T, B::Space>) -> (&B::Matrix<T>, Kernel) {
+    fn route(&self, product: &Product<'_, X, B::Space>) -> (&PackedMatrix<T, B, X>, Kernel) {
         let route = self.routes.get(product.x());
         (&self.prepared[route.format_index], route.kernel)
     }
 }
 
-impl<T: Element, B: Backend> std::fmt::Debug for Plan<T, B> {
+impl<T: Takes<X>, B: Backend, X: Element> std::fmt::Debug for Plan<T, B, X> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         (f.debug_struct("Plan").field("shape", &self.shape()).field("decision", self.decision()))
             .finish_non_exhaustive()

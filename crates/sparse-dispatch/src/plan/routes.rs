@@ -1,6 +1,6 @@
 //! Which kernel serves each kind of operand.
 
-use sparse_format::internal::entry;
+use sparse_format::backend::describe;
 use sparse_format::{Element, Format};
 use tile_layout::{DenseRef, Space};
 
@@ -24,7 +24,7 @@ pub(crate) struct Route {
 
 /// Indices into `Routes::routes`.
 #[derive(Clone, Copy)]
-struct Turn {
+struct RoutePair {
     first: usize,
     /// For an X that the first one's kernel cannot address.
     otherwise: usize,
@@ -32,7 +32,7 @@ struct Turn {
 
 pub(crate) struct Routes {
     routes: Vec<Route>,
-    by_kind: Vec<Turn>,
+    by_kind: Vec<RoutePair>,
     expected: usize,
     formats: Vec<(Format, Vec<Kernel>)>,
 }
@@ -45,7 +45,7 @@ impl Routes {
         let mut all = Self { routes: vec![], by_kind: vec![], expected: 0, formats: vec![] };
         let saved = main.routes.take();
         all.add(main, None);
-        let sidelines = sidelines(offer, stats, target, options);
+        let alternatives = alternatives(offer, stats, target, options);
         let is_asked = options.format.is_some() || options.kernel.is_some();
         for operand in Operand::kinds() {
             let workload = Workload { stats, target, operand };
@@ -54,7 +54,7 @@ impl Routes {
                 Some([first, _]) if first == offer => 0,
                 Some([first, _]) => all.route_among(&[first], None, &workload, is_asked),
                 None if operand.kind() == expected.kind() => 0,
-                None => all.route_among(&sidelines, None, &workload, is_asked),
+                None => all.route_among(&alternatives, None, &workload, is_asked),
             };
             let (kernel, mut otherwise) = (all.routes[first].kernel, first);
             if !takes_any_operand(kernel) {
@@ -65,7 +65,7 @@ impl Routes {
                 others.retain(|other| takes_any_operand(other.kernel));
                 otherwise = all.route_among(&others, Some(kernel), &workload, false);
             }
-            all.by_kind.push(Turn { first, otherwise });
+            all.by_kind.push(RoutePair { first, otherwise });
         }
         if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
             all.expected = all.by_kind[expected.kind()].otherwise;
@@ -83,7 +83,7 @@ impl Routes {
         let name = |route: &Route| (route.decision.format(), route.kernel.name().to_owned());
         SavedRoutes {
             kernels: self.routes.iter().map(name).collect(),
-            by_kind: self.by_kind.iter().map(|turn| [turn.first, turn.otherwise]).collect(),
+            by_kind: self.by_kind.iter().map(|pair| [pair.first, pair.otherwise]).collect(),
         }
     }
 
@@ -156,7 +156,7 @@ impl Routes {
     }
 
     pub fn get<T: Element, S: Space>(&self, x: DenseRef<'_, T, S>) -> &Route {
-        let Turn { first, otherwise } = self.by_kind[Operand::of(x.layout()).kind()];
+        let RoutePair { first, otherwise } = self.by_kind[Operand::of(x.layout()).kind()];
         let is_taken = first == otherwise
             || self.routes[first].kernel.takes(T::DTYPE, x.layout(), x.as_ptr() as usize);
         &self.routes[if is_taken { first } else { otherwise }]
@@ -164,11 +164,11 @@ impl Routes {
 }
 
 pub(super) fn takes_any_operand(kernel: Kernel) -> bool {
-    entry(kernel).takes_only.is_none()
+    describe(kernel).takes_only.is_none()
 }
 
 /// What may serve the operands that were not expected.
-fn sidelines(main: Offer, stats: &Stats, target: &Target, options: &PlanOptions) -> Vec<Offer> {
+fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptions) -> Vec<Offer> {
     let kernels = allowed_kernels(target, options).expect("the main kernel was one of them");
     let keeps_format = options.format.is_some()
         || options.kernel.is_some()

@@ -1,20 +1,20 @@
 //! New values for a plan's pattern.
 
-use sparse_format::internal::{Order, check_vector};
-use sparse_format::{Element, Format, Matrix};
+use sparse_format::assembly::Order;
+use sparse_format::backend::check_vector;
+use sparse_format::{Element, Format, Matrix, Takes};
 use tile_layout::{AsDense, DenseRef};
 
 use super::make::{oriented, prepare};
 use super::{Plan, Routes};
-use crate::backend::parts::{Gather, Multiply};
 use crate::{Backend, Error, PlanOptions, Result};
 
 /// How the given matrix's sorted values relate to the prepared matrix's.
 pub(super) enum Origin<T: Element, B: Backend> {
     /// The kernels take this many as they are, so the host's copy need not be kept.
     Direct { count: usize },
-    /// They are this matrix's, moved into this format. The gather is made when it is first needed.
-    Reordered { given: Matrix<T>, format: Format, gather: Option<B::Gather<T>> },
+    /// They are this matrix's, moved into this format. The order, and room for the result, are made when first needed.
+    Reordered { given: Matrix<T>, format: Format, gather: Option<(B::Indices, B::Buffer<T>)> },
     /// The layout depends on them, so this matrix is converted again.
     Converted { given: Matrix<T> },
 }
@@ -41,7 +41,7 @@ impl<T: Element, B: Backend> Origin<T, B> {
     }
 }
 
-impl<T: Element, B: Backend> Plan<T, B> {
+impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// Replaces the values, keeping the pattern and the decisions. Workspaces stay valid, since
     /// their size never depends on the values.
     ///
@@ -78,10 +78,17 @@ impl<T: Element, B: Backend> Plan<T, B> {
         check_vector("values", self.origin.count(), values.layout())?;
         let values = match &mut self.origin {
             Origin::Direct { .. } => values,
-            Origin::Reordered { gather: Some(gather), .. } => gather.apply(values)?,
             Origin::Reordered { given, format, gather } => {
-                let order = order(given, *format, &self.options)?;
-                gather.insert(B::Gather::new(&self.backend, order)?).apply(values)?
+                let (order, gathered) = match gather {
+                    Some(made) => made,
+                    None => {
+                        let order = order(given, *format, &self.options)?;
+                        let gathered = self.backend.zeros(order.len())?;
+                        gather.insert((self.backend.upload_indices(order)?, gathered))
+                    }
+                };
+                self.backend.gather(values, order, gathered)?;
+                (*gathered).as_dense()
             }
             Origin::Converted { given } => {
                 let changed = given.with_values(self.backend.download(&values)?)?;
@@ -92,7 +99,7 @@ impl<T: Element, B: Backend> Plan<T, B> {
                 return Ok(());
             }
         };
-        self.prepared[0].set_values(values)
+        self.prepared[0].set_values(&values).map_err(Into::into)
     }
 }
 

@@ -63,6 +63,12 @@ impl Candidate {
         self.estimate.run_seconds
     }
 
+    /// On the CPU, what the predictions are made of, for fitting the rates. It is not API.
+    #[doc(hidden)]
+    pub fn amounts(&self) -> Option<&sparse_cpu::cost::Amounts> {
+        self.estimate.amounts.as_ref()
+    }
+
     /// Whether the planner would take it unasked.
     pub(crate) fn is_eligible(&self, options: &PlanOptions) -> bool {
         self.takes_operand

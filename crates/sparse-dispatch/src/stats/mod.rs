@@ -2,10 +2,8 @@
 
 mod structure;
 
+use sparse_format::backend::{BlockFill, Structure};
 use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, MAX_EXTENT, Matrix, Shape};
-
-use self::structure::BlockFill;
-pub(crate) use self::structure::{Structure, TILE};
 
 /// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
 /// are all 0.
@@ -43,7 +41,7 @@ impl Stats {
     pub(crate) fn add_sample<T: Element>(&mut self, matrix: &Matrix<T>) {
         if let Matrix::Csr(csr) = matrix {
             (self.is_two_four, self.structure) =
-                (is_two_four(csr.pattern()), Structure::sample(csr));
+                (is_two_four(csr.pattern()), structure::sample(csr));
         }
     }
 

@@ -3,6 +3,8 @@
 //! Each figure is a mean over entries drawn evenly from the whole matrix, so it costs little next
 //! to one product, and the same matrix always gives the same figures.
 
+use sparse_cpu::cost::{MAX_ROW, TILE};
+use sparse_format::backend::{BlockFill, Structure};
 use sparse_format::{Csr, CsrPattern, Element};
 
 const ENTRIES_PER_SAMPLE: usize = 768;
@@ -17,48 +19,6 @@ const SPARSEST_BLOCKS: f64 = 0.4;
 
 /// A SIMD vector's lanes, and about a cache line of x.
 const STRETCH: usize = 8;
-/// A longer row fills SIMD lanes by itself.
-pub(crate) const LONG_ROW: usize = 56;
-/// The rows of a wide X that fit L1.
-pub(crate) const TILE: usize = 192;
-
-/// All shares are of the entries. The default stands for a matrix that was not sampled.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Structure {
-    pub median_row: usize,
-    /// The share that lie past the median row's length.
-    pub overflow_share: f64,
-    /// The share in rows of over `LONG_ROW` entries.
-    pub long_row_share: f64,
-    /// The share in eight adjacent rows of which each is the last shifted by one, as in a stencil.
-    pub diagonal_share: f64,
-    /// The share that are also in diagonals that keep one value.
-    pub constant_share: f64,
-    /// The share in short rows, off diagonals, that have a neighbour just left or right.
-    pub paired_share: f64,
-    /// The share whose column is in a nearby row that resembles theirs, as in finite elements.
-    pub shared_share: f64,
-    /// The share in long rows that meet most tiles of X and find it uncached: a graph's hubs.
-    pub hub_share: f64,
-    /// How many tiles of X the hubs' rows meet, per entry of the matrix.
-    pub hub_tiles: f64,
-    /// The share in long rows' runs of adjacent columns.
-    pub run_share: f64,
-    /// The share with no neighbour just left or above, which would have brought x into the cache.
-    pub scattered_share: f64,
-    /// How many columns the scattered entries of neighbouring rows spread over.
-    pub reach: f64,
-    /// Whether the values seem to be all the same, as in an unweighted graph.
-    pub has_one_value: bool,
-    pub blocks: Vec<BlockFill>,
-}
-
-/// The share of the touched blocks' positions that hold an entry.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct BlockFill {
-    pub size: usize,
-    pub fill: f64,
-}
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -67,68 +27,57 @@ struct Entry {
     index: usize,
 }
 
-impl Structure {
-    pub fn sample<T: Element>(csr: &Csr<T>) -> Self {
-        let pattern = csr.pattern();
-        if pattern.nnz() == 0 {
-            return Self::default();
-        }
-        let count = (pattern.nnz() / ENTRIES_PER_SAMPLE).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
-        let entries = draw_entries(pattern, count);
-        let length = |row| pattern.row_range(row).len();
-        let share = |of: &dyn Fn(Entry) -> bool| mean(&entries, |entry| f64::from(of(entry)));
-        let median_row = median(draw(pattern.shape().rows(), count).map(length).collect());
-        let slope = pattern.shape().cols() as f64 / pattern.shape().rows() as f64;
-        let distances: Vec<_> = (entries.iter().filter(|&&entry| is_scattered(pattern, entry)))
-            .map(|entry| entry.col.abs_diff((entry.row as f64 * slope) as usize))
-            .collect();
-        let value = |entry: Entry| csr.values()[entry.index];
-        let tiles = pattern.shape().cols() as f64 / TILE as f64;
-        let is_hub = |entry: Entry| {
-            length(entry.row) as f64 >= (1.5 * tiles).max(32.0)
-                && (length(entry.row) > 2 * TILE || !is_shared(pattern, entry))
-        };
-        Self {
-            median_row,
-            overflow_share: mean(&entries, |entry| {
-                length(entry.row).saturating_sub(median_row) as f64 / length(entry.row) as f64
-            }),
-            long_row_share: share(&|entry| length(entry.row) > LONG_ROW),
-            diagonal_share: share(&|entry| is_on_diagonals(pattern, entry)),
-            constant_share: share(&|entry| {
-                let beside = if entry.row % STRETCH == 0 {
-                    usize::wrapping_add
-                } else {
-                    usize::wrapping_sub
-                };
-                let index = beside(entry.index, length(entry.row));
-                csr.values().get(index) == Some(&value(entry)) && is_on_diagonals(pattern, entry)
-            }),
-            paired_share: share(&|entry| {
-                length(entry.row) <= LONG_ROW
-                    && adjacent_within(pattern, entry, 1) > 1
-                    && !is_on_diagonals(pattern, entry)
-            }),
-            shared_share: share(&|entry| is_shared(pattern, entry)),
-            hub_share: share(&is_hub),
-            hub_tiles: mean(&entries, |entry| {
-                f64::from(is_hub(entry)) * (tiles / length(entry.row) as f64).min(1.0)
-            }),
-            run_share: share(&|entry| {
-                length(entry.row) > LONG_ROW
-                    && adjacent_within(pattern, entry, STRETCH - 1) >= STRETCH
-            }),
-            scattered_share: distances.len() as f64 / entries.len() as f64,
-            // Half of an even spread lies within a quarter of its width of its middle.
-            reach: (4 * median(distances)).min(pattern.shape().cols()) as f64,
-            has_one_value: entries.iter().all(|&entry| value(entry) == value(entries[0])),
-            blocks: block_fills(pattern, &entries),
-        }
+pub(super) fn sample<T: Element>(csr: &Csr<T>) -> Structure {
+    let pattern = csr.pattern();
+    if pattern.nnz() == 0 {
+        return Structure::default();
     }
-
-    /// The fill of blocks of this size, if it was worth measuring.
-    pub fn block_fill(&self, size: usize) -> Option<f64> {
-        self.blocks.iter().find(|blocks| blocks.size == size).map(|blocks| blocks.fill)
+    let count = (pattern.nnz() / ENTRIES_PER_SAMPLE).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
+    let entries = draw_entries(pattern, count);
+    let length = |row| pattern.row_range(row).len();
+    let share = |of: &dyn Fn(Entry) -> bool| mean(&entries, |entry| f64::from(of(entry)));
+    let median_row = median(draw(pattern.shape().rows(), count).map(length).collect());
+    let slope = pattern.shape().cols() as f64 / pattern.shape().rows() as f64;
+    let distances: Vec<_> = (entries.iter().filter(|&&entry| is_scattered(pattern, entry)))
+        .map(|entry| entry.col.abs_diff((entry.row as f64 * slope) as usize))
+        .collect();
+    let value = |entry: Entry| csr.values()[entry.index];
+    let tiles = pattern.shape().cols() as f64 / TILE as f64;
+    let is_hub = |entry: Entry| {
+        length(entry.row) as f64 >= (1.5 * tiles).max(32.0)
+            && (length(entry.row) > 2 * TILE || !is_shared(pattern, entry))
+    };
+    Structure {
+        median_row,
+        overflow_share: mean(&entries, |entry| {
+            length(entry.row).saturating_sub(median_row) as f64 / length(entry.row) as f64
+        }),
+        long_row_share: share(&|entry| length(entry.row) > MAX_ROW),
+        diagonal_share: share(&|entry| is_on_diagonals(pattern, entry)),
+        constant_share: share(&|entry| {
+            let beside =
+                if entry.row % STRETCH == 0 { usize::wrapping_add } else { usize::wrapping_sub };
+            let index = beside(entry.index, length(entry.row));
+            csr.values().get(index) == Some(&value(entry)) && is_on_diagonals(pattern, entry)
+        }),
+        paired_share: share(&|entry| {
+            length(entry.row) <= MAX_ROW
+                && adjacent_within(pattern, entry, 1) > 1
+                && !is_on_diagonals(pattern, entry)
+        }),
+        shared_share: share(&|entry| is_shared(pattern, entry)),
+        hub_share: share(&is_hub),
+        hub_tiles: mean(&entries, |entry| {
+            f64::from(is_hub(entry)) * (tiles / length(entry.row) as f64).min(1.0)
+        }),
+        run_share: share(&|entry| {
+            length(entry.row) > MAX_ROW && adjacent_within(pattern, entry, STRETCH - 1) >= STRETCH
+        }),
+        scattered_share: distances.len() as f64 / entries.len() as f64,
+        // Half of an even spread lies within a quarter of its width of its middle.
+        reach: (4 * median(distances)).min(pattern.shape().cols()) as f64,
+        has_one_value: entries.iter().all(|&entry| value(entry) == value(entries[0])),
+        blocks: block_fills(pattern, &entries),
     }
 }
 
@@ -241,7 +190,7 @@ mod tests {
     fn sample(size: usize, columns: impl Fn(usize) -> Vec<usize>) -> Structure {
         let row = |row| columns(row).into_iter().map(move |col| (row, col % size, 1.0_f32));
         let a = Coo::from_triplets((size, size), (0..size).flat_map(row)).unwrap();
-        Structure::sample(&a.to_csr().unwrap())
+        super::sample(&a.to_csr().unwrap())
     }
 
     #[test]

@@ -160,11 +160,7 @@ impl<T: Element> TwoFour<T> {
 }
 
 /// Checks that a matrix of this shape can be multiplied exactly, whatever its values and X's.
-/// Every back end does so before it lays one out.
-///
-/// # Errors
-/// If it is of `i8`, and has more than 262,140 columns.
-pub fn check_sums<T: Element>(shape: Shape) -> Result<(), FormatError> {
+pub(crate) fn check_sums<T: Element>(shape: Shape) -> Result<(), FormatError> {
     const LARGEST_GROUP_SUM: usize = 2 * 128 * 128;
     let (cols, limit) = (shape.cols(), i32::MAX as usize / LARGEST_GROUP_SUM * 4);
     if T::DTYPE == Dtype::I8 && cols > limit {

@@ -1,10 +1,10 @@
 //! From a dense matrix to 2:4, by choosing what to keep or by finding that nothing is lost.
 
-use num_traits::Signed;
 use tile_layout::AsDense;
 
 use super::masks::{GROUPS_PER_WORD, kept_positions};
 use crate::dense::DenseRows;
+use crate::element::private::Sealed;
 use crate::{Element, FormatError, TwoFour};
 
 impl<T: Element> TwoFour<T> {
@@ -18,7 +18,7 @@ impl<T: Element> TwoFour<T> {
         let mut matrix = Self::blank(dense.shape())?;
         for (row, (pairs, words)) in matrix.rows_mut().enumerate() {
             let groups = dense.row(row).as_chunks().0;
-            choose(groups, |value| value.order_key().abs(), words);
+            choose(groups, T::magnitude_key, words);
             gather(groups, words, pairs);
         }
         Ok(matrix)
@@ -41,7 +41,7 @@ impl<T: Element> TwoFour<T> {
         }
         let mut matrix = Self::blank(expected)?;
         for (row, (pairs, words)) in matrix.rows_mut().enumerate() {
-            choose(scores.row(row).as_chunks().0, S::order_key, words);
+            choose(scores.row(row).as_chunks().0, score_key, words);
             gather(dense.row(row).as_chunks().0, words, pairs);
         }
         Ok(matrix)
@@ -56,19 +56,26 @@ impl<T: Element> TwoFour<T> {
     pub fn compress(dense: &(impl AsDense<T> + ?Sized)) -> Result<Self, FormatError> {
         let mut dense = DenseRows::new(dense.as_dense())?;
         let mut matrix = Self::blank(dense.shape())?;
-        let zero = T::default().order_key();
-        let non_zeros = |group: &[T; 4]| group.iter().filter(|v| v.order_key() != zero).count();
+        let zero = T::default().magnitude_key();
+        let non_zeros = |group: &[T; 4]| group.iter().filter(|v| v.magnitude_key() != zero).count();
         for (row, (pairs, words)) in matrix.rows_mut().enumerate() {
             let groups = dense.row(row).as_chunks().0;
             if let Some(group) = groups.iter().position(|group| non_zeros(group) > 2) {
                 let count = non_zeros(&groups[group]);
                 return Err(FormatError::CrowdedGroup { row, group, count });
             }
-            choose(groups, |value| value.order_key().abs(), words);
+            choose(groups, T::magnitude_key, words);
             gather(groups, words, pairs);
         }
         Ok(matrix)
     }
+}
+
+/// An integer that sorts like the score, with every NaN on top.
+#[inline(always)]
+fn score_key<S: Element>(score: S) -> i64 {
+    let score = score.to_f64();
+    if score < 0.0 { -score.magnitude_key() } else { score.magnitude_key() }
 }
 
 /// Sets a row's mask words to keep the two highest keys of each group.

@@ -1,7 +1,7 @@
 //! Sorts listed entries and their mirror images into rows.
 
 use rayon::prelude::*;
-use sparse_format::internal::{Band, is_scattered};
+use sparse_format::assembly::{Band, is_scattered};
 use sparse_format::{Csr, Element, Shape};
 
 use super::entries::Entries;

@@ -79,7 +79,7 @@ fn assemble<T: Element>(
 ) -> Result<Csr<T>, Fault> {
     let (mut rows, mut columns) = match positions {
         Positions::Sorted { offsets, columns } => {
-            return Ok(sparse_format::internal::sorted_csr(
+            return Ok(sparse_format::assembly::sorted_csr(
                 layout.shape,
                 offsets,
                 columns,

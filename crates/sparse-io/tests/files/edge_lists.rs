@@ -1,7 +1,7 @@
 //! Edge lists, as people and their tools write them.
 
 use sparse_format::Csr;
-use sparse_io::internal::check_room;
+use sparse_io::command::check_room;
 use sparse_io::{Conversion, Source};
 
 use crate::packed::{bzip2, gzip};

@@ -1,7 +1,7 @@
 //! Matrices named on a command line.
 
 use sparse_format::Dtype;
-use sparse_io::internal::check_room;
+use sparse_io::command::check_room;
 use sparse_io::{Fault, Source};
 
 use crate::{checkpoints, npy, npz, packed, with_file};

@@ -1,9 +1,10 @@
 //! Tests that run on a GPU or on the emulator.
 
 mod case;
-mod hopper;
+mod cust;
 mod memory;
 mod problem;
 mod products;
 mod two_four;
+mod wgmma;
 mod wide;

@@ -107,7 +107,6 @@ fn a_failed_allocation_is_an_error_and_leaks_nothing() {
     if !cuda.info().is_emulated() {
         return;
     }
-    // Found at run time, so that the same test binary also links to NVIDIA's driver.
     // SAFETY: the emulator is already loaded under this name, and exports these signatures.
     let (fail_allocation, live_allocations, _driver) = unsafe {
         let driver = libloading::Library::new("libcuda.so.1").unwrap();

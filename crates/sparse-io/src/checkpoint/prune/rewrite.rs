@@ -5,7 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use rayon::prelude::*;
-use sparse_format::internal::{Ranking, strongest_blocks};
+use sparse_format::assembly::{Ranking, strongest_blocks};
 use sparse_format::{CsrPattern, Dtype, E4m3, Element, Shape, TwoFour, bf16, f16};
 use tile_layout::{DenseLayout, DenseRef};
 

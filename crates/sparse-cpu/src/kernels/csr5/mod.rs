@@ -1,0 +1,93 @@
+//! `csr5-8x16`: tiles of equally many entries, added up by segmented sums.
+//!
+//! Suits    rows of any lengths, above all short and uneven ones, since no branch depends on a row.
+//! Layout   a tile is 8 lanes of 16 consecutive entries, stored transposed, with bit flags for where
+//!          rows start. Tiles run in order within a task, so in place of y offsets and empty-row
+//!          offsets each row has one byte, the place in its last tile where its sum turns up.
+//! Numerics each lane sums in entry order, and then gains what its row summed in earlier lanes. A
+//!          run's last tile is filled out with a segment that belongs to no row.
+
+mod geometry;
+mod pack;
+mod run;
+
+use sparse_format::backend::{Entry, Packer, Profile};
+use sparse_format::{Csr, Format};
+
+use self::geometry::{DEPTH, WIDTH};
+use super::{Preparation, Variant, entry, packer};
+use crate::Cpu;
+use crate::cost::{RateKey, Work};
+use crate::runtime::by_column::{ByColumn, Job, Spmv};
+use crate::runtime::columns::Columns;
+use crate::runtime::partition::Partition;
+use crate::runtime::pool;
+use crate::simd::{Slot, Stored, on_octets};
+
+pub(super) static KERNELS: &[Entry<Variant>] =
+    &[entry("csr5-8x16", Format::Csr5, &PACKER, work, "{rows}, and work is shared out by entries")];
+
+static PACKER: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix));
+
+fn work(profile: &Profile<'_>, _: usize) -> Work {
+    Work::by_column(RateKey::Csr5, profile, [profile.nnz, 0.0, 0.0]).with_short_indices(profile)
+}
+
+struct Descriptor {
+    /// The bit flags: for each step, the lanes whose entry continues a row rather than starts one.
+    continues: [u8; DEPTH],
+    /// For each lane, the place of the last sum before its first row starts, which lacks the carry.
+    carry_places: [u8; WIDTH],
+    /// The tile pointer: how many rows have ended by the end of this tile.
+    rows_done: u32,
+}
+
+/// The tiles of a task's whole rows, or of one piece. Every column in them is one of the matrix's.
+struct Tiles<T: Stored> {
+    descriptors: Vec<Descriptor>,
+    columns: Columns,
+    values: Vec<Slot<T>>,
+    /// For each row, the place of its sum.
+    places: Vec<u8>,
+}
+
+impl<T: Stored> Tiles<T> {
+    fn bytes(&self) -> usize {
+        self.values.len() * (self.columns.slot_bytes() + size_of::<Slot<T>>())
+            + size_of_val(&*self.descriptors)
+            + size_of_val(&*self.places)
+    }
+}
+
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
+    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
+    let tasks = pool::try_map(partition.threads, partition.tasks.len(), |task| {
+        let task = &partition.tasks[task];
+        let rows = &csr.pattern().offsets()[task.rows.start..=task.rows.end];
+        let mut runs = vec![pack::pack(csr, rows)];
+        for piece in &partition.pieces[task.pieces.clone()] {
+            runs.push(pack::pack(csr, &[piece.entries.start as u32, piece.entries.end as u32]));
+        }
+        runs.into_iter().collect::<Result<Vec<_>, _>>()
+    })?;
+    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(tasks)))
+}
+
+/// For each task, its whole rows and then its pieces.
+impl<T: Stored> Spmv<T> for Vec<Vec<Tiles<T>>> {
+    fn bytes(&self) -> usize {
+        self.iter().flatten().map(Tiles::bytes).sum()
+    }
+
+    unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {
+        let (runs, task) = (&self[task], &partition.tasks[task]);
+        let pieces = task.pieces.clone().map(|piece| (out.pieces_as_rows(), piece));
+        for (tiles, (out, first)) in
+            runs.iter().zip([(out, task.rows.start)].into_iter().chain(pieces))
+        {
+            // SAFETY: `pack` made the tiles from these rows or this piece, and our caller vouches
+            // for the rest.
+            on_octets!(level, simd => unsafe { run::run(simd, tiles, x, out, first) });
+        }
+    }
+}

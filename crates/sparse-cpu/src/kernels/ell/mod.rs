@@ -1,0 +1,128 @@
+//! `ell-8` and `hyb-8`: rows in their own order, eight to a group, and all with as many slots.
+//!
+//! Suits    ELL: rows of about one length. HYB: the same, with some that are longer. Both convert
+//!          faster than sliced ELL, since nothing is sorted.
+//! Layout   `[M8 | K M]`, for rows M and slots K. HYB has the median row's number of slots, and lists
+//!          the other entries by their coordinates. ELL is HYB with nothing in that list.
+//! Numerics a row sums its overflow, and then its slots in order. Padded lanes are masked, and slots
+//!          that hold only padding are skipped.
+
+mod cost;
+mod geometry;
+mod pack;
+mod run;
+
+use std::ops::Range;
+
+use sparse_format::backend::{Entry, Packer, check_padding};
+use sparse_format::{Csr, Format};
+
+use self::geometry::GROUP_ROWS;
+use super::{Preparation, Variant, entry, packer};
+use crate::Cpu;
+use crate::runtime::by_column::{ByColumn, Job, Spmv};
+use crate::runtime::columns::Columns;
+use crate::runtime::partition::Partition;
+use crate::runtime::pool;
+use crate::simd::{Slot, Stored, on_octets};
+
+pub(super) static KERNELS: &[Entry<Variant>] = &[
+    entry("ell-8", Format::Ell, &ELL, cost::work, "{rows}, and each is padded to the longest"),
+    entry(
+        "hyb-8",
+        Format::Hyb,
+        &HYB,
+        cost::work,
+        "{rows}, and those past the median overflow into a list",
+    ),
+];
+
+static ELL: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix, Format::Ell));
+static HYB: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix, Format::Hyb));
+
+/// Eight rows, or a task's last few.
+#[derive(Clone, Copy)]
+struct Group {
+    /// The slots that hold any entry.
+    used: u32,
+    /// Whether they have padding, and so each take a mask from `Packed::live_lanes`.
+    is_ragged: bool,
+}
+
+/// An entry of the overflow. Its row counts from the start of its window.
+#[derive(Clone, Copy)]
+struct Coordinate<T> {
+    row: u32,
+    col: u32,
+    value: T,
+}
+
+/// Whole vectors of one row's overflow, which share their row index.
+struct Stretch {
+    row: u32,
+    len: u32,
+}
+
+/// Where a window's overflow ends in each of its lists.
+#[derive(Clone, Copy, Default)]
+struct WindowEnd {
+    coordinates: usize,
+    stretches: usize,
+}
+
+/// One task's share of the matrix. Every column in it, padding included, is one of the matrix's.
+struct Packed<T: Stored> {
+    width: usize,
+    groups: Vec<Group>,
+    columns: Columns,
+    values: Vec<Slot<T>>,
+    live_lanes: Vec<u8>,
+    windows: Vec<WindowEnd>,
+    coordinates: Vec<Coordinate<T>>,
+    stretches: Vec<Stretch>,
+    /// The entries of the stretches, and then those of the task's pieces.
+    long_columns: Vec<u32>,
+    long_values: Vec<T>,
+}
+
+impl<T: Stored> Packed<T> {
+    fn bytes(&self) -> usize {
+        let used: usize = self.groups.iter().map(|group| group.used as usize).sum();
+        used * (self.columns.slot_bytes() + size_of::<Slot<T>>())
+            + size_of_val(&*self.groups)
+            + size_of_val(&*self.live_lanes)
+            + size_of_val(&*self.coordinates)
+            + size_of_val(&*self.stretches)
+            + size_of_val(&*self.long_columns)
+            + size_of_val(&*self.long_values)
+    }
+}
+
+/// Lays `csr` out in `format`, which is ELL or HYB.
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation<T> {
+    let pattern = csr.pattern();
+    let (width, partition) = if format == Format::Ell {
+        let longest = pattern.row_lengths().max().unwrap_or(0);
+        (longest, Partition::whole_rows(pattern, 1, GROUP_ROWS, cpu.threads()))
+    } else {
+        (pattern.median_row_length(), Partition::splitting_rows(pattern, cpu.threads()))
+    };
+    let lanes = |rows: &Range<usize>| rows.len().next_multiple_of(GROUP_ROWS);
+    let lanes: usize = partition.tasks.iter().map(|task| lanes(&task.rows)).sum();
+    let slot_bytes = size_of::<u32>() + size_of::<T>();
+    check_padding(format, csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
+    let pack = |task| pack::pack(csr, width, &partition, task);
+    let tasks = pool::try_map(partition.threads, partition.tasks.len(), pack)?;
+    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(tasks)))
+}
+
+impl<T: Stored> Spmv<T> for Vec<Packed<T>> {
+    fn bytes(&self) -> usize {
+        self.iter().map(Packed::bytes).sum()
+    }
+
+    unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {
+        // SAFETY: `pack` made it from this task's rows and pieces, and our caller vouches for the rest.
+        on_octets!(level, simd => unsafe { run::run(simd, &self[task], partition, task, x, out) });
+    }
+}

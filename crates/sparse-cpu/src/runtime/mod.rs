@@ -1,0 +1,11 @@
+//! What the families of kernels share: threads, memory, staging of operands, and the epilogue.
+
+pub(crate) mod by_column;
+pub(crate) mod columns;
+pub(crate) mod epilogue;
+pub(crate) mod finite;
+pub(crate) mod memory;
+pub(crate) mod partition;
+pub(crate) mod pool;
+pub(crate) mod scratch;
+pub(crate) mod widen;

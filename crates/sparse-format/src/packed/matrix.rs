@@ -1,0 +1,236 @@
+//! A matrix that is laid out for some kernels of one back end.
+
+use tile_layout::{AsDense, DenseRef};
+
+use crate::backend::{Checked, Executor, Layout, Packer, check_vector};
+use crate::given::check_value_order;
+use crate::two_four::check_sums;
+use crate::{Element, Format, Kernel, KernelError, Matrix, OperandError, Product, Shape, Takes};
+
+/// A matrix of `T`, laid out for some kernels of the back end `B`, to multiply operands of `X`.
+///
+/// `sparse-cpu` calls it `CpuMatrix`, and `sparse-kernels` wraps it as `CudaMatrix`.
+pub struct PackedMatrix<T: Element, B: Executor, X: Element = T> {
+    device: B,
+    shape: Shape,
+    stored: usize,
+    /// Why it takes no new values, if it does not.
+    refusal: Option<KernelError>,
+    /// One for each packer.
+    layouts: Vec<Box<B::Layout<T, X>>>,
+    /// Each kernel, and the index of the layout that it reads.
+    readers: Vec<(Kernel, usize)>,
+    mask: Option<Mask<T, B, X>>,
+}
+
+/// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
+pub struct Mask<T: Element, B: Executor, X: Element> {
+    /// It says when the mask is needed.
+    pub detector: B::Detector,
+    /// It has one kernel, and ignores the one that it is given.
+    pub exact: Box<B::Layout<T, X>>,
+}
+
+/// A product whose kernel, operands and scratch fit its matrix, and whose Y is not empty.
+#[allow(missing_docs)]
+pub struct ProductJob<'a, 'p, T: Element, B: Executor, X: Element> {
+    pub kernel: Kernel,
+    pub layout: &'a B::Layout<T, X>,
+    pub mask: Option<&'a Mask<T, B, X>>,
+    pub product: Product<'p, X, B::Memory>,
+    pub scratch: &'a mut B::Scratch,
+}
+
+/// A contiguous vector with as many values as the structured matrix that these layouts were made from.
+#[allow(missing_docs)]
+pub struct ValuesJob<'a, T: Element, B: Executor, X: Element> {
+    pub layouts: &'a mut [Box<B::Layout<T, X>>],
+    pub values: DenseRef<'a, T, B::Memory>,
+}
+
+impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
+    /// Lays a matrix out for each of `kernels`. Formats that are not structured are packed from CSR.
+    ///
+    /// # Errors
+    /// If a kernel belongs to another back end, or does not take this matrix or run on this device; if
+    /// its layout would be mostly padding; or if there is not enough memory.
+    pub fn new(device: &B, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, B::Error> {
+        let mut packed =
+            device.with_source(matrix, |source| Self::from_source(device, source, kernels))?;
+        packed.refusal = packed.refusal.or(check_value_order(matrix).err());
+        Ok(packed)
+    }
+
+    /// The same for a matrix in the form that packers take. It is not API.
+    #[doc(hidden)]
+    pub fn from_source(
+        device: &B,
+        source: B::Source<'_, T>,
+        kernels: &[Kernel],
+    ) -> Result<Self, B::Error> {
+        let (format, shape, stored) = B::outline(source);
+        let wrong_matrix = |kernel: Kernel| KernelError::WrongMatrix {
+            kernel: kernel.name(),
+            format,
+            dtype: T::DTYPE,
+        };
+        let mut groups: Vec<(&Packer<B>, Vec<Kernel>)> = Vec::new();
+        for &kernel in kernels {
+            let packer = device.packer(kernel)?;
+            let is_packed_from_csr = format == Format::Csr && !kernel.format().is_structured();
+            if !kernel.supports(if is_packed_from_csr { kernel.format() } else { format }, T::DTYPE)
+            {
+                return Err(wrong_matrix(kernel).into());
+            }
+            match groups.iter_mut().find(|(other, _)| std::ptr::eq(*other, packer)) {
+                Some((_, group)) => group.push(kernel),
+                None => groups.push((packer, vec![kernel])),
+            }
+        }
+        check_sums::<T>(shape)?;
+        let (mut layouts, mut readers) = (Vec::new(), Vec::new());
+        for (packer, group) in groups {
+            let pack = T::pack_function::<B>(packer).ok_or_else(|| wrong_matrix(group[0]))?;
+            readers.extend(group.iter().map(|&kernel| (kernel, layouts.len())));
+            layouts.push(pack(device, source, &group)?);
+        }
+        // Only the layouts of structured formats do not depend on the values.
+        let is_fixed = kernels.iter().any(|kernel| !kernel.format().is_structured());
+        let refusal = is_fixed.then_some(KernelError::FixedValues {});
+        Ok(Self { device: device.clone(), shape, stored, refusal, layouts, readers, mask: None })
+    }
+
+    /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
+    /// an infinity, the product is that of `exact`, the same matrix without them. An integer X
+    /// holds neither, so that matrix stays as it is.
+    ///
+    /// # Errors
+    /// If `exact` has another shape, or there is not enough memory.
+    pub fn masked_by(self, exact: &Matrix<T>) -> Result<Self, B::Error> {
+        if exact.shape() != self.shape {
+            return Err(OperandError::MaskShape { matrix: self.shape, mask: exact.shape() }.into());
+        }
+        let Some(pack) = T::pack_function::<B>(B::mask_packer()) else { return Ok(self) };
+        let (device, csr) = (&self.device, exact.to_csr()?.into());
+        let exact = device.with_source(&csr, |source| pack(device, source, &[]))?;
+        let mask = Some(Mask { detector: device.detector::<X>()?, exact });
+        Ok(Self { mask, refusal: Some(KernelError::FixedValues {}), ..self })
+    }
+
+    /// The device that it is on. It is not API.
+    #[doc(hidden)]
+    pub fn device(&self) -> &B {
+        &self.device
+    }
+
+    /// The dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The bytes of the matrix that one pass of `kernel` reads, if it was laid out for that kernel.
+    pub fn bytes(&self, kernel: Kernel) -> Option<usize> {
+        self.layout(kernel).ok().map(|layout| layout.bytes(kernel))
+    }
+
+    /// Replaces the values with these, in the sorted order of [`Matrix::values`]. On CUDA it returns
+    /// once that is queued.
+    ///
+    /// # Errors
+    /// If `values` is not a contiguous vector of the right length on this device, or the matrix was
+    /// given as CSR or is masked. Its layout then depends on the values, so it must be made anew.
+    /// Also if the array that made the matrix had this length and another order.
+    pub fn set_values(
+        &mut self,
+        values: &(impl AsDense<T, B::Memory> + ?Sized),
+    ) -> Result<(), B::Error> {
+        let values = values.as_dense();
+        check_vector("values", self.stored, values.layout())?;
+        self.refusal.clone().map_or(Ok(()), Err)?;
+        self.device.write_values(Checked(ValuesJob { layouts: &mut self.layouts, values }))
+    }
+
+    /// Working memory for products up to this width.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn scratch(&self, width: usize) -> Result<B::Scratch, B::Error> {
+        self.device.scratch(self.scratch_bytes(width))
+    }
+
+    /// Whether `scratch` is on this device, and large enough for a product of this width.
+    pub fn fits(&self, scratch: &B::Scratch, width: usize) -> bool {
+        check_scratch(&self.device, scratch, width, self.scratch_bytes(width)).is_ok()
+    }
+
+    /// Computes the product, or on CUDA starts it. It allocates nothing, so a graph can capture it.
+    ///
+    /// # Errors
+    /// Before anything is written: if the kernel or the operands do not fit the matrix, the kernel does
+    /// not [take](Kernel::takes) X, something is on another device, or the scratch is too small.
+    /// Otherwise, if the driver refuses a launch.
+    #[inline]
+    pub fn multiply(
+        &self,
+        kernel: Kernel,
+        product: Product<'_, X, B::Memory>,
+        scratch: &mut B::Scratch,
+    ) -> Result<(), B::Error> {
+        self.check(kernel, product, scratch)?.map_or(Ok(()), |job| self.device.run_product(job))
+    }
+
+    /// The product, unless there is nothing to compute. It is not API.
+    #[doc(hidden)]
+    #[inline]
+    #[allow(clippy::type_complexity)]
+    pub fn check<'a, 'p>(
+        &'a self,
+        kernel: Kernel,
+        product: Product<'p, X, B::Memory>,
+        scratch: &'a mut B::Scratch,
+    ) -> Result<Option<Checked<ProductJob<'a, 'p, T, B, X>>>, B::Error> {
+        let (layout, width) = (self.layout(kernel)?, product.width());
+        product.check(self.shape)?;
+        check_scratch(&self.device, scratch, width, self.scratch_bytes(width))?;
+        let job = ProductJob { kernel, layout, mask: self.mask.as_ref(), product, scratch };
+        Ok((self.shape.rows() > 0 && width > 0).then_some(Checked(job)))
+    }
+
+    fn layout(&self, kernel: Kernel) -> Result<&B::Layout<T, X>, KernelError> {
+        match self.readers.iter().find(|(reader, _)| *reader == kernel) {
+            Some(&(_, index)) => Ok(&self.layouts[index]),
+            None => Err(KernelError::NotPrepared { kernel: kernel.name() }),
+        }
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let most = self.layouts.iter().map(|layout| layout.scratch_bytes(width)).max().unwrap_or(0);
+        let with_mask = |mask: &Mask<T, B, X>| most.max(mask.exact.scratch_bytes(width));
+        self.mask.as_ref().map_or(most, |mask| with_mask(mask).saturating_add(B::DETECTOR_BYTES))
+    }
+}
+
+#[inline]
+pub(super) fn check_scratch<B: Executor>(
+    device: &B,
+    scratch: &B::Scratch,
+    width: usize,
+    needed: usize,
+) -> Result<(), B::Error> {
+    match device.scratch_len(scratch)? {
+        found if found < needed => {
+            Err(OperandError::ScratchTooSmall { width, needed, found }.into())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<T: Element, B: Executor, X: Element> std::fmt::Debug for PackedMatrix<T, B, X> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "PackedMatrix({} of {} on {:?})", self.shape, T::DTYPE, self.device)
+    }
+}
+
+// A product changes nothing in it, so a panic cannot leave it half changed.
+impl<T: Element, B: Executor, X: Element> std::panic::RefUnwindSafe for PackedMatrix<T, B, X> {}
+impl<T: Element, B: Executor, X: Element> std::panic::UnwindSafe for PackedMatrix<T, B, X> {}

@@ -1,0 +1,125 @@
+//! Uploads and launches, one module per kernel file.
+
+mod general;
+mod grouped;
+mod job;
+mod narrow;
+mod spmv;
+mod values;
+
+use std::ptr::addr_eq;
+use std::sync::Arc;
+
+use sparse_format::BlockStream;
+
+use self::job::{Pass, Work};
+use self::values::PackedValues;
+use super::geometry::Tiling;
+use super::pack::stages::Stages;
+use super::{KERNELS, Method};
+use crate::kernels::launch::*;
+
+static MODULE: Module = module!("blocks");
+
+pub(super) static PACKER: Packer =
+    packer!(|cuda, Bsr(matrix), kernels| prepare(cuda, matrix, kernels, method_of));
+
+fn method_of(kernel: Kernel) -> Method {
+    variant_in(KERNELS, kernel)
+}
+
+/// Launches a kernel on a pass.
+type Start<T> = dyn Fn(Pass<'_, T>) -> Result<()> + Send + Sync;
+
+/// A kernel, with its pattern, its work lists and the values that it reads.
+struct Blocks<T: Element> {
+    start: Box<Start<T>>,
+    pattern: Uploads,
+    work: Work,
+    values: Arc<PackedValues<T>>,
+    /// How many of the packed values are there only for another kernel.
+    unread_values: usize,
+}
+
+impl<T: Element> Prepared<T> for Blocks<T> {
+    fn bytes(&self) -> usize {
+        let read = self.values.packed.len() - self.unread_values;
+        self.pattern.bytes() + self.work.bytes() + read * size_of::<T>()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.work.partial_sums(width) * size_of::<T::Accumulator>()
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
+        (self.start)(Pass { launch, work: &self.work, values: self.values.packed.address() })
+    }
+}
+
+/// Lays `matrix` out for `kernels`, the `method` of each of which takes its block size and type.
+pub(in crate::kernels) fn prepare<T: Element>(
+    cuda: &Cuda,
+    matrix: &Bsr<T>,
+    kernels: &[Kernel],
+    method: fn(Kernel) -> Method,
+) -> Result<Box<Layout<T>>> {
+    // The narrow and grouped kernels share one copy of the values.
+    let (mut in_pieces, mut all_values) = (None, Vec::<Arc<dyn Values>>::new());
+    if kernels.iter().any(|&kernel| matches!(method(kernel), Method::Grouped | Method::Narrow)) {
+        let tiling = Tiling::new(size_of::<T>(), matrix.block_size());
+        let stages =
+            Stages::new(&BlockStream::new(matrix.pattern())?, matrix.shape().cols(), tiling);
+        let values =
+            Arc::new(PackedValues::in_pieces(cuda, tiling.piece_layout(), &stages.sources)?);
+        in_pieces = Some((tiling, stages, values));
+    }
+    let mut layout = Layout::new(kernels, vec![], |kernel| {
+        let blocks = match (method(kernel), &in_pieces) {
+            (Method::Narrow, Some(shared)) => narrow::prepare(cuda, matrix, shared)?,
+            (Method::Grouped, Some(shared)) => grouped::prepare(cuda, matrix, shared)?,
+            (Method::Spmv, _) => spmv::prepare(cuda, matrix)?,
+            _ => general::prepare(cuda, matrix)?,
+        };
+        if !all_values.iter().any(|known| addr_eq(Arc::as_ptr(known), Arc::as_ptr(&blocks.values)))
+        {
+            all_values.push(blocks.values.clone());
+        }
+        Ok(Box::new(blocks))
+    })?;
+    let values = cuda.upload(matrix.values())?;
+    for own in &all_values {
+        // SAFETY: the upload left the context current, and these are the matrix's own values.
+        unsafe { own.replace(cuda.raw_stream(), values.address()) }?;
+    }
+    layout.values = all_values;
+    cuda.synchronize().map(|()| layout)
+}
+
+#[cfg(test)]
+mod tests {
+    use sparse_format::{Dtype, Format, f16};
+
+    use super::*;
+
+    #[test]
+    fn the_narrow_and_grouped_kernels_share_their_values() {
+        let a = Bsr::new((16, 16), 16, vec![0, 1], vec![0], vec![f16::ONE; 256]).unwrap();
+        let is_wanted = |kernel: &Kernel| {
+            kernel.supports(Format::Bsr(16), Dtype::F16) && method_of(*kernel) != Method::General
+        };
+        let kernels: Vec<_> = crate::kernels().filter(is_wanted).collect();
+        let layout = prepare(&Cuda::new(0).unwrap(), &a, &kernels, method_of).unwrap();
+        assert_eq!((kernels.len(), layout.values.len()), (2, 1));
+    }
+
+    #[test]
+    fn the_narrow_kernel_is_not_charged_for_the_zeros_that_complete_a_pair() {
+        let narrow = crate::kernels().find(|kernel| kernel.name() == "bsr-narrow-4").unwrap();
+        let [lone, pair] = [1_u32, 2].map(|count| {
+            let values = vec![f16::ONE; 16 * count as usize];
+            let a = Bsr::new((4, 8), 4, vec![0, count], (0..count).collect(), values).unwrap();
+            prepare(&Cuda::new(0).unwrap(), &a, &[narrow], method_of).unwrap().get(narrow).bytes()
+        });
+        assert_eq!(pair - lone, 16 * size_of::<f16>() + size_of::<[u32; 2]>());
+    }
+}

@@ -1,0 +1,60 @@
+//! The host side of `blocks/spmv.cuh`.
+
+use sparse_format::Format;
+use sparse_format::backend::check_padding;
+
+use super::job::{Job, Pass, Work};
+use super::{Blocks, MODULE, PackedValues};
+use crate::kernels::blocks::pack::steps::{LANES, Steps, choose_lanes, step_order};
+use crate::kernels::blocks::pack::work::Grain;
+use crate::kernels::launch::*;
+
+const WARPS: u32 = 4;
+const WARPS_PER_MULTIPROCESSOR: usize = 32;
+/// The fewest steps in a part, since joining parts costs a launch.
+const LEAST_STEPS: usize = 16;
+
+#[repr(C)]
+struct Args<T: Element> {
+    job: Job<T>,
+    values: CUdeviceptr,
+    block_columns: CUdeviceptr,
+    lanes_log2: u32,
+    x_is_vector: u32,
+}
+
+pub(super) fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Blocks<T>> {
+    let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
+    let resident = cuda.info().multiprocessors() * WARPS_PER_MULTIPROCESSOR;
+    let (lanes, step_count) = choose_lanes(pattern, resident);
+    let order = step_order(block, size_of::<T>());
+    let stored = step_count * order.len();
+    check_padding(Format::Bsr(block), matrix.values().len(), stored, size_of::<T>())?;
+    let steps = Steps::new(pattern, block, shape.cols(), lanes);
+    let grain = Grain { resident, tile_cols: 1, least_units: LEAST_STEPS };
+    let (name, threads) = (format!("spmv_{block}"), WARPS * LANES as u32);
+    let kernel = EntryPoint::load(cuda, &MODULE, &name, T::DTYPE, threads)?;
+    let mut arrays = Uploads::new(cuda);
+    let (block_columns, lanes_log2) = (arrays.add(&steps.block_columns)?, lanes.ilog2());
+    let start = move |pass: Pass<'_, T>| {
+        let Pass { launch, values, .. } = pass;
+        let run = (1 << block.trailing_zeros()).min(16 / size_of::<T>());
+        let layout = launch.x.layout();
+        let x_is_vector = u32::from(
+            layout.rows().is_multiple_of(block)
+                && layout.has_contiguous_columns()
+                && launch.x.transposed().check_vector_access(run).is_ok(),
+        );
+        // SAFETY: `Steps::new` laid out a validated matrix, the vectors were checked above, and the
+        // pass vouches for the launch.
+        unsafe {
+            pass.run(1, |job, columns| {
+                let args = Args { job, values, block_columns, lanes_log2, x_is_vector };
+                kernel.launch(launch.stream, [job.item_count.div_ceil(WARPS), columns], args)
+            })
+        }
+    };
+    let work = Work::new::<T>(cuda, shape, LANES / lanes * block, &steps.band_offsets, grain)?;
+    let values = PackedValues::in_groups(cuda, block, LANES, &order, &steps.sources)?.into();
+    Ok(Blocks { start: Box::new(start), pattern: arrays, work, values, unread_values: 0 })
+}

@@ -1,0 +1,113 @@
+//! The two ways in which kernels count their work: a column of X at a time, or by tiles of Y.
+
+use sparse_format::Format;
+use sparse_format::backend::{Profile, miss_share};
+
+use super::SECTOR_BYTES;
+use crate::DeviceInfo;
+use crate::cost::{Load, Unit};
+
+/// The share of the scattered reads of X that miss the L2 cache, of which X gets half.
+pub fn far_share(profile: &Profile<'_>, device: &DeviceInfo) -> f64 {
+    miss_share(profile.reach * profile.width * profile.element, device.l2_bytes() as f64 / 2.0)
+}
+
+/// A kernel that reads the matrix once for each column of X, and X through an index for each entry.
+pub struct ByColumn {
+    pub launches: f64,
+    /// For one column.
+    pub threads: f64,
+    pub longest_chain: f64,
+    /// The reads and instructions that it spends, over those that it needs.
+    pub waste: f64,
+}
+
+impl ByColumn {
+    /// One launch that gives each row to a thread.
+    pub fn by_rows(profile: &Profile<'_>) -> Self {
+        Self {
+            launches: 1.0,
+            threads: profile.rows,
+            longest_chain: profile.longest_row,
+            waste: 1.0,
+        }
+    }
+
+    /// Each thread takes a `share` of the entries and rows, and a second launch joins split rows.
+    pub fn by_entries(profile: &Profile<'_>, share: usize, waste: f64) -> Self {
+        let threads = (profile.nnz + profile.rows) / share as f64;
+        Self { launches: 2.0, threads, longest_chain: 2.0 * share as f64, waste }
+    }
+
+    pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
+        let Profile { nnz, stored, bytes, width, element, .. } = *profile;
+        // A column of a row-major X has each element in a sector of its own.
+        let is_strided = width > 1.0 && profile.has_contiguous_rows;
+        let scattered = if is_strided { 1.0 } else { profile.scattered };
+        let gathered = nnz * (scattered * SECTOR_BYTES as f64 + (1.0 - scattered) * element);
+        Load {
+            streamed: width * (bytes + gathered * far_share(profile, device)),
+            reread: width * (gathered + bytes * (self.waste - 1.0)),
+            operations: width * stored * self.waste * 8.0,
+            threads: self.threads * width,
+            ..Load::of(profile, self.launches, self.longest_chain)
+        }
+    }
+}
+
+/// A kernel whose thread blocks each compute a tile of Y.
+pub struct ByTiles {
+    /// The rows and columns of a tile.
+    pub tile: (usize, usize),
+    pub unit: Unit,
+    /// To fill idle multiprocessors, it splits A's columns into parts no shorter than this.
+    pub shortest_split: usize,
+    /// How many blocks share each tile of X.
+    pub cluster: usize,
+    /// The bytes of A that it fetches, over those that it needs.
+    pub waste: f64,
+}
+
+impl ByTiles {
+    pub fn new(tile: (usize, usize), unit: Unit, shortest_split: usize) -> Self {
+        Self { tile, unit, shortest_split, cluster: 1, waste: 1.0 }
+    }
+
+    pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
+        let Profile { format, rows, cols, stored, bytes, width, element, .. } = *profile;
+        let (height, breadth) = (self.tile.0 as f64, self.tile.1 as f64);
+        let (down, across) = ((rows / height).ceil().max(1.0), (width / breadth).ceil());
+        let (tiles, multiprocessors) = (down * across, device.multiprocessors().max(1) as f64);
+        let splits =
+            (multiprocessors / tiles).min(cols / self.shortest_split as f64).floor().max(1.0);
+        // Where tiles are equal, the last wave of blocks takes as long as a full one.
+        let waves = tiles * splits / multiprocessors;
+        let busy = if format == Format::TwoFour { waves / waves.ceil() } else { waves.min(1.0) };
+        let x_rows = match format {
+            Format::Bsr(size) => {
+                let density = (stored / (rows * cols).max(1.0)).min(1.0);
+                cols * (1.0 - (1.0 - density).powf((height / size as f64).max(1.0)))
+            }
+            _ => cols,
+        };
+        let x_bytes = down / self.cluster as f64 * x_rows * across * breadth * element;
+        let partial_sums = if splits > 1.0 { 8.0 * splits * rows * width } else { 0.0 };
+        let padded_rows = (down * height / rows.max(1.0)).min(2.0);
+        Load {
+            streamed: self.waste * bytes / busy.sqrt(),
+            reread: ((across - 1.0) * self.waste * bytes + x_bytes + partial_sums) / busy,
+            operations: stored * padded_rows * across * breadth / busy,
+            unit: self.unit,
+            threads: f64::INFINITY,
+            ..Load::of(profile, splits.min(2.0), 8.0 + profile.longest_row / splits / 256.0)
+        }
+    }
+}
+
+impl Load {
+    /// The start of a count, for a layout as large as the format's plain form.
+    pub(crate) fn of(profile: &Profile<'_>, launches: f64, longest_chain: f64) -> Self {
+        let Profile { stored, bytes, .. } = *profile;
+        Self { stored, bytes, launches, longest_chain, ..Self::default() }
+    }
+}

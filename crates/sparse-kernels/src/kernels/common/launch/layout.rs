@@ -1,0 +1,134 @@
+//! What a packer makes of a matrix, and what each of its kernels is handed for a product.
+
+use std::sync::Arc;
+
+use sparse_format::backend::{self, AnyDense};
+use tile_layout::DenseRef;
+
+use super::*;
+
+/// A matrix in the form that its kernels are laid out from.
+#[derive(Clone, Copy)]
+pub enum Source<'a, T> {
+    Csr(&'a Csr<T>),
+    Bsr(&'a Bsr<T>),
+    TwoFour(&'a DeviceTwoFour<T>),
+}
+
+pub(crate) type Packer = backend::Packer<Cuda>;
+
+/// Makes a [`Packer`] of an expression that gives a boxed [`Layout`], for the listed element types
+/// or else for the floats. It sees one variant of [`Source`], and the kernels to prepare for.
+macro_rules! packer {
+    ($($($type:ident),+ =>)? |$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
+        sparse_format::per_type!($($($type),+ =>)? |$cuda, source, $kernels| match source {
+            $crate::kernels::launch::Source::$format($matrix) => $body,
+            _ => unreachable!("`PackedMatrix` gives a packer only the format of its kernels"),
+        })
+    };
+}
+pub(crate) use packer;
+
+/// Owns the arrays that a kernel only reads, so that its arguments need only their addresses.
+pub struct Uploads {
+    cuda: Cuda,
+    buffers: Vec<DeviceBuffer<u8>>,
+}
+
+impl Uploads {
+    pub fn new(cuda: &Cuda) -> Self {
+        Self { cuda: cuda.clone(), buffers: Vec::new() }
+    }
+
+    /// The address is valid for as long as `self` lives, and null for an empty array.
+    pub fn add(&mut self, array: &[impl bytemuck::Pod]) -> Result<CUdeviceptr> {
+        let buffer = self.cuda.upload_plain::<u8>(bytemuck::cast_slice(array))?;
+        let address = buffer.address();
+        self.buffers.push(buffer);
+        Ok(address)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.buffers.iter().map(DeviceBuffer::len).sum()
+    }
+}
+
+/// A kernel, with the matrix as it reads it.
+pub trait Prepared<T: Element>: Send + Sync {
+    /// The bytes of the matrix that one pass reads.
+    fn bytes(&self) -> usize;
+
+    /// Enough for any operands of up to this width. It must not depend on the values.
+    fn scratch_bytes(&self, _width: usize) -> usize {
+        0
+    }
+
+    /// # Safety
+    /// The context is current, and Y is not empty. The operands fit the matrix, and they and the
+    /// scratch stay valid and unshared until the work ends.
+    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()>;
+}
+
+/// A structured format's values on the device, which several kernels may read.
+pub trait Values: Send + Sync {
+    /// # Safety
+    /// The context is current, and no other stream uses these values. Until the work ends, `values`
+    /// holds as many as the matrix that they were made from.
+    unsafe fn replace(&self, stream: CUstream, values: CUdeviceptr) -> Result<()>;
+}
+
+/// A matrix on the device, laid out for the kernels of one packer.
+pub struct Layout<T: Element> {
+    kernels: Vec<Kernel>,
+    prepared: Vec<Box<dyn Prepared<T>>>,
+    pub(crate) values: Vec<Arc<dyn Values>>,
+}
+
+impl<T: Element> Layout<T> {
+    /// Calls `prepare` for each kernel.
+    pub(crate) fn new(
+        kernels: &[Kernel],
+        values: Vec<Arc<dyn Values>>,
+        prepare: impl FnMut(Kernel) -> Result<Box<dyn Prepared<T>>>,
+    ) -> Result<Box<Self>> {
+        let prepared = kernels.iter().copied().map(prepare).collect::<Result<_>>()?;
+        Ok(Box::new(Self { kernels: kernels.into(), prepared, values }))
+    }
+
+    /// For a packer that has one kernel and takes no new values. It answers to any kernel.
+    pub(crate) fn single(prepared: impl Prepared<T> + 'static) -> Box<Self> {
+        Box::new(Self { kernels: vec![], prepared: vec![Box::new(prepared)], values: vec![] })
+    }
+
+    pub(crate) fn get(&self, kernel: Kernel) -> &dyn Prepared<T> {
+        &*self.prepared[self.kernels.iter().position(|&own| own == kernel).unwrap_or(0)]
+    }
+}
+
+impl<T: Element> backend::Layout for Layout<T> {
+    fn bytes(&self, kernel: Kernel) -> usize {
+        self.get(kernel).bytes()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.prepared.iter().map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
+    }
+}
+
+/// One product.
+pub struct Launch<'a, T: Element> {
+    pub stream: CUstream,
+    /// For their layouts and alignment. Kernels take `operands`.
+    pub x: DenseRef<'a, T, Device>,
+    pub y: AnyDense<'a, Device>,
+    pub operands: Operands<T>,
+    /// Aligned to 256 bytes, and holding whatever the last product left there.
+    pub scratch: CUdeviceptr,
+}
+
+impl<'a, T: Element> Launch<'a, T> {
+    /// Y, for a type that has no other output than itself.
+    pub fn own_y(&self) -> DenseRef<'a, T, Device> {
+        self.y.typed().expect("only an 8-bit product has a Y of another type")
+    }
+}

@@ -1,0 +1,16 @@
+//! What several families share.
+
+pub(super) mod cost;
+#[cfg(feature = "cuda")]
+pub(crate) mod launch;
+#[forbid(unsafe_code)]
+pub(super) mod pack {
+    pub mod segments;
+    pub mod split_rows;
+}
+
+pub(crate) const WARP_SIZE: usize = 32;
+/// The most that a thread loads at once.
+pub(crate) const VECTOR_BYTES: usize = 16;
+/// The least that a read from the L2 cache moves.
+pub(crate) const SECTOR_BYTES: usize = 32;

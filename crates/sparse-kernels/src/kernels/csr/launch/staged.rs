@@ -1,0 +1,76 @@
+//! The host side of `csr/staged.cuh`.
+
+use super::MODULE;
+use super::feed::{Feed, Output};
+use crate::kernels::csr::geometry::PANEL_ROWS;
+use crate::kernels::csr::pack::panels::{Panels, SHARED_BYTES};
+use crate::kernels::launch::*;
+
+const THREADS: u32 = 512;
+const LANES: u32 = 32;
+
+#[repr(C)]
+struct Args<T: Element> {
+    output: Output<T>,
+    x: Rows,
+    matrix: Matrix,
+}
+
+/// The rest of `Args`, which no product changes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Matrix {
+    panel_offsets: CUdeviceptr,
+    x_rows: CUdeviceptr,
+    list_offsets: CUdeviceptr,
+    lists: CUdeviceptr,
+    rows: u32,
+}
+
+pub(super) struct Staged {
+    entry_point: EntryPoint,
+    matrix: Matrix,
+    arrays: Uploads,
+    feed: Feed,
+}
+
+impl Staged {
+    pub fn new<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Self> {
+        let entry_point = EntryPoint::load(cuda, &MODULE, "staged", T::DTYPE, THREADS)?;
+        let (panels, mut arrays) = (Panels::new(csr), Uploads::new(cuda));
+        Ok(Self {
+            entry_point: entry_point.with_shared_memory(SHARED_BYTES as u32)?,
+            matrix: Matrix {
+                panel_offsets: arrays.add(&panels.panel_offsets)?,
+                x_rows: arrays.add(&panels.x_rows)?,
+                list_offsets: arrays.add(&panels.list_offsets)?,
+                lists: arrays.add(&panels.lists)?,
+                rows: csr.shape().rows() as u32,
+            },
+            arrays,
+            feed: Feed::new::<T>(cuda, csr.shape().cols(), LANES as usize, 0)?,
+        })
+    }
+}
+
+impl<T: Element> Prepared<T> for Staged {
+    fn bytes(&self) -> usize {
+        self.arrays.bytes()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.feed.scratch_bytes::<T>(width)
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
+        let (matrix, panels) = (self.matrix, self.matrix.rows.div_ceil(PANEL_ROWS as u32));
+        // SAFETY: `Panels::new` laid out a validated matrix, and our caller vouches for the launch.
+        unsafe {
+            self.feed.run(launch, |output, x, _| {
+                let grid = [panels, output.vectors.div_ceil(LANES)];
+                let args = Args { output, x: x.expect("any width is copied"), matrix };
+                self.entry_point.launch(launch.stream, grid, args)
+            })
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Fills out the blocks, and hands them to the block kernels.
+
+use sparse_format::{Format, FormatError};
+
+use super::{BLOCK, KERNELS};
+use crate::kernels::blocks;
+use crate::kernels::launch::*;
+
+pub(super) static PACKER: Packer = packer!(|cuda, Csr(matrix), own| prepare(cuda, matrix, own));
+
+/// A block without any entry is left out, since it would add only zeros.
+fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Box<Layout<T>>> {
+    let filled = Bsr::from_csr(csr, BLOCK).map_err(|mut error| {
+        if let FormatError::TooMuchPadding { format, .. } = &mut error {
+            *format = Format::Dense;
+        }
+        error
+    })?;
+    blocks::launch::prepare(cuda, &filled, kernels, |kernel| variant_in(KERNELS, kernel).0)
+}

@@ -1,0 +1,130 @@
+//! Launches the 2:4 products.
+
+mod access;
+mod packed;
+mod pruned;
+
+use std::sync::Arc;
+
+use self::access::Access;
+use self::packed::{Packed, RawPacked};
+pub use self::pruned::DeviceTwoFour;
+use super::KERNELS;
+use super::geometry::{Grid, Method, Tiling, partial_pitch};
+use crate::kernels::launch::*;
+
+static MODULE: Module = module!("two_four");
+static MMA_MODULE: Module = module!("two_four_mma");
+static EIGHT_BIT_MODULE: Module = module!("two_four_8bit");
+
+pub(super) static PACKER: Packer =
+    packer!(f64, f32, f16, bf16, i8, e4m3 => |cuda, TwoFour(a), own| prepare(cuda, a, own));
+
+const SUM_THREADS: u32 = 256;
+
+fn prepare<T: Element>(
+    cuda: &Cuda,
+    a: &DeviceTwoFour<T>,
+    own: &[Kernel],
+) -> Result<Box<Layout<T>>> {
+    let packed = Arc::new(Packed::new(cuda, a)?);
+    Layout::new(own, vec![packed.clone()], |kernel| {
+        Ok(Box::new(Product::new(cuda, &packed, kernel)?))
+    })
+}
+
+/// Mirrors the type in `two_four/product.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Args<T: Element> {
+    operands: Operands<T>,
+    a: RawPacked,
+    partial_sums: CUdeviceptr,
+    width: u64,
+    partial_pitch: u32,
+    split_depth: u32,
+    x_piece_bytes: u32,
+    y_by_rows: bool,
+    y_takes_packs: bool,
+}
+
+struct Product<T> {
+    matrix: Arc<Packed<T>>,
+    method: Method,
+    tiling: Tiling,
+    x_by_rows: EntryPoint,
+    x_by_cols: EntryPoint,
+    sum_splits: EntryPoint,
+    multiprocessors: usize,
+}
+
+impl<T: Element> Product<T> {
+    fn new(cuda: &Cuda, matrix: &Arc<Packed<T>>, kernel: Kernel) -> Result<Self> {
+        let method = variant_in(KERNELS, kernel);
+        let (module, name) = match method {
+            Method::Narrow => (&MODULE, "narrow".into()),
+            Method::Fma => (&MODULE, "fma".into()),
+            Method::Mma { tile: (rows, cols), .. } => (&MMA_MODULE, format!("{rows}x{cols}")),
+        };
+        let module = if size_of::<T>() == 1 { &EIGHT_BIT_MODULE } else { module };
+        let tiling = Tiling::of(method, T::DTYPE);
+        let load = |lines| {
+            EntryPoint::load(cuda, module, &format!("{name}_{lines}"), T::DTYPE, tiling.threads)?
+                .with_shared_memory(tiling.shared_bytes)
+        };
+        Ok(Self {
+            matrix: Arc::clone(matrix),
+            method,
+            tiling,
+            x_by_rows: load("rows")?,
+            x_by_cols: load("cols")?,
+            sum_splits: EntryPoint::load(cuda, &MODULE, "sum_splits", T::DTYPE, SUM_THREADS)?,
+            multiprocessors: cuda.info().multiprocessors(),
+        })
+    }
+}
+
+impl<T: Element> Prepared<T> for Product<T> {
+    fn bytes(&self) -> usize {
+        self.matrix.bytes()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let sums = self.tiling.partial_sums(self.matrix.shape, width, self.multiprocessors);
+        sums * size_of::<T::Accumulator>()
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
+        let (rows, width) = (self.matrix.shape.rows(), launch.y.layout().cols());
+        let Grid { tiles, splits, split_depth } =
+            self.tiling.grid(self.matrix.shape, width, self.multiprocessors);
+        let (x, y) = (Access::of(launch.x), Access::of_output(launch.y));
+        // Element by element, a few long columns keep more lanes busy than many short rows.
+        let is_gathered = self.method == Method::Narrow && x.piece_bytes == size_of::<T>();
+        let entry = if x.by_rows && !is_gathered { &self.x_by_rows } else { &self.x_by_cols };
+        let y_pack_bytes = 16 / size_of::<T::Accumulator>() * launch.y.dtype().size();
+        let args = Args {
+            operands: launch.operands,
+            a: self.matrix.raw(),
+            partial_sums: if splits > 1 { launch.scratch } else { 0 },
+            width: width as u64,
+            partial_pitch: partial_pitch(if y.by_rows { width } else { rows }) as u32,
+            split_depth: split_depth as u32,
+            x_piece_bytes: x.piece_bytes as u32,
+            y_by_rows: y.by_rows,
+            y_takes_packs: y.piece_bytes >= y_pack_bytes,
+        };
+        // The driver refuses a grid of more than 2^31 tiles.
+        let grid = [u32::try_from(tiles).unwrap_or(u32::MAX), splits as u32];
+        // SAFETY: `Access` checked each alignment that `args` claims, `scratch_bytes` covers these
+        // splits, and the caller vouches for the operands.
+        unsafe {
+            entry.launch(launch.stream, grid, args)?;
+            if splits > 1 {
+                let blocks = (rows * width).div_ceil(SUM_THREADS as usize) as u32;
+                self.sum_splits.launch(launch.stream, [blocks, 1], args)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! A kernel's tile and cluster, and how a product is shared out among its blocks.
+//!
+//! The thresholds come from counting bytes, not from timing a card.
+
+pub mod lines;
+
+use crate::DeviceInfo;
+
+/// A step is as many columns of A as this many bytes of a column of X.
+pub const STEP_BYTES: usize = 128;
+
+/// The tiles that run together span this many rows, and so about as many columns on an H100.
+const GROUP_ROWS: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    TwoFour,
+    TwoFourFromRegisters,
+    Blocks,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Form {
+    pub method: Method,
+    pub rows: usize,
+    pub cols: usize,
+    /// How many blocks, with tiles one above the other, share X.
+    pub cluster: usize,
+}
+
+/// Y in clusters' tiles, and the blocks that take them in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    pub down: usize,
+    pub across: usize,
+    /// How many are taken down before going across.
+    pub group: usize,
+    pub blocks: usize,
+}
+
+impl Form {
+    /// For a Y that is not empty.
+    pub fn grid(self, rows: usize, width: usize, x_bytes: usize, device: &DeviceInfo) -> Grid {
+        let (down, across) = (rows.div_ceil(self.rows * self.cluster), width.div_ceil(self.cols));
+        // Block rows balance best strictly longest first, which costs nothing while X stays in L2.
+        let keeps_order = self.method == Method::Blocks && x_bytes <= device.l2_bytes() / 2;
+        let group = if keeps_order { 1 } else { GROUP_ROWS / (self.rows * self.cluster) };
+        let clusters = (device.multiprocessors() / self.cluster).clamp(1, down * across);
+        Grid { down, across, group, blocks: clusters * self.cluster }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::variant_in;
+    use crate::kernels::wgmma::KERNELS;
+
+    #[test]
+    fn hopper_grids_are_whole_clusters_and_never_outnumber_the_multiprocessors() {
+        let grid = |name, rows, width, x_bytes| {
+            let kernel = crate::kernels().find(|kernel| kernel.name() == name).unwrap();
+            let grid = variant_in(KERNELS, kernel).grid(rows, width, x_bytes, &DeviceInfo::h100());
+            (grid.down, grid.across, grid.group, grid.blocks)
+        };
+        assert_eq!(grid("2:4-wgmma-256x128-cluster", 4096, 4096, 0), (8, 32, 4, 132));
+        assert_eq!(grid("2:4-wgmma-128x256-registers-cluster", 257, 1, 0), (2, 1, 8, 4));
+        assert_eq!(grid("2:4-wgmma-128x64", 257, 65, 0), (3, 2, 16, 6));
+        assert_eq!(grid("bsr-wgmma-64x256", 4096, 1024, 8 << 20), (64, 4, 1, 132));
+        assert_eq!(grid("bsr-wgmma-64x256", 4096, 8192, 64 << 20), (64, 32, 32, 132));
+    }
+}

@@ -1,0 +1,154 @@
+// Rows of dense operands in vectors of 16 bytes, their sums, and the way from those into Y.
+#pragma once
+
+#include <cstdint>
+
+#include "common/load.cuh"
+#include "common/loaded.cuh"
+#include "common/operands.cuh"
+
+namespace sparse::spmm {
+
+template <typename T>
+constexpr unsigned kVector = kWidestLoadBytes / sizeof(T);
+
+template <typename T>
+using Vector = Pack<T, kVector<T>>;
+
+template <typename T>
+using LoadedVector = Loaded<T, kVector<T>>;
+
+// An operand whose rows are whole, aligned vectors. pack.cuh copies any other into this form.
+template <typename T>
+struct Rows {
+  const char* first;
+  uint64_t stride;
+
+  __device__ __forceinline__ Rows from_vector(uint64_t vector) const {
+    return {first + vector * kWidestLoadBytes, stride};
+  }
+
+  __device__ __forceinline__ const Vector<T>* at(uint32_t row) const {
+    return reinterpret_cast<const Vector<T>*>(first + row * stride);
+  }
+};
+
+template <typename T>
+using Plane = Vector<Accumulator<T>>;
+
+// The sums of a 16-bit vector take two planes. Shared memory keeps those apart, so that adjacent
+// lanes touch adjacent banks.
+template <typename T>
+constexpr unsigned kPlanes = sizeof(Accumulator<T>) / sizeof(T);
+
+// A sum for each element of a vector.
+template <typename T>
+struct Sums {
+  using Sum = Accumulator<T>;
+
+  Plane<T> planes[kPlanes<T>];
+
+  __device__ __forceinline__ Sum& operator[](unsigned item) {
+    return planes[item / kVector<Sum>].items[item % kVector<Sum>];
+  }
+
+  __device__ __forceinline__ void add(Sum value, const LoadedVector<T>& x) {
+#pragma unroll
+    for (unsigned item = 0; item < kVector<T>; ++item) {
+      (*this)[item] += value * x[item];
+    }
+  }
+
+  __device__ __forceinline__ void add(Sums other) {
+#pragma unroll
+    for (unsigned item = 0; item < kVector<T>; ++item) (*this)[item] += other[item];
+  }
+};
+
+// An array of sums in shared memory.
+template <typename T, unsigned kCount>
+struct SharedSums {
+  Plane<T> planes[kPlanes<T>][kCount];
+
+  __device__ __forceinline__ void set(unsigned index, const Sums<T>& sums) {
+    set_at_byte(index * kWidestLoadBytes, sums);
+  }
+
+  __device__ __forceinline__ void set_at_byte(unsigned byte, const Sums<T>& sums) {
+#pragma unroll
+    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) {
+      char* first = reinterpret_cast<char*>(planes[plane]);
+      *reinterpret_cast<Plane<T>*>(first + byte) = sums.planes[plane];
+    }
+  }
+
+  __device__ __forceinline__ Sums<T> get(unsigned index) const {
+    Sums<T> sums;
+#pragma unroll
+    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) sums.planes[plane] = planes[plane][index];
+    return sums;
+  }
+};
+
+// One vector of a tile of Y that is 2^lanes_log2 vectors wide.
+struct Cell {
+  unsigned row;
+  unsigned lane;
+
+  // Swizzled, so that a walk down a column spreads over the banks as one along a row does.
+  __device__ __forceinline__ unsigned place(unsigned lanes_log2) const {
+    return (row << lanes_log2) + (lane ^ (row & ((1u << lanes_log2) - 1)));
+  }
+};
+
+template <typename T>
+struct Output {
+  Operands<T> operands;
+  uint32_t width;
+  uint32_t vectors;     // ceil(width / kVector)
+  uint32_t is_by_rows;  // Whether Y's rows are nearer to contiguous than its columns.
+  uint32_t is_vector;   // Whether they are contiguous and aligned to a vector.
+
+  // The `index`th cell of a tile, in the order in which Y lies in memory.
+  __device__ __forceinline__ Cell cell(unsigned index, unsigned rows, unsigned lanes_log2) const {
+    if (is_by_rows) return {index >> lanes_log2, index & ((1u << lanes_log2) - 1)};
+    return {index % rows, index / rows};
+  }
+
+  // Elements past the width are dropped.
+  __device__ __forceinline__ void store(uint32_t row, uint32_t vector, Sums<T> sums) const {
+    using Sum = Accumulator<T>;
+    const uint32_t first_col = vector * kVector<T>, inside = width - first_col;
+    char* first = operands.y + row * operands.y_row_stride + first_col * operands.y_col_stride;
+    const auto at = [&](unsigned item) {
+      return reinterpret_cast<T*>(first + item * operands.y_col_stride);
+    };
+    const Sum scale = operands.scale_of(row), bias = operands.bias_of(row);
+    Vector<T> results = {};
+    // Decided once for the whole vector, since short rows spend most of their time here.
+    if (operands.beta == 0 && !operands.column_scales &&
+        operands.activation == Activation::kIdentity) {
+#pragma unroll
+      for (unsigned item = 0; item < kVector<T>; ++item) {
+        results.items[item] = narrow<T>(scale * sums[item] + bias);
+      }
+    } else {
+#pragma unroll
+      for (unsigned item = 0; item < kVector<T>; ++item) {
+        if (item >= inside) break;
+        const Sum both = scale * operands.column_scale_of(first_col + item);
+        results.items[item] = operands.finish(sums[item], both, bias, at(item));
+      }
+    }
+    if (is_vector && inside >= kVector<T>) {
+      *reinterpret_cast<Vector<T>*>(first) = results;
+      return;
+    }
+#pragma unroll
+    for (unsigned item = 0; item < kVector<T>; ++item) {
+      if (item < inside) *at(item) = results.items[item];
+    }
+  }
+};
+
+}  // namespace sparse::spmm

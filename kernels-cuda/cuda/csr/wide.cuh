@@ -1,0 +1,276 @@
+// Y = alpha * A * X + beta * Y for A in CSR, gathering rows of X, with work shared out by entries.
+//
+// Suits    any row lengths and any width from a few columns up; above all graphs.
+// Layout   plain CSR, cut into tiles by the host. A block takes one tile and 2^lanes_log2 vectors of
+//          X's rows. Each group of that many lanes walks an equal run of the tile's entries, and
+//          leaves its sums in shared memory, from where they reach Y in Y's own order.
+// Assumes  a tile's entries end within kSlots of the aligned entry at or before its first; it
+//          touches at most kMaxRows rows, and at most kCells >> lanes_log2; one more tile marks
+//          the end; X and Y are disjoint.
+//          Without kHasRows it reads X where it lies, an element at a time, and ignores `x`.
+// Numerics sums in an order that the tiles fix. The entries that pad a tile to whole chunks go to
+//          sums that are dropped. A row that tiles share is not written here: each part goes
+//          unrounded to `carries`, for carries.cuh. beta == 0 never reads Y.
+// Launch   up to tile_count by ceil(vectors / 2^lanes_log2) blocks, static shared memory.
+#pragma once
+
+#include "common/vectors.cuh"
+#include "common/warp.cuh"
+#include "csr/matrix.cuh"
+#include "csr/merge.cuh"
+#include "ptx/async_copy.cuh"
+#include "ptx/held_index.cuh"
+#include "ptx/scheduling.cuh"
+
+namespace sparse::spmm::wide {
+
+using csr_merge::Tile;
+
+constexpr unsigned kThreads = 128;
+constexpr unsigned kMinBlocks = 6;
+constexpr unsigned kSlots = 1024;
+// The vectors of X that a lane has in flight.
+constexpr unsigned kChunk = kCsrAlignment;
+constexpr unsigned kMaxRows = 254;
+template <typename T>
+constexpr unsigned kCells = 512 / kPlanes<T>;
+static_assert(kSlots == kThreads * kChunk, "each thread clears the marks of one chunk");
+
+template <typename T>
+struct Args {
+  Output<T> output;
+  Rows<T> x;
+  Csr<T> matrix;
+  const Tile* tiles;
+  Sums<T>* carries;  // [carry][vector]
+  uint32_t tile_count;
+  uint32_t lanes_log2;
+};
+
+// The groups that hold a row's first and last entry. An empty row has them the wrong way round.
+struct alignas(2) Groups {
+  uint8_t first;
+  uint8_t last;
+};
+
+template <typename T>
+struct Shared {
+  alignas(16) uint32_t columns[kSlots];
+  alignas(16) T values[kSlots];
+  // At a row's last slot, its `mark_of`. Elsewhere 0.
+  alignas(16) uint16_t marks[kSlots];
+  Groups groups[kMaxRows];
+  // What each row's last group has summed of it, and one spare row.
+  SharedSums<T, kCells<T> + kWarpSize> ends;
+  // What each thread has summed since the last row that it ended.
+  SharedSums<T, kThreads> tails;
+};
+
+// A tile's extent. Slots count entries from the aligned entry `base`.
+struct Span {
+  uint32_t base;
+  unsigned first_slot;
+  unsigned end_slot;
+  unsigned rows;
+  unsigned group_slots;
+};
+
+// Where in `ends` a row's first lane lies, in bytes, plus 1. One XOR gives any other lane's place.
+__device__ __forceinline__ unsigned mark_of(unsigned row, unsigned lanes_log2) {
+  return Cell{row, 0}.place(lanes_log2) * kWidestLoadBytes + 1;
+}
+
+template <typename Item>
+__device__ __forceinline__ void copy_slots(Item* to, const Item* from, unsigned end_slot) {
+  const unsigned own = threadIdx.x * kVector<Item>;
+  from = held_in_registers(from + own);
+#pragma unroll
+  for (unsigned first = 0; first < kSlots; first += kThreads * kVector<Item>) {
+    if (first + own - own % kChunk >= end_slot) break;
+    ptx::cp_async<kWidestLoadBytes>(to + own + first, from + first);
+  }
+}
+
+// Fills `columns`, `values`, `marks` and `groups`. Holds two barriers.
+template <typename T>
+__device__ __forceinline__ void stage(const Csr<T>& matrix, uint32_t first_row, Span span,
+                                      unsigned lanes_log2, Shared<T>& shared) {
+  copy_slots(shared.columns, matrix.columns + span.base, span.end_slot);
+  copy_slots(shared.values, matrix.values + span.base, span.end_slot);
+  ptx::cp_async_commit();
+  reinterpret_cast<Vector<uint32_t>*>(shared.marks)[threadIdx.x] = {};
+  __syncthreads();
+
+  if (threadIdx.x == 0 && span.first_slot > 0) {
+    shared.marks[span.first_slot - 1] = mark_of(span.rows, lanes_log2);
+  }
+#pragma unroll 1
+  for (unsigned row = threadIdx.x; row < span.rows; row += kThreads) {
+    const uint32_t* offsets = matrix.offsets + first_row + row;
+    const unsigned first = max(load_cached(offsets), span.base + span.first_slot) - span.base;
+    const unsigned end = min(load_cached(offsets + 1) - span.base, span.end_slot);
+    Groups groups = {1, 0};
+    if (first < end) {
+      shared.marks[end - 1] = mark_of(row, lanes_log2);
+      groups = {uint8_t(first / span.group_slots), uint8_t((end - 1) / span.group_slots)};
+    }
+    shared.groups[row] = groups;
+  }
+  ptx::cp_async_wait<0>();
+  __syncthreads();
+}
+
+template <typename Item>
+__device__ __forceinline__ void read_chunk(const Item* chunk, Item (&items)[kChunk]) {
+#pragma unroll
+  for (unsigned first = 0; first < kChunk; first += kVector<Item>) {
+    const Vector<Item> pack = *reinterpret_cast<const Vector<Item>*>(chunk + first);
+#pragma unroll
+    for (unsigned item = 0; item < kVector<Item>; ++item) items[first + item] = pack.items[item];
+  }
+}
+
+// One lane's vector of each row of X.
+template <typename T, bool kHasRows>
+struct Input {
+  Rows<T> rows;
+  uint64_t col_stride;
+  uint32_t inside;
+
+  __device__ __forceinline__ Input(const Args<T>& args, uint32_t vector)
+      : col_stride(args.output.operands.x_col_stride),
+        inside(args.output.width - vector * kVector<T>) {
+    const Operands<T>& operands = args.output.operands;
+    rows = kHasRows ? args.x.from_vector(vector)
+                    : Rows<T>{operands.x + vector * kVector<T> * col_stride, operands.x_row_stride};
+    rows.first = held_in_registers(rows.first);
+  }
+
+  __device__ __forceinline__ LoadedVector<T> operator[](uint32_t row) const {
+    if constexpr (kHasRows) {
+      return LoadedVector<T>::cached(rows.at(row));
+    } else {
+      const char* from = rows.first + row * rows.stride;
+      Vector<T> elements = {};
+#pragma unroll
+      for (unsigned item = 0; item < kVector<T>; ++item, from += col_stride) {
+        if (item < inside) elements.items[item] = load_cached(reinterpret_cast<const T*>(from));
+      }
+      LoadedVector<T> loaded;
+      memcpy(&loaded, &elements, sizeof(loaded));
+      return loaded;
+    }
+  }
+};
+
+// Sums this group's run of slots into `ends` and `tails`.
+template <typename T, bool kHasRows>
+__device__ __forceinline__ void walk(Input<T, kHasRows> x, Span span, unsigned lane,
+                                     unsigned lanes_log2, Shared<T>& shared) {
+  const unsigned first = (threadIdx.x >> lanes_log2) * span.group_slots;
+  const unsigned end = min(first + span.group_slots, span.end_slot);
+  const unsigned to_own_place = held_index(lane * kWidestLoadBytes + 1);
+  Sums<T> sums = {};
+#pragma unroll 1
+  for (unsigned slot = first; slot < end; slot += kChunk) {
+    uint32_t columns[kChunk];
+    read_chunk(shared.columns + slot, columns);
+    LoadedVector<T> gathered[kChunk];
+#pragma unroll
+    for (unsigned item = 0; item < kChunk; ++item) gathered[item] = x[columns[item]];
+    T values[kChunk];
+    read_chunk(shared.values + slot, values);
+    const auto marks = *reinterpret_cast<const Vector<uint32_t>*>(shared.marks + slot);
+    if ((marks.items[0] | marks.items[1] | marks.items[2] | marks.items[3]) == 0) {
+#pragma unroll
+      for (unsigned item = 0; item < kChunk; ++item) sums.add(widen(values[item]), gathered[item]);
+      continue;
+    }
+#pragma unroll
+    for (unsigned item = 0; item < kChunk; ++item) {
+      sums.add(widen(values[item]), gathered[item]);
+      const unsigned mark = marks.items[item / 2] >> item % 2 * 16 & 0xffff;
+      if (mark != 0) {
+        shared.ends.set_at_byte(mark ^ to_own_place, sums);
+        sums = {};
+      }
+    }
+  }
+  shared.tails.set(threadIdx.x, sums);
+}
+
+template <typename T>
+__device__ __forceinline__ Sums<T> sum_of(Cell cell, unsigned lanes_log2, const Shared<T>& shared) {
+  const Groups groups = shared.groups[cell.row];
+  Sums<T> sums = {};
+#pragma unroll 2
+  for (unsigned group = groups.first; group < groups.last; ++group) {
+    sums.add(shared.tails.get((group << lanes_log2) + cell.lane));
+  }
+  if (groups.first <= groups.last) sums.add(shared.ends.get(cell.place(lanes_log2)));
+  return sums;
+}
+
+template <typename T, bool kHasRows>
+__device__ __forceinline__ void sum_tile(const Args<T>& args, uint32_t number, Shared<T>& shared) {
+  const Output<T>& output = args.output;
+  const unsigned log2 = args.lanes_log2;
+
+  const Tile tile = load_cached(args.tiles + number);
+  const Tile next = load_cached(args.tiles + number + 1);
+  const uint32_t base = tile.entry - tile.entry % kChunk;
+  const unsigned end_slot = next.entry - base;
+  const unsigned group_slots = ((end_slot << log2) + kSlots - 1) / kSlots * kChunk;
+  const unsigned rows = next.row - tile.row + next.starts_mid_row;
+  const Span span{base, tile.entry - base, end_slot, rows, group_slots};
+  stage(args.matrix, tile.row, span, log2, shared);
+
+  const uint32_t first_vector = blockIdx.y << log2;
+  const unsigned lane = threadIdx.x & ((1u << log2) - 1);
+  if (first_vector + lane < output.vectors) {
+    walk(Input<T, kHasRows>(args, first_vector + lane), span, lane, log2, shared);
+  }
+  __syncthreads();
+
+#pragma unroll 1
+  for (unsigned index = threadIdx.x; index < rows << log2; index += kThreads) {
+    const Cell cell = output.cell(index, rows, log2);
+    const uint32_t vector = first_vector + cell.lane;
+    if (vector >= output.vectors) continue;
+    const Sums<T> sums = sum_of(cell, log2, shared);
+    const bool is_head = cell.row == 0 && tile.starts_mid_row;
+    if (is_head || (cell.row == rows - 1 && next.starts_mid_row)) {
+      const uint64_t carry = is_head ? tile.carry : next.carry - 1;
+      args.carries[carry * output.vectors + vector] = sums;
+    } else {
+      output.store(tile.row + cell.row, vector, sums);
+    }
+  }
+}
+
+template <typename T, bool kHasRows = true>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  __shared__ Shared<T> shared;
+  // A tile's first barrier comes before it overwrites anything that the last one's stores read.
+#pragma unroll 1
+  for (uint32_t number = blockIdx.x; number < args.tile_count; number += gridDim.x) {
+    sum_tile<T, kHasRows>(args, number, shared);
+  }
+}
+
+}  // namespace sparse::spmm::wide
+
+// The same product for any X, where a copy into rows would not pay.
+namespace sparse::spmm::strided {
+
+using wide::Args;
+using wide::kThreads;
+
+constexpr unsigned kMinBlocks = 4;
+
+template <typename T>
+__device__ __forceinline__ void run(const Args<T>& args) {
+  wide::run<T, false>(args);
+}
+
+}  // namespace sparse::spmm::strided

@@ -1,0 +1,90 @@
+// The argument of every product kernel, and the tiles of Y that each block takes in turn.
+#pragma once
+
+#include "ptx/bulk_copy.cuh"
+#include "wgmma/form.cuh"
+
+namespace sparse::wgmma {
+
+// A row and a column, of Y or of a part of it.
+struct Place {
+  uint32_t row;
+  uint32_t col;
+};
+
+struct alignas(16) BlockRow {
+  uint32_t first_row;
+  uint32_t first_step;
+  uint32_t steps;
+  uint32_t unused;
+};
+
+template <typename T>
+struct Args {
+  // Its box is one block's share of a stage: of the columns, or by rows, of one slab's rows.
+  ptx::TensorMap x;
+  Operands<T> operands;
+  const char* pieces;
+  // For blocks: every block row, longest first, and the column at which each step starts. One more
+  // column follows the last.
+  const BlockRow* block_rows;
+  const uint32_t* step_columns;
+  uint32_t rows;
+  uint32_t width;
+  // For 2:4: the steps of every tile.
+  uint32_t steps;
+  // Y's extent in clusters' tiles, and how many of those are taken down before going across.
+  uint32_t down;
+  uint32_t across;
+  uint32_t group;
+  bool x_is_empty;
+  bool x_by_rows;
+  bool y_by_rows;
+  // Whether those lines of Y are contiguous, and each starts at a multiple of 16 bytes.
+  bool y_is_aligned;
+
+  __device__ __forceinline__ char* y_at(Place place) const {
+    return operands.y + place.row * operands.y_row_stride + place.col * operands.y_col_stride;
+  }
+};
+
+// In a cluster, it may lie wholly below Y. Its block then works as usual, and stores nothing.
+struct Tile {
+  uint32_t first_row;
+  uint32_t first_col;
+  uint32_t first_step;
+  uint32_t steps;
+};
+
+// The producer and the consumers each follow their own copy of this, as do all blocks of a cluster.
+template <typename F>
+class Tiles {
+ public:
+  __device__ __forceinline__ explicit Tiles(const Args<typename F::Element>& args) : args_(args) {}
+
+  // Returns false after the last.
+  __device__ __forceinline__ bool next(Tile& tile) {
+    const uint32_t clusters = gridDim.x / F::kCluster, index = index_;
+    // Every other round goes backwards, so whoever had the longest block row gets the shortest.
+    index_ += F::kIsTwoFour ? clusters : 2 * (clusters - index % clusters) - 1;
+    if (index >= args_.down * args_.across) return false;
+
+    // Tiles that run together form a patch of Y, and so share both operands in L2.
+    const uint32_t top = index / (args_.across * args_.group) * args_.group;
+    const uint32_t height = min(args_.down - top, args_.group), place = index - top * args_.across;
+    const uint32_t row = top + place % height, first_col = place / height * F::kCols;
+    if constexpr (F::kIsTwoFour) {
+      tile = {(row * F::kCluster + blockIdx.x % F::kCluster) * F::kRows, first_col, 0, args_.steps};
+    } else {
+      const BlockRow found = load_cached(args_.block_rows + row);
+      tile = {found.first_row, first_col, found.first_step, found.steps};
+    }
+    return true;
+  }
+
+ private:
+  const Args<typename F::Element>& args_;
+  uint32_t index_ = blockIdx.x / F::kCluster;
+};
+
+}  // namespace sparse::wgmma
