@@ -4,6 +4,7 @@
 //! kit on a card.
 
 mod eight_bit;
+mod mixed;
 mod operands;
 mod patterns;
 mod pitfalls;
@@ -56,7 +57,8 @@ pub fn check_kernel<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Re
     let bf16_scale = if is_repeat { Scale::Short } else { scale };
     check_as(backend, kernel, bf16_scale, check_floats::<bf16, B>)?;
     check_as(backend, kernel, scale, eight_bit::check_i8)?;
-    check_as(backend, kernel, scale, eight_bit::check_e4m3)
+    check_as(backend, kernel, scale, eight_bit::check_e4m3)?;
+    mixed::check(backend, kernel, scale)
 }
 
 fn check_floats<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {

@@ -130,12 +130,14 @@ pub struct Operands<T: Element, Y = T> {
     pub scales: [Option<Vec<T::Accumulator>>; 2],
     pub bias: Option<Vec<Y>>,
     pub activation: Activation,
+    pub multiplier: Option<Operand<Y>>,
 }
 
 impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
     pub fn plain(x: Operand<T>, y: Operand<Y>, beta: f64) -> Self {
         let activation = Activation::Identity;
-        Self { x, y, alpha: 1.0, beta, scales: [None, None], bias: None, activation }
+        let (scales, bias, multiplier) = Default::default();
+        Self { x, y, alpha: 1.0, beta, scales, bias, activation, multiplier }
     }
 
     /// A random Y and options, all exact on small integers. Where `beta` is 0, Y starts as [`poison`].
@@ -159,19 +161,25 @@ impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
         let bias = sometimes(rows, [-3.0, 1.0, 8.0]).map(|bias| elements(&bias));
         let has_relu = takes_options && random.u8(..4) == 0;
         let activation = if has_relu { Activation::Relu } else { Activation::Identity };
-        Self { x, y, alpha, beta, scales, bias, activation }
+        let multiplier = (takes_options && random.u8(..4) == 0).then(|| {
+            let arrangement = Arrangement::random(random);
+            Operand::new(y.shape, arrangement, || [-2.0, 0.5, 1.0, 4.0][random.usize(..4)])
+        });
+        Self { x, y, alpha, beta, scales, bias, activation, multiplier }
     }
 
-    /// Adds the options, given copies of the bias and the scales in the product's space.
+    /// Adds the options, given copies of the bias, the scales and the multiplier in the product's space.
     pub fn finish<'a, S: Space>(
         &self,
         product: Product<'a, T, S>,
         bias: &'a Option<impl AsDense<Y, S>>,
         [row_scales, column_scales]: &'a [Option<impl AsDense<T::Accumulator, S>>; 2],
+        multiplier: &'a Option<DenseRef<'a, Y, S>>,
     ) -> Product<'a, T, S> {
         let [alpha, beta] = [self.alpha, self.beta].map(Element::from_f64);
         let product = product.with_alpha(alpha).with_beta(beta).with_activation(self.activation);
         let product = bias.iter().fold(product, Product::with_bias::<Y>);
+        let product = multiplier.iter().fold(product, Product::with_multiplier::<Y>);
         let product = row_scales.iter().fold(product, Product::with_row_scales);
         column_scales.iter().fold(product, Product::with_column_scales)
     }
@@ -179,11 +187,12 @@ impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
 
 impl<T: Element, Y: Element> std::fmt::Display for Operands<T, Y> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { x, y, alpha, beta, scales, bias, activation } = self;
+        let Self { x, y, alpha, beta, scales, bias, activation, multiplier } = self;
         let [rows, columns] = scales.each_ref().map(Option::is_some);
         write!(f, "X in {}, {} Y in {}, alpha {alpha}, beta {beta}, ", x.frame, Y::DTYPE, y.frame)?;
         write!(f, "row scales: {rows}, column scales: {columns}, ")?;
-        write!(f, "bias: {}, {activation:?}", bias.is_some())
+        let multiplier = multiplier.as_ref().map(|multiplier| multiplier.frame.to_string());
+        write!(f, "bias: {}, {activation:?}, multiplier: {multiplier:?}", bias.is_some())
     }
 }
 

@@ -42,6 +42,7 @@ impl Pattern {
     fn padded_slots(&self) -> usize {
         match self.kept_as {
             Format::Dense => self.rows.len() * self.cols,
+            Format::Bitmap => self.rows.len() * self.cols / 8,
             Format::Ell => self.rows.len() * self.rows.iter().map(Vec::len).max().unwrap_or(0),
             _ => 0,
         }
@@ -211,7 +212,7 @@ fn unstructured(format: Format, scale: Scale, random: &mut Rng) -> Vec<Pattern> 
     if format == Format::Dense && scale == Scale::Card {
         patterns.push(Pattern::scattered("card-filling", random, (2100, 2050), |_, _| 1000));
     }
-    let pads_every_row = matches!(format, Format::Ell | Format::Dense);
+    let pads_every_row = matches!(format, Format::Ell | Format::Dense | Format::Bitmap);
     let mut span = Pattern::dense("spans around 16 bits", 96, 0);
     span.cols = 65_540;
     span.rows = (0..96).map(|row| vec![2, 3 + row % 5, 65_536 + row / 32]).collect();

@@ -58,6 +58,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     }
     scales::<T, T, B>(subject).context("every option at once")?;
     precision(subject).context("the precision of sums")?;
+    subnormals(subject).context("subnormals")?;
     overflow(subject).context("sums near the end of their range")?;
     activations(subject).context("activations")?;
     transposed_views(subject).context("transposed views")?;
@@ -126,6 +127,23 @@ pub fn scales<T: Gives<Y>, Y: Element, B: Backend>(subject: &Subject<'_, T, B>) 
         let scales = scales.map(|scales| Some(elements(&scales)));
         let bias = Some(elements(&cycle(12, &[0.0, 1.0, 2.0, 3.0, 4.0])));
         subject.expect_exact(&plan, &a, &Operands { alpha: 0.5, scales, bias, ..plain })?;
+    }
+    Ok(())
+}
+
+/// Some instructions take a subnormal operand or sum for zero.
+fn subnormals<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
+    let power = |exponent| 2_f64.powi(exponent);
+    let least = match T::DTYPE {
+        Dtype::F64 => -1022,
+        Dtype::F16 => -14,
+        _ => -126,
+    };
+    let (tiny, half) = (power(least) / 4.0, power(least / 2 - 1));
+    for (a, x) in [(tiny, 1024.0), (1024.0, tiny), (half, half)] {
+        let (entries, x, expected) = (&[(0, 0, a)], &[x], &[a * x]);
+        let pitfall = Pitfall { name: "", entries, x, beta: 0.0, y: &[7.0], expected };
+        pitfall.check(subject, PlanOptions::new())?;
     }
     Ok(())
 }
@@ -244,9 +262,9 @@ fn wrong_shapes<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<(
 }
 
 fn activations<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> {
-    let inputs = [-INF, -64.0, 0.0, 64.0, INF, NAN];
+    let inputs = [-INF, -1024.0, 0.0, 64.0, INF, NAN];
     let plan = subject.plan(matrix((inputs.len(), 4), &[])?)?;
-    for activation in [Activation::Relu, Activation::Gelu] {
+    for activation in [Activation::Relu, Activation::Gelu, Activation::Silu] {
         let plain = Operands::<T>::plain(Operand::vector(&[1.0; 4]), Operand::vector(&inputs), 1.0);
         expect(
             &subject.run(&plan, &Operands { activation, ..plain })?,

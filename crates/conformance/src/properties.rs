@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use sparse_dispatch::{Activation, Backend, Element, Format, Gives, Matrix, PlanOptions, Product};
+use sparse_dispatch::{
+    Activation, Backend, Element, Format, Gives, Matrix, Plan, PlanOptions, Product, Takes,
+};
 use sparse_io::Generator;
 
 use crate::Scale;
@@ -31,7 +33,7 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
     let card_filling = match subject.format() {
         format if subject.scale < Scale::Card || format.is_structured() => Vec::new(),
         // These would be nearly all padding.
-        Format::Dense => Vec::new(),
+        Format::Dense | Format::Bitmap => Vec::new(),
         Format::Ell => EVEN_ROWS.to_vec(),
         _ => [EVEN_ROWS, SKEWED_ROWS].concat(),
     };
@@ -149,17 +151,26 @@ pub fn rounding<T: Gives<Y>, Y: Element, B: Backend>(
     random: &mut Rng,
 ) -> Result<()> {
     let width = if subject.is_wide() { 5 } else { 1 };
+    plan_rounding::<T, Y, B>(subject, (&subject.plan(a.clone())?, a), width, random)
+}
+
+/// The same, for a plan of `a`'s values in any type.
+pub fn plan_rounding<T: Gives<Y>, Y: Element, B: Backend>(
+    subject: &Subject<'_, T, B>,
+    (plan, a): (&Plan<impl Takes<T>, B, T>, &Matrix<T>),
+    width: usize,
+    random: &mut Rng,
+) -> Result<()> {
     let mut operands =
         subject.operands::<Y>(random, a.shape(), width, |random| 8.0 * random.f64() - 4.0);
     if random.bool() {
-        operands.activation = Activation::Gelu;
+        operands.activation = [Activation::Gelu, Activation::Silu][random.usize(..2)];
     }
-    let plan = subject.plan(a.clone())?;
-    let y = subject.run(&plan, &operands)?;
+    let y = subject.run(plan, &operands)?;
     let expected = reference(&*a.to_csr()?, &operands)?.allowing_for(subject.kernel);
     let deviation = expected.deviation(operands.y.view(&y)?);
     ensure!(deviation.is_within_bound(), "{deviation:?} with {operands}");
     let bits = |y: &[Y]| y.iter().map(|value| value.to_f64().to_bits()).collect::<Vec<_>>();
-    ensure!(bits(&subject.run(&plan, &operands)?) == bits(&y), "a second run gave other bits");
+    ensure!(bits(&subject.run(plan, &operands)?) == bits(&y), "a second run gave other bits");
     Ok(())
 }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
     Backend, Csr, DenseLayout, DenseRef, Element, Format, Gives, IntoMatrix, Kernel, Plan,
-    PlanOptions, Product, Shape,
+    PlanOptions, Product, Shape, Takes,
 };
 
 use crate::Scale;
@@ -40,7 +40,7 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         let name = self.kernel.name();
         name.contains("wide")
             || name.contains("pairs")
-            || name.starts_with("dense")
+            || matches!(self.format(), Format::Dense | Format::Bitmap)
             || (self.format().is_structured() && !name.contains("spmv"))
     }
 
@@ -140,11 +140,24 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     }
 
     pub fn plan_with(&self, a: impl IntoMatrix<T>, options: PlanOptions) -> Result<Plan<T, B>> {
-        Ok(Plan::new(self.backend, a, options.kernel(self.kernel.name()).format(self.format()))?)
+        self.plan_mixed(a, options)
+    }
+
+    /// A plan for a matrix of `A` and an X of `T`.
+    pub fn plan_mixed<A: Takes<T>>(
+        &self,
+        a: impl IntoMatrix<A>,
+        options: PlanOptions,
+    ) -> Result<Plan<A, B, T>> {
+        Ok(Plan::mixed(self.backend, a, options.kernel(self.kernel.name()).format(self.format()))?)
     }
 
     /// Runs the product, and returns the whole of Y's buffer.
-    pub fn run<Y: Element>(&self, plan: &Plan<T, B>, operands: &Operands<T, Y>) -> Result<Vec<Y>>
+    pub fn run<Y: Element>(
+        &self,
+        plan: &Plan<impl Takes<T>, B, T>,
+        operands: &Operands<T, Y>,
+    ) -> Result<Vec<Y>>
     where
         T: Gives<Y>,
     {
@@ -155,7 +168,12 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         let [row_scales, column_scales] = (operands.scales.each_ref())
             .map(|scales| scales.as_ref().map(|scales| self.backend.upload(scales)).transpose());
         let scales = [row_scales?, column_scales?];
-        let product = operands.finish(Product::new(&x_view, &mut y_view), &bias, &scales);
+        let given = operands.multiplier.as_ref();
+        let factors = given.map(|given| self.backend.upload(&given.buffer)).transpose()?;
+        let multiplier =
+            given.zip(factors.as_ref()).map(|(given, factors)| given.view(factors)).transpose()?;
+        let product =
+            operands.finish(Product::new(&x_view, &mut y_view), &bias, &scales, &multiplier);
         let kernel = plan.decision_for(&product).kernel();
         let is_taken = self.takes(x_view.layout(), x_view.as_ptr().addr());
         ensure!(!is_taken || kernel == self.kernel.name(), "{kernel} ran instead");
@@ -170,7 +188,7 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     /// Checks that the result is the reference's, rounded once.
     pub fn expect_exact<Y: Element>(
         &self,
-        plan: &Plan<T, B>,
+        plan: &Plan<impl Takes<T>, B, T>,
         a: &Csr<T>,
         operands: &Operands<T, Y>,
     ) -> Result<()>
@@ -199,7 +217,9 @@ pub fn reference<T: Gives<Y>, Y: Element>(
 ) -> Result<Expected> {
     let mut y = operands.y.buffer.clone();
     let (x, mut y) = (operands.x.view(&operands.x.buffer)?, operands.y.view_mut(&mut y)?);
-    let product = operands.finish(Product::new(&x, &mut y), &operands.bias, &operands.scales);
+    let multiplier = operands.multiplier.as_ref().map(|own| own.view(&own.buffer)).transpose()?;
+    let product =
+        operands.finish(Product::new(&x, &mut y), &operands.bias, &operands.scales, &multiplier);
     Ok(Expected::new(a, &product)?)
 }
 

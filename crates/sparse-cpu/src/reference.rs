@@ -15,7 +15,7 @@
 use std::mem::take;
 
 use sparse_format::backend::describe;
-use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape};
+use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape, Takes};
 use tile_layout::{DenseLayout, DenseRef};
 
 use crate::CpuError;
@@ -26,6 +26,7 @@ const CHECKED: &str = "the operand's shape was checked";
 /// What a product should give, and how far rounding may take a right result from it.
 #[derive(Clone, Debug)]
 pub struct Expected {
+    /// The type of X.
     dtype: Dtype,
     y_dtype: Dtype,
     activation: Activation,
@@ -39,7 +40,9 @@ struct Exact {
     value: f64,
     /// The sum of the terms' magnitudes, which rounding errors scale with.
     magnitude: f64,
-    terms: usize,
+    /// How much the multiplier enlarges what underflow lost before it.
+    underflow_gain: f32,
+    terms: u32,
 }
 
 /// How a result differs from the [`Expected`] one.
@@ -56,9 +59,20 @@ impl Expected {
     /// # Errors
     /// If the operands do not fit `a`, or there is not enough memory.
     pub fn new<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Self, CpuError> {
+        Self::mixed(a, product)
+    }
+
+    /// The same, for an X that may be [wider](Takes) than the matrix.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
+    pub fn mixed<T: Takes<X>, X: Element>(
+        a: &Csr<T>,
+        product: &Product<'_, X>,
+    ) -> Result<Self, CpuError> {
         product.check(a.shape())?;
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
-        let (dtype, y_dtype, activation) = (T::DTYPE, product.y().dtype(), product.activation());
+        let (dtype, y_dtype, activation) = (X::DTYPE, product.y().dtype(), product.activation());
         let is_empty = layout.rows() == 0 || layout.cols() == 0;
         let elements = if is_empty { Vec::new() } else { Self::compute(a, product)? };
         Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements })
@@ -71,7 +85,10 @@ impl Expected {
         (doubles + a.rows() as u64 * size_of::<Exact>() as u64).saturating_mul(width as u64)
     }
 
-    fn compute<T: Element>(a: &Csr<T>, product: &Product<'_, T>) -> Result<Vec<Exact>, CpuError> {
+    fn compute<T: Element, X: Element>(
+        a: &Csr<T>,
+        product: &Product<'_, X>,
+    ) -> Result<Vec<Exact>, CpuError> {
         let (alpha, beta) = (product.alpha().to_f64(), product.beta().to_f64());
         let activation = product.activation();
         let (given, rows, width) = (product.x(), a.shape().rows(), product.width());
@@ -99,10 +116,12 @@ impl Expected {
                 };
                 let scale =
                     scale * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
+                let factor = product.multiplier().map_or(1.0, |m| m.get(row, col).expect(CHECKED));
                 Exact {
-                    value: activate(activation, scale * sum + old + bias),
-                    magnitude: scale.abs() * magnitude + old.abs() + bias.abs(),
-                    terms: columns.len(),
+                    value: activate(activation, scale * sum + old + bias) * factor,
+                    magnitude: (scale.abs() * magnitude + old.abs() + bias.abs()) * factor.abs(),
+                    underflow_gain: factor.abs().max(1.0) as f32,
+                    terms: columns.len() as u32,
                 }
             }));
         }
@@ -154,19 +173,21 @@ impl Expected {
         const TERMS_PER_PROMOTION: usize = 128;
         let (y, result) = (self.y_dtype, Rounding::of(self.y_dtype));
         let sum = Rounding::of(if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 });
+        let terms = exact.terms as usize;
         let mut roundings = match self.dtype {
             // The sum is exact, and rounds once on its way to `f32`.
             Dtype::I8 => 2 * (1 + 4),
             Dtype::E4m3 if self.has_short_sums => {
-                2 * (exact.terms + 4) + (exact.terms.min(TERMS_PER_PROMOTION) << 11)
+                2 * (terms + 4) + (terms.min(TERMS_PER_PROMOTION) << 11)
             }
-            _ => 2 * (exact.terms + 4),
+            _ => 2 * (terms + 4),
         } as f64;
-        if self.activation == Activation::Gelu {
-            // Its steepest slope, and the error of a kernel's erf.
+        if matches!(self.activation, Activation::Gelu | Activation::Silu) {
+            // Their steepest slope, and the error of a kernel's erf or exp.
             roundings = 1.13 * roundings + 24.0;
         }
-        roundings * (sum.relative * exact.magnitude + sum.absolute)
+        roundings
+            * (sum.relative * exact.magnitude + sum.absolute * f64::from(exact.underflow_gain))
             + result.relative * saturated(y, exact.value).abs()
             + result.absolute
     }
@@ -226,7 +247,8 @@ fn saturated(dtype: Dtype, value: f64) -> f64 {
 fn activate(activation: Activation, y: f64) -> f64 {
     match activation {
         Activation::Relu if y < 0.0 => 0.0,
-        Activation::Gelu if y == f64::NEG_INFINITY => 0.0,
+        Activation::Gelu | Activation::Silu if y == f64::NEG_INFINITY => 0.0,
+        Activation::Silu => y / (1.0 + (-y).exp()),
         Activation::Gelu => y * (0.5 * libm::erfc(-y * std::f64::consts::FRAC_1_SQRT_2)),
         _ => y,
     }

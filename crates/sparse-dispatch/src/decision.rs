@@ -154,7 +154,10 @@ fn made_for(stats: &Stats, target: &Target, operand: Operand) -> String {
         _ => target.name(),
     };
     let (shape, format, nnz, dtype) = (stats.shape(), stats.format(), stats.nnz(), stats.dtype());
-    let (longest, x) = (stats.longest_row(), operand.rounded());
+    let (longest, mut x) = (stats.longest_row(), operand.rounded().to_string());
+    if stats.input != dtype {
+        x += &format!(" in {}", stats.input);
+    }
     format!(
         "{shape} {format} with {nnz} entries of {dtype} and up to {longest} a row, {x}, on {device}"
     )

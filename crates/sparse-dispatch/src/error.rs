@@ -36,6 +36,11 @@ pub enum Error {
     #[error("none of the kernels asked for takes {dtype} in the format {format}")]
     #[non_exhaustive]
     NoKernelFits { format: Format, dtype: Dtype },
+    #[error(
+        "none of the kernels asked for multiplies {dtype} in the format {format} by an X of {input}"
+    )]
+    #[non_exhaustive]
+    NoKernelMixes { format: Format, dtype: Dtype, input: Dtype },
     #[error("spmv takes one column, but X has {width}; use spmm")]
     #[non_exhaustive]
     NotAVector { width: usize },

@@ -5,7 +5,7 @@ use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Sp
 
 use crate::{Dtype, E4m3, Element};
 
-/// A [`Product`](crate::Product)'s Y or bias, whose type can differ from A's.
+/// A [`Product`](crate::Product)'s Y, bias or multiplier, whose type can differ from X's.
 #[derive(Clone, Copy, Debug)]
 pub struct AnyDense<'a, S: Space = Host>(Ref<'a, S>);
 

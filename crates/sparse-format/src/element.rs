@@ -22,7 +22,7 @@ pub enum Dtype {
     F16,
     /// The upper half of an `f32`.
     Bf16,
-    /// A signed byte, for 2:4.
+    /// A signed byte, for pruned layers.
     I8,
     /// An 8-bit float, for 2:4: see [`E4m3`].
     E4m3,
@@ -77,23 +77,23 @@ impl FromStr for Dtype {
 }
 
 pub(crate) mod private {
-    use crate::backend::{Executor, Pack, Packer, PerType, Signature};
+    use crate::backend::{PerType, Signature};
 
     pub trait Gives<Y> {}
 
-    pub trait Takes<X: super::Element>: super::Element {
-        /// The packer's function for this pair of types.
-        fn pack_function<B: Executor>(packer: &Packer<B>) -> Option<Pack<Self, B, X>>;
+    pub trait Takes<X: super::Element>: super::Element<Accumulator = X::Accumulator> {
+        /// The table's function for this pair of types.
+        fn select_pair<F: Signature>(table: &PerType<F>) -> Option<F::For<Self, X>>;
     }
 
     impl<T: super::Element> Takes<T> for T {
-        fn pack_function<B: Executor>(packer: &Packer<B>) -> Option<Pack<T, B>> {
-            packer.get::<T>()
+        fn select_pair<F: Signature>(table: &PerType<F>) -> Option<F::For<T, T>> {
+            table.get::<T>()
         }
     }
 
     pub trait Select: Sized {
-        fn select<F: Signature>(table: &PerType<F>) -> Option<F::For<Self>>
+        fn select<F: Signature>(table: &PerType<F>) -> Option<F::For<Self, Self>>
         where
             Self: super::Element;
     }
@@ -110,7 +110,7 @@ pub(crate) mod private {
 macro_rules! select {
     ($($type:ty => |$table:pat_param| $field:expr),*) => {$(
         impl private::Select for $type {
-            fn select<F: Signature>($table: &PerType<F>) -> Option<F::For<Self>> {
+            fn select<F: Signature>($table: &PerType<F>) -> Option<F::For<Self, Self>> {
                 $field
             }
         }
@@ -119,6 +119,31 @@ macro_rules! select {
 
 select!(f64 => |it| it.f64, f32 => |it| it.f32, f16 => |it| it.f16, bf16 => |it| it.bf16);
 select!(i8 => |it| it.i8, E4m3 => |it| it.e4m3, i32 => |_| None);
+
+macro_rules! mixed {
+    ($($field:ident: $type:ty => $input:ty),*) => {
+        $(impl private::Takes<$input> for $type {
+            fn select_pair<F: Signature>(table: &PerType<F>) -> Option<F::For<Self, $input>> {
+                table.$field
+            }
+        })*
+
+        impl Dtype {
+            /// Whether a matrix of this type can multiply an X of `input`, as [`Takes`] says of types.
+            pub fn takes(self, input: Self) -> bool {
+                self == input || [$((<$type>::DTYPE, <$input>::DTYPE)),*].contains(&(self, input))
+            }
+        }
+    };
+}
+
+mixed!(
+    f16_f32: f16 => f32,
+    bf16_f32: bf16 => f32,
+    i8_f16: i8 => f16,
+    i8_bf16: i8 => bf16,
+    i8_f32: i8 => f32
+);
 
 macro_rules! float_magnitude {
     ($($type:ty => $key:ty),*) => {$(
@@ -136,8 +161,8 @@ macro_rules! float_magnitude {
 
 float_magnitude!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
-/// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and for 2:4 also `i8`
-/// or [`E4m3`]. An `i32` serves only as Y. The trait is sealed.
+/// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and in some formats
+/// `i8` or [`E4m3`]. An `i32` serves only as Y. The trait is sealed.
 pub trait Element:
     private::Sealed + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
 {
@@ -161,14 +186,18 @@ pub trait Element:
     fn from_f64(value: f64) -> Self;
 }
 
-/// Says that a matrix which stores this type can multiply an X of type `X`. Every type takes itself.
+/// Says that a matrix which stores this type can multiply an X of type `X`.
+///
+/// Every type takes itself. `f16` and `bf16` also take `f32`, and `i8` takes all three. X is never
+/// rounded to the matrix's type.
 pub trait Takes<X: Element>: private::Takes<X> {}
 
 impl<T: private::Takes<X>, X: Element> Takes<X> for T {}
 
 /// Says that a product whose X is of this type can have a Y of type `Y`.
 ///
-/// Every type gives itself. The 8-bit types also give `f32`, `f16` and `bf16`, and `i8` gives `i32`.
+/// Every type gives itself, and the 16-bit types also give `f32`. The 8-bit types give all three of
+/// those, and `i8` gives `i32`.
 pub trait Gives<Y>: Element + private::Gives<Y> {}
 
 impl<T: Element + private::Gives<Y>, Y> Gives<Y> for T {}
@@ -179,6 +208,8 @@ macro_rules! outputs {
     ($input:ty => $($output:ty),*) => {$(impl private::Gives<$output> for $input {})*};
 }
 
+outputs!(f16 => f32);
+outputs!(bf16 => f32);
 outputs!(i8 => i32, f32, f16, bf16);
 outputs!(E4m3 => f32, f16, bf16);
 

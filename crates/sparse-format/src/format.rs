@@ -26,9 +26,11 @@ pub enum Format {
     TwoFour,
     /// Every position, zeros included.
     Dense,
+    /// A bit for each position, and the entries' values. It suits about 30% to 90% zeros.
+    Bitmap,
 }
 
-const NAMED: [(Format, &str); 7] = [
+const NAMED: [(Format, &str); 8] = [
     (Format::Csr, "csr"),
     (Format::Ell, "ell"),
     (Format::Sell, "sell"),
@@ -36,6 +38,7 @@ const NAMED: [(Format, &str); 7] = [
     (Format::Csr5, "csr5"),
     (Format::TwoFour, "2:4"),
     (Format::Dense, "dense"),
+    (Format::Bitmap, "bitmap"),
 ];
 
 impl Format {
@@ -43,6 +46,12 @@ impl Format {
     /// entries. Kernels pack every other format from CSR.
     pub fn is_structured(self) -> bool {
         matches!(self, Self::TwoFour | Self::Bsr(_))
+    }
+
+    /// Whether its layouts take new values where they lie. It is not API.
+    #[doc(hidden)]
+    pub fn takes_new_values(self) -> bool {
+        self.is_structured() || self == Self::Bitmap
     }
 }
 

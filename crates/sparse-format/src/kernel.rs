@@ -24,11 +24,17 @@ impl Kernel {
         self.0.format
     }
 
-    /// Whether it runs on this format and element type.
+    /// Whether it runs on this format, with a matrix and an X of this type.
     pub fn supports(self, format: Format, dtype: Dtype) -> bool {
+        self.supports_mixed(format, dtype, dtype)
+    }
+
+    /// Whether it runs on this format, with a matrix of `dtype` and an X of `input`.
+    pub fn supports_mixed(self, format: Format, dtype: Dtype, input: Dtype) -> bool {
         let takes_format =
             format == self.0.format || (self.0.any_block && matches!(format, Format::Bsr(_)));
-        takes_format && self.0.dtypes.contains(&dtype)
+        let dtypes = if input == dtype { self.0.dtypes } else { self.0.mixed_dtypes };
+        takes_format && dtype.takes(input) && dtypes.contains(&dtype)
     }
 
     /// Whether it can read an X of this type and layout whose first element is at `address`.
@@ -93,13 +99,20 @@ pub enum KernelError {
     #[error("the kernel {kernel} does not take a {format} matrix of {dtype}")]
     #[non_exhaustive]
     WrongMatrix { kernel: &'static str, format: Format, dtype: Dtype },
+    #[error(
+        "the kernel {kernel} does not multiply a {format} matrix of {dtype} by an X of {input}"
+    )]
+    #[non_exhaustive]
+    WrongInput { kernel: &'static str, format: Format, dtype: Dtype, input: Dtype },
     #[error("the matrix was not laid out for the kernel {kernel}")]
     #[non_exhaustive]
     NotPrepared { kernel: &'static str },
     #[error("no kernel samples a product in {dtype}; use a float of 16 bits or more")]
     #[non_exhaustive]
     NoSampler { dtype: Dtype },
-    #[error("only a block or 2:4 matrix without a mask takes new values; make this one anew")]
+    #[error(
+        "only a block, 2:4 or bitmap matrix without a mask takes new values; make this one anew"
+    )]
     #[non_exhaustive]
     FixedValues {},
     #[error(

@@ -85,6 +85,11 @@ impl<T: Element> Matrix<T> {
                 check_padding(format, csr.nnz(), positions, size_of::<T>())?;
                 csr.into()
             }
+            Format::Bitmap => {
+                let positions = csr.shape().rows().saturating_mul(csr.shape().cols());
+                check_padding(format, csr.nnz(), positions / 8, 1)?;
+                csr.into()
+            }
             Format::TwoFour => TwoFour::from_csr(&csr)?.into(),
             Format::Bsr(block_size) => Bsr::from_csr(&csr, block_size)?.into(),
         })

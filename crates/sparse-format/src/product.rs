@@ -27,9 +27,12 @@ pub enum OperandError {
     #[error("Y is of {y}, so the bias must be too, but it is of {bias}")]
     #[non_exhaustive]
     BiasType { y: Dtype, bias: Dtype },
+    #[error("Y is {y} of {y_dtype}, so the multiplier must be too, but it is {found} of {dtype}")]
+    #[non_exhaustive]
+    Multiplier { y: Shape, y_dtype: Dtype, found: Shape, dtype: Dtype },
     #[error(
-        "an i32 Y gets the exact sums: alpha must be 1 and beta 0 or 1, with no scales, bias or \
-         activation; for those, give a floating-point Y"
+        "an i32 Y gets the exact sums: alpha must be 1 and beta 0 or 1, with no scales, bias, \
+         activation or multiplier; for those, give a floating-point Y"
     )]
     #[non_exhaustive]
     InexactSums {},
@@ -41,7 +44,7 @@ pub enum OperandError {
     MaskShape { matrix: Shape, mask: Shape },
 }
 
-/// A function applied to each element of Y, last of all. Each keeps a NaN.
+/// A function applied to each element of Y. Each keeps a NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Activation {
@@ -52,6 +55,8 @@ pub enum Activation {
     Relu,
     /// `y * (1 + erf(y / √2)) / 2`, not its tanh approximation. It takes -∞ to 0.
     Gelu,
+    /// `y / (1 + exp(-y))`. It takes -∞ to 0.
+    Silu,
 }
 
 /// The operands of `Y = alpha * A * X + beta * Y`, for a sparse A.
@@ -60,11 +65,11 @@ pub enum Activation {
 ///
 /// ```text
 /// Y[i, j] = activation(alpha * row_scales[i] * column_scales[j] * (A X)[i, j]
-///                      + beta * Y[i, j] + bias[i])
+///                      + beta * Y[i, j] + bias[i]) * multiplier[i, j]
 /// ```
 ///
-/// computed in the accumulator type and rounded once. Y has A's type, or for an 8-bit A
-/// [a wider one](Gives).
+/// computed in the accumulator type and rounded once. X holds `T`, and Y holds that or
+/// [a wider type](Gives).
 #[derive(Debug)]
 #[must_use = "a product is computed only when it is given to a plan or a matrix"]
 pub struct Product<'a, T: Element, S: Space = Host> {
@@ -76,6 +81,9 @@ pub struct Product<'a, T: Element, S: Space = Host> {
     column_scales: Option<DenseRef<'a, T::Accumulator, S>>,
     bias: Option<AnyDense<'a, S>>,
     activation: Activation,
+    multiplier: Option<AnyDense<'a, S>>,
+    /// Whether the caller's X, Y and multiplier are the transposes of these.
+    is_linear: bool,
 }
 
 impl<'a, T: Element, S: Space> Product<'a, T, S> {
@@ -96,6 +104,8 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
             column_scales: None,
             bias: None,
             activation: Activation::Identity,
+            multiplier: None,
+            is_linear: false,
         }
     }
 
@@ -109,7 +119,7 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         T: Gives<Y>,
     {
         let product = Self::new(x, y);
-        Self { x: product.x.transposed(), y: product.y.transposed(), ..product }
+        Self { x: product.x.transposed(), y: product.y.transposed(), is_linear: true, ..product }
     }
 
     /// Scales `A X`.
@@ -147,6 +157,17 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     pub fn with_activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
+
+    /// Multiplies each result, after the activation, by its own element of an array with Y's type
+    /// and shape. A gated MLP gives its up projection here, with [`Activation::Silu`].
+    pub fn with_multiplier<Y: Element>(self, multiplier: &'a (impl AsDense<Y, S> + ?Sized)) -> Self
+    where
+        T: Gives<Y>,
+    {
+        let given = multiplier.as_dense();
+        let held = if self.is_linear { given.transposed() } else { given };
+        Self { multiplier: Some(AnyDense::new(held)), ..self }
+    }
 }
 
 /// What back ends read. It is not API.
@@ -162,12 +183,13 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         self.column_scales
     }
 
-    /// Whether it has scales, a bias or an activation, and not just `alpha` and `beta`.
+    /// Whether it has any option but `alpha` and `beta`.
     pub fn has_epilogue(&self) -> bool {
         self.row_scales.is_some()
             || self.column_scales.is_some()
             || self.bias.is_some()
             || self.activation != Activation::Identity
+            || self.multiplier.is_some()
     }
 
     /// The term added for each row of A, if any.
@@ -175,7 +197,12 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         self.bias
     }
 
-    /// The function applied last.
+    /// The factor of each activated result, if any.
+    pub fn multiplier(&self) -> Option<AnyDense<'a, S>> {
+        self.multiplier
+    }
+
+    /// The function applied to each result.
     pub fn activation(&self) -> Activation {
         self.activation
     }
@@ -226,6 +253,17 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         ];
         for (what, len, layout) in vectors {
             layout.map_or(Ok(()), |layout| check_vector(what, len, layout))?;
+        }
+        if let Some(multiplier) = self.multiplier {
+            let as_given = |layout: DenseLayout| match self.is_linear {
+                true => Shape::new(layout.cols(), layout.rows()),
+                false => Shape::new(layout.rows(), layout.cols()),
+            };
+            let [(y, y_dtype), (found, dtype)] =
+                [self.y(), multiplier].map(|array| (as_given(array.layout()), array.dtype()));
+            if (found, dtype) != (y, y_dtype) {
+                return Err(OperandError::Multiplier { y, y_dtype, found, dtype });
+            }
         }
         let y = self.y().dtype();
         if let Some(bias) = self.bias.map(AnyDense::dtype).filter(|&bias| bias != y) {

@@ -8,7 +8,7 @@ use crate::Stats;
 use crate::select::Offer;
 
 pub(crate) fn merit(offer: Offer, workload: &Workload<'_>) -> String {
-    let is_masked = has_fill(offer.format, workload.stats) && workload.stats.dtype() != Dtype::I8;
+    let is_masked = has_fill(offer.format, workload.stats) && workload.stats.input != Dtype::I8;
     let mask = if is_masked { " (CSR takes over if X is not finite)" } else { "" };
     suitability(offer, workload.stats) + mask
 }

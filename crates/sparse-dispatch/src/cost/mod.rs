@@ -74,6 +74,7 @@ fn profile<'a>(format: Format, &Workload { stats, operand, .. }: &Workload<'a>) 
         Format::Hyb => INDEX * (stored + nnz * structure.overflow_share),
         Format::TwoFour => stored / 4.0,
         Format::Dense => 0.0,
+        Format::Bitmap => rows * cols / 8.0,
         Format::Bsr(size) => INDEX * (stored / size as f64 + rows) / size as f64,
         _ => INDEX * (stored + rows),
     };
@@ -84,6 +85,7 @@ fn profile<'a>(format: Format, &Workload { stats, operand, .. }: &Workload<'a>) 
     };
     Profile {
         dtype: stats.dtype(),
+        input: stats.input,
         element,
         rows,
         cols,

@@ -1,5 +1,7 @@
 //! From a matrix and options to a plan.
 
+use std::marker::PhantomData;
+
 use sparse_format::{Element, Format, FormatError, Matrix, PackedMatrix, Takes};
 
 use super::recall::recall;
@@ -13,7 +15,7 @@ use crate::{Backend, PlanOptions, Result, Stats, Target};
 const MISJUDGED_GROWTH: f64 = 1.25;
 
 /// What is known before any choice.
-pub(super) struct Problem<'a, T, B> {
+pub(super) struct Problem<'a, T, B, X> {
     pub backend: &'a B,
     pub target: Target,
     pub given: Matrix<T>,
@@ -21,13 +23,15 @@ pub(super) struct Problem<'a, T, B> {
     pub matrix: Matrix<T>,
     pub stats: Stats,
     pub options: PlanOptions,
+    input: PhantomData<X>,
 }
 
-impl<T: Element, B: Backend> Plan<T, B> {
+impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     pub(super) fn make(backend: &B, given: Matrix<T>, options: PlanOptions) -> Result<Self> {
         let matrix = oriented(&given, &options)?;
-        let (target, stats) = (backend.target(), Stats::of_lengths(&matrix));
-        let mut problem = Problem { backend, target, given, matrix, stats, options };
+        let (target, stats) = (backend.target(), Stats::of_lengths(&matrix).against(X::DTYPE));
+        let mut problem =
+            Problem { backend, target, given, matrix, stats, options, input: PhantomData };
         if !problem.options.is_single_run() {
             problem.stats.add_sample(&problem.matrix);
         }
@@ -45,10 +49,10 @@ impl<T: Element, B: Backend> Plan<T, B> {
     }
 }
 
-impl<T: Element, B: Backend> Problem<'_, T, B> {
+impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
     /// Follows the cost model. It is corrected, and asked again, if the sampled fill of blocks
     /// misled it or a format that it chose unasked is refused, which the reason then tells.
-    pub fn search(&mut self) -> Result<Plan<T, B>> {
+    pub fn search(&mut self) -> Result<Plan<T, B, X>> {
         let mut refusals = Vec::new();
         let mut plan = loop {
             let choice = choose(&self.stats, &self.target, &self.options)?;
@@ -81,8 +85,8 @@ impl<T: Element, B: Backend> Problem<'_, T, B> {
         &self,
         choice: Choice,
         converted: Result<Matrix<T>, FormatError>,
-    ) -> Result<Plan<T, B>> {
-        let Self { backend, target, given, matrix, stats, options } = self;
+    ) -> Result<Plan<T, B, X>> {
+        let Self { backend, target, given, matrix, stats, options, .. } = self;
         let routes = Routes::new(choice, stats, target, options);
         let (prepared, has_fill) = prepare(*backend, matrix, converted?, &routes)?;
         let origin = Origin::new(given.clone(), has_fill, &routes, options);
@@ -133,8 +137,15 @@ mod tests {
         let (target, mut stats) = (backend.target(), Stats::of(&matrix));
         stats.set_stored(4, matrix.nnz() / 100);
         assert_eq!(choose(&stats, &target, &options).unwrap().decision.format(), Format::Bsr(4));
-        let mut problem =
-            Problem { backend, target, given: matrix.clone(), matrix, stats, options };
+        let mut problem: Problem<_, _, f32> = Problem {
+            backend,
+            target,
+            given: matrix.clone(),
+            matrix,
+            stats,
+            options,
+            input: PhantomData,
+        };
         assert!(!problem.search().unwrap().decision().format().is_structured());
     }
 }

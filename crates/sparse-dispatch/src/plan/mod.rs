@@ -20,8 +20,8 @@ use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Resu
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
 /// Products run through `&self`, from any number of threads, and give the same bits every time.
-/// They check their operands before they write. The matrix stores `T`, and X holds `X`, which at
-/// present is [the same type](Takes). Y has X's type, or for 8 bits [a wider one](Gives).
+/// They check their operands before they write. The matrix stores `T`, and X holds the same type
+/// unless the plan is [mixed](Self::mixed). Y has X's type, or [a wider one](Gives).
 ///
 /// ```
 /// use sparse_dispatch::{Activation, Coo, Cpu, DenseLayout, DenseMut, DenseRef};
@@ -58,15 +58,34 @@ impl<T: Element, B: Backend> Plan<T, B> {
     /// If the format or kernel asked for cannot be had, memory runs out, or
     /// [`changing_values`](PlanOptions::changing_values) does not suit the matrix's type.
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
+        Self::mixed(backend, matrix, options)
+    }
+}
+
+impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
+    /// [`new`](Plan::new), for an X of [a wider type](Takes) than the matrix's. X is not rounded.
+    ///
+    /// ```
+    /// use sparse_dispatch::{Coo, Cpu, Plan, PlanOptions, Product};
+    ///
+    /// let weights = Coo::from_triplets((2, 2), [(0, 0, 100_i8), (1, 1, -3)])?;
+    /// let plan: Plan<i8, Cpu, f32> = Plan::mixed(&Cpu::new(), weights, PlanOptions::new())?;
+    /// let mut y = [0.0_f32; 2];
+    /// plan.multiply(Product::new(&[0.25, 1000.5], &mut y).with_row_scales(&[0.5, 2.0]))?;
+    /// assert_eq!(y, [12.5, -6003.0]);
+    /// # Ok::<(), sparse_dispatch::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `new`.
+    pub fn mixed(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
         let Given { matrix, order } = matrix.into_given(options.changing_values)?;
         if let (true, &Order::Packed { format, .. }) = (options.changing_values, &order) {
             return Err(Error::AmbiguousPackedOrder { format });
         }
         Ok(Self { order, ..Self::make(backend, matrix, options)? })
     }
-}
 
-impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     fn assemble(
         backend: &B,
         options: PlanOptions,

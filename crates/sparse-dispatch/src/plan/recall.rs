@@ -31,7 +31,7 @@ fn repeat(
     let find = |among: &[Kernel], format: Format, name: &str| {
         let kernel = among.iter().find(|kernel| {
             kernel.name() == name
-                && kernel.supports(format, workload.stats.dtype())
+                && workload.stats.suits(**kernel, format)
                 && options.format.is_none_or(|asked| asked == format)
         });
         let offer = kernel.map(|&kernel| Offer { kernel, format });

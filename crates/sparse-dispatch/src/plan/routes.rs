@@ -67,7 +67,7 @@ impl Routes {
             }
             all.by_kind.push(RoutePair { first, otherwise });
         }
-        if !offer.kernel.takes(stats.dtype(), expected.layout(stats.shape().cols()), 0) {
+        if !offer.kernel.takes(stats.input, expected.layout(stats.shape().cols()), 0) {
             all.expected = all.by_kind[expected.kind()].otherwise;
             // The route may have been made for another kind, and would be stale when given back.
             let Route { decision, kernel, .. } = &mut all.routes[all.expected];

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sparse_format::Element;
+use sparse_format::{Element, Takes};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use super::Plan;
@@ -19,9 +19,9 @@ const ROUNDS: usize = 5;
 const BATCH: Duration = Duration::from_micros(500);
 const MOST_CALLS: f64 = 1000.0;
 
-impl<T: Element, B: Backend> Problem<'_, T, B> {
+impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
     /// Holds two plans at a time: the best so far, and its challenger.
-    pub fn tune(&mut self) -> Result<Plan<T, B>> {
+    pub fn tune(&mut self) -> Result<Plan<T, B, X>> {
         let mut best = self.search()?;
         let workload = Workload {
             stats: &self.stats,
@@ -93,7 +93,7 @@ impl<'a, T: Element, B: Backend> Track<'a, T, B> {
     }
 
     /// Each plan's best time for one product. They take turns, so that both meet the same noise.
-    fn race(&mut self, plans: [&Plan<T, B>; 2]) -> Result<[f64; 2]> {
+    fn race<A: Takes<T>>(&mut self, plans: [&Plan<A, B, T>; 2]) -> Result<[f64; 2]> {
         let mut least = [f64::INFINITY; 2];
         for _ in 0..ROUNDS {
             for (plan, least) in plans.iter().zip(&mut least) {
@@ -106,7 +106,7 @@ impl<'a, T: Element, B: Backend> Track<'a, T, B> {
         Ok(least)
     }
 
-    fn time(&mut self, plan: &Plan<T, B>, calls: u32) -> Result<f64> {
+    fn time<A: Takes<T>>(&mut self, plan: &Plan<A, B, T>, calls: u32) -> Result<f64> {
         let x = DenseRef::new(&self.x.0, self.x.1)?;
         let mut y = DenseMut::new(&mut self.y.0, self.y.1)?;
         self.backend.synchronize()?;

@@ -30,7 +30,7 @@ impl Candidate {
     pub(crate) fn new(offer: Offer, workload: &Workload<'_>) -> Self {
         let Workload { stats, operand, .. } = workload;
         let x = operand.aligned_layout(stats.shape().cols());
-        let takes_operand = offer.kernel.takes(stats.dtype(), x, 0);
+        let takes_operand = offer.kernel.takes(stats.input, x, 0);
         let estimate = cost::estimate(offer, workload);
         let is_nearly_dense =
             stats.nnz() as f64 >= NEARLY_DENSE * cost::stored(Format::Dense, stats);

@@ -18,12 +18,19 @@ pub(super) fn offers(stats: &Stats, target: &Target, options: &PlanOptions) -> R
     let mut offers = offers_in(&formats, stats, &kernels);
     if offers.is_empty() && options.format.is_none() {
         let own = kernels.iter().map(|&kernel| Offer { kernel, format: kernel.format() });
-        offers.extend(own.filter(|offer| offer.kernel.supports(offer.format, stats.dtype())));
+        offers.extend(own.filter(|offer| stats.suits(offer.kernel, offer.format)));
+        // The last that was refused stays, so that the caller hears why.
+        if offers.iter().any(|offer| !stats.refused.contains(&offer.format)) {
+            offers.retain(|offer| !stats.refused.contains(&offer.format));
+        }
     }
     if offers.is_empty() {
         let named = options.kernel.as_ref().map(|_| kernels[0].format());
         let format = options.format.or(named).unwrap_or(stats.format());
-        return Err(Error::NoKernelFits { format, dtype: stats.dtype() });
+        return Err(match (stats.dtype(), stats.input) {
+            (dtype, input) if dtype == input => Error::NoKernelFits { format, dtype },
+            (dtype, input) => Error::NoKernelMixes { format, dtype, input },
+        });
     }
     Ok(offers)
 }
@@ -31,7 +38,7 @@ pub(super) fn offers(stats: &Stats, target: &Target, options: &PlanOptions) -> R
 /// The offers of these formats, of which there may be none.
 pub(crate) fn offers_in(formats: &[Format], stats: &Stats, kernels: &[Kernel]) -> Vec<Offer> {
     let of_format = |&format| kernels.iter().map(move |&kernel| Offer { kernel, format });
-    let fits = |offer: &Offer| offer.kernel.supports(offer.format, stats.dtype());
+    let fits = |offer: &Offer| stats.suits(offer.kernel, offer.format);
     formats.iter().flat_map(of_format).filter(fits).collect()
 }
 
@@ -41,8 +48,8 @@ fn natural_formats(stats: &Stats) -> Vec<Format> {
     if stats.format().is_structured() || stats.nnz() == 0 {
         return vec![stats.format()];
     }
-    let mut formats =
-        vec![Format::Csr, Format::Sell, Format::Ell, Format::Hyb, Format::Csr5, Format::Dense];
+    let mut formats = vec![Format::Csr, Format::Sell, Format::Ell, Format::Hyb, Format::Csr5];
+    formats.extend([Format::Dense, Format::Bitmap]);
     formats.extend(stats.is_two_four().then_some(Format::TwoFour));
     formats.extend(stats.structure.blocks.iter().map(|blocks| Format::Bsr(blocks.size)));
     formats.retain(|format| !stats.refused.contains(format));

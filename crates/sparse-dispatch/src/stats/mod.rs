@@ -3,7 +3,7 @@
 mod structure;
 
 use sparse_format::backend::{BlockFill, Structure};
-use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, MAX_EXTENT, Matrix, Shape};
+use sparse_format::{Bsr, CsrPattern, Dtype, Element, Format, Kernel, MAX_EXTENT, Matrix, Shape};
 
 /// A matrix's type, format, row lengths and structure. With no rows or no entries, the statistics
 /// are all 0.
@@ -20,6 +20,9 @@ pub struct Stats {
     longest_row: usize,
     row_deviation: f64,
     is_two_four: bool,
+    /// The type of X.
+    #[serde(skip)]
+    pub(crate) input: Dtype,
     /// How many rows differ in length from the one above.
     #[serde(skip)]
     pub(crate) length_changes: usize,
@@ -36,6 +39,17 @@ impl Stats {
         let mut stats = Self::of_lengths(matrix);
         stats.add_sample(matrix);
         stats
+    }
+
+    /// The same matrix, to multiply an X of this type, as [`Plan::mixed`](crate::Plan::mixed) would.
+    #[must_use]
+    pub fn against(self, input: Dtype) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Whether the kernel multiplies these types in this format.
+    pub(crate) fn suits(&self, kernel: Kernel, format: Format) -> bool {
+        kernel.supports_mixed(format, self.dtype, self.input)
     }
 
     pub(crate) fn add_sample<T: Element>(&mut self, matrix: &Matrix<T>) {
@@ -131,6 +145,7 @@ impl Stats {
         let scaled_variance = shape.rows() as u128 * u128::from(squares) - (nnz as u128).pow(2);
         Self {
             dtype,
+            input: dtype,
             format,
             shape,
             nnz,

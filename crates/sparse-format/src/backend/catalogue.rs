@@ -15,6 +15,8 @@ pub struct Description {
     pub any_block: bool,
     /// The element types that it takes.
     pub dtypes: &'static [Dtype],
+    /// The types of matrix that it multiplies by each wider X that they [take](crate::Takes).
+    pub mixed_dtypes: &'static [Dtype],
     /// Which X it can address, if not every one.
     pub takes_only: Option<fn(Dtype, DenseLayout, usize) -> bool>,
     /// See [`Kernel::is_proven`].
@@ -44,6 +46,7 @@ impl<V> Entry<V> {
             format,
             any_block: false,
             dtypes: Dtype::FLOATS,
+            mixed_dtypes: &[],
             takes_only: None,
             is_proven: false,
             may_hang: false,
@@ -56,6 +59,12 @@ impl<V> Entry<V> {
     /// The same kernel, for these element types.
     pub const fn taking(mut self, dtypes: &'static [Dtype]) -> Self {
         self.description.dtypes = dtypes;
+        self
+    }
+
+    /// The same kernel, which multiplies matrices of these types by a wider X.
+    pub const fn mixing(mut self, dtypes: &'static [Dtype]) -> Self {
+        self.description.mixed_dtypes = dtypes;
         self
     }
 
@@ -87,39 +96,61 @@ pub fn variant<V: ?Sized + 'static>(
     table.into_iter().find(|entry| entry.kernel() == kernel).map(|entry| &entry.variant)
 }
 
-/// The type of a function that is generic over the element type.
+/// The type of a function that is generic over the types of a matrix and of its X.
 pub trait Signature {
-    /// A pointer to it, for one element type.
-    type For<T: Element>: Copy + Sync;
+    /// A pointer to it, for one pair of types.
+    type For<T: Element, X: Element>: Copy + Sync;
 }
 
 /// A generic function, compiled for some element types. So kernels are compiled once, in their own
 /// crate, and not in each one that calls them. [`per_type!`](crate::per_type) makes one.
+///
+/// A field with two types in its name is for a matrix of the first and an X of the second.
 #[allow(missing_docs)]
 pub struct PerType<F: Signature> {
-    pub f64: Option<F::For<f64>>,
-    pub f32: Option<F::For<f32>>,
-    pub f16: Option<F::For<f16>>,
-    pub bf16: Option<F::For<bf16>>,
-    pub i8: Option<F::For<i8>>,
-    pub e4m3: Option<F::For<E4m3>>,
+    pub f64: Option<F::For<f64, f64>>,
+    pub f32: Option<F::For<f32, f32>>,
+    pub f16: Option<F::For<f16, f16>>,
+    pub bf16: Option<F::For<bf16, bf16>>,
+    pub i8: Option<F::For<i8, i8>>,
+    pub e4m3: Option<F::For<E4m3, E4m3>>,
+    pub f16_f32: Option<F::For<f16, f32>>,
+    pub bf16_f32: Option<F::For<bf16, f32>>,
+    pub i8_f16: Option<F::For<i8, f16>>,
+    pub i8_bf16: Option<F::For<i8, bf16>>,
+    pub i8_f32: Option<F::For<i8, f32>>,
 }
 
 impl<F: Signature> PerType<F> {
     /// For no type.
-    pub const NONE: Self =
-        Self { f64: None, f32: None, f16: None, bf16: None, i8: None, e4m3: None };
+    pub const NONE: Self = Self {
+        f64: None,
+        f32: None,
+        f16: None,
+        bf16: None,
+        i8: None,
+        e4m3: None,
+        f16_f32: None,
+        bf16_f32: None,
+        i8_f16: None,
+        i8_bf16: None,
+        i8_f32: None,
+    };
 
-    /// The function for `T`, if it was compiled.
-    pub fn get<T: Element>(&self) -> Option<F::For<T>> {
+    /// The function for a matrix and an X of `T`, if it was compiled.
+    pub fn get<T: Element>(&self) -> Option<F::For<T, T>> {
         T::select(self)
     }
 }
 
-/// Makes a [`PerType`] of a generic function or a closure, for the fields listed or else for the floats.
+/// Makes a [`PerType`] of a generic function or a closure, for the fields listed or else for the
+/// floats. `+ mixed` adds every pair of different types.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! per_type {
+    ($($field:ident),* + mixed => $function:expr) => {
+        $crate::per_type!($($field,)* f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32 => $function)
+    };
     ($($field:ident),+ => $function:expr) => {{
         #[allow(clippy::needless_update)]
         $crate::backend::PerType { $($field: Some($function),)+ ..$crate::backend::PerType::NONE }

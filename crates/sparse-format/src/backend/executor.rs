@@ -34,7 +34,8 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
     /// The packer of one of its own kernels, if it can run that here.
     fn packer(&self, kernel: Kernel) -> Result<&'static Packer<Self>, Self::Error>;
 
-    /// The packer of the plain CSR product that stands in for a matrix with fill. It lacks the integers.
+    /// The packer of the plain CSR product that stands in for a matrix with fill. It lacks an
+    /// integer X.
     fn mask_packer() -> &'static Packer<Self>;
 
     /// Hands `pack` the matrix as packers take it.
@@ -117,5 +118,5 @@ pub type Packer<B> = PerType<Packing<B>>;
 pub struct Packing<B>(PhantomData<B>);
 
 impl<B: Executor> Signature for Packing<B> {
-    type For<T: Element> = Pack<T, B>;
+    type For<T: Element, X: Element> = Pack<T, B, X>;
 }

@@ -7,7 +7,9 @@ use crate::{Dtype, Format};
 #[allow(missing_docs)]
 pub struct Profile<'a> {
     pub dtype: Dtype,
-    /// The bytes of an element.
+    /// The type of X.
+    pub input: Dtype,
+    /// The bytes of an element of the matrix.
     pub element: f64,
     pub rows: f64,
     pub cols: f64,

@@ -4,8 +4,10 @@ use tile_layout::{AsDense, DenseRef};
 
 use crate::backend::{Checked, Executor, Layout, Packer, check_vector};
 use crate::given::check_value_order;
-use crate::two_four::check_sums;
-use crate::{Element, Format, Kernel, KernelError, Matrix, OperandError, Product, Shape, Takes};
+use crate::{
+    Dtype, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Product, Shape,
+    Takes,
+};
 
 /// A matrix of `T`, laid out for some kernels of the back end `B`, to multiply operands of `X`.
 ///
@@ -41,7 +43,7 @@ pub struct ProductJob<'a, 'p, T: Element, B: Executor, X: Element> {
     pub scratch: &'a mut B::Scratch,
 }
 
-/// A contiguous vector with as many values as the structured matrix that these layouts were made from.
+/// A contiguous vector with as many values as the matrix that these layouts were made from.
 #[allow(missing_docs)]
 pub struct ValuesJob<'a, T: Element, B: Executor, X: Element> {
     pub layouts: &'a mut [Box<B::Layout<T, X>>],
@@ -69,17 +71,17 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         kernels: &[Kernel],
     ) -> Result<Self, B::Error> {
         let (format, shape, stored) = B::outline(source);
-        let wrong_matrix = |kernel: Kernel| KernelError::WrongMatrix {
-            kernel: kernel.name(),
-            format,
-            dtype: T::DTYPE,
+        let (dtype, input) = (T::DTYPE, X::DTYPE);
+        let wrong_matrix = |kernel: Kernel| match input == dtype {
+            true => KernelError::WrongMatrix { kernel: kernel.name(), format, dtype },
+            false => KernelError::WrongInput { kernel: kernel.name(), format, dtype, input },
         };
         let mut groups: Vec<(&Packer<B>, Vec<Kernel>)> = Vec::new();
         for &kernel in kernels {
             let packer = device.packer(kernel)?;
             let is_packed_from_csr = format == Format::Csr && !kernel.format().is_structured();
-            if !kernel.supports(if is_packed_from_csr { kernel.format() } else { format }, T::DTYPE)
-            {
+            let held = if is_packed_from_csr { kernel.format() } else { format };
+            if !kernel.supports_mixed(held, dtype, input) {
                 return Err(wrong_matrix(kernel).into());
             }
             match groups.iter_mut().find(|(other, _)| std::ptr::eq(*other, packer)) {
@@ -87,15 +89,14 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
                 None => groups.push((packer, vec![kernel])),
             }
         }
-        check_sums::<T>(shape)?;
+        check_sums(input, format, shape.cols())?;
         let (mut layouts, mut readers) = (Vec::new(), Vec::new());
         for (packer, group) in groups {
-            let pack = T::pack_function::<B>(packer).ok_or_else(|| wrong_matrix(group[0]))?;
+            let pack = T::select_pair(packer).ok_or_else(|| wrong_matrix(group[0]))?;
             readers.extend(group.iter().map(|&kernel| (kernel, layouts.len())));
             layouts.push(pack(device, source, &group)?);
         }
-        // Only the layouts of structured formats do not depend on the values.
-        let is_fixed = kernels.iter().any(|kernel| !kernel.format().is_structured());
+        let is_fixed = kernels.iter().any(|kernel| !kernel.format().takes_new_values());
         let refusal = is_fixed.then_some(KernelError::FixedValues {});
         Ok(Self { device: device.clone(), shape, stored, refusal, layouts, readers, mask: None })
     }
@@ -110,7 +111,7 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         if exact.shape() != self.shape {
             return Err(OperandError::MaskShape { matrix: self.shape, mask: exact.shape() }.into());
         }
-        let Some(pack) = T::pack_function::<B>(B::mask_packer()) else { return Ok(self) };
+        let Some(pack) = T::select_pair(B::mask_packer()) else { return Ok(self) };
         let (device, csr) = (&self.device, exact.to_csr()?.into());
         let exact = device.with_source(&csr, |source| pack(device, source, &[]))?;
         let mask = Some(Mask { detector: device.detector::<X>()?, exact });
@@ -137,8 +138,8 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     /// once that is queued.
     ///
     /// # Errors
-    /// If `values` is not a contiguous vector of the right length on this device, or the matrix was
-    /// given as CSR or is masked. Its layout then depends on the values, so it must be made anew.
+    /// If `values` is not a contiguous vector of the right length on this device, or the matrix is
+    /// masked, or its format is not blocks, 2:4 or a bitmap. It must then be made anew.
     /// Also if the array that made the matrix had this length and another order.
     pub fn set_values(
         &mut self,
@@ -208,6 +209,16 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         let with_mask = |mask: &Mask<T, B, X>| most.max(mask.exact.scratch_bytes(width));
         self.mask.as_ref().map_or(most, |mask| with_mask(mask).saturating_add(B::DETECTOR_BYTES))
     }
+}
+
+/// Checks that integer sums over this many columns are exact, whatever the values.
+fn check_sums(input: Dtype, format: Format, cols: usize) -> Result<(), FormatError> {
+    const MOST_TERMS: usize = i32::MAX as usize / (128 * 128);
+    let limit = if format == Format::TwoFour { MOST_TERMS / 2 * 4 } else { MOST_TERMS };
+    if input == Dtype::I8 && cols > limit {
+        return Err(FormatError::SumsCouldOverflow { cols, limit });
+    }
+    Ok(())
 }
 
 #[inline]

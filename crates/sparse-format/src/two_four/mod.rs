@@ -10,7 +10,7 @@ use self::masks::{GROUPS_PER_WORD, kept_positions};
 use crate::error::check_length;
 use crate::memory::{check_padding, copied, zeroed};
 use crate::shape::check_extent;
-use crate::{Csr, CsrPattern, Dtype, Element, Format, FormatError, Shape};
+use crate::{Csr, CsrPattern, Element, Format, FormatError, Shape};
 
 /// A matrix that keeps two positions in each aligned group of four columns.
 ///
@@ -157,16 +157,6 @@ impl<T: Element> TwoFour<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<TwoFour<U>, FormatError> {
         Ok(TwoFour { masks: self.masks.try_clone()?, values })
     }
-}
-
-/// Checks that a matrix of this shape can be multiplied exactly, whatever its values and X's.
-pub(crate) fn check_sums<T: Element>(shape: Shape) -> Result<(), FormatError> {
-    const LARGEST_GROUP_SUM: usize = 2 * 128 * 128;
-    let (cols, limit) = (shape.cols(), i32::MAX as usize / LARGEST_GROUP_SUM * 4);
-    if T::DTYPE == Dtype::I8 && cols > limit {
-        return Err(FormatError::SumsCouldOverflow { cols, limit });
-    }
-    Ok(())
 }
 
 /// How many values a 2:4 matrix of this shape holds, if there can be one.

@@ -53,7 +53,7 @@ struct Blocks {
 type Run<T> = unsafe fn(&Pattern<T>, Sample<'_, T>, &mut Scratch);
 
 impl Signature for Places {
-    type For<T: Element> = Run<T>;
+    type For<T: Element, X: Element> = Run<T>;
 }
 
 static RUN: PerType<Places> = per_type!(run);
