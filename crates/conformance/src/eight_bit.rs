@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    Backend, Csr, E4m3, Element, Error, Gives, Matrix, OperandError, Plan, Product, Shape, Target,
-    TwoFour, bf16, f16,
+    Backend, Csr, E4m3, Element, Error, Format, Gives, Matrix, OperandError, Plan, Product, Shape,
+    Target, TwoFour, bf16, f16,
 };
 
 use crate::Scale;
@@ -15,7 +15,9 @@ use crate::properties::{new_values, rounding, small_integer};
 use crate::subject::Subject;
 
 /// The most columns whose sums always fit an `i32`.
-const DEEPEST: usize = 262_140;
+fn deepest(format: Format) -> usize {
+    if format == Format::TwoFour { 262_140 } else { 131_071 }
+}
 
 trait EightBit: Gives<f32> + Gives<f16> + Gives<bf16> {}
 
@@ -32,6 +34,9 @@ pub fn check_i8<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
     };
     for pattern in subject.patterns(random) {
         let a = pattern.with_values(|| any(random));
+        if a.shape().cols() > deepest(subject.format()) {
+            continue;
+        }
         let (plan, csr) = (subject.plan(a.clone())?, a.to_csr()?);
         let mut check = || {
             for &width in subject.widths(&pattern) {
@@ -197,7 +202,7 @@ fn extremes<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
     let is_fast =
         subject.scale == Scale::Card || matches!(subject.backend.target(), Target::Cpu { .. });
     // Even the shorter sums are past what an `f32` holds exactly.
-    let cols = if is_fast { DEEPEST } else { 2084 };
+    let cols = if is_fast { deepest(subject.format()) / 4 * 4 } else { 2084 };
     for (a, x) in [(-128, -128.0), (-128, 127.0), (127, -128.0), (127, 127.0)] {
         let x_column = Operand::vector(&vec![x; cols]);
         let operands = Operands::<_, i32>::plain(x_column, Operand::vector(&[1.0]), 1.0);
@@ -208,10 +213,13 @@ fn extremes<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
 }
 
 fn refusals<B: Backend>(subject: &Subject<'_, i8, B>) -> Result<()> {
-    let refusal = subject.plan(constant_row(DEEPEST + 4, 1)?).err().map(|error| error.to_string());
-    let expected =
-        "sums over 262144 columns of i8 could overflow an i32; the limit is 262140 columns";
-    ensure!(refusal.as_deref() == Some(expected), "too many columns gave {refusal:?}");
+    let limit = deepest(subject.format());
+    let cols = (limit + 1).next_multiple_of(4);
+    let refusal = subject.plan(constant_row(cols, 1)?).err().map(|error| error.to_string());
+    let expected = format!(
+        "sums over {cols} columns of i8 could overflow an i32; the limit is {limit} columns"
+    );
+    ensure!(refusal == Some(expected), "too many columns gave {refusal:?}");
 
     let (backend, plan) = (subject.backend, subject.plan(constant_row(16, 1)?)?);
     let (x, mut y) = (backend.upload(&[1; 16])?, backend.upload(&[7])?);

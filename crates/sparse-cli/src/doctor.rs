@@ -24,10 +24,15 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
-    let cpu = Cpu::new();
-    let sets: Vec<_> = cpu.each_instruction_set().iter().map(Cpu::instruction_set).collect();
-    writeln!(out, "instruction sets: {}\n", sets.join(", "))?;
-    let failures = examine(&cpu, arguments, out)? + examine_gpus(arguments, out)?;
+    let cpus = Cpu::new().each_instruction_set();
+    let sets: Vec<_> = cpus.iter().map(Cpu::instruction_set).collect();
+    writeln!(out, "instruction sets: {}", sets.join(", "))?;
+    let mut failures = 0;
+    for cpu in &cpus {
+        writeln!(out)?;
+        failures += examine(cpu, arguments, out)?;
+    }
+    failures += examine_gpus(arguments, out)?;
     ensure!(failures == 0, "{} failed", crate::units::count(failures, "kernel", "kernels"));
     Ok(())
 }

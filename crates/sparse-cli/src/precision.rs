@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use sparse_dispatch::{Dtype, Element, Error, Matrix};
 use sparse_io::command::{self, Scalar};
 use sparse_io::{Fault, Source};
@@ -19,7 +19,7 @@ pub struct Precision {
 
 /// Runs `job` in the type that was asked for, or else in one that holds both A and X.
 ///
-/// The 8-bit kernels take only 2:4, so a matrix that they refuse runs again as floats.
+/// The 8-bit kernels are for pruned layers, so a matrix that they do not suit runs again as floats.
 pub fn with_precision<R>(
     asked: Option<Dtype>,
     source: &Source,
@@ -42,6 +42,7 @@ pub fn with_precision<R>(
         let fault = error.downcast_ref().map(sparse_io::Error::fault);
         matches!(error.downcast_ref(), Some(Error::Format(_)))
             || matches!(fault, Some(Fault::Inexact { .. }))
+            || error.is::<TooSparse>()
     };
     match job(a.dtype()) {
         Err(first) if has_no_kernel(&first) || is_misfit(&first) => {
@@ -50,6 +51,13 @@ pub fn with_precision<R>(
         outcome => outcome,
     }
 }
+
+/// The 8-bit formats spend time on every position, so with fewer entries floats are faster.
+const MOST_POSITIONS_PER_ENTRY: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+#[error("a matrix this sparse runs as floats, unless you give --dtype")]
+struct TooSparse;
 
 /// The narrowest float that holds every value of both types. Integers in A get `f64`, so that their
 /// sums are exact. Integers in X, and `e4m3`, get at least `f32`, since their sums soon pass 16 bits.
@@ -98,6 +106,10 @@ pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<
     } else {
         source.read_matrix()?
     };
+    let positions = matrix.shape().rows().saturating_mul(matrix.shape().cols());
+    let is_sparse =
+        !matrix.format().is_structured() && matrix.nnz() < positions / MOST_POSITIONS_PER_ENTRY;
+    ensure!(precision.is_asked || T::DTYPE.size() > 1 || !is_sparse, TooSparse);
     Ok(Loaded { matrix, is_integer, scales: scales.map(|it| it.name().to_owned()), row_scales })
 }
 

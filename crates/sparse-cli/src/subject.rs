@@ -34,7 +34,7 @@ pub struct Subject {
     matrix: OsString,
     #[command(flatten)]
     weight: Weight,
-    /// Round the inputs to f64, f32, f16 or bf16, or for 2:4 also i8 or e4m3 [default: a type that
+    /// Round the inputs to f64, f32, f16 or bf16, or for a pruned layer also i8 or e4m3 [default: a type that
     /// holds them]
     #[arg(long)]
     pub dtype: Option<Dtype>,
@@ -45,12 +45,20 @@ pub struct Subject {
     /// RAYON_NUM_THREADS if that is fewer]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     threads: Option<usize>,
+    /// The best CPU instruction set to use, such as avx2; `sparse doctor` lists them [default: the
+    /// best that the processor has]
+    #[arg(long, value_name = "NAME", value_parser = parse_instruction_set)]
+    max_instruction_set: Option<Cpu>,
 }
 
 fn parse_threads(text: &str) -> Result<usize> {
     let threads = text.parse()?;
     Cpu::new().with_threads(threads)?;
     Ok(threads)
+}
+
+fn parse_instruction_set(name: &str) -> Result<Cpu> {
+    Ok(Cpu::new().with_max_instruction_set(name)?)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -61,7 +69,7 @@ pub enum DeviceKind {
 
 impl Subject {
     pub fn cpu(&self) -> Result<Cpu> {
-        Ok(Cpu::new().with_threads(self.threads())?)
+        Ok(self.max_instruction_set.clone().unwrap_or_default().with_threads(self.threads())?)
     }
 
     pub fn threads(&self) -> usize {

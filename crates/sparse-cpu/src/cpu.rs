@@ -2,7 +2,7 @@
 
 use crate::CpuError;
 use crate::runtime::pool::{MAX_THREADS, cores};
-use crate::simd::{Isa, Level, with_isa};
+use crate::simd::{INSTRUCTION_SETS, Level};
 
 /// The CPU back end. It is cheap to make and to clone: all of them share one set of threads.
 ///
@@ -36,6 +36,24 @@ impl Cpu {
         Ok(Self { threads, ..self })
     }
 
+    /// Uses the best instruction set that this processor has, up to the one named.
+    ///
+    /// From the best down, those of x86-64 are `avx512bf16`, `avx512`, `avx2` and `sse2`, and those of
+    /// aarch64 are `neondot` and `neon`. A cap gives the same bits on every machine that reaches it.
+    ///
+    /// # Errors
+    /// If this architecture has no instruction set of that name.
+    pub fn with_max_instruction_set(self, name: &str) -> Result<Self, CpuError> {
+        let allowed =
+            || INSTRUCTION_SETS.iter().skip_while(|set| !set.name.eq_ignore_ascii_case(name));
+        let level =
+            Level::available().find(|level| allowed().any(|set| set == level.instruction_set()));
+        level.map(|level| Self { level, ..self }).ok_or_else(|| CpuError::InstructionSet {
+            name: name.to_owned(),
+            choices: INSTRUCTION_SETS.iter().map(|set| set.name).collect(),
+        })
+    }
+
     /// The most threads that a product will use.
     pub fn threads(&self) -> usize {
         self.threads
@@ -43,7 +61,7 @@ impl Cpu {
 
     /// The name of the instruction set in use, such as `avx2`.
     pub fn instruction_set(&self) -> &'static str {
-        with_isa!(self.level, simd => simd.name())
+        self.level.instruction_set().name
     }
 
     /// This back end with each instruction set it can run, best first, for checking them all. It is

@@ -20,6 +20,9 @@ pub enum CpuError {
     #[error("the number of threads must be from 1 to {limit}, not {threads}")]
     #[non_exhaustive]
     Threads { threads: usize, limit: usize },
+    #[error("unknown instruction set {name:?}; the choices are {}", choices.join(", "))]
+    #[non_exhaustive]
+    InstructionSet { name: String, choices: Vec<&'static str> },
 }
 
 impl From<FormatError> for CpuError {

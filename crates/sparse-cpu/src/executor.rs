@@ -1,21 +1,19 @@
 //! The CPU's side of the interface that the back ends share.
 
-use sparse_format::backend::{Checked, Executor, Layout, Packer, ProductJob, SampleJob, ValuesJob};
+use sparse_format::backend::{
+    AnyDense, Checked, Executor, Layout, Packer, ProductJob, SampleJob, ValuesJob,
+};
 use sparse_format::{Element, Format, Kernel, KernelError, Matrix, PackedMatrix, Shape};
 use tile_layout::Host;
 
 use crate::kernels::sample::Pattern;
-use crate::kernels::{Prepared, csr, packer, two_four, variant_of};
+use crate::kernels::{Prepared, csr, variant_of};
+use crate::runtime::epilogue::Output;
 use crate::runtime::finite::is_finite;
 use crate::{Cpu, CpuError, Scratch};
 
 /// A matrix laid out for some of the CPU's kernels, with its work divided among threads.
 pub type CpuMatrix<T> = PackedMatrix<T, Cpu>;
-
-static MASK: Packer<Cpu> = Packer {
-    e4m3: Some(|cpu, matrix, _| Ok(two_four::prepare_mask(cpu, matrix.to_csr()?))),
-    ..packer!(|cpu, Csr(matrix)| csr::spmm::rows::prepare(cpu, matrix))
-};
 
 #[doc(hidden)]
 impl Executor for Cpu {
@@ -23,7 +21,7 @@ impl Executor for Cpu {
     type Error = CpuError;
     type Scratch = Scratch;
     type Source<'a, T: Element> = &'a Matrix<T>;
-    type Layout<T: Element, X: Element> = dyn Prepared<T, X>;
+    type Layout<T: Element, X: Element> = dyn Prepared;
     type Detector = ();
     type Pattern<T: Element> = Pattern<T>;
 
@@ -32,7 +30,7 @@ impl Executor for Cpu {
     }
 
     fn mask_packer() -> &'static Packer<Self> {
-        &MASK
+        &csr::MASK
     }
 
     fn with_source<T: Element, R>(
@@ -73,10 +71,11 @@ impl Executor for Cpu {
         &self,
         job: Checked<ProductJob<'_, '_, T, Self, X>>,
     ) -> Result<(), CpuError> {
-        let ProductJob { kernel, layout, mask, product, scratch } = job.into_inner();
+        let ProductJob { kernel, layout, mask, mut product, scratch } = job.into_inner();
         let mask = mask.filter(|_| !is_finite(self, product.x()));
+        let (x, out) = (AnyDense::new(product.x()), Output::new(&mut product));
         // SAFETY: the job's kernel, operands and scratch were checked, and a mask takes any kernel.
-        unsafe { mask.map_or(layout, |mask| &*mask.exact).multiply(kernel, product, scratch) };
+        unsafe { mask.map_or(layout, |mask| &*mask.exact).multiply(kernel, x, out, scratch) };
         Ok(())
     }
 
@@ -95,15 +94,15 @@ impl Executor for Cpu {
         job: Checked<ValuesJob<'_, T, Self, X>>,
     ) -> Result<(), CpuError> {
         let ValuesJob { layouts, values } = job.into_inner();
-        let values = values.column_slice(0).expect("the vector was checked");
+        let values = bytemuck::cast_slice(values.column_slice(0).expect("the vector was checked"));
         for layout in layouts {
-            assert!(layout.set_values(values), "a structured format's layouts take new values");
+            assert!(layout.set_values(values), "the format's layouts take new values");
         }
         Ok(())
     }
 }
 
-impl<T: Element, X: Element> Layout for dyn Prepared<T, X> {
+impl Layout for dyn Prepared {
     fn bytes(&self, _: Kernel) -> usize {
         Prepared::bytes(self)
     }

@@ -10,7 +10,9 @@ use crate::{Dtype, E4m3, Element};
 pub struct AnyDense<'a, S: Space = Host>(Ref<'a, S>);
 
 impl<'a, S: Space> AnyDense<'a, S> {
-    pub(crate) fn new<Y: Element>(view: DenseRef<'a, Y, S>) -> Self {
+    /// The view, without its type.
+    #[inline]
+    pub fn new<Y: Element>(view: DenseRef<'a, Y, S>) -> Self {
         Self(Y::erase(view))
     }
 
@@ -49,6 +51,11 @@ macro_rules! variants {
             /// Its shape and strides.
             pub fn layout(self) -> DenseLayout {
                 match self.0 { $(Ref::$dtype(view) => view.layout()),* }
+            }
+
+            /// Exchanges its rows and columns.
+            pub fn transposed(self) -> Self {
+                Self(match self.0 { $(Ref::$dtype(view) => Ref::$dtype(view.transposed())),* })
             }
 
             /// Where it lives.

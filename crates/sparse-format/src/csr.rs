@@ -18,6 +18,12 @@ pub struct Csr<T> {
     values: Vec<T>,
 }
 
+impl<T> Csr<T> {
+    pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<Csr<U>, FormatError> {
+        Ok(Csr { pattern: self.pattern.try_clone()?, values })
+    }
+}
+
 impl<T: Element> Csr<T> {
     /// Takes CSR arrays. Unsorted rows are sorted, duplicates are summed in the order given, and
     /// explicit zeros are kept.

@@ -38,6 +38,7 @@ impl Dtype {
     pub const FLOATS: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16];
 
     /// The size of one element in bytes.
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::F64 => 8,

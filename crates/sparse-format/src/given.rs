@@ -96,8 +96,7 @@ impl Order {
 
 impl<T: Element> Given<T> {
     /// Takes over the order that the matrix's constructor remembered. A matrix that is shared keeps
-    /// its record of it, unless it is of blocks and a map is wanted: back ends would then refuse the
-    /// sorted values, so it is copied.
+    /// its record of it.
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -114,9 +113,6 @@ impl<T: Element> Given<T> {
             Matrix::Bsr(bsr) => Arc::get_mut(bsr).map(crate::Bsr::forget_given_order),
             Matrix::TwoFour(_) => None,
         };
-        if wants_map && matches!(matrix, Matrix::Bsr(_)) {
-            matrix = without_given_places(matrix)?;
-        }
         Ok(Self { matrix, order })
     }
 

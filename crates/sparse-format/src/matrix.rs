@@ -112,8 +112,16 @@ impl<T: Element> Matrix<T> {
     /// If the number of values differs, or there is not enough memory.
     pub fn with_values<U: Element>(&self, values: Vec<U>) -> Result<Matrix<U>, FormatError> {
         check_length("values", self.values().len(), values.len())?;
+        self.refilled(values)
+    }
+}
+
+impl<T> Matrix<T> {
+    /// [`with_values`](Self::with_values) for any types, such as `()` to keep just the pattern. It is not API.
+    #[doc(hidden)]
+    pub fn refilled<U>(&self, values: Vec<U>) -> Result<Matrix<U>, FormatError> {
         Ok(match self {
-            Self::Csr(matrix) => Csr::from_canonical(matrix.pattern().try_clone()?, values).into(),
+            Self::Csr(matrix) => matrix.with_values(values)?.into(),
             Self::TwoFour(matrix) => matrix.with_values(values)?.into(),
             Self::Bsr(matrix) => matrix.with_values(values)?.into(),
         })

@@ -88,8 +88,9 @@ impl CsrPattern {
         counts.iter().position(reaches_half).unwrap_or(bound)
     }
 
-    /// A copy without the given places.
-    pub(crate) fn try_clone(&self) -> Result<Self, FormatError> {
+    /// A copy without the given places. It is not API.
+    #[doc(hidden)]
+    pub fn try_clone(&self) -> Result<Self, FormatError> {
         let (offsets, columns) = (copied(&self.offsets)?, copied(&self.columns)?);
         Ok(Self::new(self.shape, offsets, columns))
     }

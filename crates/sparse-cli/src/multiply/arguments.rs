@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Multiply by the transpose of A
     #[arg(long)]
     pub transpose: bool,
-    /// auto, csr, ell, sell, hyb, csr5, bsr:B, 2:4 or dense
+    /// auto, csr, ell, sell, hyb, csr5, bsr:B, 2:4, bitmap or dense
     #[arg(long, default_value = "auto", value_parser = parse_format)]
     format: FormatChoice,
     /// Use the kernel with this name, or part of a name; `sparse doctor` lists them

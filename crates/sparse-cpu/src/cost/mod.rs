@@ -3,8 +3,8 @@
 
 mod work;
 
-use sparse_format::Kernel;
 use sparse_format::backend::{Profile, miss_share};
+use sparse_format::{Format, Kernel};
 
 pub(crate) use self::work::{LANES, Work, index_bytes, sum_bytes};
 pub use crate::kernels::csr::geometry::TILE;
@@ -12,6 +12,29 @@ pub use crate::kernels::sell::geometry::MAX_ROW;
 use crate::kernels::variant_of;
 use crate::runtime::memory::CACHE_LINE;
 use crate::runtime::partition::MIN_THREAD_COST;
+use crate::simd::{INSTRUCTION_SETS, InstructionSet};
+
+/// What a count of work depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Processor {
+    pub(crate) threads: usize,
+    pub(crate) instruction_set: &'static InstructionSet,
+}
+
+impl Processor {
+    /// Takes the figures that a [`Cpu`](crate::Cpu) gives.
+    pub fn new(threads: usize, instruction_set: &str) -> Self {
+        let known = INSTRUCTION_SETS.iter().find(|set| set.name == instruction_set);
+        Self { threads, instruction_set: known.expect("the name came from a `Cpu`") }
+    }
+}
+
+/// Whether two of the CPU's kernels read one copy of a matrix.
+pub fn share_layout(kernels: [Kernel; 2]) -> bool {
+    let [first, second] =
+        kernels.map(|kernel| variant_of(kernel).map(|own| std::ptr::from_ref(own.packer)));
+    first == second
+}
 
 /// An inner loop that has rates of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +49,8 @@ pub enum RateKey {
     Csr5,
     TwoFourNarrow,
     TwoFourWide,
-    TwoFourEightBit,
+    TwoFourBytes,
+    TwoFourPairs,
     Blocks,
     BlocksNarrow,
     GeneralBlocks,
@@ -35,6 +59,12 @@ pub enum RateKey {
     BlockSpmv3,
     BlockSpmv4,
     BlockSpmv6,
+    TileFloats,
+    TileBytes,
+    TilePairs,
+    BitmapFloats,
+    BitmapBytes,
+    BitmapPairs,
 }
 
 /// How much of each thing making a plan takes, or the nanoseconds that one of each takes.
@@ -93,12 +123,18 @@ const LONE_CALL: f64 = 0.15;
 /// Memory gains little from more threads than this.
 const THREADS_TO_SATURATE: f64 = 8.0;
 
-/// Counts one of the CPU's kernels, on at most this many threads. With fill, X is scanned first.
-pub fn amounts(kernel: Kernel, profile: &Profile<'_>, has_fill: bool, threads: usize) -> Amounts {
-    let work = (variant_of(kernel).expect("the kernel is the CPU's").work)(profile, threads);
-    let Profile { rows, cols, nnz, width, element, scattered, reach, .. } = *profile;
+/// Counts one of the CPU's kernels. With fill, X is scanned first.
+pub fn amounts(
+    kernel: Kernel,
+    profile: &Profile<'_>,
+    has_fill: bool,
+    processor: Processor,
+) -> Amounts {
+    let profile = &as_packed(profile);
+    let work = (variant_of(kernel).expect("the kernel is the CPU's").work)(profile, processor);
+    let Profile { rows, cols, nnz, width, input, scattered, reach, .. } = *profile;
     let per_pass = (work.stored + 2.0 * rows) * (width / work.passes / 4.0).max(1.0);
-    let deserved = (per_pass / MIN_THREAD_COST as f64).floor().clamp(1.0, threads as f64);
+    let deserved = (per_pass / MIN_THREAD_COST as f64).floor().clamp(1.0, processor.threads as f64);
     let threads = deserved.min(work.parallelism.max(1.0));
 
     let reach = work.panel.map_or(reach, |panel| reach.min(panel));
@@ -112,7 +148,7 @@ pub fn amounts(kernel: Kernel, profile: &Profile<'_>, has_fill: bool, threads: u
         lines * miss_share(reach * gather_bytes, cache)
             + near_lines * sweep_miss_share(row_bytes, cache)
     });
-    let operands = (rows + cols) * width * element;
+    let operands = (rows + cols) * width * input.size() as f64;
     let (moved, held) =
         (work.passes * work.bytes + operands + work.refetched, work.bytes + operands);
     let unlearnt = miss_share((gathers + rows) / threads, LEARNT_STEPS);
@@ -129,6 +165,16 @@ pub fn amounts(kernel: Kernel, profile: &Profile<'_>, has_fill: bool, threads: u
     let Work { key, stored, bytes, repacks, .. } = work;
     let planning = Planning { plan: 1.0, entry: nnz, byte: bytes, row: rows };
     Amounts { key, stored, bytes, repacks, planning, running }
+}
+
+/// The unstructured kernels convert narrower values to the type of X.
+fn as_packed<'a>(profile: &Profile<'a>) -> Profile<'a> {
+    if profile.format.takes_new_values() || profile.format == Format::Dense {
+        return *profile;
+    }
+    let element = profile.input.size() as f64;
+    let bytes = profile.bytes + profile.stored * (element - profile.element);
+    Profile { dtype: profile.input, element, bytes, ..*profile }
 }
 
 /// Unlike random reads, a sweep evicts what it is about to need, and soon misses altogether.

@@ -1,5 +1,6 @@
 //! The families of kernels, and what each implements.
 
+mod bitmap;
 mod blocks;
 pub(crate) mod csr;
 mod csr5;
@@ -9,12 +10,14 @@ pub(crate) mod sample;
 pub(crate) mod sell;
 #[cfg(test)]
 pub(crate) mod tests;
-pub(crate) mod two_four;
+mod two_four;
 
-use sparse_format::backend::{Entry, Packer, Profile, variant};
-use sparse_format::{Element, Format, Kernel, Product};
+use sparse_format::backend::{AnyDense, Entry, Packer, Profile, variant};
+use sparse_format::{Dtype, Element, Format, Kernel, Matrix};
 
-use crate::cost::Work;
+use crate::cost::{Processor, Work};
+use crate::runtime::epilogue::Output;
+use crate::runtime::memory::collect;
 use crate::{Cpu, CpuError, Scratch};
 
 /// What sets a kernel apart.
@@ -24,10 +27,14 @@ pub(crate) struct Variant {
     pub work: CountWork,
 }
 
-/// What one product does, on at most this many threads.
-type CountWork = fn(&Profile<'_>, usize) -> Work;
+/// What one product does.
+type CountWork = fn(&Profile<'_>, Processor) -> Work;
 
-/// A line of a family's table. The tests have run every kernel on x86-64.
+const SIXTEEN_BIT: &[Dtype] = &[Dtype::F16, Dtype::Bf16];
+/// Every type that takes a wider X.
+const NARROW_TYPES: &[Dtype] = &[Dtype::F16, Dtype::Bf16, Dtype::I8];
+
+/// A line of a family's table, for any X that the floats or `i8` take. The tests have run every kernel on x86-64.
 const fn entry(
     name: &'static str,
     format: Format,
@@ -35,14 +42,15 @@ const fn entry(
     work: CountWork,
     merit: &'static str,
 ) -> Entry<Variant> {
-    let mut entry = Entry::new(name, format, Variant { packer, work }, merit);
+    let mut entry = Entry::new(name, format, Variant { packer, work }, merit).mixing(NARROW_TYPES);
     entry.description.is_proven = cfg!(target_arch = "x86_64");
     entry
 }
 
 fn catalogue() -> impl Iterator<Item = &'static Entry<Variant>> + Clone {
     let unstructured = [csr::KERNELS, sell::KERNELS, ell::KERNELS, csr5::KERNELS];
-    unstructured.into_iter().chain([dense::KERNELS, two_four::KERNELS, blocks::KERNELS]).flatten()
+    let layers = [dense::KERNELS, bitmap::KERNELS, two_four::KERNELS, blocks::KERNELS];
+    unstructured.into_iter().chain(layers).flatten()
 }
 
 /// Every kernel for the CPU. Each takes operands of any width, strides and alignment.
@@ -55,8 +63,8 @@ pub(crate) fn variant_of(kernel: Kernel) -> Option<&'static Variant> {
     variant(catalogue(), kernel)
 }
 
-/// A matrix of `T`, converted and partitioned for the kernels of one packer, to multiply an X of `X`.
-pub trait Prepared<T: Element, X: Element = T>: Send + Sync {
+/// A matrix, converted and partitioned for the kernels of one packer.
+pub trait Prepared: Send + Sync {
     /// See [`Layout`](sparse_format::backend::Layout).
     fn bytes(&self) -> usize;
 
@@ -64,27 +72,61 @@ pub trait Prepared<T: Element, X: Element = T>: Send + Sync {
     fn scratch_bytes(&self, width: usize) -> usize;
 
     /// # Safety
-    /// `kernel` is one that it was prepared for. `product` has passed its check against the matrix's
-    /// shape, Y is not empty, and the scratch is large enough.
-    unsafe fn multiply(&self, kernel: Kernel, product: Product<'_, X>, scratch: &mut Scratch);
+    /// `kernel` and X's type are those that it was prepared for. The operands have passed their
+    /// check against the matrix's shape, Y is not empty, and the scratch is large enough.
+    unsafe fn multiply(
+        &self,
+        kernel: Kernel,
+        x: AnyDense<'_>,
+        out: Output<'_>,
+        scratch: &mut Scratch,
+    );
 
-    /// Replaces the values, of which there are as many as before, and returns true. The layouts of
-    /// structured formats must, and no other is asked to.
-    fn set_values(&mut self, _values: &[T]) -> bool {
+    /// Replaces the values with as many of their type, and returns true. The layouts of formats that
+    /// [take new values](Format::takes_new_values) must, and no other is asked to.
+    fn set_values(&mut self, _values: &[u8]) -> bool {
         false
     }
 }
 
-pub(crate) type Preparation<T> = Result<Box<dyn Prepared<T>>, CpuError>;
+pub(crate) type Preparation = Result<Box<dyn Prepared>, CpuError>;
 
-/// Makes a [`Packer`] of an expression that gives a [`Preparation`], for the listed element types or
-/// else for the floats. It sees the matrix as an `&Arc` of its format.
+/// Makes a [`Packer`] of an expression that gives a [`Preparation`], for the listed element types.
+/// It sees the matrix as an `&Arc` of its format.
 macro_rules! packer {
-    ($($($type:ident),+ =>)? |$cpu:ident, $format:ident($matrix:ident)| $body:expr) => {
-        sparse_format::per_type!($($($type),+ =>)? |$cpu, matrix, _| match matrix {
+    ($($type:ident),+ => |$cpu:ident, $format:ident($matrix:ident)| $body:expr) => {
+        sparse_format::per_type!($($type),+ => |$cpu, matrix, _| match matrix {
             sparse_format::Matrix::$format($matrix) => $body,
             other => unreachable!("a kernel's format was checked, so this is no {}", other.format()),
         })
     };
 }
-pub(crate) use packer;
+
+/// Declares a [`Packer`] for the floats, which converts narrower values to the type of X. It is for
+/// kernels whose indices take as much room as the values do, so that a form of their own would gain little.
+macro_rules! widening_packer {
+    ($name:ident = $($packer:tt)*) => {
+        static $name: sparse_format::backend::Packer<$crate::Cpu> = {
+            use $crate::kernels::pack_as;
+            sparse_format::backend::PerType {
+                f16_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
+                bf16_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
+                i8_f16: Some(|cpu, matrix, _| pack_as::<sparse_format::f16>(&$name, cpu, matrix)),
+                i8_bf16: Some(|cpu, matrix, _| pack_as::<sparse_format::bf16>(&$name, cpu, matrix)),
+                i8_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
+                ..$crate::kernels::packer!(f64, f32, f16, bf16 => $($packer)*)
+            }
+        };
+    };
+}
+pub(crate) use {packer, widening_packer};
+
+/// Packs the matrix as one of `X`, which holds each of its values exactly.
+pub(crate) fn pack_as<X: Element>(
+    packer: &Packer<Cpu>,
+    cpu: &Cpu,
+    matrix: &Matrix<impl Element>,
+) -> Preparation {
+    let values = collect(matrix.values().iter().map(|value| X::from_f64(value.to_f64())))?;
+    packer.get::<X>().expect("the packer has the floats")(cpu, &matrix.with_values(values)?, &[])
+}

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use num_traits::{One, Zero};
-use sparse_format::{Element, Product, Shape};
-use tile_layout::DenseRef;
+use sparse_format::backend::AnyDense;
+use sparse_format::{Element, Shape};
 
 use crate::kernels::Prepared;
 use crate::runtime::epilogue::Output;
@@ -17,7 +17,7 @@ use crate::runtime::memory::Shared;
 use crate::runtime::partition::{Partition, aligned_share, steps};
 use crate::runtime::pool;
 use crate::runtime::widen::widen_at;
-use crate::simd::{Index, Isa, Level, MAX_LANES, OCTET, Stored, Sum, Vector, gather, on_simd};
+use crate::simd::{Index, Isa, Level, MAX_LANES, OCTET, Stored, Sum, gather};
 use crate::{Cpu, Kernel, Scratch};
 
 const STAGED_COLUMNS: usize = 8;
@@ -144,7 +144,7 @@ impl<T: Stored> ByColumn<T> {
         shape: Shape,
         partition: Partition,
         kernel: Box<dyn Spmv<T>>,
-    ) -> Box<dyn Prepared<T>> {
+    ) -> Box<dyn Prepared> {
         Box::new(Self { kernel, shape, partition, level: cpu.level })
     }
 
@@ -176,7 +176,7 @@ impl<T: Stored> ByColumn<T> {
     }
 }
 
-impl<T: Stored> Prepared<T> for ByColumn<T> {
+impl<T: Stored> Prepared for ByColumn<T> {
     fn bytes(&self) -> usize {
         self.kernel.bytes()
     }
@@ -187,48 +187,48 @@ impl<T: Stored> Prepared<T> for ByColumn<T> {
         (staged + self.partition.pieces.len()) * size_of::<T::Accumulator>()
     }
 
-    fn set_values(&mut self, values: &[T]) -> bool {
-        self.kernel.set_values(values)
+    fn set_values(&mut self, values: &[u8]) -> bool {
+        self.kernel.set_values(bytemuck::cast_slice(values))
     }
 
-    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
+    unsafe fn multiply(&self, _: Kernel, x: AnyDense<'_>, out: Output<'_>, scratch: &mut Scratch) {
         let (rows, cols) = (self.shape.rows(), self.shape.cols());
-        let (x, width, x_pitch, y_pitch) = (product.x(), product.width(), pitch(cols), pitch(rows));
-        let has_columns = [x.layout(), product.y().layout()].map(|of| of.has_contiguous_columns());
+        let (width, x_pitch, y_pitch) = (x.layout().cols(), pitch(cols), pitch(rows));
+        let has_columns = [x.layout(), out.layout()].map(|of| of.has_contiguous_columns());
         // A line of a row-major operand holds several columns, so those share their trips to it.
         let pass = if has_columns == [true; 2] { 1 } else { width.min(STAGED_COLUMNS) };
         let (staged_x, rest) = scratch.as_mut_slice().split_at_mut(pass * x_pitch);
         let (sums, rest) = rest.split_at_mut(pass * y_pitch);
         let piece_sums = &mut rest[..self.partition.pieces.len()];
-        let scales = [product.alpha(), product.beta()];
-        let is_own_accumulator = T::DTYPE == T::Accumulator::DTYPE;
-        let reads_x = is_own_accumulator && has_columns[0];
-        let can_scale =
-            !product.has_epilogue() && (scales[0].is_one() || !self.kernel.adds_up_rows());
-        let writes_y = is_own_accumulator && has_columns[1] && can_scale;
+        let own_x = x.typed::<T::Accumulator>().filter(|_| has_columns[0]);
+        let writes_y = out.dtype() == T::Accumulator::DTYPE && has_columns[1];
+        let factors = (out.only_factors::<T::Accumulator>())
+            .filter(|[alpha, _]| writes_y && (alpha.is_one() || !self.kernel.adds_up_rows()));
         for own in steps(0..width, pass) {
-            if !reads_x {
+            if own_x.is_none() {
                 self.stage(x, own.clone(), staged_x);
             }
             for (place, col) in own.clone().enumerate() {
-                let x = match x.column_slice(col) {
-                    Some(x) if reads_x => bytemuck::cast_slice(x),
-                    _ => &staged_x[place * x_pitch..][..cols],
+                let x = own_x.and_then(|x| x.column_slice(col));
+                let x = x.unwrap_or_else(|| &staged_x[place * x_pitch..][..cols]);
+                let y = match factors {
+                    // SAFETY: `writes_y` found a contiguous column of this type, and our caller
+                    // checked that Y has the matrix's rows and X's columns.
+                    Some(_) => unsafe {
+                        std::slice::from_raw_parts_mut(out.at(0, col).cast(), rows)
+                    },
+                    None => &mut sums[place * y_pitch..][..rows],
                 };
-                let mut y = product.y_mut::<T>().expect("only an 8-bit Y has another type");
-                match y.column_slice_mut(col) {
-                    Some(y) if writes_y => {
-                        self.multiply_vector(scales, x, bytemuck::cast_slice_mut(y), piece_sums);
-                    }
-                    _ => {
-                        let sums = &mut sums[place * y_pitch..][..rows];
-                        self.multiply_vector([One::one(), Zero::zero()], x, sums, piece_sums);
-                    }
-                }
+                self.multiply_vector(
+                    factors.unwrap_or([One::one(), Zero::zero()]),
+                    x,
+                    y,
+                    piece_sums,
+                );
             }
-            if !writes_y {
-                // SAFETY: our caller checked that Y has the matrix's rows and X's columns.
-                unsafe { self.finish(sums, own, Output::new(&mut product)) };
+            if factors.is_none() {
+                // SAFETY: our caller checked Y, as above.
+                unsafe { self.finish(sums, own, out) };
             }
         }
     }
@@ -250,7 +250,7 @@ impl<T: Stored> ByColumn<T> {
     }
 
     /// Copies these columns of X, each to its own `pitch` of `staged`.
-    fn stage(&self, x: DenseRef<'_, T>, cols: Range<usize>, staged: &mut [T::Accumulator]) {
+    fn stage(&self, x: AnyDense<'_>, cols: Range<usize>, staged: &mut [T::Accumulator]) {
         let (len, pitch) = (self.shape.cols(), pitch(self.shape.cols()));
         let staged = Shared(staged[..cols.len() * pitch].as_mut_ptr());
         self.for_rows(len, cols.len(), &|rows| {
@@ -264,17 +264,13 @@ impl<T: Stored> ByColumn<T> {
     ///
     /// # Safety
     /// Y has the matrix's rows, and these columns.
-    unsafe fn finish(&self, sums: &[T::Accumulator], cols: Range<usize>, out: Output<'_, T>) {
+    unsafe fn finish(&self, sums: &[T::Accumulator], cols: Range<usize>, out: Output<'_>) {
         let (len, pitch) = (self.shape.rows(), pitch(self.shape.rows()));
         self.for_rows(len, cols.len(), &|rows| {
             let (sums, rows) = (&sums[rows.start..], rows.start..rows.end.min(len));
-            on_simd!(self.level, simd => {
-                let lanes = simd.lanes::<T>();
-                let vectors = bytemuck::cast_slice(&sums[..sums.len() / lanes * lanes]);
-                let sums = |row: usize, col: usize| vectors[(col * pitch + row) / lanes];
-                // SAFETY: our caller vouches for Y, and `for_rows` parts the tasks' rows.
-                unsafe { out.store_columns::<_, Vector<T, _>>(simd, rows, cols.clone(), sums) }
-            });
+            // SAFETY: our caller vouches for Y, `for_rows` parts the tasks' rows, and `pitch` leaves
+            // whole vectors.
+            unsafe { out.store_columns(self.level, (rows, cols.clone()), (sums.as_ptr(), pitch)) }
         });
     }
 }

@@ -1,284 +1,346 @@
-//! Takes finished sums into Y: scales, bias, activation, one rounding, and any strides.
+//! Takes finished sums into Y: scales, bias, activation, multiplier, one rounding, and any strides.
+//!
+//! Y's type is a value here, so that no kernel is compiled once for each.
 
+use std::marker::PhantomData;
 use std::ops::Range;
+use std::ptr::null;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use fearless_simd::prelude::*;
-use num_traits::{One, Zero};
-use sparse_format::{Activation, Element, Product};
-use tile_layout::{DenseLayout, DenseRef};
+use sparse_format::{Activation, Dtype, E4m3, Element, Product, bf16, f16};
+use tile_layout::DenseLayout;
 
 use crate::runtime::partition::steps;
 use crate::simd::{Isa, Lanes, Level, Stored, Sum, Vector, on_simd};
 
-/// Whether the elements of a column lie closer together than those of a row.
-pub(crate) fn goes_down(layout: DenseLayout) -> bool {
-    layout.cols() == 1 || layout.row_stride() <= layout.col_stride()
-}
+/// Some rows and columns of Y.
+pub(crate) type Part = (Range<usize>, Range<usize>);
 
-/// A product's Y, shared by its tasks.
+/// A product's Y, shared by its tasks. Each option that it lacks is null.
 ///
 /// Each store is unsafe for the same reasons: the elements it names must exist, and no other thread
 /// may be storing them. It takes whole sums, so each element is stored once.
 #[derive(Clone, Copy)]
-pub(crate) struct Output<'a, T: Stored> {
-    y: *mut T,
+pub struct Output<'a> {
+    y: *mut u8,
+    dtype: Dtype,
     layout: DenseLayout,
-    alpha: T::Accumulator,
-    beta: T::Accumulator,
-    row_scales: Option<&'a [T::Accumulator]>,
-    column_scales: Option<&'a [T::Accumulator]>,
-    bias: Option<&'a [T]>,
+    alpha: f64,
+    beta: f64,
+    row_scales: *const u8,
+    column_scales: *const u8,
+    bias: *const u8,
     activation: Activation,
-    /// Whether Y is just the rounded sums, so that whole vectors can skip the epilogue's tests.
-    is_plain: bool,
+    multiplier: (*const u8, DenseLayout),
+    has_options: bool,
+    borrow: PhantomData<&'a mut u8>,
 }
 
 // SAFETY: it writes only through unsafe methods, whose callers keep to their own elements.
-unsafe impl<T: Stored> Sync for Output<'_, T> {}
+unsafe impl Sync for Output<'_> {}
 
-impl<'a, T: Stored> Output<'a, T> {
-    /// `product` must have passed its check, and have a Y of `T`.
-    pub fn new<A: Element<Accumulator = T::Accumulator>>(product: &'a mut Product<'_, A>) -> Self {
-        fn slice<E>(vector: DenseRef<'_, E>) -> &[E] {
-            vector.column_slice(0).expect("the product was checked")
-        }
+/// The direction in which a vector's lanes lie in Y.
+#[derive(Clone, Copy, PartialEq)]
+enum Along {
+    Row,
+    Column,
+}
+
+impl Along {
+    fn across(self) -> Self {
+        if self == Self::Row { Self::Column } else { Self::Row }
+    }
+
+    /// Turns a row and a column into a line and a place in it, or back.
+    #[inline(always)]
+    fn order<E>(self, (row, col): (E, E)) -> (E, E) {
+        if self == Self::Row { (row, col) } else { (col, row) }
+    }
+
+    /// Between lines, and between the elements of one.
+    #[inline(always)]
+    fn strides(self, layout: DenseLayout) -> (usize, usize) {
+        self.order((layout.row_stride(), layout.col_stride()))
+    }
+}
+
+impl<'a> Output<'a> {
+    /// `product` must have passed its check.
+    #[inline]
+    pub(crate) fn new<X: Element>(product: &'a mut Product<'_, X>) -> Self {
+        let (y, multiplier) = (product.y(), product.multiplier());
         Self {
-            y: product.y_mut().expect("the caller chose Y's type").as_mut_ptr(),
-            layout: product.y().layout(),
-            alpha: product.alpha(),
-            beta: product.beta(),
-            row_scales: product.row_scales().map(slice),
-            column_scales: product.column_scales().map(slice),
-            bias: product.bias().map(|bias| slice(bias.typed().expect("the product was checked"))),
+            y: y.as_ptr().cast_mut(),
+            dtype: y.dtype(),
+            layout: y.layout(),
+            alpha: product.alpha().to_f64(),
+            beta: product.beta().to_f64(),
+            row_scales: product.row_scales().map_or(null(), |scales| scales.as_ptr().cast()),
+            column_scales: product.column_scales().map_or(null(), |scales| scales.as_ptr().cast()),
+            bias: product.bias().map_or(null(), |bias| bias.as_ptr()),
             activation: product.activation(),
-            is_plain: product.alpha().is_one()
-                && product.beta().is_zero()
-                && !product.has_epilogue(),
+            multiplier: multiplier.map_or((null(), y.layout()), |own| (own.as_ptr(), own.layout())),
+            has_options: product.has_epilogue(),
+            borrow: PhantomData,
         }
     }
 
-    pub fn layout(&self) -> DenseLayout {
+    pub(crate) fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    pub(crate) fn layout(&self) -> DenseLayout {
         self.layout
     }
 
-    pub fn is_plain(&self) -> bool {
-        self.is_plain
+    /// `alpha` and `beta`, if it has no other option.
+    pub(crate) fn only_factors<A: Sum>(&self) -> Option<[A; 2]> {
+        (!self.has_options).then(|| [self.alpha, self.beta].map(A::from_f64))
+    }
+
+    /// Whether Y is just the rounded sums.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.has_options && (self.alpha, self.beta) == (1.0, 0.0)
     }
 
     #[inline(always)]
-    pub fn at(&self, row: usize, col: usize) -> *mut T {
-        self.y.wrapping_add(row * self.layout.row_stride() + col * self.layout.col_stride())
+    pub(crate) fn at(&self, row: usize, col: usize) -> *mut u8 {
+        let offset = row * self.layout.row_stride() + col * self.layout.col_stride();
+        self.y.wrapping_add(offset * self.dtype.size())
     }
 
-    /// Stores the first `count` lanes at `(row, col)` and to its right.
-    #[inline(always)]
-    unsafe fn store_along_row<S: Isa, V: Lanes<S, Element = T::Accumulator>>(
-        &self,
-        simd: S,
-        (row, col): (usize, usize),
-        count: usize,
-        sums: V,
-    ) {
-        let mut y = sums * self.row_scales.map_or(self.alpha, |scales| self.alpha * scales[row]);
-        if let Some(scales) = self.column_scales {
-            y *= V::from_slice(simd, first_lanes::<S, V, _>(&scales[col..]).as_ref());
-        }
-        if let Some(bias) = self.bias {
-            y += bias[row].widen();
-        }
-        // SAFETY: the caller vouches for these elements.
-        unsafe { self.finish(simd, (row, col), self.layout.col_stride(), count, y) }
-    }
-
-    /// Stores the first `count` lanes at `(row, col)` and below it.
-    #[inline(always)]
-    pub unsafe fn store_along_column<S: Isa, V: Lanes<S, Element = T::Accumulator>>(
-        &self,
-        simd: S,
-        (row, col): (usize, usize),
-        count: usize,
-        sums: V,
-    ) {
-        let mut scale = V::splat(simd, self.alpha);
-        if let Some(scales) = self.row_scales {
-            scale *= V::from_slice(simd, first_lanes::<S, V, _>(&scales[row..]).as_ref());
-        }
-        let mut y = sums * scale;
-        if let Some(scales) = self.column_scales {
-            y *= scales[col];
-        }
-        if let Some(bias) = self.bias {
-            y += V::load::<T>(simd, &first_lanes::<S, V, _>(&bias[row..]));
-        }
-        // SAFETY: the caller vouches for these elements.
-        unsafe { self.finish(simd, (row, col), self.layout.row_stride(), count, y) }
-    }
-
-    /// Stores these rows and columns from sums that lie row after row, `pitch` apart.
+    /// Stores a part from sums that lie row after row, `pitch` apart.
     ///
     /// # Safety
     /// Each row of the sums is initialised to a whole number of the level's vectors, too.
-    #[inline(never)]
-    pub unsafe fn store_rows(
+    pub(crate) unsafe fn store_rows<A: Sum>(
         &self,
         level: Level,
-        (rows, cols): (Range<usize>, Range<usize>),
-        sums: (*const T::Accumulator, usize),
+        part: Part,
+        sums: (*const A, usize),
     ) {
-        // SAFETY: our caller vouches for both sides.
-        on_simd!(level, simd => unsafe { self.store_rows_in::<_, Vector<T, _>>(simd, rows, cols, sums) });
+        assert_eq!(A::DTYPE == Dtype::F64, self.dtype == Dtype::F64);
+        // SAFETY: our caller vouches for both sides, and the assertion for the sums' type.
+        unsafe { self.store(level, Along::Row, part, (sums.0.cast(), sums.1)) }
+    }
+
+    /// The same, from sums that lie column after column.
+    pub(crate) unsafe fn store_columns<A: Sum>(
+        &self,
+        level: Level,
+        part: Part,
+        sums: (*const A, usize),
+    ) {
+        assert_eq!(A::DTYPE == Dtype::F64, self.dtype == Dtype::F64);
+        // SAFETY: as above.
+        unsafe { self.store(level, Along::Column, part, (sums.0.cast(), sums.1)) }
+    }
+
+    /// Stores columns of exact sums into an `i32` Y.
+    pub(crate) unsafe fn store_integers(&self, (rows, cols): Part, sums: &[u32], pitch: usize) {
+        assert_eq!(self.dtype, Dtype::I32);
+        let (across, down) = Along::Column.strides(self.layout);
+        let along = if down <= across { Along::Column } else { Along::Row };
+        let (lines, places) = along.order((rows.clone(), cols.clone()));
+        for line in lines {
+            for place in places.clone() {
+                let (row, col) = along.order((line, place));
+                let sum = sums[(col - cols.start) * pitch + row - rows.start];
+                // SAFETY: our caller vouches for the part.
+                unsafe {
+                    let y = self.y.cast::<i32>().add(row * down + col * across);
+                    *y = if self.beta == 0.0 { 0 } else { *y }.wrapping_add_unsigned(sum);
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn store(&self, level: Level, along: Along, part: Part, sums: (*const u8, usize)) {
+        let store = match self.dtype {
+            Dtype::F64 => Self::store_as::<f64>,
+            Dtype::F32 => Self::store_as::<f32>,
+            Dtype::F16 => Self::store_as::<f16>,
+            Dtype::Bf16 => Self::store_as::<bf16>,
+            Dtype::I8 => Self::store_as::<i8>,
+            Dtype::E4m3 => Self::store_as::<E4m3>,
+            other => unreachable!("a Y of {other} takes no rounded sums"),
+        };
+        // SAFETY: that is Y's type, and our caller vouches for the rest.
+        unsafe { store(self, level, along, part, sums) }
+    }
+
+    unsafe fn store_as<Y: Stored>(
+        &self,
+        level: Level,
+        along: Along,
+        part: Part,
+        (sums, pitch): (*const u8, usize),
+    ) {
+        // SAFETY: our caller vouches for everything.
+        on_simd!(level, simd => unsafe {
+            self.store_lines::<Y, _, Vector<Y, _>>(simd, along, along.order(part), (sums.cast(), pitch))
+        });
     }
 
     #[inline(always)]
-    unsafe fn store_rows_in<S: Isa, V: Lanes<S, Element = T::Accumulator>>(
+    unsafe fn store_lines<Y: Stored, S: Isa, V: Lanes<S, Element = Y::Accumulator>>(
         self,
         simd: S,
-        rows: Range<usize>,
-        cols: Range<usize>,
-        (sums, pitch): (*const T::Accumulator, usize),
+        along: Along,
+        (lines, places): Part,
+        (sums, pitch): (*const Y::Accumulator, usize),
     ) {
-        let place = |row: usize, col: usize| {
-            sums.wrapping_add((row - rows.start) * pitch + col - cols.start).cast()
+        let (between, within) = along.strides(self.layout);
+        let sum_at = |line: usize, place: usize| {
+            sums.wrapping_add((line - lines.start) * pitch + place - places.start)
+                .cast::<V::Array>()
         };
-        // SAFETY: each load starts a vector of `sums`, and each store is within `rows` and `cols`.
+        let y_at = |line: usize, place: usize| {
+            self.y.cast::<Y>().wrapping_add(line * between + place * within).cast::<V::Of<Y>>()
+        };
+        let is_plain = self.is_plain();
+        // SAFETY: each load starts a vector of `sums`, and each store is within the part.
         unsafe {
-            if self.layout.row_stride() != 1 || rows.len() == 1 {
-                let is_copied = self.is_plain && self.layout.col_stride() == 1;
-                let copied = if is_copied { cols.len() / V::LEN } else { 0 };
-                for row in rows.clone() {
-                    let (from, to): (*const V::Array, _) =
-                        (place(row, cols.start), self.at(row, cols.start).cast::<V::Of<T>>());
+            if between != 1 || lines.len() == 1 {
+                let copied = if is_plain && within == 1 { places.len() / V::LEN } else { 0 };
+                for line in lines.clone() {
+                    let (from, to) = (sum_at(line, places.start), y_at(line, places.start));
                     for vector in 0..copied {
                         *to.add(vector) = V::load_array(simd, *from.add(vector)).rounded(simd);
-                        // Or the compiler makes a call of `memcpy`, for a row of a few vectors.
+                        // Or the compiler makes a call of `memcpy`, for a line of a few vectors.
                         compiler_fence(SeqCst);
                     }
-                    let mut col = cols.start + copied * V::LEN;
-                    while col < cols.end {
-                        let line = V::load_array(simd, *place(row, col));
-                        self.store_along_row(simd, (row, col), V::LEN.min(cols.end - col), line);
-                        col += V::LEN;
+                    for own in steps(places.start + copied * V::LEN..places.end, V::LEN) {
+                        let sums = V::load_array(simd, *sum_at(line, own.start));
+                        self.finish::<Y, S, V>(simd, along, (line, own), sums);
                     }
                 }
                 return;
             }
-            for group in steps(cols.clone(), V::LEN) {
-                for block in steps(rows.clone(), V::LEN) {
+            for group in steps(places.clone(), V::LEN) {
+                for block in steps(lines.clone(), V::LEN) {
                     let mut tile = V::repeat(V::zeros(simd));
-                    for (offset, line) in tile.as_mut().iter_mut().enumerate() {
-                        let row = (block.start + offset).min(block.end - 1);
-                        *line = V::load_array(simd, *place(row, group.start));
+                    for (offset, vector) in tile.as_mut().iter_mut().enumerate() {
+                        let line = (block.start + offset).min(block.end - 1);
+                        *vector = V::load_array(simd, *sum_at(line, group.start));
                     }
-                    if self.is_plain && block.len() == V::LEN {
-                        for (offset, line) in V::transpose(tile).as_ref().iter().enumerate() {
+                    let tile = V::transpose(tile);
+                    if is_plain && block.len() == V::LEN {
+                        for (offset, sums) in tile.as_ref().iter().enumerate() {
                             if offset < group.len() {
-                                *self.at(block.start, group.start + offset).cast() =
-                                    line.rounded::<T>(simd);
+                                *y_at(block.start, group.start + offset) = sums.rounded::<Y>(simd);
                             }
                         }
                         continue;
                     }
-                    for (col, &line) in group.clone().zip(V::transpose(tile).as_ref()) {
-                        self.store_along_column(simd, (block.start, col), block.len(), line);
+                    for (place, &sums) in group.clone().zip(tile.as_ref()) {
+                        self.finish::<Y, S, V>(simd, along.across(), (place, block.clone()), sums);
                     }
                 }
             }
         }
     }
 
-    /// Stores these rows and columns along Y's closer axis. `sums` gives a vector of rows of a
-    /// column, and counts both from the corner.
+    /// Stores a lane for each of some places in a line.
     #[inline(always)]
-    pub unsafe fn store_columns<S: Isa, V: Lanes<S, Element = T::Accumulator>>(
+    unsafe fn finish<Y: Stored, S: Isa, V: Lanes<S, Element = Y::Accumulator>>(
         &self,
         simd: S,
-        rows: Range<usize>,
-        cols: Range<usize>,
-        sums: impl Fn(usize, usize) -> V::Array,
+        along: Along,
+        (line, places): (usize, Range<usize>),
+        sums: V,
     ) {
-        let load = |row, col| V::load_array(simd, sums(row - rows.start, col - cols.start));
-        if cols.len() == 1 || goes_down(self.layout) {
-            for col in cols.clone() {
-                for row in rows.clone().step_by(V::LEN) {
-                    let count = V::LEN.min(rows.end - row);
-                    // SAFETY: `count` keeps to the elements that our caller vouches for.
-                    unsafe { self.store_along_column(simd, (row, col), count, load(row, col)) };
-                }
+        let lanes = Selection { simd, line, first: places.start, count: places.len() };
+        let [by_row, by_column] = [along.order((1, 0)), along.order((0, 1))];
+        let (between, within) = along.strides(self.layout);
+        // SAFETY: the caller vouches for these elements, and the product's check gave each option
+        // its type, and an element for each of Y's rows, columns or elements.
+        unsafe {
+            let mut scale = V::splat(simd, Element::from_f64(self.alpha));
+            if !self.row_scales.is_null() {
+                scale *= lanes.sums::<V>(self.row_scales, by_row);
             }
-            return;
+            let mut y = sums * scale;
+            if !self.column_scales.is_null() {
+                y *= lanes.sums::<V>(self.column_scales, by_column);
+            }
+            if !self.bias.is_null() {
+                y += V::load::<Y>(simd, &lanes.read::<V, Y>(self.bias, by_row));
+            }
+            if self.beta != 0.0 {
+                let old = V::load::<Y>(simd, &lanes.read::<V, Y>(self.y, (between, within)));
+                y += old * Y::Accumulator::from_f64(self.beta);
+            }
+            y = activate(simd, self.activation, y);
+            if let (factors, layout) = self.multiplier
+                && !factors.is_null()
+            {
+                y *= V::load::<Y>(simd, &lanes.read::<V, Y>(factors, along.strides(layout)));
+            }
+            let (y, first) = (
+                y.rounded::<Y>(simd),
+                self.y.cast::<Y>().add(line * between + places.start * within),
+            );
+            if within == 1 && places.len() == V::LEN {
+                *first.cast() = y
+            } else {
+                write_strided(first, within, &y.as_ref()[..places.len()])
+            }
         }
-        for first_row in rows.clone().step_by(V::LEN) {
-            for col in cols.clone().step_by(V::LEN) {
-                let count = V::LEN.min(cols.end - col);
-                let mut tile = V::repeat(V::zeros(simd));
-                for (column, col) in tile.as_mut().iter_mut().zip(col..cols.end) {
-                    *column = load(first_row, col);
-                }
-                for (row, &along) in (first_row..rows.end).zip(V::transpose(tile).as_ref()) {
-                    // SAFETY: as above.
-                    unsafe { self.store_along_row(simd, (row, col), count, along) };
-                }
+    }
+}
+
+/// The elements of a line that a vector's first lanes stand for.
+#[derive(Clone, Copy)]
+struct Selection<S> {
+    simd: S,
+    line: usize,
+    first: usize,
+    count: usize,
+}
+
+impl<S: Isa> Selection<S> {
+    /// # Safety
+    /// At these strides, `array` has an `E` for each of the elements. `sums` asks the same.
+    #[inline(always)]
+    unsafe fn read<V: Lanes<S>, E: Copy + Default>(
+        self,
+        array: *const u8,
+        (between, within): (usize, usize),
+    ) -> V::Of<E> {
+        // SAFETY: our caller vouches for them.
+        unsafe {
+            let first = array.cast::<E>().add(self.line * between + self.first * within);
+            match within {
+                0 => V::repeat(*first),
+                1 if self.count == V::LEN => *first.cast(),
+                _ => read_strided::<S, V, E>(first, within, self.count),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn finish<S: Isa, V: Lanes<S, Element = T::Accumulator>>(
-        &self,
-        simd: S,
-        (row, col): (usize, usize),
-        step: usize,
-        count: usize,
-        mut y: V,
-    ) {
-        let is_whole = step == 1 && count == V::LEN;
-        // SAFETY: the caller vouches for `count` elements, `step` apart, and `DenseMut::new` checked
-        // that their offsets are distinct and fit.
-        unsafe {
-            let first = self.at(row, col);
-            if !self.beta.is_zero() {
-                let old = if is_whole {
-                    *first.cast()
-                } else {
-                    read_strided::<S, V, T>(first, step, count)
-                };
-                y += V::load::<T>(simd, &old) * self.beta;
-            }
-            let y = activate(simd, self.activation, y).rounded::<T>(simd);
-            if is_whole {
-                *first.cast() = y
-            } else {
-                write_strided(first, step, &y.as_ref()[..count])
-            }
-        }
+    unsafe fn sums<V: Lanes<S>>(self, array: *const u8, strides: (usize, usize)) -> V {
+        // SAFETY: our caller vouches for them.
+        V::from_slice(self.simd, unsafe { self.read::<V, V::Element>(array, strides) }.as_ref())
     }
 }
 
 #[inline(always)]
 fn activate<S: Isa, V: Lanes<S>>(simd: S, activation: Activation, y: V) -> V {
     let zero = V::zeros(simd);
-    // Comparisons are false for a NaN, so both keep it.
-    match activation {
-        Activation::Identity => y,
-        Activation::Relu => y.simd_lt(zero).select(zero, y),
-        Activation::Gelu => {
-            let share = V::Element::normal_cdf(simd, y);
-            share.simd_eq(zero).select(zero, y * share) // Not -∞ * 0.
-        }
+    // Comparisons are false for a NaN, so each keeps it.
+    let share = match activation {
+        Activation::Identity => return y,
+        Activation::Relu => return y.simd_lt(zero).select(zero, y),
+        Activation::Gelu => V::Element::normal_cdf(simd, y),
+        Activation::Silu => V::Element::sigmoid(simd, y),
         other => unreachable!("the kernels have no {other:?}"),
-    }
-}
-
-/// The first vector of elements, or all of them and then zeros.
-#[inline(always)]
-fn first_lanes<S: Isa, V: Lanes<S>, E: Copy + Default>(elements: &[E]) -> V::Of<E> {
-    let (first, count) = (elements.as_ptr(), elements.len());
-    // SAFETY: neither reads more than `count` elements.
-    unsafe {
-        if count >= V::LEN { *first.cast() } else { read_strided::<S, V, E>(first, 1, count) }
-    }
+    };
+    share.simd_eq(zero).select(zero, y * share) // Not -∞ * 0.
 }
 
 /// Out of line, like `write_strided`, to keep the many inlined stores small.

@@ -8,4 +8,5 @@ pub(crate) mod memory;
 pub(crate) mod partition;
 pub(crate) mod pool;
 pub(crate) mod scratch;
+pub(crate) mod strips;
 pub(crate) mod widen;

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use sparse_format::backend::AnyDense;
+use sparse_format::{Dtype, E4m3, bf16, f16};
 use tile_layout::DenseRef;
 
-use crate::simd::{Array, Isa, Lanes, Level, Stored, Vector, on_simd, prefetch};
+use crate::simd::{Array, Isa, Lanes, Level, Stored, Sum, Vector, on_simd, prefetch};
 
 /// A panel's rows are short and far apart in X, which the hardware does not foresee.
 const ROWS_AHEAD: usize = 16;
@@ -14,14 +16,14 @@ const BAND_ROWS: usize = 128;
 
 /// Fills `to` with the rows of `x` from `corner` on, `pitch` to a row, and zeros where `x` ends.
 /// `pitch` is a whole number of the level's vectors.
-pub(crate) fn widen<T: Stored>(
+pub(crate) fn widen<A: Sum>(
     level: Level,
-    x: DenseRef<'_, T>,
+    x: AnyDense<'_>,
     (row, col): (usize, usize),
     pitch: usize,
-    to: &mut [T::Accumulator],
+    to: &mut [A],
 ) {
-    assert!(pitch.is_multiple_of(level.lanes::<T>()));
+    assert!(pitch.is_multiple_of(level.lanes_of::<A>()));
     let part = (row..row + to.len().checked_div(pitch).unwrap_or(0), col..col + pitch);
     // SAFETY: these are whole vectors, and as many rows of this pitch as `to` holds.
     unsafe { widen_at(level, x, part, (to.as_mut_ptr(), pitch)) };
@@ -32,15 +34,34 @@ pub(crate) fn widen<T: Stored>(
 ///
 /// # Safety
 /// Those places are writable, and no other thread is using them.
-#[inline(never)]
-pub(crate) unsafe fn widen_at<T: Stored>(
+pub(crate) unsafe fn widen_at<A: Sum>(
     level: Level,
-    x: DenseRef<'_, T>,
-    (rows, cols): (Range<usize>, Range<usize>),
-    (to, pitch): (*mut T::Accumulator, usize),
+    x: AnyDense<'_>,
+    part: (Range<usize>, Range<usize>),
+    (to, pitch): (*mut A, usize),
 ) {
+    assert_eq!(A::DTYPE == Dtype::F64, x.dtype() == Dtype::F64);
+    let widen = match x.dtype() {
+        Dtype::F64 => widen_from::<f64>,
+        Dtype::F32 => widen_from::<f32>,
+        Dtype::F16 => widen_from::<f16>,
+        Dtype::Bf16 => widen_from::<bf16>,
+        Dtype::E4m3 => widen_from::<E4m3>,
+        other => unreachable!("an X of {other} is summed as integers"),
+    };
+    // SAFETY: our caller vouches for the target, and the assertion for its type.
+    unsafe { widen(level, x, part, (to.cast(), pitch)) }
+}
+
+unsafe fn widen_from<T: Stored>(
+    level: Level,
+    x: AnyDense<'_>,
+    (rows, cols): (Range<usize>, Range<usize>),
+    (to, pitch): (*mut u8, usize),
+) {
+    let x = x.typed::<T>().expect("the caller chose X's type");
     // SAFETY: our caller vouches for the target.
-    on_simd!(level, simd => unsafe { widen_with(simd, x, rows, cols, to, pitch) });
+    on_simd!(level, simd => unsafe { widen_with(simd, x, rows, cols, to.cast(), pitch) });
 }
 
 #[inline(always)]
@@ -145,7 +166,7 @@ mod tests {
             StorageLevels::new(tiles).grid(order).unwrap().over(&[(k, rows), (n, cols)]).unwrap()
         };
         let given: Vec<_> = (1..=rows * cols).map(|place| place as f32).collect();
-        let panels = over(&[(n, 24), (k, 24)], &[k, n]);
+        let panels = over(&[(n, 32), (k, 24)], &[k, n]);
         for (layout, order) in [
             (DenseLayout::row_major(rows, cols), [n, k]),
             (DenseLayout::col_major(rows, cols), [k, n]),
@@ -154,8 +175,8 @@ mod tests {
             let mut packed = expected.clone();
             repack(&given, &over(&[], &order), &mut expected, &panels, 0.0).unwrap();
             let x = DenseRef::new(&given, layout).unwrap();
-            for (panel, to) in packed.chunks_exact_mut(24 * 24).enumerate() {
-                widen(Level::best(), x, (0, 24 * panel), 24, to);
+            for (panel, to) in packed.chunks_exact_mut(24 * 32).enumerate() {
+                widen(Level::best(), AnyDense::new(x), (0, 32 * panel), 32, to);
             }
             assert_eq!(packed, expected, "{layout}");
         }
@@ -176,7 +197,7 @@ mod tests {
             let element = |place: usize| x.get(row + place / pitch, col + place % pitch);
             for level in Level::available() {
                 let mut found = vec![f32::NAN; pitch * random.usize(..20)];
-                widen(level, x, (row, col), pitch, &mut found);
+                widen(level, AnyDense::new(x), (row, col), pitch, &mut found);
                 for (place, found) in found.iter().enumerate() {
                     assert_eq!(found, element(place).unwrap_or(&0.0), "{layout}, at {place}");
                 }

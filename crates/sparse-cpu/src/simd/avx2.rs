@@ -7,17 +7,21 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use fearless_simd::prelude::*;
 use fearless_simd::x86::Avx2;
-use fearless_simd::{f32x8, i32x8, u8x32};
+use fearless_simd::{f32x8, f32x16};
 use sparse_format::{Dtype, f16};
 
-use super::{Isa, OCTET, Octet, QUAD, Stored, Sum, Vector, isa};
+use super::words::{self, Table, spreads};
+use super::{ByteDot, Isa, OCTET, Octet, QUAD, Stored, Sum, Vector, Words, bits, isa, vector};
+
+/// These shuffles put each packed value at the top of a word, which for `bf16` also widens it.
+static HALVES_TO_WORDS: Table<256, 32> = Table(spreads(2, 4));
+static BYTES_TO_WORDS: Table<256, 32> = Table(spreads(1, 4));
 
 impl Isa for Avx2 {
     type F32 = f32x8<Self>;
-    const NAME: &str = "avx2";
     const REGISTERS: usize = 16;
     const REGISTER_BYTES: usize = 32;
-    const HAS_BYTE_DOT: bool = true;
+    const BYTE_DOT: ByteDot = ByteDot::Magnitudes;
 
     #[inline(always)]
     fn load_f16(self, values: &[f16; OCTET]) -> f32x8<Self> {
@@ -34,7 +38,16 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn pin<V: SimdBase<Self, Array: bytemuck::Pod>>(self, sum: V) -> V {
         // SAFETY: `self` proves the features.
-        if size_of::<V>() == 32 { vector(self, unsafe { pin(cast(sum.to_array())) }) } else { sum }
+        unsafe {
+            match size_of::<V>() {
+                32 => vector(self, pin(bits(sum))),
+                64 if size_of::<V::Element>() == 4 => {
+                    let [low, high] = bits(sum);
+                    vector(self, [pin(low), pin(high)])
+                }
+                _ => sum,
+            }
+        }
     }
 
     #[inline(always)]
@@ -117,53 +130,54 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn with_complements(self, bytes: [i8; 32]) -> [i8; 64] {
-        // SAFETY: `self` proves the features.
-        unsafe {
-            let plain = _mm256_permute4x64_epi64::<0b11_01_10_00>(cast(bytes));
-            let not = _mm256_xor_si256(plain, _mm256_set1_epi8(-1));
-            cast([_mm256_unpacklo_epi64(plain, not), _mm256_unpackhi_epi64(plain, not)])
-        }
+    unsafe fn expand<E: bytemuck::Pod, const N: usize>(
+        self,
+        values: &mut *const E,
+        mask: *const u8,
+    ) -> [E; N] {
+        // SAFETY: our caller vouches for the mask and the values.
+        unsafe { words::expand_by_shuffles(self, values, mask) }
     }
 
     #[inline(always)]
-    fn decode_bytes(
+    unsafe fn expand_floats<T: Stored<Accumulator = f32>>(
         self,
-        weights: [i8; 32],
-        positions: [u8; 32],
-        shift: usize,
-    ) -> [u8x32<Self>; 2] {
-        // SAFETY: `self` proves the features.
+        values: &mut *const T,
+        mask: *const u8,
+    ) -> f32x16<Self> {
+        // SAFETY: `self` proves the features, and our caller vouches for the mask and the values.
         unsafe {
-            let (plain, complement) =
-                (_mm256_set1_epi32(0x0404_0000), _mm256_set1_epi32(0x0C0C_0808));
-            let positions = _mm256_srl_epi16(cast(positions), _mm_cvtsi32_si128(shift as i32));
-            let group = _mm256_blendv_epi8(plain, complement, cast(weights));
-            let picks = _mm256_or_si256(group, _mm256_and_si256(positions, _mm256_set1_epi8(3)));
-            [vector(self, _mm256_abs_epi8(cast(weights))), vector(self, picks)]
+            let table = match T::DTYPE {
+                Dtype::Bf16 => &HALVES_TO_WORDS,
+                Dtype::I8 => &BYTES_TO_WORDS,
+                _ => return self.load_sixteen(&self.expand(values, mask)),
+            };
+            let mut halves = [_mm256_setzero_si256(); 2];
+            for (half, words) in halves.iter_mut().enumerate() {
+                let mask = usize::from(*mask.add(half));
+                let packed = _mm256_broadcastsi128_si256(_mm_loadu_si128(values.cast()));
+                *words = _mm256_shuffle_epi8(packed, cast(table.0[mask]));
+                if T::DTYPE == Dtype::I8 {
+                    *words = cast(_mm256_cvtepi32_ps(_mm256_srai_epi32::<24>(*words)));
+                }
+                *values = values.add(mask.count_ones() as usize);
+            }
+            vector(self, halves)
         }
     }
 
     /// The sum of a pair would saturate past -32,768, which magnitudes of at most 128 never pass.
     #[inline(always)]
-    fn dot_bytes(
-        self,
-        [magnitudes, picks]: [u8x32<Self>; 2],
-        x: [i8; 16],
-        sums: i32x8<Self>,
-    ) -> i32x8<Self> {
-        // SAFETY: `self` proves the features.
-        unsafe {
-            let x = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(cast(x)), picks.into());
-            let pairs = _mm256_maddubs_epi16(magnitudes.into(), x);
-            sums + vector::<i32x8<Self>>(self, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+    fn dot_bytes(self, left: Words<Self>, right: Words<Self>, sums: Words<Self>) -> Words<Self> {
+        let (mut terms, right): ([__m256i; 2], [__m256i; 2]) = (bits(left), bits(right));
+        for (terms, right) in terms.iter_mut().zip(right) {
+            // SAFETY: `self` proves the features.
+            *terms = unsafe {
+                _mm256_madd_epi16(_mm256_maddubs_epi16(*terms, right), _mm256_set1_epi16(1))
+            };
         }
+        sums + vector::<_, Words<Self>>(self, terms)
     }
-}
-
-#[inline(always)]
-fn vector<V: SimdBase<Avx2, Array: bytemuck::Pod>>(simd: Avx2, bits: impl bytemuck::Pod) -> V {
-    V::load_array(simd, cast(bits))
 }
 
 #[inline(always)]

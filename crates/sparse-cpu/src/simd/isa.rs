@@ -1,26 +1,24 @@
 //! What an instruction set says of itself, and the operations that it may do better than portably.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, i32x8, u8x32};
+use fearless_simd::{f32x8, f32x16};
 use sparse_format::{Dtype, f16};
 
-use super::{Lanes, OCTET, Octet, QUAD, Stored, Sum, Vector};
+use super::{
+    ByteDot, Lanes, OCTET, Octet, QUAD, Stored, Sum, Vector, WORDS, Words, bits, vector, words,
+};
 
 /// Proof that the processor has an instruction set. Each method's body here defines what it does.
 pub(crate) trait Isa: Simd {
     /// Its vector of `f32`. That of `f64` has eight lanes everywhere: one register of AVX-512.
     type F32: Lanes<Self, Element = f32>;
-    const NAME: &str;
     const REGISTERS: usize;
     const REGISTER_BYTES: usize;
     /// Whether enough processors have nothing better to repay compiling every shape of a kernel.
     const IS_COMMON: bool = true;
-    /// Whether `decode_bytes` and `dot_bytes` are a few instructions each.
-    const HAS_BYTE_DOT: bool = false;
-
-    fn name(self) -> &'static str {
-        Self::NAME
-    }
+    const BYTE_DOT: ByteDot = ByteDot::Signed;
+    /// Whether some of its processors have an instruction for `dot_pairs`.
+    const MAY_DOT_PAIRS: bool = false;
 
     #[inline(always)]
     fn lanes<T: Stored>(self) -> usize {
@@ -35,6 +33,11 @@ pub(crate) trait Isa: Simd {
     #[inline(always)]
     fn round_f16(self, sums: f32x8<Self>) -> [f16; OCTET] {
         sums.to_array().map(f16::from_f32)
+    }
+
+    #[inline(always)]
+    fn load_sixteen<T: Stored<Accumulator = f32>>(self, values: &[T; WORDS]) -> f32x16<Self> {
+        load_sixteen(self, values)
     }
 
     /// Makes the compiler finish this sum here. Otherwise it starts on the next loads early, runs
@@ -90,44 +93,94 @@ pub(crate) trait Isa: Simd {
         totals::<A, Self>(sums)
     }
 
-    /// Follows each eight bytes with their complements.
+    /// Spreads packed values over the set bits of a mask of `N` bits, with zeros between, and moves
+    /// `values` past them. The result is 16 elements, or 64 bytes.
+    ///
+    /// # Safety
+    /// The mask can be read, and so can 64 bytes from each of the values and from their end.
     #[inline(always)]
-    fn with_complements(self, bytes: [i8; 32]) -> [i8; 64] {
-        std::array::from_fn(|at| bytes[at / 16 * 8 + at % 8] ^ -((at / 8 % 2) as i8))
+    unsafe fn expand<E: bytemuck::Pod, const N: usize>(
+        self,
+        values: &mut *const E,
+        mask: *const u8,
+    ) -> [E; N] {
+        // SAFETY: our caller vouches for both.
+        unsafe { words::expand_by_lanes(values, mask) }
     }
 
-    /// For a quad of 2:4 weights in each row: their magnitudes, and which of sixteen bytes each
-    /// multiplies, a complement if it is negative. Its position is two bits of its byte, from `shift`.
+    /// Expands sixteen values, and widens them. Its caller promises the same.
     #[inline(always)]
-    fn decode_bytes(
+    unsafe fn expand_floats<T: Stored<Accumulator = f32>>(
         self,
-        weights: [i8; 32],
-        positions: [u8; 32],
-        shift: usize,
-    ) -> [u8x32<Self>; 2] {
-        let group = |at: usize| (at as u8 & 2) * 2 + 8 * u8::from(weights[at] < 0);
-        let picks = u8x32::from_fn(self, |at| group(at) | positions[at] >> shift & 3);
-        [u8x32::from_fn(self, |at| weights[at].unsigned_abs()), picks]
+        values: &mut *const T,
+        mask: *const u8,
+    ) -> f32x16<Self> {
+        // SAFETY: our caller vouches for both.
+        self.load_sixteen(&unsafe { self.expand(values, mask) })
     }
 
-    /// Adds to each row's sum its four magnitudes times their picks of `x`.
+    /// Adds the four products of each word's bytes to its `i32` sum, which wraps. `right` is signed,
+    /// and `left` as `BYTE_DOT` says.
     #[inline(always)]
-    fn dot_bytes(
-        self,
-        [magnitudes, picks]: [u8x32<Self>; 2],
-        x: [i8; 16],
-        sums: i32x8<Self>,
-    ) -> i32x8<Self> {
-        let term = |at: usize| i32::from(magnitudes[at]) * i32::from(x[usize::from(picks[at])]);
-        sums + i32x8::from_fn(self, |row| (4 * row..4 * row + 4).map(term).sum())
+    fn dot_bytes(self, left: Words<Self>, right: Words<Self>, sums: Words<Self>) -> Words<Self> {
+        let (left, right): ([u8; 64], [i8; 64]) = (bits(left), bits(right));
+        let term = |at: usize| match Self::BYTE_DOT {
+            ByteDot::Signed => i32::from(left[at] as i8) * i32::from(right[at]),
+            _ => i32::from(left[at]) * i32::from(right[at]),
+        };
+        sums + Words::from_fn(self, |word| (4 * word..4 * word + 4).map(term).sum::<i32>() as u32)
     }
+
+    /// The same, by an instruction that only some of its processors have.
+    ///
+    /// # Safety
+    /// The level [says](super::InstructionSet) that this one does. `dot_pairs` asks the same.
+    #[inline(always)]
+    unsafe fn dot_bytes_extended(
+        self,
+        left: Words<Self>,
+        right: Words<Self>,
+        sums: Words<Self>,
+    ) -> Words<Self> {
+        self.dot_bytes(left, right, sums)
+    }
+
+    /// Adds the two products of each word's `bf16`s to its `f32` sum, the upper first. Every
+    /// subnormal operand or result counts as zero.
+    #[inline(always)]
+    unsafe fn dot_pairs(
+        self,
+        left: Words<Self>,
+        right: Words<Self>,
+        sums: Words<Self>,
+    ) -> Words<Self> {
+        let flushed = |value: f32| if value.is_subnormal() { 0_f32.copysign(value) } else { value };
+        let half = |word: u32, shift: u32| flushed(f32::from_bits(word >> shift << 16));
+        let mut sums: [f32; WORDS] = bits(sums);
+        for (word, sum) in sums.iter_mut().enumerate() {
+            for shift in [16, 0] {
+                *sum = flushed(
+                    half(left[word], shift).mul_add(half(right[word], shift), flushed(*sum)),
+                );
+            }
+        }
+        vector(self, sums)
+    }
+}
+
+#[inline(always)]
+pub(super) fn load_sixteen<T: Stored<Accumulator = f32>, S: Isa>(
+    simd: S,
+    values: &[T; WORDS],
+) -> f32x16<S> {
+    let halves = values.as_chunks().0;
+    T::load(simd, &halves[0]).combine(T::load(simd, &halves[1]))
 }
 
 /// Where a row ends up when eight rows' quads are transposed without crossing 128-bit halves.
 #[inline(always)]
 pub(crate) const fn lane_of<T: Stored>(row: usize) -> usize {
     match T::DTYPE {
-        Dtype::I8 | Dtype::E4m3 => row,
         Dtype::Bf16 => row % 2 + row / 4 * 2 + row / 2 % 2 * 4,
         _ => row / 2 + row % 2 * 4,
     }

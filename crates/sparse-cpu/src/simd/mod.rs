@@ -2,25 +2,53 @@
 //!
 //! A kernel that works at any width sums in a [`Vector`], which is as wide as its instruction set
 //! says, and runs under [`on_simd`]. One whose layout is eight lanes wide sums in an [`Octet`], and
-//! runs under [`on_octets`], so that a wider instruction set does not compile it again.
+//! runs under [`on_octets`], so that a wider instruction set does not compile it again. One that
+//! gives sixteen rows a lane each works in [`Words`], under `on_simd`.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "portable.rs")]
 mod arch;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod isa;
 #[cfg(all(test, target_arch = "x86_64"))]
-mod model;
+pub(crate) mod model;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod octet;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod vector;
+mod words;
 
 pub(crate) use self::arch::*;
 pub(crate) use self::isa::*;
 pub(crate) use self::octet::*;
 pub(crate) use self::stored::*;
 pub(crate) use self::vector::*;
+pub(crate) use self::words::*;
+
+/// What is known of an instruction set without the processor at hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InstructionSet {
+    pub name: &'static str,
+    pub register_bytes: usize,
+    pub byte_dot: ByteDot,
+    /// Whether it has [`Isa::dot_pairs`].
+    pub dots_pairs: bool,
+    /// Whether it has [`Isa::dot_bytes_extended`].
+    pub has_extended_bytes: bool,
+}
+
+impl InstructionSet {
+    const fn of<S: Isa>(name: &'static str) -> Self {
+        let (register_bytes, byte_dot) = (S::REGISTER_BYTES, S::BYTE_DOT);
+        Self { name, register_bytes, byte_dot, dots_pairs: false, has_extended_bytes: false }
+    }
+}
 
 impl Level {
     pub fn best() -> Self {
@@ -30,7 +58,15 @@ impl Level {
     /// The lanes of its [`Vector`] for `T`.
     #[inline]
     pub fn lanes<T: Stored>(self) -> usize {
-        with_isa!(self, simd => simd.lanes::<T>())
+        self.lanes_of::<T::Accumulator>()
+    }
+
+    #[inline]
+    pub fn lanes_of<A: Sum>(self) -> usize {
+        fn lanes<A: Sum, S: Isa>(_: S) -> usize {
+            <A::Vector<S> as fearless_simd::SimdBase<S>>::LEN
+        }
+        with_isa!(self, simd => lanes::<A, _>(simd))
     }
 }
 

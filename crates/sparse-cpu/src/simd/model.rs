@@ -1,11 +1,10 @@
 //! An instruction set for tests, shaped like AVX-512, with the portable body of every operation.
 
 use fearless_simd::f32x16;
-use fearless_simd::prelude::*;
-use sparse_format::{Bsr, f16};
+use sparse_format::{Bsr, bf16, f16};
 use tile_layout::{DenseLayout, DenseRef};
 
-use super::{Isa, Lanes, Level, Stored};
+use super::{ByteDot, Isa, Level, Stored};
 use crate::Cpu;
 use crate::kernels::csr::spmm::tests::{check_sample, uneven};
 use crate::kernels::tests::{assert_exact, integers};
@@ -15,36 +14,17 @@ pub(crate) type Model = fearless_simd::x86::Sse4_2;
 
 impl Isa for Model {
     type F32 = f32x16<Self>;
-    const NAME: &str = "model";
     const REGISTERS: usize = 32;
     const REGISTER_BYTES: usize = 64;
-}
-
-impl<S: Isa> Lanes<S> for f32x16<S> {
-    type Of<E: Copy> = [E; 16];
-
-    fn repeat<E: Copy>(element: E) -> [E; 16] {
-        [element; 16]
-    }
-
-    fn load<T: Stored<Accumulator = f32>>(simd: S, values: &[T; 16]) -> Self {
-        Self::load_array(simd, values.map(T::widen))
-    }
-
-    fn rounded<T: Stored<Accumulator = f32>>(self, _: S) -> [T; 16] {
-        self.to_array().map(T::narrow)
-    }
-
-    fn to_octet(self) -> fearless_simd::f32x8<S> {
-        self.split().0 + self.split().1
-    }
+    const BYTE_DOT: ByteDot = ByteDot::Unsigned;
+    const MAY_DOT_PAIRS: bool = true;
 }
 
 fn model() -> Model {
     fearless_simd::Level::new().as_sse4_2().expect("the model runs on SSE4.2")
 }
 
-fn cpu() -> Cpu {
+pub(crate) fn cpu() -> Cpu {
     let mut cpu = Cpu::new().with_threads(3).unwrap();
     cpu.level = Level::Model(model());
     cpu
@@ -61,6 +41,8 @@ fn check_products<T: Stored>(widths: &[usize]) {
 fn every_kernel_multiplies_with_sixteen_lanes() {
     check_products::<f32>(&[1, 7, 11, 16, 29, 44, 64, 115]);
     check_products::<f16>(&[3, 50]);
+    check_products::<bf16>(&[1, 2, 4, 5, 16, 27]);
+    check_products::<i8>(&[1, 2, 3, 8, 41]);
     check_products::<f64>(&[27]);
 }
 
@@ -81,22 +63,5 @@ fn entries_and_blocks_are_sampled_with_sixteen_lanes() {
             values
         });
         assert_eq!(found, expected, "{width}");
-    }
-}
-
-/// No kernel runs the portable bodies of these, which are there to define them.
-#[test]
-fn the_operations_on_bytes_match_their_portable_bodies() {
-    fn dot<S: Isa>(simd: S, [weights, positions, x]: [[i8; 32]; 3], quad: usize) -> [i32; 8] {
-        let decoded = simd.decode_bytes(weights, bytemuck::cast(positions), 2 * quad);
-        let x = simd.with_complements(x).as_chunks().0[quad];
-        simd.dot_bytes(decoded, x, SimdBase::splat(simd, 7)).to_array()
-    }
-    let mut random = fastrand::Rng::with_seed(1);
-    for quad in (0..4).cycle().take(400) {
-        let bytes =
-            [[(); 32]; 3].map(|row| row.map(|()| random.i16(-150..150).clamp(-128, 127) as i8));
-        let found = super::with_isa!(Level::best(), simd => dot(simd, bytes, quad));
-        assert_eq!(found, dot(model(), bytes, quad));
     }
 }

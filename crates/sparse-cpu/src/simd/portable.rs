@@ -1,12 +1,24 @@
-//! Any architecture but x86-64: one level, and no hints. `x86.rs` says what each item is for.
+//! Any architecture but x86-64: one kind of vector, and no hints. `x86.rs` says what each item is for.
 
 #[cfg(not(target_arch = "aarch64"))]
 use fearless_simd::Fallback as Native;
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::aarch64::Neon as Native;
 
+use super::InstructionSet;
+
+/// With its place among the instruction sets.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Level(pub Native);
+pub(crate) struct Level(pub Native, usize);
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) static INSTRUCTION_SETS: [InstructionSet; 2] = [
+    InstructionSet { has_extended_bytes: true, ..InstructionSet::of::<Native>("neondot") },
+    InstructionSet::of::<Native>("neon"),
+];
+#[cfg(not(target_arch = "aarch64"))]
+pub(crate) static INSTRUCTION_SETS: [InstructionSet; 1] =
+    [InstructionSet::of::<Native>("portable")];
 
 pub(crate) const MAX_LANES: usize = 8;
 
@@ -23,17 +35,24 @@ pub(crate) use with_isa;
 impl Level {
     pub fn available() -> impl Iterator<Item = Self> {
         #[cfg(target_arch = "aarch64")]
-        let native = fearless_simd::Level::baseline().as_neon();
+        let (native, best) = (
+            fearless_simd::Level::baseline().as_neon().expect("NEON is part of aarch64"),
+            usize::from(!std::arch::is_aarch64_feature_detected!("dotprod")),
+        );
         #[cfg(not(target_arch = "aarch64"))]
-        let native = Some(Native::new());
-        native.map(Self).into_iter()
+        let (native, best) = (Native::new(), 0);
+        (best..INSTRUCTION_SETS.len()).map(move |place| Self(native, place))
+    }
+
+    pub fn instruction_set(self) -> &'static InstructionSet {
+        &INSTRUCTION_SETS[self.1]
     }
 }
 
+#[cfg(not(target_arch = "aarch64"))]
 impl super::Isa for Native {
     type F32 = fearless_simd::f32x8<Self>;
-    const NAME: &str = if cfg!(target_arch = "aarch64") { "neon" } else { "portable" };
-    const REGISTERS: usize = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
+    const REGISTERS: usize = 16;
     const REGISTER_BYTES: usize = 16;
 }
 

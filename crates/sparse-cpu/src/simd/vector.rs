@@ -3,7 +3,7 @@
 use std::ops::IndexMut;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x4, f32x8, f64x4, f64x8};
+use fearless_simd::{f32x4, f32x8, f32x16, f64x4, f64x8};
 use num_traits::Zero;
 use sparse_format::{Element, Real};
 
@@ -25,6 +25,9 @@ pub(crate) trait Sum: Real + SimdFloatElement + From<f32> {
 
     /// The standard normal distribution function.
     fn normal_cdf<S: Isa, V: Lanes<S, Element = Self>>(simd: S, y: V) -> V;
+
+    /// `1 / (1 + exp(-y))`.
+    fn sigmoid<S: Isa, V: Lanes<S, Element = Self>>(simd: S, y: V) -> V;
 }
 
 impl Sum for f64 {
@@ -35,6 +38,11 @@ impl Sum for f64 {
     #[inline(always)]
     fn normal_cdf<S: Isa, V: Lanes<S, Element = Self>>(simd: S, y: V) -> V {
         V::from_fn(simd, |lane| 0.5 * libm::erfc(-y[lane] * std::f64::consts::FRAC_1_SQRT_2))
+    }
+
+    #[inline(always)]
+    fn sigmoid<S: Isa, V: Lanes<S, Element = Self>>(simd: S, y: V) -> V {
+        V::from_fn(simd, |lane| 1.0 / (1.0 + libm::exp(-y[lane])))
     }
 }
 
@@ -57,6 +65,27 @@ impl Sum for f32 {
         );
         let tail = V::splat(simd, 0.5) / power;
         y.simd_lt(0.0).select(tail, V::splat(simd, 1.0) - tail)
+    }
+
+    /// Splits `exp(-y)` into a power of two and a short Taylor series. Below -80 it gives 0.
+    #[inline(always)]
+    fn sigmoid<S: Isa, V: Lanes<S, Element = Self>>(simd: S, y: V) -> V {
+        const LIMIT: f32 = 80.0;
+        /// Adding it rounds to an integer, and leaves that in the low bits with an exponent's bias.
+        const ROUNDER: f32 = 12_582_912.0 + 127.0;
+        /// The first part has so few bits that its multiples are exact.
+        const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+        let exponent = (-y).max(V::splat(simd, -LIMIT)).min(V::splat(simd, LIMIT));
+        let rounded = exponent.mul_add(std::f32::consts::LOG2_E, ROUNDER);
+        let whole = rounded - ROUNDER;
+        let rest = whole.mul_add(-LN_2[1], whole.mul_add(-LN_2[0], exponent));
+        let mut series = V::splat(simd, 1.0 / 720.0);
+        for factorial in [120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+            series = series.mul_add(rest, 1.0 / factorial);
+        }
+        let share =
+            V::splat(simd, 1.0) / series.mul_add(V::from_bits(rounded.to_bits() << 23), 1.0);
+        y.simd_lt(-LIMIT).select(V::zeros(simd), share)
     }
 }
 
@@ -103,6 +132,31 @@ pub(crate) trait Lanes<S: Isa>: SimdFloat<S, Element: Sum, Array: bytemuck::Pod>
             }
         }
         tile
+    }
+}
+
+impl<S: Isa> Lanes<S> for f32x16<S> {
+    type Of<E: Copy> = [E; 16];
+
+    #[inline(always)]
+    fn repeat<E: Copy>(element: E) -> [E; 16] {
+        [element; 16]
+    }
+
+    #[inline(always)]
+    fn load<T: Stored<Accumulator = f32>>(simd: S, values: &[T; 16]) -> Self {
+        simd.load_sixteen(values)
+    }
+
+    #[inline(always)]
+    fn rounded<T: Stored<Accumulator = f32>>(self, simd: S) -> [T; 16] {
+        let (low, high) = self.split();
+        bytemuck::cast([T::round(simd, low), T::round(simd, high)])
+    }
+
+    #[inline(always)]
+    fn to_octet(self) -> f32x8<S> {
+        self.split().0 + self.split().1
     }
 }
 

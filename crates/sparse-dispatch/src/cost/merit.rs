@@ -21,7 +21,7 @@ fn suitability(Offer { kernel, format }: Offer, stats: &Stats) -> String {
         .replace("{fill}", &format!("{fill}% of the positions hold an entry"));
     match format {
         Format::TwoFour if stats.is_two_four() => format!("the matrix is 2:4, and {phrase}"),
-        Format::TwoFour if stats.dtype().size() == 1 => {
+        Format::TwoFour if stats.dtype() == Dtype::E4m3 => {
             format!("{} runs only as 2:4, and {phrase}", stats.dtype())
         }
         Format::Bsr(size) if format == stats.format() => {
@@ -29,6 +29,10 @@ fn suitability(Offer { kernel, format }: Offer, stats: &Stats) -> String {
         }
         Format::Bsr(size) if stats.structure.block_fill(size).is_some() => {
             format!("its {size} x {size} blocks are about {fill}% full, and {phrase}")
+        }
+        Format::Bitmap => {
+            let zeros = percent(1.0 - stats.nnz() as f64 / stored(Format::Dense, stats).max(1.0));
+            format!("{zeros}% of the positions are zeros, and {phrase}")
         }
         Format::Sell if stats.structure.diagonal_share > 0.5 => {
             let share = percent(stats.structure.diagonal_share);

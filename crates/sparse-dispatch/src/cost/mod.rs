@@ -4,7 +4,7 @@ mod cpu_rates;
 mod cuda;
 mod merit;
 
-use sparse_cpu::cost::{Amounts, Planning, amounts};
+use sparse_cpu::cost::{Amounts, Planning, Processor, amounts};
 use sparse_format::Format;
 use sparse_format::backend::{Profile, check_padding};
 use sparse_kernels::cost::load;
@@ -43,15 +43,24 @@ pub(crate) fn estimate(Offer { kernel, format }: Offer, workload: &Workload<'_>)
             let seconds = cuda::seconds(load, &profile, has_fill, is_converted, device);
             (load.stored, load.bytes, load.repacks, seconds, None)
         }
-        Target::Cpu { threads, .. } => {
-            let mut work = amounts(kernel, &profile, has_fill, *threads);
+        Target::Cpu { threads, instruction_set } => {
+            let mut work =
+                amounts(kernel, &profile, has_fill, Processor::new(*threads, instruction_set));
             if format == Format::Csr && !is_converted && !work.repacks {
                 work.planning = Planning { entry: 0.0, byte: 0.0, row: 0.0, ..work.planning };
             }
-            (work.stored, work.bytes, work.repacks, cpu_rates::seconds(&work), Some(work))
+            (
+                work.stored,
+                work.bytes,
+                work.repacks,
+                cpu_rates::seconds(&work, instruction_set),
+                Some(work),
+            )
         }
     };
-    let slot_bytes = (bytes / stored.max(1.0)).ceil() as usize;
+    // A bitmap pads by the byte.
+    let slots = if format == Format::Bitmap { profile.rows * profile.cols / 8.0 } else { stored };
+    let slot_bytes = (bytes / slots.max(1.0)).ceil() as usize;
     Estimate {
         bytes,
         // Blocks of size 0 give NaN, and are refused when they are converted.
@@ -59,7 +68,7 @@ pub(crate) fn estimate(Offer { kernel, format }: Offer, workload: &Workload<'_>)
         run_seconds: run_seconds.min(f64::MAX),
         converts: repacks || is_converted,
         fits: !is_converted
-            || check_padding(format, stats.nnz(), stored as usize, slot_bytes).is_ok(),
+            || check_padding(format, stats.nnz(), slots as usize, slot_bytes).is_ok(),
         amounts,
     }
 }

@@ -89,7 +89,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
         let Self { backend, target, given, matrix, stats, options, .. } = self;
         let routes = Routes::new(choice, stats, target, options);
         let (prepared, has_fill) = prepare(*backend, matrix, converted?, &routes)?;
-        let origin = Origin::new(given.clone(), has_fill, &routes, options);
+        let origin = Origin::new(given, has_fill, &routes, options)?;
         Plan::assemble(backend, options.clone(), matrix.shape(), routes, prepared, origin)
     }
 }
@@ -115,7 +115,10 @@ pub(super) fn prepare<T: Takes<X>, B: Backend, X: Element>(
             Format::Dense => matrix.nnz() < matrix.shape().rows() * matrix.shape().cols(),
             _ => matrix.nnz() < converted.nnz(),
         };
-        let packed = PackedMatrix::new(backend, &converted, kernels).map_err(Into::into)?;
+        // The plan sorts new values itself, so the order that the matrix remembers is no doubt here.
+        let packed = backend
+            .with_source(&converted, |source| PackedMatrix::from_source(backend, source, kernels));
+        let packed = packed.map_err(Into::into)?;
         let masked = if has_fill { packed.masked_by(matrix) } else { Ok(packed) };
         prepared.push(masked.map_err(Into::into)?);
         any_fill |= has_fill;

@@ -173,7 +173,7 @@ fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptio
     let keeps_format = options.format.is_some()
         || options.kernel.is_some()
         || stats.format().is_structured()
-        || main.format == Format::TwoFour
+        || matches!(main.format, Format::TwoFour | Format::Bitmap)
         // A GPU would need a second copy of the matrix.
         || matches!(target, Target::Cuda(_));
     let format = if keeps_format { main.format } else { Format::Csr };
@@ -181,6 +181,9 @@ fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptio
     if format == Format::Csr {
         let workload = Workload { stats, target, operand: Operand::expected(options) };
         offers.retain(|&offer| !cost::estimate(offer, &workload).converts);
+    } else if matches!(target, Target::Cpu { .. }) {
+        // The weights are held once.
+        offers.retain(|offer| sparse_cpu::cost::share_layout([main.kernel, offer.kernel]));
     }
     offers.retain(|&offer| offer != main);
     offers.insert(0, main);

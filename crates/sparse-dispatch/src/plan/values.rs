@@ -13,30 +13,50 @@ use crate::{Backend, Error, PlanOptions, Result};
 pub(super) enum Origin<T: Element, B: Backend> {
     /// The kernels take this many as they are, so the host's copy need not be kept.
     Direct { count: usize },
-    /// They are this matrix's, moved into this format. The order, and room for the result, are made when first needed.
-    Reordered { given: Matrix<T>, format: Format, gather: Option<(B::Indices, B::Buffer<T>)> },
+    /// They are those of a matrix with this pattern, moved into this format. The order, and room for
+    /// the result, are made when first needed.
+    Reordered {
+        given: Matrix<()>,
+        count: usize,
+        format: Format,
+        gather: Option<(B::Indices, B::Buffer<T>)>,
+    },
     /// The layout depends on them, so this matrix is converted again.
     Converted { given: Matrix<T> },
 }
 
 impl<T: Element, B: Backend> Origin<T, B> {
-    pub fn new(given: Matrix<T>, has_fill: bool, routes: &Routes, options: &PlanOptions) -> Self {
-        match *routes.formats() {
-            [(format, _)] if format.is_structured() && !has_fill => {
-                if format == given.format() && !options.transpose {
-                    Self::Direct { count: given.values().len() }
+    pub fn new(
+        given: &Matrix<T>,
+        has_fill: bool,
+        routes: &Routes,
+        options: &PlanOptions,
+    ) -> Result<Self> {
+        let by_rows = |format| matches!(format, Format::Csr | Format::TwoFour | Format::Bitmap);
+        let count = given.values().len();
+        Ok(match *routes.formats() {
+            [(format, _)] if format.takes_new_values() && !has_fill => {
+                let keeps_order =
+                    format == given.format() || by_rows(format) && by_rows(given.format());
+                if keeps_order && !options.transpose {
+                    Self::Direct { count }
                 } else {
-                    Self::Reordered { given, format, gather: None }
+                    Self::Reordered {
+                        given: given.refilled(vec![(); count])?,
+                        count,
+                        format,
+                        gather: None,
+                    }
                 }
             }
-            _ => Self::Converted { given },
-        }
+            _ => Self::Converted { given: given.clone() },
+        })
     }
 
     fn count(&self) -> usize {
         match self {
-            Self::Direct { count } => *count,
-            Self::Reordered { given, .. } | Self::Converted { given } => given.values().len(),
+            Self::Direct { count } | Self::Reordered { count, .. } => *count,
+            Self::Converted { given } => given.values().len(),
         }
     }
 }
@@ -50,7 +70,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// the matrix. Otherwise they are in the sorted order of [`Matrix::values`], and are refused if
     /// that array had the same length and another order.
     ///
-    /// A block or 2:4 plan without fill repacks them where they are, after sorting them on the host
+    /// A block, 2:4 or bitmap plan without fill repacks them where they are, after sorting them on the host
     /// if they need it. Any other plan converts the matrix again on the host, into new memory, so a
     /// CUDA graph that captured it must be captured again.
     ///
@@ -78,11 +98,11 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         check_vector("values", self.origin.count(), values.layout())?;
         let values = match &mut self.origin {
             Origin::Direct { .. } => values,
-            Origin::Reordered { given, format, gather } => {
+            Origin::Reordered { given, count, format, gather } => {
                 let (order, gathered) = match gather {
                     Some(made) => made,
                     None => {
-                        let order = order(given, *format, &self.options)?;
+                        let order = order(given, *count, *format, &self.options)?;
                         let gathered = self.backend.zeros(order.len())?;
                         gather.insert((self.backend.upload_indices(order)?, gathered))
                     }
@@ -105,8 +125,13 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
 
 /// Which given value each converted one is, found by converting a matrix that numbers its own.
 /// The parts of edge blocks outside the matrix convert as 0, and so come out as past the end.
-fn order<T: Element>(given: &Matrix<T>, format: Format, options: &PlanOptions) -> Result<Vec<u32>> {
-    let numbers = (1..=given.values().len() as u32).map(f32::from_bits).collect();
-    let converted = oriented(&given.with_values(numbers)?, options)?.convert(format)?;
+fn order(
+    given: &Matrix<()>,
+    count: usize,
+    format: Format,
+    options: &PlanOptions,
+) -> Result<Vec<u32>> {
+    let numbers = (1..=count as u32).map(f32::from_bits).collect();
+    let converted = oriented(&given.refilled(numbers)?, options)?.convert(format)?;
     Ok(converted.values().iter().map(|number| number.to_bits().wrapping_sub(1)).collect())
 }

@@ -165,7 +165,9 @@ impl<T: Element> Bsr<T> {
         };
         (0..self.pattern.shape.rows()).map(in_block_row).sum()
     }
+}
 
+impl<T> Bsr<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<Bsr<U>, FormatError> {
         let Self { shape, block_size, .. } = *self;
         Ok(Bsr { shape, block_size, pattern: self.pattern.try_clone()?, values })

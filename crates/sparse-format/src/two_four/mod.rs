@@ -153,7 +153,9 @@ impl<T: Element> TwoFour<T> {
     pub fn masks(&self) -> &Masks {
         &self.masks
     }
+}
 
+impl<T> TwoFour<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<TwoFour<U>, FormatError> {
         Ok(TwoFour { masks: self.masks.try_clone()?, values })
     }

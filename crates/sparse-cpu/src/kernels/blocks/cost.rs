@@ -4,7 +4,8 @@ use sparse_format::Format;
 use sparse_format::backend::Profile;
 
 use super::geometry::{MAX_NARROW_WIDTH, MAX_VECTORS, STRIP};
-use crate::cost::{LANES, RateKey, Work, sum_bytes};
+use crate::cost::{LANES, Processor, RateKey, Work, sum_bytes};
+use crate::runtime::strips::{self, Arithmetic, STRIP_ROWS, TILE_COLS};
 
 fn block_size(profile: &Profile<'_>) -> f64 {
     if let Format::Bsr(size) = profile.format { size as f64 } else { 1.0 }
@@ -40,4 +41,20 @@ pub(crate) fn panels(profile: &Profile<'_>, is_general: bool) -> Work {
         gathers: (blocks, side * width.min(wide) * sum_bytes(profile)),
         ..work
     }
+}
+
+/// Blocks that are smaller than a tile are taken to lie at random.
+pub(crate) fn tiles(profile: &Profile<'_>, processor: Processor) -> Work {
+    let (Profile { rows, cols, stored, element, .. }, side) = (*profile, block_size(profile));
+    let (area, all) = ((STRIP_ROWS * TILE_COLS) as f64, strips::positions(rows, cols));
+    let reach = if side % 16.0 == 0.0 || 16.0 % side == 0.0 { side.max(16.0) } else { side + 15.0 };
+    let stored = all * (1.0 - (1.0 - (stored / all).min(1.0)).powf((reach / side).powi(2)));
+    let arithmetic = Arithmetic::of(profile.dtype, profile.input, processor.instruction_set);
+    let key = match arithmetic {
+        Arithmetic::Floats => RateKey::TileFloats,
+        Arithmetic::Pairs => RateKey::TilePairs,
+        Arithmetic::Bytes => RateKey::TileBytes,
+    };
+    let profile = Profile { stored, bytes: stored * (element + 4.0 / area), ..*profile };
+    strips::work(key, &profile, stored / arithmetic.depth(), processor)
 }

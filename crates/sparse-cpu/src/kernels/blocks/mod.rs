@@ -1,4 +1,5 @@
 //! The block-sparse kernels: `bsr-4` to `bsr-64`, and `bsr-general` for any other size and for `f64`.
+//! `bsr-dot`, `bsr-spmv` and their contracts are in `tiles` and `spmv`.
 //!
 //! Suits    any X and Y. Up to four columns take the `narrow` micro-kernel, and more the `wide` one.
 //!          A sized kernel is 1.2 to 1.7 times as fast as the general one against a narrow X, and
@@ -15,6 +16,7 @@ mod product;
 mod run;
 mod sheet;
 mod spmv;
+pub(super) mod tiles;
 mod wide;
 pub(super) mod work;
 
@@ -23,9 +25,10 @@ use sparse_format::{BlockStream, CsrPattern, Dtype, Format, Shape};
 
 pub(crate) use self::pack::Values;
 use self::work::WorkList;
-use super::{CountWork, Preparation, Variant, entry, packer};
+use super::{CountWork, Preparation, SIXTEEN_BIT, Variant, entry, packer};
 use crate::Cpu;
 use crate::cost::RateKey;
+use crate::runtime::strips::by_arithmetic;
 use crate::simd::Stored;
 
 const GENERAL: &str = "bsr-general";
@@ -43,7 +46,18 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
         |profile, _| cost::panels(profile, true),
         "this kernel takes any block size and type",
     )
-    .of_any_block(),
+    .of_any_block()
+    .mixing(SIXTEEN_BIT),
+    entry(
+        "bsr-dot",
+        Format::Bsr(16),
+        &TILES,
+        cost::tiles,
+        "sixteen rows at a time meet each element of X",
+    )
+    .of_any_block()
+    .taking(&[Dtype::Bf16, Dtype::I8])
+    .mixing(&[Dtype::I8]),
     small("bsr-spmv-2", 2, |profile, _| cost::spmv(RateKey::BlockSpmv2, profile)),
     small("bsr-spmv-3", 3, |profile, _| cost::spmv(RateKey::BlockSpmv3, profile)),
     small("bsr-spmv-4", 4, |profile, _| cost::spmv(RateKey::BlockSpmv4, profile)),
@@ -54,16 +68,19 @@ const fn sized(name: &'static str, size: usize) -> Entry<Variant> {
     let merit = "tiles of Y stay in registers over packed panels of X";
     entry(name, Format::Bsr(size), &PANELS, |profile, _| cost::panels(profile, false), merit)
         .taking(&[Dtype::F32, Dtype::F16, Dtype::Bf16])
+        .mixing(SIXTEEN_BIT)
 }
 
 const fn small(name: &'static str, size: usize, work: CountWork) -> Entry<Variant> {
     entry(name, Format::Bsr(size), &SPMV, work, "one index serves a whole block")
+        .mixing(SIXTEEN_BIT)
 }
 
-static PANELS: Packer<Cpu> = packer!(|cpu, Bsr(matrix)| {
+static PANELS: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix)| {
     Blocks::boxed(cpu, matrix.shape(), matrix.pattern(), Values::new(cpu, matrix)?)
 });
-static SPMV: Packer<Cpu> = packer!(|cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
+static SPMV: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
+static TILES: Packer<Cpu> = by_arithmetic!(bf16, i8, i8_f16, i8_bf16, i8_f32 => tiles::prepare);
 
 pub(crate) struct Blocks<T> {
     cpu: Cpu,
@@ -77,12 +94,7 @@ pub(crate) struct Blocks<T> {
 impl<T: Stored> Blocks<T> {
     /// # Panics
     /// Unless `pattern` is a grid of blocks over `shape`, with the values of each.
-    pub fn boxed(
-        cpu: &Cpu,
-        shape: Shape,
-        pattern: &CsrPattern,
-        values: Values<T>,
-    ) -> Preparation<T> {
+    pub fn boxed(cpu: &Cpu, shape: Shape, pattern: &CsrPattern, values: Values<T>) -> Preparation {
         let size = values.block_size();
         let grid = Shape::new(shape.rows().div_ceil(size), shape.cols().div_ceil(size));
         assert_eq!((pattern.shape(), pattern.nnz() * size * size), (grid, values.as_slice().len()));

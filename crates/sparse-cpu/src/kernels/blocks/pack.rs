@@ -7,7 +7,7 @@ use sparse_format::Bsr;
 
 use crate::runtime::memory::{CACHE_LINE, push, zeroed_huge_pages};
 use crate::runtime::pool;
-use crate::simd::{Isa, Lanes, OCTET, Octet, Stored, on_octets};
+use crate::simd::{Isa, Lanes, MAX_LANES, OCTET, Octet, Stored, on_octets};
 use crate::{Cpu, CpuError};
 
 pub(crate) struct Values<T> {
@@ -25,7 +25,7 @@ pub(crate) struct Values<T> {
 impl<T: Stored> Values<T> {
     pub fn zeros(size: usize, blocks: usize) -> Result<Self, CpuError> {
         let len = blocks * size * size;
-        let storage = zeroed_huge_pages::<T>(CACHE_LINE / size_of::<T>() + len + OCTET)?;
+        let storage = zeroed_huge_pages::<T>(CACHE_LINE / size_of::<T>() + len + MAX_LANES)?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Ok(Self { storage, start, len, size, edge_blocks: Vec::new(), edge_width: 0 })
     }

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use num_traits::Zero;
-use sparse_format::{Product, StreamWords};
-use tile_layout::DenseRef;
+use sparse_format::StreamWords;
+use sparse_format::backend::AnyDense;
 
 use super::panels::Panels;
 use super::run::{ANY_SIZE, LARGE, MicroKernel, Run, Words};
@@ -34,7 +34,7 @@ fn partial_len<T>(matrix: &Blocks<T>, panels: Panels) -> usize {
     sheets * panels.count.min(panels.per_pass) * sheet::LEN
 }
 
-impl<T: Stored> Prepared<T> for Blocks<T> {
+impl<T: Stored> Prepared for Blocks<T> {
     fn bytes(&self) -> usize {
         size_of_val(self.values.as_slice())
             + match self.stream.words() {
@@ -50,11 +50,17 @@ impl<T: Stored> Prepared<T> for Blocks<T> {
             .saturating_mul(size_of::<T::Accumulator>())
     }
 
-    unsafe fn multiply(&self, kernel: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
-        let (x, panels) = (product.x(), Panels::new(self, product.width()));
+    unsafe fn multiply(
+        &self,
+        kernel: Kernel,
+        x: AnyDense<'_>,
+        out: Output<'_>,
+        scratch: &mut Scratch,
+    ) {
+        let panels = Panels::new(self, x.layout().cols());
         let (partial, packed) = scratch.as_mut_slice().split_at_mut(partial_len(self, panels));
         let (partial, packed) = (Shared(partial.as_mut_ptr()), Shared(packed.as_mut_ptr()));
-        let (out, is_general) = (Output::new(&mut product), kernel.name() == GENERAL);
+        let is_general = kernel.name() == GENERAL;
         let passes = panels.count.div_ceil(panels.per_pass);
         for pass in 0..passes {
             let own = share(panels.count, passes, pass);
@@ -67,8 +73,8 @@ impl<T: Stored> Prepared<T> for Blocks<T> {
         }
     }
 
-    fn set_values(&mut self, values: &[T]) -> bool {
-        self.values.set(&self.cpu, values);
+    fn set_values(&mut self, values: &[u8]) -> bool {
+        self.values.set(&self.cpu, bytemuck::cast_slice(values));
         true
     }
 }
@@ -86,7 +92,7 @@ struct Pass<'a, T: Stored> {
     own: Range<usize>,
     packed: Shared<T::Accumulator>,
     partial: Shared<T::Accumulator>,
-    out: Output<'a, T>,
+    out: Output<'a>,
 }
 
 impl<T: Stored> Pass<'_, T> {
@@ -110,7 +116,7 @@ impl<T: Stored> Pass<'_, T> {
         self.partial.at(place * sheet::LEN).cast()
     }
 
-    unsafe fn pack(&self, x: DenseRef<'_, T>) {
+    unsafe fn pack(&self, x: AnyDense<'_>) {
         let (cpu, depth) = (&self.matrix.cpu, self.panels.depth);
         let threads = threads_for(depth * self.columns().len(), cpu.threads());
         let parts = tasks_per_panel(threads, self.own.len()).min(2 * threads);
@@ -223,7 +229,10 @@ impl<T: Stored> Pass<'_, T> {
                             .as_ptr()
                             .wrapping_add((first_block + blocks.start) * size * size + within),
                         x,
-                        y: (self.out.at(first_row, first_col), self.out.layout().row_stride()),
+                        y: (
+                            self.out.at(first_row, first_col),
+                            self.out.layout().row_stride().wrapping_mul(self.out.dtype().size()),
+                        ),
                         depth: self.panels.depth,
                         sums: sums.0[(first_row - rows.start) * row_pitch..].as_mut_ptr(),
                     };
@@ -273,7 +282,7 @@ impl<T: Stored> Pass<'_, T> {
         // SAFETY: the padding was just cut off, and our caller vouches for the rows.
         unsafe {
             if self.panels.is_narrow() {
-                sheet::store_narrow(level, self.out, sums, part);
+                self.out.store_columns(level, part, (sums.0.as_ptr(), sheet::COLUMN_PITCH));
             } else {
                 self.out.store_rows(
                     level,

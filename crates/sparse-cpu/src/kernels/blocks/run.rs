@@ -31,8 +31,8 @@ pub(super) struct Run<'a, T: Stored> {
     pub depth: usize,
     /// The first of those rows in a sheet.
     pub sums: *mut T::Accumulator,
-    /// Where in Y they will go, and how far apart Y's rows are. It is only prefetched.
-    pub y: (*const T, usize),
+    /// Where in Y they will go, and how many bytes apart Y's rows are. It is only prefetched.
+    pub y: (*const u8, usize),
 }
 
 impl<T: Stored> Run<'_, T> {

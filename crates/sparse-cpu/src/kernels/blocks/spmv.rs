@@ -23,7 +23,7 @@ const MAX_SIZE: usize = 6;
 const MAX_AREA: usize = MAX_SIZE * MAX_SIZE;
 const PREFETCH_BYTES: usize = 2048;
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, matrix: Arc<Bsr<T>>) -> Box<dyn Prepared<T>> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, matrix: Arc<Bsr<T>>) -> Box<dyn Prepared> {
     // A value of a block takes about half the time of an entry that is gathered.
     let weight = matrix.block_size().pow(2) / 2;
     let partition = Partition::whole_rows(matrix.pattern(), weight, 1, cpu.threads());

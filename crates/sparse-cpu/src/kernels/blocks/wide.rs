@@ -118,7 +118,7 @@ unsafe fn chunks<T: Stored, S: Isa, const B: usize, const V: usize>(simd: S, run
 fn prefetch_output<T: Stored>(run: &Run<'_, T>, first_row: usize, width: usize) {
     let (y, row_stride) = run.y;
     for row in first_row..first_row + STRIP {
-        let first = y.wrapping_add(row.wrapping_mul(row_stride));
+        let first = y.wrapping_add(row.wrapping_mul(row_stride)).cast::<T>();
         for line in 0..(width * size_of::<T>()).div_ceil(CACHE_LINE) {
             prefetch(first.wrapping_byte_add(line * CACHE_LINE));
         }

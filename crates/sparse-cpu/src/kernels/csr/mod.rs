@@ -5,11 +5,11 @@ pub(crate) mod geometry;
 pub(crate) mod spmm;
 pub(crate) mod spmv;
 
-use sparse_format::Format;
 use sparse_format::backend::{Entry, Packer};
+use sparse_format::{Format, f16};
 
 use self::spmm::{pairs, rows};
-use super::{Variant, entry, packer};
+use super::{Variant, entry, pack_as, widening_packer};
 use crate::Cpu;
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[
@@ -31,11 +31,16 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
         "csr-pairs",
         Format::Csr,
         &PAIRS,
-        cost::pairs,
+        |profile, processor| cost::pairs(profile, processor.threads),
         "rows go in pairs, which share their loads of X where their columns agree",
     ),
 ];
 
-static SIMD: Packer<Cpu> = packer!(|cpu, Csr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
-static WIDE: Packer<Cpu> = packer!(|cpu, Csr(matrix)| rows::prepare(cpu, matrix));
-static PAIRS: Packer<Cpu> = packer!(|cpu, Csr(matrix)| pairs::prepare(cpu, matrix));
+widening_packer!(SIMD = |cpu, Csr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
+widening_packer!(WIDE = |cpu, Csr(matrix)| rows::prepare(cpu, matrix));
+widening_packer!(PAIRS = |cpu, Csr(matrix)| pairs::prepare(cpu, matrix));
+
+/// The product behind a mask. That of `e4m3` runs only if X holds a NaN, so any kernel will do, and
+/// this one takes an X of any type.
+pub(crate) static MASK: Packer<Cpu> =
+    Packer { e4m3: Some(|cpu, matrix, _| pack_as::<f16>(&SIMD, cpu, matrix)), ..WIDE };

@@ -16,7 +16,7 @@ use crate::runtime::by_column::{ByColumn, Job, Spmv};
 use crate::runtime::partition::Partition;
 use crate::simd::{Isa, Lanes, OCTET, Octet, Stored, gather, on_octets};
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: Arc<Csr<T>>) -> Box<dyn Prepared<T>> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: Arc<Csr<T>>) -> Box<dyn Prepared> {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     ByColumn::boxed(cpu, csr.shape(), partition, Box::new(csr))
 }

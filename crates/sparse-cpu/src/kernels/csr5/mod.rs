@@ -11,13 +11,13 @@ mod geometry;
 mod pack;
 mod run;
 
-use sparse_format::backend::{Entry, Packer, Profile};
+use sparse_format::backend::{Entry, Profile};
 use sparse_format::{Csr, Format};
 
 use self::geometry::{DEPTH, WIDTH};
-use super::{Preparation, Variant, entry, packer};
+use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
-use crate::cost::{RateKey, Work};
+use crate::cost::{Processor, RateKey, Work};
 use crate::runtime::by_column::{ByColumn, Job, Spmv};
 use crate::runtime::columns::Columns;
 use crate::runtime::partition::Partition;
@@ -27,9 +27,9 @@ use crate::simd::{Slot, Stored, on_octets};
 pub(super) static KERNELS: &[Entry<Variant>] =
     &[entry("csr5-8x16", Format::Csr5, &PACKER, work, "{rows}, and work is shared out by entries")];
 
-static PACKER: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix));
+widening_packer!(PACKER = |cpu, Csr(matrix)| prepare(cpu, matrix));
 
-fn work(profile: &Profile<'_>, _: usize) -> Work {
+fn work(profile: &Profile<'_>, _: Processor) -> Work {
     Work::by_column(RateKey::Csr5, profile, [profile.nnz, 0.0, 0.0]).with_short_indices(profile)
 }
 
@@ -59,7 +59,7 @@ impl<T: Stored> Tiles<T> {
     }
 }
 
-fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let tasks = pool::try_map(partition.threads, partition.tasks.len(), |task| {
         let task = &partition.tasks[task];

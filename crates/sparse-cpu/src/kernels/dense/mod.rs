@@ -1,31 +1,35 @@
-//! `dense-gemm`: every position stored, for a matrix that is nearly full.
+//! `dense-gemm` and `dense-dot`: every position stored, for a matrix that is nearly full.
 //!
 //! Suits    any X and Y.
-//! Layout   that of `bsr-8` with every block present, and it runs that kernel's code.
+//! Layout   that of `bsr-8` or of `bsr-dot` with every block present, and each runs that kernel's code.
 //! Numerics the zeros that were filled in meet X like any entry, so a plan masks them.
 
 use sparse_format::backend::{Entry, Packer, Profile, check_padding};
 use sparse_format::{Csr, Dtype, Format};
 
-use super::{Preparation, Variant, entry, packer};
+use super::{Preparation, SIXTEEN_BIT, Variant, entry, packer};
 use crate::Cpu;
-use crate::cost::Work;
-use crate::kernels::blocks::{Blocks, Values, cost};
+use crate::cost::{Processor, Work};
+use crate::kernels::blocks::{Blocks, Values, cost, tiles};
 use crate::runtime::memory::{collect, zeroed};
 use crate::runtime::pool;
+use crate::runtime::strips::by_arithmetic;
 use crate::simd::Stored;
 
-pub(super) static KERNELS: &[Entry<Variant>] = &[entry(
-    "dense-gemm",
-    Format::Dense,
-    &PACKER,
-    work,
-    "{fill}, and a dense product needs no indices",
-)];
+const MERIT: &str = "{fill}, and a dense product needs no indices";
 
-static PACKER: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix));
+pub(super) static KERNELS: &[Entry<Variant>] = &[
+    entry("dense-gemm", Format::Dense, &BLOCKS, work, MERIT).mixing(SIXTEEN_BIT),
+    entry("dense-dot", Format::Dense, &TILES, cost::tiles, MERIT)
+        .taking(&[Dtype::Bf16, Dtype::I8])
+        .mixing(&[Dtype::I8]),
+];
 
-fn work(profile: &Profile<'_>, _: usize) -> Work {
+static BLOCKS: Packer<Cpu> =
+    packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Csr(matrix)| prepare(cpu, matrix));
+static TILES: Packer<Cpu> = by_arithmetic!(bf16, i8, i8_f16, i8_bf16, i8_f32 => tiles::prepare);
+
+fn work(profile: &Profile<'_>, _: Processor) -> Work {
     let padded = |extent: f64| (extent / SIZE as f64).ceil() * SIZE as f64;
     let stored = padded(profile.rows) * padded(profile.cols);
     let (format, bytes) = (Format::Bsr(SIZE), stored * profile.element);
@@ -35,7 +39,7 @@ fn work(profile: &Profile<'_>, _: usize) -> Work {
 /// Larger blocks are no faster, and pad more.
 const SIZE: usize = 8;
 
-fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
     let shape = csr.shape();
     let (down, across) = (shape.rows().div_ceil(SIZE), shape.cols().div_ceil(SIZE));
     let (blocks, band) = (down * across, across * SIZE * SIZE);

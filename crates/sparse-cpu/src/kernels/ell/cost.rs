@@ -4,9 +4,9 @@ use sparse_format::Format;
 use sparse_format::backend::Profile;
 
 use super::geometry::GROUP_ROWS;
-use crate::cost::{RateKey, Work};
+use crate::cost::{Processor, RateKey, Work};
 
-pub(super) fn work(profile: &Profile<'_>, _: usize) -> Work {
+pub(super) fn work(profile: &Profile<'_>, _: Processor) -> Work {
     let Profile { rows, nnz, stored, length_changes, structure, .. } = *profile;
     if profile.format == Format::Ell {
         // Slots that are padding in all of eight rows are skipped.

@@ -14,11 +14,11 @@ mod run;
 
 use std::ops::Range;
 
-use sparse_format::backend::{Entry, Packer, check_padding};
+use sparse_format::backend::{Entry, check_padding};
 use sparse_format::{Csr, Format};
 
 use self::geometry::GROUP_ROWS;
-use super::{Preparation, Variant, entry, packer};
+use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
 use crate::runtime::by_column::{ByColumn, Job, Spmv};
 use crate::runtime::columns::Columns;
@@ -37,8 +37,8 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
     ),
 ];
 
-static ELL: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix, Format::Ell));
-static HYB: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix, Format::Hyb));
+widening_packer!(ELL = |cpu, Csr(matrix)| prepare(cpu, matrix, Format::Ell));
+widening_packer!(HYB = |cpu, Csr(matrix)| prepare(cpu, matrix, Format::Hyb));
 
 /// Eight rows, or a task's last few.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ impl<T: Stored> Packed<T> {
 }
 
 /// Lays `csr` out in `format`, which is ELL or HYB.
-fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation<T> {
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation {
     let pattern = csr.pattern();
     let (width, partition) = if format == Format::Ell {
         let longest = pattern.row_lengths().max().unwrap_or(0);

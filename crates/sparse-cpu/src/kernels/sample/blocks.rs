@@ -8,6 +8,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::Sample;
+use sparse_format::backend::AnyDense;
 
 use super::Blocks;
 use crate::runtime::memory::Shared;
@@ -40,7 +41,7 @@ pub(super) unsafe fn sample<T: Stored>(
             for cols in steps(0..pitch, stretch) {
                 let to = (packed.at(rows.start * pitch + cols.start), pitch);
                 // SAFETY: our caller sized the scratch, and `share` parts the tasks' rows.
-                unsafe { widen_at(cpu.level, operand, (rows.clone(), cols), to) };
+                unsafe { widen_at(cpu.level, AnyDense::new(operand), (rows.clone(), cols), to) };
             }
         }
     });

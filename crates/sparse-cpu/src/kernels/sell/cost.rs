@@ -3,10 +3,10 @@
 use sparse_format::backend::{Profile, miss_share};
 
 use super::geometry::{MIN_PANEL_MISSES, PANEL_BYTES, SLICE_ROWS, fills_panels};
-use crate::cost::{RateKey, Work, index_bytes, sum_bytes};
+use crate::cost::{Processor, RateKey, Work, index_bytes, sum_bytes};
 
 /// Gathered entries of slices and of lone rows, and adjacent ones, which need no index each.
-pub(super) fn work(profile: &Profile<'_>, _: usize) -> Work {
+pub(super) fn work(profile: &Profile<'_>, _: Processor) -> Work {
     let Profile { rows, cols, nnz, width, element, structure, .. } = *profile;
     let adjacent = nnz * (structure.diagonal_share + structure.run_share).min(1.0);
     let alone = (nnz * (structure.long_row_share - structure.run_share)).min(nnz - adjacent);

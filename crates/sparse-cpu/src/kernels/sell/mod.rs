@@ -26,12 +26,12 @@ mod tests;
 mod values;
 mod window;
 
-use sparse_format::backend::{Entry, Packer};
+use sparse_format::backend::Entry;
 use sparse_format::{Csr, Format};
 
 use self::read::{Reader, SlotValues, Stream};
 use self::values::Values;
-use super::{Preparation, Variant, entry, packer};
+use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
 use crate::runtime::by_column::{ByColumn, Job, Spmv, VectorOutput};
 use crate::runtime::partition::Partition;
@@ -46,7 +46,7 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[entry(
     "{rows}, and grouping like lengths fills the SIMD lanes",
 )];
 
-static PACKER: Packer<Cpu> = packer!(|cpu, Csr(matrix)| prepare(cpu, matrix));
+widening_packer!(PACKER = |cpu, Csr(matrix)| prepare(cpu, matrix));
 
 /// `count` items of one kind, which its module both writes and reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +140,7 @@ struct SellSpmv<T: Stored> {
     has_panels: bool,
 }
 
-fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
     let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
     let pack = |task| pack::pack(csr, &partition, task);
     let tasks = pool::try_map(partition.threads, partition.tasks.len(), pack)?;

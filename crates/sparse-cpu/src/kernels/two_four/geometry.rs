@@ -13,6 +13,3 @@ pub(super) const fn pass_columns(is_double: bool) -> usize {
 
 /// `2:4-wide` has eight AVX2 registers of sums: enough to hide the latency of a multiply-add.
 pub(super) const PANEL_ROW_BYTES: usize = 256;
-
-/// `2:4-8bit` takes twice the columns that have an AVX2 register each: whole octets along a row of Y.
-pub(super) const BYTE_PANEL_WIDTH: usize = 24;

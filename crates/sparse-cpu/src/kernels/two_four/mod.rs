@@ -1,21 +1,20 @@
-//! The 2:4 kernels, which share one packing.
+//! The 2:4 kernels. Two sum floats and share a packing, and two take dot products over another.
 //!
 //! Their sizes are tuned on the 2:4 cases of `cargo xtask bench`.
 
 mod cost;
-mod eight_bit;
+mod dot;
 mod geometry;
 mod narrow;
 mod pack;
 mod queue;
 mod wide;
 
-use sparse_format::backend::{Entry, Packer};
-use sparse_format::{Dtype, Format, Product};
+use sparse_format::backend::{AnyDense, Entry, Packer};
+use sparse_format::{Dtype, Format};
 
-pub(crate) use self::eight_bit::prepare_mask;
 use self::pack::Packed;
-use super::{Prepared, Variant, entry, packer};
+use super::{CountWork, Prepared, Variant, entry, packer};
 use crate::runtime::epilogue::Output;
 use crate::simd::Stored;
 use crate::{Cpu, Kernel, Scratch};
@@ -23,36 +22,39 @@ use crate::{Cpu, Kernel, Scratch};
 const NARROW: &str = "2:4-narrow";
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[
-    entry(
-        NARROW,
-        Format::TwoFour,
-        &FLOATS,
-        cost::narrow,
-        "its values stream past a few columns of X at a time",
-    ),
-    entry(
-        "2:4-wide",
-        Format::TwoFour,
-        &FLOATS,
-        cost::wide,
-        "tiles of Y stay in registers over packed panels of X",
-    ),
-    entry(
-        "2:4-8bit",
-        Format::TwoFour,
-        &BYTES,
-        cost::eight_bit,
-        "its bytes are multiplied eight rows at a time",
-    )
-    .taking(&[Dtype::I8, Dtype::E4m3]),
+    floats(NARROW, cost::narrow, "its values stream past a few columns of X at a time"),
+    floats("2:4-wide", cost::wide, "tiles of Y stay in registers over packed panels of X"),
+    dot("2:4-8bit", &BYTES, &[Dtype::I8], "its bytes are multiplied four at a time in each row"),
+    dot("2:4-bf16", &PAIRS, &[Dtype::Bf16], "its values are multiplied two at a time in each row"),
 ];
 
-static FLOATS: Packer<Cpu> =
-    packer!(|cpu, TwoFour(matrix)| Ok(Box::new(Packed::new(cpu, matrix)?)));
-static BYTES: Packer<Cpu> =
-    packer!(i8, e4m3 => |cpu, TwoFour(matrix)| eight_bit::prepare(cpu, matrix));
+const fn floats(name: &'static str, work: CountWork, merit: &'static str) -> Entry<Variant> {
+    entry(name, Format::TwoFour, &FLOATS, work, merit).taking(&[
+        Dtype::F64,
+        Dtype::F32,
+        Dtype::F16,
+        Dtype::Bf16,
+        Dtype::E4m3,
+    ])
+}
 
-impl<T: Stored> Prepared<T> for Packed<T> {
+const fn dot(
+    name: &'static str,
+    packer: &'static Packer<Cpu>,
+    dtypes: &'static [Dtype],
+    merit: &'static str,
+) -> Entry<Variant> {
+    entry(name, Format::TwoFour, packer, cost::dot, merit).taking(dtypes).mixing(&[])
+}
+
+static FLOATS: Packer<Cpu> = packer!(
+    f64, f32, f16, bf16, e4m3, f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32
+        => |cpu, TwoFour(matrix)| Ok(Box::new(Packed::new(cpu, matrix)?))
+);
+static BYTES: Packer<Cpu> = packer!(i8 => |cpu, TwoFour(matrix)| dot::prepare_bytes(cpu, matrix));
+static PAIRS: Packer<Cpu> = packer!(bf16 => |cpu, TwoFour(matrix)| dot::prepare_pairs(cpu, matrix));
+
+impl<T: Stored> Prepared for Packed<T> {
     fn bytes(&self) -> usize {
         size_of_val(self.tiles())
     }
@@ -62,15 +64,21 @@ impl<T: Stored> Prepared<T> for Packed<T> {
         len * size_of::<T::Accumulator>()
     }
 
-    unsafe fn multiply(&self, kernel: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
+    unsafe fn multiply(
+        &self,
+        kernel: Kernel,
+        x: AnyDense<'_>,
+        out: Output<'_>,
+        scratch: &mut Scratch,
+    ) {
         let is_narrow = kernel.name() == NARROW;
         let multiply = if is_narrow { narrow::multiply } else { wide::multiply };
         // SAFETY: our caller checked the operands against the matrix.
-        unsafe { multiply(self, product.x(), Output::new(&mut product), scratch.as_mut_slice()) }
+        unsafe { multiply(self, x, out, scratch.as_mut_slice()) }
     }
 
-    fn set_values(&mut self, values: &[T]) -> bool {
-        self.write_values(values);
+    fn set_values(&mut self, values: &[u8]) -> bool {
+        self.write_values(bytemuck::cast_slice(values));
         true
     }
 }

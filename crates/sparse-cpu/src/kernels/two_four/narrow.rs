@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use fearless_simd::prelude::*;
-use tile_layout::DenseRef;
+use sparse_format::backend::AnyDense;
 
 use super::geometry::{QUADS, STRIP_ROWS, TILE_COLS, pass_columns};
 use super::pack::{Packed, Tile};
@@ -17,7 +17,7 @@ use crate::runtime::memory::CACHE_LINE;
 use crate::runtime::partition::steps;
 use crate::runtime::pool;
 use crate::runtime::widen::widen;
-use crate::simd::{Isa, Lanes, Octet, Stored, lane_of, on_octets, prefetch};
+use crate::simd::{Isa, Lanes, MAX_LANES, Octet, Stored, lane_of, on_octets, prefetch};
 
 /// Tasks beyond one a thread let a fast thread help a slow one, but each restarts its streams.
 const MIN_TASK_TILES: usize = 2048;
@@ -41,8 +41,8 @@ pub(super) fn scratch_len<T: Stored>(packed: &Packed<T>, width: usize) -> usize 
 /// X and the output fit the matrix.
 pub(super) unsafe fn multiply<T: Stored>(
     packed: &Packed<T>,
-    x: DenseRef<'_, T>,
-    output: Output<'_, T>,
+    x: AnyDense<'_>,
+    output: Output<'_>,
     scratch: &mut [T::Accumulator],
 ) {
     for cols in steps(0..x.layout().cols(), pass_columns(is_double::<T>())) {
@@ -68,8 +68,8 @@ pub(super) unsafe fn multiply<T: Stored>(
 /// The output has the matrix's rows and these columns.
 unsafe fn pass<T: Stored, const N: usize, const R: usize>(
     packed: &Packed<T>,
-    x: DenseRef<'_, T>,
-    output: Output<'_, T>,
+    x: AnyDense<'_>,
+    output: Output<'_>,
     cols: Range<usize>,
     scratch: &mut [T::Accumulator],
 ) {
@@ -165,15 +165,16 @@ fn sum_strips<T: Stored, S: Isa, const N: usize, const R: usize>(
 #[inline(never)]
 unsafe fn store<T: Stored>(
     packed: &Packed<T>,
-    output: &Output<'_, T>,
+    output: &Output<'_>,
     strip: usize,
     cols: Range<usize>,
     sums: &[[T::Accumulator; STRIP_ROWS]],
 ) {
-    let rows = packed.rows(strip..strip + 1).len();
-    on_octets!(packed.cpu.level, simd => for (col, sums) in cols.zip(sums) {
-        let in_order = Octet::<T, _>::from_fn(simd, |row| sums[lane_of::<T>(row)]);
-        // SAFETY: our caller vouches for these elements.
-        unsafe { output.store_along_column(simd, (strip * STRIP_ROWS, col), rows, in_order) };
-    });
+    let mut in_order = [[T::Accumulator::default(); MAX_LANES]; pass_columns(false)];
+    for (to, from) in in_order.iter_mut().zip(sums) {
+        (0..STRIP_ROWS).for_each(|row| to[row] = from[lane_of::<T>(row)]);
+    }
+    let (part, sums) = ((packed.rows(strip..strip + 1), cols), in_order.as_flattened().as_ptr());
+    // SAFETY: our caller vouches for these elements.
+    unsafe { output.store_columns(packed.cpu.level, part, (sums, MAX_LANES)) };
 }

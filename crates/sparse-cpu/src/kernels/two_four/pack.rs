@@ -1,4 +1,4 @@
-//! The weights as every kernel reads them: strips of 8 rows, each a run of tiles of 32 columns.
+//! The weights as the float kernels read them: strips of 8 rows, each a run of tiles of 32 columns.
 //!
 //! With `K` counting a row's kept values, the tiles' values together are `[K4 M8 K4 | K M]`. Padding is
 //! a zero weight at a position past the last column, where the kernels' copies of X are zero too.
@@ -20,18 +20,8 @@ pub(crate) type Quad<T> = [T; 4];
 #[repr(C, align(32))]
 pub(crate) struct Tile<T> {
     /// Each row's word of [`Indices`](sparse_format::Indices), two bits a value, at [`lane_of`] it.
-    /// For 8-bit types the word is [`by_slot`].
     pub positions: [u32; STRIP_ROWS],
     pub quads: [[Quad<T>; STRIP_ROWS]; QUADS],
-}
-
-/// Turns a word with a byte for each quad into one with a byte for each of a quad's slots.
-fn by_slot(word: u32) -> u32 {
-    let exchange = |word: u32, mask: u32, distance: u32| {
-        let changed = (word ^ word >> distance) & mask;
-        word ^ changed ^ changed << distance
-    };
-    exchange(exchange(word, 0x00CC_00CC, 6), 0x0000_F0F0, 12)
 }
 
 pub(crate) struct Packed<T> {
@@ -51,8 +41,7 @@ impl<T: Stored> Packed<T> {
             let mut positions = [0; STRIP_ROWS];
             for (offset, row) in (row..shape.rows()).take(STRIP_ROWS).enumerate() {
                 let word = indices.words()[row * strip_len + col / TILE_COLS];
-                positions[lane_of::<T>(offset)] =
-                    if size_of::<T>() == 1 { by_slot(word) } else { word };
+                positions[lane_of::<T>(offset)] = word;
             }
             tile.write(Tile { positions, quads: quads_at(matrix.values(), shape, row, col) });
         });
@@ -76,11 +65,10 @@ impl<T: Stored> Packed<T> {
     /// How many threads a product of this width deserves. Decoding a tile costs about what one more
     /// column does.
     pub fn threads(&self, width: usize) -> usize {
-        // A tile against a column takes 5 to 8 ns, or about 1.5 ns in 8 bits, and under 3 µs is not
-        // worth handing over.
-        let least_cost = if size_of::<T>() == 1 { 2000 } else { 600 };
+        // A tile against a column takes 5 to 8 ns, and under 3 µs is not worth handing over.
+        const LEAST_COST: usize = 600;
         let cost = self.tiles.len().saturating_mul(width.saturating_add(1));
-        (cost / least_cost).clamp(1, self.cpu.threads())
+        (cost / LEAST_COST).clamp(1, self.cpu.threads())
     }
 
     pub fn strips(&self) -> usize {

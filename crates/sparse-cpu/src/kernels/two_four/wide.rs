@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
-use tile_layout::DenseRef;
+use sparse_format::Dtype;
+use sparse_format::backend::AnyDense;
 
 use super::geometry::{PANEL_ROW_BYTES, QUADS, STRIP_ROWS, TILE_COLS};
 use super::pack::{Packed, Tile};
@@ -47,8 +48,8 @@ pub(super) fn scratch_len<T: Stored>(packed: &Packed<T>, width: usize) -> usize 
 /// X and the output fit the matrix, and the output is not empty.
 pub(super) unsafe fn multiply<T: Stored>(
     packed: &Packed<T>,
-    x: DenseRef<'_, T>,
-    output: Output<'_, T>,
+    x: AnyDense<'_>,
+    output: Output<'_>,
     scratch: &mut [T::Accumulator],
 ) {
     let width = x.layout().cols();
@@ -62,8 +63,8 @@ pub(super) unsafe fn multiply<T: Stored>(
 
 struct Task<'a, T: Stored> {
     packed: &'a Packed<T>,
-    x: DenseRef<'a, T>,
-    output: Output<'a, T>,
+    x: AnyDense<'a>,
+    output: Output<'a>,
     strips: Range<usize>,
     cols: Range<usize>,
 }
@@ -77,9 +78,9 @@ impl<T: Stored> Task<'_, T> {
         // A narrower panel takes more rows at once, to keep as many sums in flight.
         let add_slice = match quarters {
             1 if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 1, 4>,
-            2 if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 2, 2>,
+            2 if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 2, 4>,
             3 if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 3, 2>,
-            _ if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 4, 1>,
+            _ if const { fills_quarter::<T, S>() } => Self::add_slice::<S, 4, 2>,
             1 => Self::add_slice::<S, 2, 4>,
             2 => Self::add_slice::<S, 4, 2>,
             3 => Self::add_slice::<S, 6, 2>,
@@ -136,19 +137,23 @@ impl<T: Stored> Task<'_, T> {
     /// Asks for a row of the next slice, which a row-major X would otherwise give a miss at a time.
     #[inline(always)]
     fn prefetch_x(&self, row: usize) {
-        let first = self.x.as_ptr().wrapping_add(row.wrapping_mul(self.x.layout().row_stride()));
-        for col in self.cols.clone().step_by(CACHE_LINE / size_of::<T>()) {
-            prefetch_far(first.wrapping_add(col));
+        let size = self.x.dtype().size();
+        let first = self
+            .x
+            .as_ptr()
+            .wrapping_add(row.wrapping_mul(self.x.layout().row_stride()).wrapping_mul(size));
+        for offset in (self.cols.start * size..self.cols.end * size).step_by(CACHE_LINE) {
+            prefetch_far(first.wrapping_add(offset));
         }
-        prefetch_far(first.wrapping_add(self.cols.end - 1));
+        prefetch_far(first.wrapping_add(self.cols.end * size - 1));
     }
 }
 
-/// A loop over `0..$count`, at most 4, that is unrolled in optimised builds for vectors of 256 bits.
+/// A loop over `0..$count`, at most 4, that is unrolled in optimised builds for vectors of 256 bits or more.
 /// Those gain up to a quarter. Elsewhere it would add little but minutes of compiling.
 macro_rules! unrolled {
     ($simd:ident, $index:ident < $count:expr, $body:block) => {
-        if const { $simd::REGISTER_BYTES < 32 || cfg!(debug_assertions) } {
+        if const { $simd::REGISTER_BYTES < 32 || matches!(T::DTYPE, Dtype::E4m3) || cfg!(debug_assertions) } {
             #[allow(clippy::needless_range_loop)]
             for $index in 0..$count $body
         } else {

@@ -5,6 +5,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use sparse_format::Element;
+
 use super::pack::Source;
 use super::panel::{MAX_AHEAD, Panel, widest_within};
 use super::parts::Part;
@@ -31,7 +33,7 @@ const MIN_WHOLLY_STREAMED_BYTES: usize = 32 << 20;
 
 pub(super) struct Job<'a, T: Stored> {
     pub matrix: &'a Spmm<T>,
-    pub out: Output<'a, T>,
+    pub out: Output<'a>,
     pub pieces: Shared<T::Accumulator>,
     pub piece_pitch: usize,
 }
@@ -94,7 +96,7 @@ impl<T: Stored> Job<'_, T> {
         };
         let mut buffer = MaybeUninit::<Buffer<T::Accumulator>>::uninit();
         let buffer = buffer.as_mut_ptr().cast::<T::Accumulator>();
-        let takes_sums = size_of::<T>() == size_of::<T::Accumulator>() && y.col_stride() == 1;
+        let takes_sums = self.out.dtype() == T::Accumulator::DTYPE && y.col_stride() == 1;
         if takes_sums && self.out.is_plain() {
             let place = |row: usize| self.out.at(row, cols.start).cast::<T::Accumulator>();
             let width = cols.len();
@@ -132,8 +134,10 @@ impl<T: Stored> Job<'_, T> {
             for band in steps(cols.clone(), pitch) {
                 sum(&rows, &band, (buffer, pitch), false);
                 for stretch in split.between(rows.clone()) {
-                    let sums =
-                        (buffer.wrapping_add((stretch.start - rows.start) * pitch) as _, pitch);
+                    let sums = (
+                        buffer.wrapping_add((stretch.start - rows.start) * pitch).cast_const(),
+                        pitch,
+                    );
                     // SAFETY: the buffer now holds these sums, and our caller vouches for Y.
                     unsafe { self.out.store_rows(cpu.level, (stretch, band.clone()), sums) };
                 }

@@ -36,7 +36,7 @@ pub(super) struct Packed<T> {
     pub values: Vec<T>,
 }
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation<T> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
     let (pattern, shape, threads) = (csr.pattern(), csr.shape(), cpu.threads());
     let is_tiled = is_tiled(shape.rows(), shape.cols(), csr.nnz(), threads);
     let parts = match is_tiled {

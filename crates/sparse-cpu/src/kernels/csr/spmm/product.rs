@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use sparse_format::{CsrPattern, Product, Shape};
+use sparse_format::backend::AnyDense;
+use sparse_format::{CsrPattern, Shape};
 use tile_layout::DenseRef;
 
 use super::job::Job;
@@ -77,7 +78,7 @@ impl<T: Stored> Spmm<T> {
         parts: Parts,
         blocking: Blocking,
         layout: Box<dyn Layout<T>>,
-    ) -> Box<dyn Prepared<T>> {
+    ) -> Box<dyn Prepared> {
         let (shape, nnz, cost) = (pattern.shape(), pattern.nnz(), parts::cost(pattern));
         Box::new(Self { cpu: cpu.clone(), shape, nnz, cost, parts, blocking, layout })
     }
@@ -127,7 +128,7 @@ fn piece_pitch(width: usize) -> usize {
     (lines | usize::from(lines > 2)).saturating_mul(16)
 }
 
-impl<T: Stored> Prepared<T> for Spmm<T> {
+impl<T: Stored> Prepared for Spmm<T> {
     fn bytes(&self) -> usize {
         self.layout.bytes()
     }
@@ -141,13 +142,13 @@ impl<T: Stored> Prepared<T> for Spmm<T> {
         self.piece_bytes(width).saturating_add(packed)
     }
 
-    unsafe fn multiply(&self, _: Kernel, mut product: Product<'_, T>, scratch: &mut Scratch) {
-        let (x, width) = (product.x(), product.width());
+    unsafe fn multiply(&self, _: Kernel, x: AnyDense<'_>, out: Output<'_>, scratch: &mut Scratch) {
+        let (width, x) = (x.layout().cols(), x.typed::<T>().expect("it was packed for X's type"));
         let scratch = scratch.as_mut_slice::<u8>().as_mut_ptr();
         let packed = Shared(scratch.wrapping_add(self.piece_bytes(width)).cast::<T>());
         let job = Job {
             matrix: self,
-            out: Output::new(&mut product),
+            out,
             pieces: Shared(scratch.cast()),
             piece_pitch: piece_pitch(width),
         };

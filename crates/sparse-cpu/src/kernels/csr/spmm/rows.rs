@@ -23,7 +23,7 @@ const MIN_INTERLEAVED_ROW: usize = 8;
 
 struct Rows<T>(Arc<Csr<T>>);
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Arc<Csr<T>>) -> Preparation<T> {
+pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Arc<Csr<T>>) -> Preparation {
     let (pattern, threads, widest_panel) = (csr.pattern(), cpu.threads(), Window::<T>::WIDEST);
     let parts = Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, 1);
     let blocking = Blocking { widest_panel, window_height: None, revisits_sums: false };
