@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
-    Coo, Csr, DenseLayout, DenseMut, DenseRef, Element, Gives, MatrixLayout, Plan, PlanOptions,
-    Product, Shape,
+    Coo, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Gives, MatrixLayout, Plan,
+    PlanOptions, Product, Shape,
 };
 use sparse_io::Source;
 
@@ -34,12 +34,13 @@ pub fn generated(specs: &[impl AsRef<str>]) -> Result<Vec<(String, Source)>> {
     specs.iter().map(|spec| named(spec.as_ref())).collect()
 }
 
-/// Keeps the cases whose names contain one of the filters, or all if there are none.
+/// Keeps the cases whose names contain one of the filters, or all if there are none. A name counts
+/// as ending in a slash, so `/1/` takes width 1 and not 16.
 ///
 /// # Errors
 /// If a filter matches nothing, so that a typing mistake does not cost a whole run.
 pub fn select<C>(cases: &mut Vec<C>, filters: &[String], name: fn(&C) -> String) -> Result<()> {
-    let matches = |case: &C, filter: &String| name(case).contains(filter);
+    let matches = |case: &C, filter: &String| (name(case) + "/").contains(filter);
     for filter in filters {
         let hint = if filter.contains("files") { "; files come from --matrices" } else { "" };
         let is_used = cases.iter().any(|case| matches(case, filter));
@@ -49,10 +50,11 @@ pub fn select<C>(cases: &mut Vec<C>, filters: &[String], name: fn(&C) -> String)
     Ok(())
 }
 
-/// The same values between -0.5 and 0.5 on every call.
+/// The same values on every call: between -0.5 and 0.5, or bytes from 0 to 127, as oneDNN needs.
 pub fn random<T: Element>(len: usize) -> Vec<T> {
     let mut random = fastrand::Rng::with_seed(1);
-    (0..len).map(|_| T::from_f64(random.f64() - 0.5)).collect()
+    let (scale, shift) = if T::DTYPE == Dtype::I8 { (127.0, 0.0) } else { (1.0, -0.5) };
+    (0..len).map(|_| T::from_f64(random.f64() * scale + shift)).collect()
 }
 
 /// An X, and the layout of the Y that goes with it.
@@ -75,9 +77,14 @@ impl<T: Element> Operands<T> {
         Self { x: random(a.cols() * width), order, x_layout, y_layout }
     }
 
+    /// The columns of X and of Y.
+    pub fn width(&self) -> usize {
+        self.x_layout.cols()
+    }
+
     /// The options that announce these operands.
     pub fn options(&self) -> PlanOptions {
-        PlanOptions::new().expected_width(self.x_layout.cols()).expected_layout(self.order)
+        PlanOptions::new().expected_width(self.width()).expected_layout(self.order)
     }
 
     /// A Y of NaNs, which expose what a product leaves unwritten.
@@ -110,7 +117,7 @@ impl<T: Element> Operands<T> {
     where
         T: Gives<Y>,
     {
-        let (width, written_bytes) = (self.x_layout.cols(), self.y_len() * size_of::<Y>());
+        let (width, written_bytes) = (self.width(), self.y_len() * size_of::<Y>());
         self.with_product(&mut vec![Y::default(); self.y_len()], |product| {
             let read_bytes = plan.bytes_for(&product) - written_bytes;
             let kernel = plan.decision_for(&product).kernel().to_owned();
@@ -118,15 +125,29 @@ impl<T: Element> Operands<T> {
         })
     }
 
+    /// How much of its converted matrix `plan` reads for these operands.
+    pub fn matrix_bytes(&self, plan: &Plan<T>) -> usize {
+        let mut y = self.blank_y::<T>();
+        let operand_bytes = (self.x.len() + y.len()) * size_of::<T>();
+        self.with_product(&mut y, |product| plan.bytes_for(&product)) - operand_bytes
+    }
+
     /// Checks that all of a Y was written, and compares about so many of its rows with the
     /// reference, which is slow.
-    pub fn checker(&self, a: &Csr<T>, rows: usize) -> Result<impl Fn(&[T]) -> Result<()> + use<T>> {
+    pub fn checker<Y: Element>(
+        &self,
+        a: &Csr<T>,
+        rows: usize,
+    ) -> Result<impl Fn(&[Y]) -> Result<()> + use<T, Y>>
+    where
+        T: Gives<Y>,
+    {
         let (y, width) = (self.y_layout, self.y_layout.cols());
         // An odd step meets each row of a tile.
         let step = (y.rows() / rows) | 1;
         let rows = y.rows().div_ceil(step);
         let x = DenseRef::new(&self.x, self.x_layout)?;
-        let mut unread = vec![T::default(); rows * width];
+        let mut unread = vec![Y::default(); rows * width];
         let mut unread = DenseMut::new(&mut unread, DenseLayout::row_major(rows, width))?;
         let product = Product::new(&x, &mut unread);
         let expected = if step == 1 {
@@ -139,7 +160,7 @@ impl<T: Element> Operands<T> {
             Expected::new(&Coo::from_triplets((rows, a.shape().cols()), kept)?.to_csr()?, &product)?
         };
         let checked = DenseLayout::strided(rows, width, step * y.row_stride(), y.col_stride());
-        Ok(move |y: &[T]| {
+        Ok(move |y: &[Y]| {
             ensure!(!y.iter().any(|y| y.to_f64().is_nan()), "part of Y was not written");
             let deviation = expected.deviation(DenseRef::new(y, checked)?);
             let (row, col) = deviation.position();
@@ -170,6 +191,7 @@ mod tests {
         };
         assert_eq!(select(&[]).unwrap().len(), 3);
         assert_eq!(select(&["2:4", "spmv", "v/a"]).unwrap(), ["spmv/a", "2:4/b"]);
+        assert_eq!(select(&["/b/"]).unwrap(), ["2:4/b"]);
         let error = select(&["spmv", "blocks"]).unwrap_err();
         assert_eq!(error.to_string(), "no case's name contains \"blocks\"");
     }

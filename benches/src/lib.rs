@@ -3,7 +3,10 @@
 pub mod chart;
 pub mod escape;
 pub mod inputs;
+pub mod layers;
 pub mod limit;
 pub mod machine;
+pub mod pages;
 mod probes;
+pub mod rotation;
 pub mod timing;

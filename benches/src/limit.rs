@@ -8,14 +8,13 @@ use std::sync::Barrier;
 use std::thread;
 
 use anyhow::Result;
-use memmap2::MmapMut;
 use sparse_dispatch::{CsrPattern, Dtype, Element};
 
 use crate::machine::Machine;
+use crate::pages::Pages;
 use crate::probes::{self, Line, MOVERS, Mover};
 use crate::timing::{least, median, sample, settle};
 
-const HUGE_PAGE: usize = 2 << 20;
 /// After this many rounds, only the fastest way to move the bytes is timed.
 const OPEN_ROUNDS: usize = 2;
 
@@ -92,8 +91,8 @@ impl Limit {
 pub struct Gauge {
     work: Work,
     /// Each thread's lines to read, and then to write.
-    buffers: Vec<MmapMut>,
-    lines: [usize; 2],
+    buffers: Vec<Pages<u8>>,
+    read_lines: usize,
     moving: [Vec<f64>; MOVERS.len()],
     computing: Vec<f64>,
 }
@@ -105,17 +104,19 @@ impl Gauge {
             .map(|bytes| (bytes * work.copies).div_ceil(machine.threads * size_of::<Line>()));
         let bytes = (lines[0] + lines[1]) * size_of::<Line>();
         let buffer = |_| {
-            // The spare page makes room for a whole one, wherever the mapping starts.
-            let mut buffer = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
-            // Our kernels ask for these too, and also do without.
-            #[cfg(target_os = "linux")]
-            let _ = buffer.advise(memmap2::Advice::HugePage);
+            let mut buffer = Pages::zeroed(bytes)?;
             // Untouched pages would all be one page of zeros.
             buffer.fill(1);
             Ok(buffer)
         };
         let buffers = (0..machine.threads).map(buffer).collect::<Result<_>>()?;
-        Ok(Self { work, buffers, lines, moving: Default::default(), computing: Vec::new() })
+        Ok(Self {
+            work,
+            buffers,
+            read_lines: lines[0],
+            moving: Default::default(),
+            computing: Vec::new(),
+        })
     }
 
     /// Takes one more sample of each time.
@@ -137,11 +138,9 @@ impl Gauge {
     }
 
     fn time_mover(&mut self, mover: Mover) -> f64 {
-        let [read, written] = self.lines;
+        let read = self.read_lines;
         on_all_threads(&mut self.buffers, |buffer| {
-            let skipped = buffer.as_ptr().align_offset(HUGE_PAGE);
-            let lines = bytemuck::cast_slice_mut(&mut buffer[skipped..]);
-            let (input, output) = lines[..read + written].split_at_mut(read);
+            let (input, output) = bytemuck::cast_slice_mut(buffer).split_at_mut(read);
             mover(input, output);
         })
     }
@@ -166,9 +165,9 @@ impl Gauge {
 }
 
 /// The time of one `call` on each buffer, all at once, if a faster thread could help a slower one.
-fn on_all_threads(buffers: &mut [MmapMut], call: impl Fn(&mut [u8]) + Sync) -> f64 {
+fn on_all_threads(buffers: &mut [Pages<u8>], call: impl Fn(&mut [u8]) + Sync) -> f64 {
     let (count, ready) = (buffers.len(), Barrier::new(buffers.len()));
-    let rate = |buffer: &mut MmapMut| {
+    let rate = |buffer: &mut Pages<u8>| {
         ready.wait();
         sample(|| call(buffer)).recip()
     };

@@ -13,6 +13,8 @@ const COMPARE: &str = "compare";
 const PLANNER: &str = "planner";
 const SCALING: &str = "scaling";
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
+/// Intel's current wheel is built for SYCL and needs its run time, and its OpenMP wheel is from 2023.
+const ONEDNN_PACKAGES: &[&str] = &["onednn=3.13.*=omp_*"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -23,7 +25,7 @@ enum Processor {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Run only the cases whose names contain one of these, such as spmv/files or 2:4. In their
+    /// Run only the cases whose names contain one of these, such as spmv/files or layers. In their
     /// place, `regret` judges the planner, `fit` prints its rates, and `scaling` shows the cost per
     /// entry as matrices grow; `regret/spmv` or `scaling/10M` runs a part
     #[arg(value_name = "FILTER")]
@@ -134,11 +136,16 @@ fn add_peers(compare: &mut Command) -> Result<&mut Command> {
     // Debian's pip puts `local` under any prefix.
     let mkl = mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" });
     let openblas = pip::install("openblas", OPENBLAS_WHEELS)?.join("scipy_openblas32/lib");
+    let onednn = pip::install_from_conda("onednn", ONEDNN_PACKAGES)?.join("lib");
+    compare.arg("--onednn").arg(onednn.join("libdnnl.so.3"));
     compare.arg("--mkl").arg(mkl.join("libmkl_rt.so.3"));
     compare.arg("--openblas").arg(openblas.join("libscipy_openblas.so"));
     // A peer's idle threads would otherwise go on spinning while the next contender is timed.
     compare.env("KMP_BLOCKTIME", "1").env("OPENBLAS_THREAD_TIMEOUT", "20");
-    let mut libraries = vec![mkl];
+    // oneDNN's OpenMP counts pauses instead. These take 1 to 2 ms, so it still spins between calls.
+    compare.env("GOMP_SPINCOUNT", "50000");
+    // oneDNN needs a newer C++ library than the system's, which another peer might load first.
+    let mut libraries = vec![mkl, onednn];
     libraries.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
     Ok(compare.env("LD_LIBRARY_PATH", env::join_paths(libraries)?))
 }

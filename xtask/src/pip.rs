@@ -1,8 +1,8 @@
-//! Installs Python wheels under `target/`, leaving the user's Python alone.
+//! Installs Python wheels and conda packages under `target/`, leaving the user's own alone.
 
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -25,6 +25,33 @@ pub fn install_with_libraries(name: &str, requirements: &[&str]) -> Result<PathB
 
 /// The last of `options` takes the folder.
 fn install_with(options: &[&str], name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    install_once(name, requirements, |folder| {
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]).args(options);
+        pip.arg(folder)
+            .args(requirements)
+            .env("PIP_ROOT_USER_ACTION", "ignore")
+            .stdout(io::stderr());
+        shell::run(&mut pip).with_context(|| format!("installing {name} needs Python 3 with pip"))
+    })
+}
+
+/// [`install`] for conda-forge's packages, where there is no suitable wheel.
+pub fn install_from_conda(name: &str, requirements: &[&str]) -> Result<PathBuf> {
+    install_once(name, requirements, |folder| {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--quiet", "--yes", "--override-channels"]);
+        micromamba.args(["--channel", "conda-forge", "--prefix"]).arg(folder).args(requirements);
+        shell::run(micromamba.stdout(io::stderr()))
+            .with_context(|| format!("installing {name} needs micromamba on the PATH"))
+    })
+}
+
+fn install_once(
+    name: &str,
+    requirements: &[&str],
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let tools = shell::target_dir().join("tools");
     fs::create_dir_all(&tools)?;
     let lock = File::create(tools.join(format!("{name}.lock")))?;
@@ -40,10 +67,7 @@ fn install_with(options: &[&str], name: &str, requirements: &[&str]) -> Result<P
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    let mut pip = Command::new("python3");
-    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]).args(options);
-    pip.arg(&folder).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore").stdout(io::stderr());
-    shell::run(&mut pip).with_context(|| format!("installing {name} needs Python 3 with pip"))?;
+    install(&folder)?;
     fs::write(receipt, wanted)?;
     Ok(folder)
 }

@@ -12,10 +12,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use sparse_benches::inputs::select;
+use sparse_benches::layers::Latest;
 use sparse_benches::machine::Machine;
 
 use crate::jobs::Case;
 use crate::peers::mkl::Mkl;
+use crate::peers::onednn::OneDnn;
 use crate::peers::openblas::OpenBlas;
 use crate::report::Report;
 
@@ -29,6 +31,9 @@ struct Arguments {
     /// The oneMKL run-time library
     #[arg(long, value_name = "FILE")]
     mkl: PathBuf,
+    /// The oneDNN library, built for OpenMP
+    #[arg(long, value_name = "FILE")]
+    onednn: PathBuf,
     /// The OpenBLAS library of the scipy-openblas32 wheel
     #[arg(long, value_name = "FILE")]
     openblas: PathBuf,
@@ -54,18 +59,27 @@ struct Bench {
     machine: Machine,
     rounds: u16,
     mkl: Mkl,
+    onednn: OneDnn,
     openblas: OpenBlas,
+    latest_layer: Latest,
 }
 
 fn main() -> Result<()> {
-    let Arguments { filters, matrices, mkl, openblas, json, tables, chart, rounds, runs } =
+    let Arguments { filters, matrices, mkl, onednn, openblas, json, tables, chart, rounds, runs } =
         Arguments::parse();
     for path in [&json].into_iter().chain(&tables).chain(&chart) {
         let has_folder = std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
         ensure!(has_folder && !path.is_dir(), "{} cannot name a file", path.display());
     }
-    let (mkl, openblas) = (Mkl::load(&mkl)?, OpenBlas::load(&openblas)?);
-    let bench = Bench { machine: Machine::detect(), rounds, mkl, openblas };
+    let machine = Machine::detect();
+    let bench = Bench {
+        onednn: OneDnn::load(&onednn, machine.threads)?,
+        mkl: Mkl::load(&mkl)?,
+        openblas: OpenBlas::load(&openblas)?,
+        machine,
+        rounds,
+        latest_layer: Latest::default(),
+    };
     let mut cases = jobs::all(&bench.machine, matrices.as_deref())?;
     select(&mut cases, &filters, Case::full_name)?;
 

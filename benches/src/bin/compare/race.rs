@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use sparse_benches::limit::{Gauge, Limit, Work};
 use sparse_benches::timing::{least, median, sample, settle};
+use sparse_dispatch::{Dtype, Element};
 
 use crate::Bench;
 
@@ -31,11 +32,19 @@ pub struct Contender<'a, T> {
     samples: Vec<f64>,
 }
 
-type Run<'a, T> = Box<dyn FnMut(&mut [T]) + 'a>;
+type Run<'a, T> = Box<dyn FnMut(&mut [T], Purpose) + 'a>;
+
+/// Why a contender is run. What only the check needs is left out of the time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Check,
+    Time,
+}
 
 impl<'a, T> Contender<'a, T> {
-    pub fn new(role: Role, name: impl Into<String>, run: impl FnMut(&mut [T]) + 'a) -> Self {
-        Self { role, name: name.into(), run: Box::new(run), sits_out: BEHIND, samples: Vec::new() }
+    pub fn new(role: Role, name: impl Into<String>, mut run: impl FnMut(&mut [T]) + 'a) -> Self {
+        let run = Box::new(move |y: &mut [T], _| run(y));
+        Self { role, name: name.into(), run, sits_out: BEHIND, samples: Vec::new() }
     }
 
     pub fn peer(name: impl Into<String>, run: impl FnMut(&mut [T]) + 'a) -> Self {
@@ -57,10 +66,37 @@ impl<'a, T> Contender<'a, T> {
     }
 }
 
+impl<'a> Contender<'a, f32> {
+    /// Enters a race whose Y has `len` elements of any type. If that is not `f32`, it keeps a Y of
+    /// its own, which is converted only for the check.
+    pub fn giving<Y: Element>(self, len: usize) -> Contender<'a, Y> {
+        let Self { role, name, mut run, sits_out, samples } = self;
+        let run: Run<'a, Y> = if Y::DTYPE == Dtype::F32 {
+            Box::new(move |y, purpose| run(bytemuck::cast_slice_mut(y), purpose))
+        } else {
+            let mut own = vec![f32::NAN; len];
+            Box::new(move |y, purpose| {
+                run(&mut own, purpose);
+                if purpose == Purpose::Check {
+                    y.iter_mut().zip(&own).for_each(|(y, &own)| *y = Y::from_f64(own.into()));
+                }
+            })
+        };
+        Contender { role, name, run, sits_out, samples }
+    }
+}
+
 #[derive(Clone, serde::Serialize)]
 pub struct Timing {
     pub name: String,
     pub seconds: f64,
+}
+
+impl Timing {
+    /// Its name without how it was set up.
+    pub fn library(&self) -> &str {
+        self.name.split(',').next().unwrap_or_default()
+    }
 }
 
 /// One run of one case.
@@ -105,7 +141,7 @@ impl<T: Copy> Race<'_, T> {
         let mut y = blank_y.to_vec();
         for contender in &mut contenders {
             y.copy_from_slice(blank_y);
-            (contender.run)(&mut y);
+            (contender.run)(&mut y, Purpose::Check);
             check(&y).with_context(|| format!("{} is wrong", contender.name))?;
         }
         let mut gauge = Gauge::new(&bench.machine, work)?;
@@ -114,7 +150,7 @@ impl<T: Copy> Race<'_, T> {
             let beaten: Vec<_> = contenders.iter().map(|one| one.is_beaten(&contenders)).collect();
             for (contender, _) in contenders.iter_mut().zip(beaten).filter(|(_, beaten)| !beaten) {
                 settle();
-                contender.samples.push(sample(|| (contender.run)(&mut y)));
+                contender.samples.push(sample(|| (contender.run)(&mut y, Purpose::Time)));
             }
         }
         let timings = |role| {

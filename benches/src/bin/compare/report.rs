@@ -139,7 +139,7 @@ impl Report {
 
 pub fn print_heading(first: &str) {
     println!(
-        "\n{first:<42} {:>10} {:<11} {:>9} {:>9} {:>6} {:>6} {:>5}  fastest peer; what limits",
+        "\n{first:<42} {:>10} {:<11} {:>9} {:>9} {:>6} {:>6} {:>5}  fastest peer; what limits; other peers, µs",
         "entries", "kernel", "ours µs", "peer µs", "ratio", "plan", "limit"
     );
 }
@@ -149,8 +149,14 @@ pub fn print_line(name: &str, outcome: &Outcome) {
     let sparse = sparse_peers.first().map_or(String::new(), |peer| {
         format!("; {:.2}x {}", peer.seconds / ours.seconds, peer.name)
     });
+    let mut others = String::new();
+    for (index, peer) in peers.iter().enumerate().skip(1) {
+        if peers[..index].iter().all(|faster| faster.library() != peer.library()) {
+            others += &format!("; {} {:.1}", peer.library(), peer.seconds * 1e6);
+        }
+    }
     println!(
-        "{name:<42} {nnz:>10} {:<11} {:>9.1} {:>9.1} {ratio:>5.2}x {:>6.1} {:>4.0}%  {}{sparse}; {}",
+        "{name:<42} {nnz:>10} {:<11} {:>9.1} {:>9.1} {ratio:>5.2}x {:>6.1} {:>4.0}%  {}{sparse}; {}{others}",
         ours.name,
         ours.seconds * 1e6,
         peers[0].seconds * 1e6,

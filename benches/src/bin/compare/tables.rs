@@ -61,7 +61,7 @@ fn case_table(rows: &[&Row], runs: u16, name: fn(&Row) -> String) -> String {
         ("Share of limit", &|row| format!("{:.0}%", 100.0 * row.middle.limit.share)),
         ("Limit", &|row| row.middle.limit.rate()),
         // How it was set up is in the JSON.
-        ("Peer", &|row| row.middle.peers[0].name.split(',').next().unwrap_or_default().into()),
+        ("Peer", &|row| row.middle.peers[0].library().into()),
         ("Over sparse peers", &|row| over_sparse(&row.middle).unwrap_or_default()),
     ];
     table(rows, &columns)

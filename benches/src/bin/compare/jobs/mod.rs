@@ -1,11 +1,9 @@
 //! The comparisons.
 
-mod eight_bit;
 mod spmm;
 mod spmv;
 mod structured;
 
-use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::Result;
@@ -17,8 +15,6 @@ use crate::race::Outcome;
 
 /// How many times planning is timed.
 const PLANS: usize = 3;
-/// Structured products this narrow are bound by reading the weights, so those must not stay cached.
-const NARROW: usize = 16;
 
 /// One product on one input.
 pub struct Case {
@@ -53,20 +49,5 @@ pub fn all(machine: &Machine, folder: Option<&Path>) -> Result<Vec<Case>> {
     let mut cases = spmv::cases(machine, &matrices, &layers)?;
     cases.extend(spmm::cases(&matrices, &layers)?);
     cases.extend(structured::cases());
-    cases.extend(eight_bit::cases());
     Ok(cases)
-}
-
-/// How many copies of some weights have to take turns at this width.
-fn copies(machine: &Machine, bytes: usize, width: usize) -> usize {
-    match machine.last_level_cache_bytes {
-        Some(cache) if width <= NARROW => (4 * cache).div_ceil(bytes).max(2),
-        _ => 1,
-    }
-}
-
-/// Hands out each of `copies` in turn.
-fn rotate<'a, C>(copies: &'a [C]) -> impl Fn() -> &'a C + Clone {
-    let next = Cell::new(0);
-    move || &copies[next.replace((next.get() + 1) % copies.len())]
 }

@@ -1,14 +1,16 @@
-//! 2:4 and block-sparse products, beside the dense product of the same weights in f32.
+//! Pruned layers, beside the dense product of the same weights in the same types.
+
+use std::sync::Arc;
 
 use anyhow::Result;
-use sparse_benches::inputs::{Operands, random};
+use sparse_benches::inputs::Operands;
+use sparse_benches::layers::{Layer, Pruning, WIDTHS};
+use sparse_benches::rotation::{self, rotate};
 use sparse_benches::timing::timed;
-use sparse_dispatch::{
-    Bsr, Cpu, DenseLayout, DenseRef, Element, Format, Matrix, Plan, TwoFour, bf16,
-};
+use sparse_dispatch::{Cpu, Csr, Dtype, Element, Error, Format, Gives, Matrix, Plan, bf16};
 
-use super::{Case, PLANS, copies, rotate};
-use crate::peers::Gemm;
+use super::{Case, PLANS};
+use crate::peers::{Gemm, dense};
 use crate::race::{Contender, Outcome, Race, Role};
 use crate::{Bench, peers};
 
@@ -19,117 +21,117 @@ const CHECKED_ROWS: usize = 128;
 
 #[derive(Clone, Copy)]
 struct Problem {
-    format: Format,
-    percent: u8,
-    gemm: Gemm,
-    is_bf16: bool,
+    layer: Layer,
+    width: usize,
+    is_linear: bool,
+    extra_peers: Option<ExtraPeers>,
+    /// How many times planning is timed.
+    plans: usize,
 }
 
-pub fn cases() -> impl Iterator<Item = Case> {
-    let two_four = |rows, cols, width, is_linear, is_bf16| Problem {
-        format: Format::TwoFour,
-        percent: 50,
-        gemm: Gemm { rows, cols, width, is_linear },
-        is_bf16,
+/// Who runs besides the dense libraries.
+#[derive(Clone, Copy, PartialEq)]
+enum ExtraPeers {
+    OurDense,
+    Sparse,
+}
+
+pub fn cases() -> Vec<Case> {
+    let square = |group, name: String, side, pruning, is_linear: bool| {
+        let layer = Layer { rows: side, cols: side, pruning, dtype: Dtype::F32 };
+        let extra_peers = (group == BLOCKS && !is_linear).then_some(ExtraPeers::Sparse);
+        let name = if is_linear { name + "/linear" } else { name };
+        Problem { layer, width: 256, is_linear, extra_peers, plans: PLANS }.case(group, &name)
     };
-    let blocks = |block, percent, is_linear| {
-        let gemm = Gemm { rows: 4096, cols: 4096, width: 256, is_linear };
-        Problem { format: Format::Bsr(block), percent, gemm, is_bf16: false }
+    let blocks = |group, size, percent_kept, is_linear| {
+        let name = format!("{}/{percent_kept}%", Format::Bsr(size));
+        square(group, name, 4096, Pruning::Blocks { size, percent_kept }, is_linear)
     };
-    let mut problems = vec![
-        (TWO_FOUR, two_four(8192, 4096, 1, false, false)),
-        (TWO_FOUR, two_four(8192, 4096, 1, false, true)),
-    ];
+    let mut cases = Vec::new();
     for is_linear in [false, true] {
-        problems.extend(
-            [4, 16, 64].map(|width| (TWO_FOUR, two_four(8192, 4096, width, is_linear, false))),
-        );
-        problems.push((TWO_FOUR, two_four(3072, 3072, 256, is_linear, false)));
+        cases.push(square(TWO_FOUR, "3072x3072x256".into(), 3072, Pruning::TwoFour, is_linear));
     }
     for is_linear in [false, true] {
-        problems.extend([4, 8, 16, 32, 64].map(|block| (BLOCKS, blocks(block, 10, is_linear))));
+        cases.extend([4, 8, 16, 32, 64].map(|size| blocks(BLOCKS, size, 10, is_linear)));
     }
-    for block in [4, 8, 16, 32, 64] {
-        problems.extend([60, 90].map(|percent| (BREAK_EVEN, blocks(block, percent, false))));
+    for size in [4, 8, 16, 32, 64] {
+        cases.extend([60, 90].map(|percent| blocks(BREAK_EVEN, size, percent, false)));
     }
-    problems.into_iter().map(|(group, problem)| {
-        let measure = if problem.is_bf16 { measure::<bf16> } else { measure::<f32> };
-        let has_sparse_peers = group == BLOCKS && !problem.gemm.is_linear;
-        Case::new(group, &problem.name(), move |bench| {
-            measure(bench, problem, has_sparse_peers).map(Some)
-        })
-    })
+    for layer in Layer::all() {
+        let title = format!("{} x {} layers over dense", layer.rows, layer.cols);
+        let extra_peers = Some(ExtraPeers::OurDense);
+        cases.extend(WIDTHS.map(|width| {
+            let problem = Problem { layer, width, is_linear: true, extra_peers, plans: 1 };
+            problem.case((&layer.group(), &title), &layer.name(width))
+        }));
+    }
+    cases
 }
 
 impl Problem {
-    fn name(self) -> String {
-        let Gemm { rows, cols, width, is_linear } = self.gemm;
-        let mut name = match self.format {
-            Format::TwoFour => format!("{rows}x{cols}x{width}"),
-            format => format!("{format}/{}%", self.percent),
+    fn case(self, group: (&str, &str), name: &str) -> Case {
+        let measure = match self.layer.dtype {
+            Dtype::I8 => measure::<i8, f32>,
+            Dtype::Bf16 => measure::<bf16, bf16>,
+            _ => measure::<f32, f32>,
         };
-        name.extend(self.is_bf16.then_some("/bf16"));
-        name.extend(is_linear.then_some("/linear"));
-        name
-    }
-
-    /// Random weights that `T` holds exactly, and the same as a dense row-major matrix.
-    fn weights<T: Element>(self) -> Result<(Matrix<f32>, Vec<f32>)> {
-        let Gemm { rows, cols, .. } = self.gemm;
-        let dense = convert::<T, f32>(&random(rows * cols));
-        let dense = DenseRef::new(&dense, DenseLayout::row_major(rows, cols))?;
-        Ok(match self.format {
-            Format::Bsr(block) => {
-                let a = Bsr::prune(&dense, block, f64::from(self.percent) / 100.0)?;
-                (a.clone().into(), a.to_dense()?)
-            }
-            _ => {
-                let a = TwoFour::prune(&dense)?;
-                (a.clone().into(), a.to_dense()?)
-            }
-        })
+        Case::new(group, name, move |bench| measure(bench, self))
     }
 }
 
-fn convert<T: Element, U: Element>(values: &[T]) -> Vec<U> {
-    values.iter().map(|value| U::from_f64(value.to_f64())).collect()
+/// One layer's weights, in the forms that do not depend on the width.
+struct Weights<T> {
+    sparse: Matrix<T>,
+    csr: Arc<Csr<T>>,
+    dense: dense::Weights<T>,
 }
 
-fn measure<T: Element>(bench: &Bench, problem: Problem, has_sparse_peers: bool) -> Result<Outcome> {
-    let gemm = problem.gemm;
-    let (a, dense) = problem.weights::<T>()?;
-    let operands = &Operands::<T>::new(a.shape(), gemm.width, gemm.order());
-    let copies = |bytes| copies(&bench.machine, bytes, gemm.width);
+fn measure<T: Gives<Y>, Y: Element>(bench: &Bench, problem: Problem) -> Result<Option<Outcome>> {
+    let Problem { layer, width, is_linear, extra_peers, plans } = problem;
+    let gemm = Gemm { rows: layer.rows, cols: layer.cols, width, is_linear };
+    let weights = bench.latest_layer.get(layer, || {
+        let (sparse, dense) = layer.weights::<T>()?;
+        Ok(Weights { csr: sparse.to_csr()?, sparse, dense: dense::Weights::new(dense) })
+    })?;
+    let (a, nnz) = (&weights.sparse, weights.sparse.nnz());
+    let operands = &Operands::<T>::new(a.shape(), width, gemm.order());
+    let options = operands.options();
+    let (plan, plan_seconds) =
+        match timed(plans, || Plan::new(&Cpu::new(), a.clone(), options.clone())) {
+            Err(refusal @ Error::NoKernelFits { .. }) => {
+                eprintln!("Skipped {}/{}: {refusal}.", layer.group(), layer.name(width));
+                return Ok(None);
+            }
+            planned => planned?,
+        };
+    let (kernel, work) = operands.describe::<Y>(&plan, nnz);
+    let plans = rotation::plans(&bench.machine, plan, a, &options, operands)?;
+    let next = rotate(&plans);
 
-    let x = convert::<T, f32>(&operands.x);
-    let dense_copies = copies(size_of_val(dense.as_slice()));
-    let dense = peers::in_both_orders(gemm, dense).map(|(order, a)| (order, vec![a; dense_copies]));
-    let csr = has_sparse_peers.then(|| a.to_csr()).transpose()?;
+    let x = dense::widened(&operands.x);
+    let our_dense = match extra_peers {
+        Some(ExtraPeers::OurDense) => weights.dense.our_plans(bench, gemm, operands)?,
+        _ => Vec::new(),
+    };
+    let blocks = (extra_peers == Some(ExtraPeers::Sparse))
+        .then(|| a.with_values(dense::widened(a.values())))
+        .transpose()?;
+    let csr = blocks.as_ref().map(Matrix::to_csr).transpose()?;
 
-    let typed = a.with_values(convert::<f32, T>(a.values()))?;
-    let plan = || Plan::new(&Cpu::new(), typed.clone(), operands.options());
-    let (_, plan_seconds) = timed(PLANS, plan)?;
-    let plans =
-        (0..copies(size_of_val(typed.values()))).map(|_| plan()).collect::<Result<Vec<_>, _>>()?;
-    let (kernel, work) = operands.describe::<T>(&plans[0], a.nnz());
-    let (next_plan, mut typed_y) = (rotate(&plans), operands.blank_y::<T>());
-    let mut contenders = vec![Contender::new(Role::Ours, kernel, move |y: &mut [f32]| {
-        if problem.is_bf16 {
-            operands.multiply(next_plan(), &mut typed_y);
-            y.iter_mut().zip(&typed_y).for_each(|(y, typed)| *y = typed.to_f64() as f32);
-        } else {
-            operands.multiply::<T>(next_plan(), bytemuck::cast_slice_mut(y));
-        }
-    })];
-    for (order, copies) in &dense {
-        let next = rotate(copies);
-        contenders.extend(peers::gemm(bench, gemm, *order, move || next().as_slice(), &x));
+    let mut contenders = weights.dense.peers(bench, gemm, &operands.x, &x)?;
+    contenders.push(Contender::new(Role::Ours, kernel, move |y| operands.multiply(next(), y)));
+    if let Some(plan) = our_dense.first() {
+        let name = format!("our dense, {}", operands.describe::<Y>(plan, nnz).0);
+        let next = rotate(&our_dense);
+        contenders.push(Contender::peer(name, move |y| operands.multiply(next(), y)));
     }
-    if let (Some(csr), Matrix::Bsr(bsr)) = (&csr, &a) {
-        contenders.extend(peers::block_spmm(bench, gemm, csr, bsr, &x)?);
+    if let (Some(csr), Some(Matrix::Bsr(bsr))) = (&csr, &blocks) {
+        let peers = peers::block_spmm(bench, gemm, csr, bsr, &x)?;
+        let peers = peers.into_iter().map(|peer| peer.giving(gemm.rows * width));
+        contenders.extend(peers);
     }
 
-    let is_right = operands.checker(&*typed.to_csr()?, CHECKED_ROWS)?;
-    let race = Race { nnz: a.nnz(), plan_seconds, work: work.rotating(plans.len()), contenders };
-    race.run(bench, &operands.blank_y(), |y| is_right(&convert(y)))
+    let is_right = operands.checker(&weights.csr, CHECKED_ROWS)?;
+    let race = Race { nnz, plan_seconds, work: work.rotating(plans.len()), contenders };
+    race.run(bench, &operands.blank_y(), is_right).map(Some)
 }

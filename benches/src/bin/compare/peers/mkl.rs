@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use libloading::Library;
 use sparse_dispatch::{Csr, CsrPattern, Shape};
 
 use super::Gemm;
@@ -52,11 +51,9 @@ pub struct Mkl {
 
 impl Mkl {
     pub fn load(path: &Path) -> Result<Self> {
-        // SAFETY: the path names oneMKL, whose functions have these types with 32-bit integers. It
-        // is never unloaded, so they stay valid.
+        // SAFETY: the path names oneMKL, whose functions have these types with 32-bit integers.
         unsafe {
-            let library = Library::new(path).context("cannot load oneMKL")?;
-            let library = Box::leak(Box::new(library));
+            let library = super::load(path).context("cannot load oneMKL")?;
             Ok(Self {
                 version: *library.get(b"MKL_Get_Version_String")?,
                 set_threads: *library.get(b"MKL_Set_Num_Threads_Local")?,

@@ -1,17 +1,31 @@
 //! Other libraries, each set up in every way that might be its fastest.
 
+pub mod dense;
 pub mod mkl;
+pub mod onednn;
 pub mod openblas;
+
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use faer::sparse::linalg::matmul::{dense_sparse_matmul, sparse_dense_matmul};
 use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
+use libloading::Library;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use sparse_dispatch::{Bsr, Csr, Element, MatrixLayout};
 
 use crate::Bench;
 use crate::race::{Contender, Role};
+
+/// Loads a library for good, so that its functions stay valid.
+///
+/// # Safety
+/// As for [`Library::new`].
+unsafe fn load(path: &Path) -> Result<&'static Library> {
+    // SAFETY: the caller's promise.
+    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
+}
 
 /// Each peer's name and version.
 pub fn versions(bench: &Bench) -> Result<Vec<String>> {
@@ -20,7 +34,8 @@ pub fn versions(bench: &Bench) -> Result<Vec<String>> {
         let (_, rest) = lock_file.split_once(&format!("name = \"{name}\""))?;
         Some(format!("{name} {}", rest.split('"').nth(1)?))
     };
-    let mut versions = vec![bench.mkl.version()?, bench.openblas.version()?];
+    let mut versions =
+        vec![bench.mkl.version()?, bench.onednn.version(), bench.openblas.version()?];
     for name in ["faer", "sprs"] {
         versions.push(locked(name).with_context(|| format!("Cargo.lock lacks {name}"))?);
     }
@@ -149,40 +164,6 @@ impl Gemm {
             ),
         }
     }
-}
-
-/// Row-major weights in each order that a dense peer may prefer.
-pub fn in_both_orders(gemm: Gemm, by_rows: Vec<f32>) -> [(MatrixLayout, Vec<f32>); 2] {
-    let mut by_columns = vec![0.0; by_rows.len()];
-    MatMut::from_column_major_slice_mut(&mut by_columns, gemm.rows, gemm.cols)
-        .copy_from(MatRef::from_row_major_slice(&by_rows, gemm.rows, gemm.cols));
-    [(MatrixLayout::RowMajor, by_rows), (MatrixLayout::ColMajor, by_columns)]
-}
-
-/// Every peer's dense `Y = A X`. Each call takes its A, in this order, from `a`.
-pub fn gemm<'a>(
-    bench: &'a Bench,
-    gemm: Gemm,
-    order: MatrixLayout,
-    a: impl Fn() -> &'a [f32] + Clone + 'a,
-    x: &'a [f32],
-) -> [Contender<'a, f32>; 2] {
-    let (Gemm { rows, cols, .. }, threads) = (gemm, bench.machine.threads);
-    let is_by_rows = order == MatrixLayout::RowMajor;
-    let setup = if is_by_rows { "by rows" } else { "by columns" };
-    let openblas = Contender::peer(format!("OpenBLAS, {setup}"), {
-        let a = a.clone();
-        move |y| bench.openblas.multiply(gemm, threads, (a(), is_by_rows), x, y)
-    });
-    let faer = Contender::peer(format!("faer, {setup}"), move |y| {
-        let (x, y) = gemm.for_faer(x, y);
-        let a = match is_by_rows {
-            true => MatRef::from_row_major_slice(a(), rows, cols),
-            false => MatRef::from_column_major_slice(a(), rows, cols),
-        };
-        faer::linalg::matmul::matmul(y, Accum::Replace, a, x, 1.0, Par::rayon(threads));
-    });
-    [openblas, faer]
 }
 
 /// oneMKL's `Y = A X` for a row-major X, from CSR and from BSR.

@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_char, c_int};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use libloading::Library;
 
 use super::Gemm;
 
@@ -28,9 +27,9 @@ pub struct OpenBlas {
 
 impl OpenBlas {
     pub fn load(path: &Path) -> Result<Self> {
-        // SAFETY: the path names OpenBLAS, whose functions have these types. It is never unloaded.
+        // SAFETY: the path names OpenBLAS, whose functions have these types.
         unsafe {
-            let library = Box::leak(Box::new(Library::new(path).context("cannot load OpenBLAS")?));
+            let library = super::load(path).context("cannot load OpenBLAS")?;
             Ok(Self {
                 configuration: *library.get(b"scipy_openblas_get_config")?,
                 set_threads: *library.get(b"scipy_openblas_set_num_threads")?,
