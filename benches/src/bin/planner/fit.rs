@@ -69,7 +69,7 @@ fn measure<T: Element>(
         if random.usize(..4) == 0 { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor };
     let family = if T::DTYPE == Dtype::I8 { Family::TwoFour } else { Family::draw(random) };
     let nnz = draw_entries(random, width);
-    let mut trial = Trial::new(family.generate::<T>(random, nnz)?.into(), width, order);
+    let mut trial = Trial::<T>::new(family.generate::<T>(random, nnz)?.into(), width, order);
     let mut ranked = candidates(&Stats::of(&trial.a), &Cpu::new().target(), &trial.options)?;
     let limit = HOPELESS * ranked[0].run_seconds();
     ranked.retain(|candidate| {
@@ -85,7 +85,7 @@ fn measure<T: Element>(
     // A format that would be mostly padding is refused.
     ranked.retain(|candidate| {
         let Ok((made, seconds)) = plan(candidate) else { return false };
-        plans.push(made);
+        plans.push(vec![made]);
         plan_seconds.push(seconds);
         true
     });

@@ -4,8 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use sparse_benches::inputs::{files, generated, select};
-use sparse_benches::timing::geometric_mean;
-use sparse_dispatch::{Backend, Cpu, Element, Format, MatrixLayout, Stats, baseline, candidates};
+use sparse_benches::layers::{Latest, Layer, WIDTHS};
+use sparse_benches::timing::{geometric_mean, least};
+use sparse_dispatch::{
+    Backend, Cpu, Dtype, Element, Error, Format, Gives, MatrixLayout, Plan, PlanOptions, Stats,
+    baseline, bf16, candidates,
+};
 use sparse_io::Source;
 
 use crate::trial::Trial;
@@ -38,37 +42,65 @@ const FORMATS: [Format; 11] = [
 ];
 /// A kernel predicted to be this much slower than the choice would only take most of the time.
 const HOPELESS: f64 = 8.0;
+const CHECKED_LAYER_ROWS: usize = 128;
 
 struct Verdict {
+    chosen: String,
+    best: String,
     regret: f64,
-    baseline_regret: f64,
-    /// Planning time in products, for many runs and for one.
-    planning: [f64; 2],
+    /// Planning time in products.
+    planning: f64,
+    /// The baseline's regret, and planning time in products for a single run. A layer has neither.
+    others: Option<[f64; 2]>,
 }
 
-type Judge = fn(&str, &Source, usize, u16) -> Result<Verdict>;
+/// A group, a full name, and what judges the case, unless it cannot be planned.
+type Case<'a> = (String, String, Box<dyn Fn() -> Result<Option<Verdict>> + 'a>);
+type Judge = fn(&Source, usize, u16) -> Result<Verdict>;
 
 pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()> {
     let groups = [("files", files(folder)?), ("generated", generated(&FAMILIES)?)];
-    let mut cases = Vec::new();
+    let latest = &Latest::default();
+    let mut cases = Vec::<Case<'_>>::new();
     for (job, width, judge) in [("spmv", 1, judge::<f64> as Judge), ("spmm", 32, judge::<f32>)] {
         for (group, sources) in &groups {
-            cases.extend(sources.iter().map(|(name, source)| {
+            for (name, source) in sources {
                 let group = format!("regret/{job}/{group}");
                 let name = format!("{group}/{name}");
-                (group, name.clone(), move || judge(&name, source, width, rounds))
-            }));
+                cases.push((group, name, Box::new(move || judge(source, width, rounds).map(Some))));
+            }
+        }
+    }
+    for layer in Layer::all() {
+        let judge = match layer.dtype {
+            Dtype::I8 => judge_layer::<i8, f32>,
+            Dtype::Bf16 => judge_layer::<bf16, bf16>,
+            _ => judge_layer::<f32, f32>,
+        };
+        for width in WIDTHS {
+            let group = format!("regret/{}", layer.group());
+            let name = format!("{group}/{}", layer.name(width));
+            cases.push((group, name, Box::new(move || judge(latest, layer, width, rounds))));
         }
     }
     select(&mut cases, filters, |(_, name, _)| name.clone())?;
     println!(
-        "{:<50} {:<12} {:<12} {:>6} {:>8} {:>6} {:>6}",
-        "case", "chosen", "best", "regret", "baseline", "plan", "once"
+        "{:<50} {:<12} {:<12} {:>6} {:>6} {:>8} {:>6}",
+        "case", "chosen", "best", "regret", "plan", "baseline", "once"
     );
     let mut summaries = Vec::new();
     for group in cases.chunk_by(|left, right| left.0 == right.0) {
-        let verdicts = group.iter().map(|(.., judge)| judge()).collect::<Result<Vec<_>>>()?;
-        summaries.push(summary(&group[0].0, &verdicts));
+        let mut verdicts = Vec::new();
+        for (_, name, judge) in group {
+            match judge()? {
+                Some(verdict) => {
+                    print_line(name, &verdict);
+                    verdicts.push(verdict);
+                }
+                None => eprintln!("Skipped {name}: no kernel fits."),
+            }
+        }
+        summaries.extend((!verdicts.is_empty()).then(|| summary(&group[0].0, &verdicts)));
     }
     println!(
         "\nRegret is a choice's time over the best's. Plan and once are planning times, in products."
@@ -77,87 +109,148 @@ pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()>
     Ok(())
 }
 
-fn judge<T: Element>(name: &str, source: &Source, width: usize, rounds: u16) -> Result<Verdict> {
+fn judge<T: Element>(source: &Source, width: usize, rounds: u16) -> Result<Verdict> {
     let csr = source.read_csr::<T>()?;
     let recommended = baseline::recommend(csr.pattern());
-    let mut trial = Trial::new(csr.into(), width, MatrixLayout::RowMajor);
-    let (stats, target, options) =
-        (Stats::of(&trial.a), Cpu::new().target(), trial.options.clone());
+    let mut trial = Trial::<T>::new(csr.into(), width, MatrixLayout::RowMajor);
+    let options = trial.options.clone();
     let (chosen, many_seconds) = trial.plan(options.clone(), 5)?;
     let (once, once_seconds) = trial.plan(options.clone().expected_runs(1), 5)?;
-    let (ruled, _) = trial.plan(options.clone().format(recommended), 1)?;
+    let (ruled, _) = trial.plan(options.format(recommended), 1)?;
 
-    // One plan for each kernel and format, or noise between two of the same would count as regret.
-    let key = |plan: &sparse_dispatch::Plan<T>| {
-        (plan.decision().format(), plan.decision().kernel().to_owned())
-    };
-    let (keys, mut plans) = ([&chosen, &once, &ruled].map(key), vec![chosen]);
+    let (keys, mut plans) = ([&chosen, &once, &ruled].map(key), vec![vec![chosen]]);
     for plan in [once, ruled] {
-        if plans.iter().all(|known| key(known) != key(&plan)) {
-            plans.push(plan);
+        if plans.iter().all(|known| key(&known[0]) != key(&plan)) {
+            plans.push(vec![plan]);
         }
     }
-    let least_predicted = candidates(&stats, &target, &options)?[0].run_seconds();
-    for format in FORMATS {
-        for candidate in candidates(&stats, &target, &options.clone().format(format))? {
-            let kernel = candidate.kernel().name();
-            let is_hopeless = candidate.run_seconds() > HOPELESS * least_predicted;
-            let is_new = plans.iter().all(|known| key(known) != (format, kernel.to_owned()));
-            if is_new && !is_hopeless {
-                // A conversion that is refused is no rival.
-                plans.extend(
-                    trial
-                        .plan(options.clone().format(format).kernel(kernel), 1)
-                        .ok()
-                        .map(|(plan, _)| plan),
-                );
-            }
-        }
+    for options in rivals(&trial, &plans, &FORMATS)? {
+        // A conversion that is refused is no rival.
+        plans.extend(trial.plan(options, 1).ok().map(|(plan, _)| vec![plan]));
     }
-    // Only those with a chance are timed closely.
-    let rough = trial.race(&plans, 1)?;
-    let least = rough.iter().copied().fold(f64::INFINITY, f64::min);
-    let mut rough = rough.into_iter();
-    plans.retain(|plan| {
-        rough.next().is_some_and(|seconds| seconds < 3.0 * least) || keys.contains(&key(plan))
-    });
-    trial.check(&plans)?;
-    let seconds = trial.race(&plans, rounds)?;
+    let times = Times::of(&mut trial, plans, &keys, usize::MAX, rounds)?;
+    let [_, once, ruled] = keys.each_ref().map(|key| times.seconds(key));
+    let others = Some([ruled / times.best().1, once_seconds / once]);
+    Ok(Verdict { others, ..times.verdict(many_seconds) })
+}
 
-    let best = (0..plans.len())
-        .min_by(|&left, &right| seconds[left].total_cmp(&seconds[right]))
-        .unwrap_or(0);
-    let time_of =
-        |wanted| seconds[plans.iter().position(|plan| key(plan) == wanted).expect("it was kept")];
-    let [chosen, once, ruled] = keys.map(time_of);
-    let verdict = Verdict {
-        regret: chosen / seconds[best],
-        baseline_regret: ruled / seconds[best],
-        planning: [many_seconds / chosen, once_seconds / once],
+fn judge_layer<T: Gives<Y>, Y: Element>(
+    latest: &Latest,
+    layer: Layer,
+    width: usize,
+    rounds: u16,
+) -> Result<Option<Verdict>> {
+    let a = latest.get(layer, || Ok(layer.weights::<T>()?.0))?;
+    let mut trial = Trial::<T, Y>::new((*a).clone(), width, MatrixLayout::ColMajor);
+    let (chosen, plan_seconds) = match trial.plan(trial.options.clone(), 1) {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::NoKernelFits { .. })) => {
+            return Ok(None);
+        }
+        planned => planned?,
     };
-    println!(
-        "{name:<50} {:<12} {:<12} {:>6.2} {:>8.2} {:>6.1} {:>6.2}",
-        plans[0].decision().kernel(),
-        plans[best].decision().kernel(),
-        verdict.regret,
-        verdict.baseline_regret,
-        verdict.planning[0],
-        verdict.planning[1],
-    );
-    Ok(verdict)
+    let (keys, mut plans) = ([key(&chosen)], vec![trial.copies(chosen, &trial.options)?]);
+    // The planner leaves a structured matrix in its format.
+    let formats: &[_] = if a.format().is_structured() { &[] } else { &FORMATS };
+    for options in rivals(&trial, &plans, formats)? {
+        if let Ok((plan, _)) = trial.plan(options.clone(), 1) {
+            plans.push(trial.copies(plan, &options)?);
+        }
+    }
+    let times = Times::of(&mut trial, plans, &keys, CHECKED_LAYER_ROWS, rounds)?;
+    Ok(Some(times.verdict(plan_seconds)))
+}
+
+/// A format and a kernel.
+type Key = (Format, String);
+
+fn key<T: Element>(plan: &Plan<T>) -> Key {
+    (plan.decision().format(), plan.decision().kernel().to_owned())
+}
+
+/// The options that force each of the planner's candidates, and each kernel of `formats`. There is
+/// one plan for each key, or noise between two of the same would count as regret.
+fn rivals<T: Element, Y>(
+    trial: &Trial<T, Y>,
+    known: &[Vec<Plan<T>>],
+    formats: &[Format],
+) -> Result<Vec<PlanOptions>> {
+    let (stats, target) = (Stats::of(&trial.a), Cpu::new().target());
+    let mut all = candidates(&stats, &target, &trial.options)?;
+    let limit = HOPELESS * all[0].run_seconds();
+    for &format in formats {
+        match candidates(&stats, &target, &trial.options.clone().format(format)) {
+            Err(Error::NoKernelFits { .. }) => {}
+            forced => all.extend(forced?),
+        }
+    }
+    let mut keys: Vec<_> = known.iter().map(|copies| key(&copies[0])).collect();
+    let mut rivals = Vec::new();
+    for candidate in all.iter().filter(|candidate| candidate.run_seconds() <= limit) {
+        let key = (candidate.format(), candidate.kernel().name().to_owned());
+        if !keys.contains(&key) {
+            rivals.push(trial.options.clone().format(key.0).kernel(&key.1));
+            keys.push(key);
+        }
+    }
+    Ok(rivals)
+}
+
+/// The time of each plan's product. The planner's choice is first.
+struct Times(Vec<(Key, f64)>);
+
+impl Times {
+    /// Only the plans with a chance, and those that are `wanted`, are checked and timed closely.
+    fn of<T: Gives<Y>, Y: Element>(
+        trial: &mut Trial<T, Y>,
+        mut plans: Vec<Vec<Plan<T>>>,
+        wanted: &[Key],
+        checked_rows: usize,
+        rounds: u16,
+    ) -> Result<Self> {
+        let rough = trial.race(&plans, 1)?;
+        let (least, mut rough) = (least(rough.iter().copied()), rough.into_iter());
+        plans.retain(|copies| {
+            rough.next().is_some_and(|seconds| seconds < 3.0 * least)
+                || wanted.contains(&key(&copies[0]))
+        });
+        trial.check(&plans, checked_rows)?;
+        let keys = plans.iter().map(|copies| key(&copies[0]));
+        Ok(Self(keys.zip(trial.race(&plans, rounds)?).collect()))
+    }
+
+    fn seconds(&self, wanted: &Key) -> f64 {
+        self.0.iter().find(|(key, _)| key == wanted).expect("it was kept").1
+    }
+
+    fn best(&self) -> &(Key, f64) {
+        self.0.iter().min_by(|left, right| left.1.total_cmp(&right.1)).expect("the choice was kept")
+    }
+
+    fn verdict(&self, plan_seconds: f64) -> Verdict {
+        let (((_, chosen), seconds), ((_, best), least)) = (self.0[0].clone(), self.best().clone());
+        let (regret, planning) = (seconds / least, plan_seconds / seconds);
+        Verdict { chosen, best, regret, planning, others: None }
+    }
+}
+
+fn print_line(name: &str, Verdict { chosen, best, regret, planning, others }: &Verdict) {
+    let others =
+        others.map_or(String::new(), |[baseline, once]| format!(" {baseline:>8.2} {once:>6.2}"));
+    println!("{name:<50} {chosen:<12} {best:<12} {regret:>6.2} {planning:>6.1}{others}");
 }
 
 fn summary(group: &str, verdicts: &[Verdict]) -> String {
-    let spread = |of: fn(&Verdict) -> f64| {
-        let worst = verdicts.iter().map(of).fold(0.0, f64::max);
-        format!("{:.2} (worst {worst:.2})", geometric_mean(verdicts.iter().map(of)))
+    let spread = |title, of: fn(&Verdict) -> Option<f64>| {
+        let values = verdicts.iter().map(of).collect::<Option<Vec<_>>>()?;
+        let worst = values.iter().copied().fold(0.0, f64::max);
+        Some(format!("{title} {:.2} (worst {worst:.2})", geometric_mean(values.into_iter())))
     };
-    format!(
-        "{group}, geometric means of {}: regret {}, baseline {}, plan {}, once {}",
-        verdicts.len(),
-        spread(|verdict| verdict.regret),
-        spread(|verdict| verdict.baseline_regret),
-        spread(|verdict| verdict.planning[0]),
-        spread(|verdict| verdict.planning[1]),
-    )
+    let spreads = [
+        spread("regret", |verdict| Some(verdict.regret)),
+        spread("plan", |verdict| Some(verdict.planning)),
+        spread("baseline", |verdict| Some(verdict.others?[0])),
+        spread("once", |verdict| Some(verdict.others?[1])),
+    ];
+    let spreads: Vec<_> = spreads.into_iter().flatten().collect();
+    format!("{group}, geometric means of {}: {}", verdicts.len(), spreads.join(", "))
 }
