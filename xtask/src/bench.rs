@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::cuda::Device;
 use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
@@ -12,6 +12,8 @@ use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
 const COMPARE: &str = "compare";
 const PLANNER: &str = "planner";
 const SCALING: &str = "scaling";
+/// AMD's data analytics wheel holds AOCL-Sparse, which needs none of its Python dependencies.
+const AOCL_WHEELS: &[&str] = &["--no-deps", "aoclda==5.3.*"];
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 /// Intel's current wheel is built for SYCL and needs its run time, and its OpenMP wheel is from 2023.
 const ONEDNN_PACKAGES: &[&str] = &["onednn=3.13.*=omp_*"];
@@ -137,6 +139,8 @@ fn add_peers(compare: &mut Command) -> Result<&mut Command> {
     let mkl = mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" });
     let openblas = pip::install("openblas", OPENBLAS_WHEELS)?.join("scipy_openblas32/lib");
     let onednn = pip::install_from_conda("onednn", ONEDNN_PACKAGES)?.join("lib");
+    let aocl = pip::install("aocl", AOCL_WHEELS)?.join("aoclda.libs");
+    compare.arg("--aocl").arg(file_starting_with(&aocl, "libaoclsparse")?);
     compare.arg("--onednn").arg(onednn.join("libdnnl.so.3"));
     compare.arg("--mkl").arg(mkl.join("libmkl_rt.so.3"));
     compare.arg("--openblas").arg(openblas.join("libscipy_openblas.so"));
@@ -144,8 +148,17 @@ fn add_peers(compare: &mut Command) -> Result<&mut Command> {
     compare.env("KMP_BLOCKTIME", "1").env("OPENBLAS_THREAD_TIMEOUT", "20");
     // oneDNN's OpenMP counts pauses instead. These take 1 to 2 ms, so it still spins between calls.
     compare.env("GOMP_SPINCOUNT", "50000");
+    // oneMKL and AOCL-Sparse each bring an OpenMP, and the second to start may abort.
+    compare.env("KMP_DUPLICATE_LIB_OK", "TRUE");
     // oneDNN needs a newer C++ library than the system's, which another peer might load first.
-    let mut libraries = vec![mkl, onednn];
+    let mut libraries = vec![mkl, onednn, aocl];
     libraries.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
     Ok(compare.env("LD_LIBRARY_PATH", env::join_paths(libraries)?))
+}
+
+/// A wheel's libraries have a hash in their names.
+fn file_starting_with(folder: &Path, start: &str) -> Result<PathBuf> {
+    let mut files = folder.read_dir()?.flatten();
+    let file = files.find(|file| file.file_name().to_string_lossy().starts_with(start));
+    Ok(file.with_context(|| format!("{} has no {start}", folder.display()))?.path())
 }

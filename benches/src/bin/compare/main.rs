@@ -16,6 +16,7 @@ use sparse_benches::layers::Latest;
 use sparse_benches::machine::Machine;
 
 use crate::jobs::Case;
+use crate::peers::aocl::Aocl;
 use crate::peers::mkl::Mkl;
 use crate::peers::onednn::OneDnn;
 use crate::peers::openblas::OpenBlas;
@@ -28,6 +29,9 @@ struct Arguments {
     /// A folder of matrix files to add to the generated ones
     #[arg(long, value_name = "DIR")]
     matrices: Option<PathBuf>,
+    /// The AOCL-Sparse library
+    #[arg(long, value_name = "FILE")]
+    aocl: PathBuf,
     /// The oneMKL run-time library
     #[arg(long, value_name = "FILE")]
     mkl: PathBuf,
@@ -58,6 +62,7 @@ struct Arguments {
 struct Bench {
     machine: Machine,
     rounds: u16,
+    aocl: Aocl,
     mkl: Mkl,
     onednn: OneDnn,
     openblas: OpenBlas,
@@ -65,8 +70,19 @@ struct Bench {
 }
 
 fn main() -> Result<()> {
-    let Arguments { filters, matrices, mkl, onednn, openblas, json, tables, chart, rounds, runs } =
-        Arguments::parse();
+    let Arguments {
+        filters,
+        matrices,
+        aocl,
+        mkl,
+        onednn,
+        openblas,
+        json,
+        tables,
+        chart,
+        rounds,
+        runs,
+    } = Arguments::parse();
     for path in [&json].into_iter().chain(&tables).chain(&chart) {
         let has_folder = std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
         ensure!(has_folder && !path.is_dir(), "{} cannot name a file", path.display());
@@ -74,6 +90,8 @@ fn main() -> Result<()> {
     let machine = Machine::detect();
     let bench = Bench {
         onednn: OneDnn::load(&onednn, machine.threads)?,
+        aocl: Aocl::load(&aocl)?,
+        // After those two, because it lets every later library see its OpenMP.
         mkl: Mkl::load(&mkl)?,
         openblas: OpenBlas::load(&openblas)?,
         machine,

@@ -66,6 +66,19 @@ impl<'a, T> Contender<'a, T> {
     }
 }
 
+impl<'a, T: Element> Contender<'a, T> {
+    /// For one that multiplies the old Y by zero, which keeps a NaN. It is checked on zeros.
+    pub fn reading_y(mut self) -> Self {
+        let run = Box::new(move |y: &mut [T], purpose| {
+            if purpose == Purpose::Check {
+                y.fill(T::default());
+            }
+            (self.run)(y, purpose);
+        });
+        Self { run, ..self }
+    }
+}
+
 impl<'a> Contender<'a, f32> {
     /// Enters a race whose Y has `len` elements of any type. If that is not `f32`, it keeps a Y of
     /// its own, which is converted only for the check.

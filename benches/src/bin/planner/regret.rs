@@ -143,7 +143,12 @@ fn judge_layer<T: Gives<Y>, Y: Element>(
     let a = latest.get(layer, || Ok(layer.weights::<T>()?.0))?;
     let mut trial = Trial::<T, Y>::new((*a).clone(), width, MatrixLayout::ColMajor);
     let (chosen, plan_seconds) = match trial.plan(trial.options.clone(), 1) {
-        Err(error) if matches!(error.downcast_ref(), Some(Error::NoKernelFits { .. })) => {
+        Err(error)
+            if matches!(
+                error.downcast_ref(),
+                Some(Error::NoKernelFits { .. } | Error::Format(_))
+            ) =>
+        {
             return Ok(None);
         }
         planned => planned?,

@@ -98,7 +98,7 @@ fn measure<T: Gives<Y>, Y: Element>(bench: &Bench, problem: Problem) -> Result<O
     let options = operands.options();
     let (plan, plan_seconds) =
         match timed(plans, || Plan::new(&Cpu::new(), a.clone(), options.clone())) {
-            Err(refusal @ Error::NoKernelFits { .. }) => {
+            Err(refusal @ (Error::NoKernelFits { .. } | Error::Format(_))) => {
                 eprintln!("Skipped {}/{}: {refusal}.", layer.group(), layer.name(width));
                 return Ok(None);
             }

@@ -109,6 +109,8 @@ fn onednn<'a, T: Element, Y: Element>(
 ) -> Result<Vec<Contender<'a, Y>>> {
     let mut forms = vec![(Form::Matmul, "matmul"), (Form::InnerProduct, "inner product")];
     forms.extend((gemm.width == 1).then_some((Form::UnpackedMatmul, "unpacked matmul")));
+    let has_convolution = T::DTYPE == Dtype::I8 && gemm.is_linear;
+    forms.extend(has_convolution.then_some((Form::Convolution, "convolution")));
     let mut peers = Vec::new();
     for (form, setup) in forms {
         if let Some(mut product) = bench.onednn.prepare(&bench.machine, form, gemm, by_rows, x)? {

@@ -1,5 +1,6 @@
 //! Other libraries, each set up in every way that might be its fastest.
 
+pub mod aocl;
 pub mod dense;
 pub mod mkl;
 pub mod onednn;
@@ -11,20 +12,21 @@ use anyhow::{Context, Result};
 use faer::sparse::linalg::matmul::{dense_sparse_matmul, sparse_dense_matmul};
 use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use sparse_dispatch::{Bsr, Csr, Element, MatrixLayout};
 
 use crate::Bench;
 use crate::race::{Contender, Role};
 
-/// Loads a library for good, so that its functions stay valid.
+/// Loads a library for good, so that its functions stay valid. Its symbols are bound at once, to its
+/// own OpenMP, and not later to another peer's.
 ///
 /// # Safety
-/// As for [`Library::new`].
+/// As for [`Library::open`].
 unsafe fn load(path: &Path) -> Result<&'static Library> {
     // SAFETY: the caller's promise.
-    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
+    Ok(Box::leak(Box::new(unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }?)))
 }
 
 /// Each peer's name and version.
@@ -34,8 +36,12 @@ pub fn versions(bench: &Bench) -> Result<Vec<String>> {
         let (_, rest) = lock_file.split_once(&format!("name = \"{name}\""))?;
         Some(format!("{name} {}", rest.split('"').nth(1)?))
     };
-    let mut versions =
-        vec![bench.mkl.version()?, bench.onednn.version(), bench.openblas.version()?];
+    let mut versions = vec![
+        bench.mkl.version()?,
+        bench.aocl.version()?,
+        bench.onednn.version(),
+        bench.openblas.version()?,
+    ];
     for name in ["faer", "sprs"] {
         versions.push(locked(name).with_context(|| format!("Cargo.lock lacks {name}"))?);
     }
@@ -56,6 +62,9 @@ pub fn spmv<'a>(
             let matrix = bench.mkl.for_spmv(a, threads, optimise)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
             peers.push(Contender::peer(name, move |y| matrix.spmv(x, y)));
+            let matrix = bench.aocl.for_spmv(a, threads, optimise)?;
+            let name = format!("AOCL-Sparse, {setup}, threads: {threads}");
+            peers.push(Contender::peer(name, move |y| matrix.spmv(x, y)).reading_y());
         }
     }
 
@@ -96,6 +105,9 @@ pub fn spmm<'a>(
             let matrix = bench.mkl.for_spmm(a.pattern(), 1, a.values(), threads, hint)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
             peers.push(Contender::peer(name, move |y| matrix.spmm(gemm, x, y)));
+            let matrix = bench.aocl.for_spmm(a, threads, optimise)?;
+            let name = format!("AOCL-Sparse, {setup}, threads: {threads}");
+            peers.push(Contender::peer(name, move |y| matrix.spmm(gemm, x, y)).reading_y());
         }
     }
 

@@ -11,6 +11,7 @@ pub const UNIMPLEMENTED: c_int = 3;
 pub const CPU: c_int = 1;
 pub const IN_ORDER: c_uint = 1;
 pub const FORWARD_INFERENCE: c_int = 96;
+pub const DIRECT_CONVOLUTION: c_int = 1;
 pub const USER_SCRATCHPAD: c_int = 1;
 pub const MAX_DIMENSIONS: usize = 12;
 
@@ -22,6 +23,8 @@ pub const U8: c_int = 6;
 pub const ANY_ORDER: c_int = 1;
 pub const ROW_MAJOR: c_int = 3;
 pub const COLUMN_MAJOR: c_int = 14;
+/// Of three dimensions, the second is the innermost.
+pub const CHANNELS_LAST: c_int = 15;
 
 pub const QUERY_IMPLEMENTATION: c_int = 8;
 pub const QUERY_WEIGHTS: c_int = 131;
@@ -37,6 +40,7 @@ pub const SCRATCHPAD: c_int = 80;
 pub struct Argument(pub c_int, pub Handle);
 
 type Out = *mut Handle;
+type Extents = *const [i64; MAX_DIMENSIONS];
 pub type Destroy = unsafe extern "C" fn(Handle) -> c_int;
 
 #[rustfmt::skip]
@@ -49,7 +53,7 @@ pub struct Api {
     pub wait: unsafe extern "C" fn(Handle) -> c_int,
     pub create_attributes: unsafe extern "C" fn(Out) -> c_int,
     pub set_scratchpad_mode: unsafe extern "C" fn(Handle, c_int) -> c_int,
-    pub create_layout: unsafe extern "C" fn(Out, c_int, *const i64, c_int, c_int) -> c_int,
+    pub create_layout: unsafe extern "C" fn(Out, c_int, Extents, c_int, c_int) -> c_int,
     pub layout_bytes: unsafe extern "C" fn(Handle) -> usize,
     pub destroy_layout: Destroy,
     pub create_memory: unsafe extern "C" fn(Out, Handle, Handle, *mut c_void) -> c_int,
@@ -57,6 +61,7 @@ pub struct Api {
     pub destroy_memory: Destroy,
     pub describe_matmul: unsafe extern "C" fn(Out, Handle, Handle, Handle, Handle, Handle, Handle) -> c_int,
     pub describe_inner_product: unsafe extern "C" fn(Out, Handle, c_int, Handle, Handle, Handle, Handle, Handle) -> c_int,
+    pub describe_convolution: unsafe extern "C" fn(Out, Handle, c_int, c_int, Handle, Handle, Handle, Handle, Extents, Extents, Extents, Extents, Handle) -> c_int,
     pub describe_reorder: unsafe extern "C" fn(Out, Handle, Handle, Handle, Handle, Handle) -> c_int,
     pub query: unsafe extern "C" fn(Handle, c_int, c_int, *mut c_void) -> c_int,
     pub query_layout: unsafe extern "C" fn(Handle, c_int, c_int) -> Handle,
@@ -88,6 +93,8 @@ impl Api {
                 describe_matmul: *library.get(b"dnnl_matmul_primitive_desc_create")?,
                 describe_inner_product: *library
                     .get(b"dnnl_inner_product_forward_primitive_desc_create")?,
+                describe_convolution: *library
+                    .get(b"dnnl_convolution_forward_primitive_desc_create")?,
                 describe_reorder: *library.get(b"dnnl_reorder_primitive_desc_create")?,
                 query: *library.get(b"dnnl_primitive_desc_query")?,
                 query_layout: *library.get(b"dnnl_primitive_desc_query_md")?,

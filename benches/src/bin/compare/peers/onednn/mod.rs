@@ -23,6 +23,8 @@ pub enum Form {
     /// The weights stay by rows, which the kernels for a vector want.
     UnpackedMatmul,
     InnerProduct,
+    /// With a window of one, for a column-major X. Without VNNI, only this keeps bytes packed.
+    Convolution,
 }
 
 /// Its handles last as long as the process.
@@ -70,11 +72,15 @@ impl OneDnn {
         let x_type = if weight_type == api::S8 { api::U8 } else { weight_type };
         // It computes `Yᵀ = Xᵀ Aᵀ`.
         let order = if is_linear { api::ROW_MAJOR } else { api::COLUMN_MAJOR };
-        let x_layout = self.layout([width, cols], x_type, order)?;
-        let y_layout = self.layout([width, rows], y_type, order)?;
-        let (extents, order) = match form {
-            Form::InnerProduct => ([rows, cols], api::ROW_MAJOR),
-            Form::Matmul | Form::UnpackedMatmul => ([cols, rows], api::COLUMN_MAJOR),
+        let operand = |features, data_type| match form {
+            Form::Convolution => self.layout(&[1, features, width], data_type, api::CHANNELS_LAST),
+            _ => self.layout(&[width, features], data_type, order),
+        };
+        let (x_layout, y_layout) = (operand(cols, x_type)?, operand(rows, y_type)?);
+        let (extents, order): (&[usize], _) = match form {
+            Form::Matmul | Form::UnpackedMatmul => (&[cols, rows], api::COLUMN_MAJOR),
+            Form::InnerProduct => (&[rows, cols], api::ROW_MAJOR),
+            Form::Convolution => (&[rows, cols, 1], api::CHANNELS_LAST),
         };
         let given = self.layout(extents, weight_type, order)?;
         let order = if form == Form::UnpackedMatmul { order } else { api::ANY_ORDER };
@@ -115,12 +121,14 @@ impl OneDnn {
         }
     }
 
-    fn layout(&self, extents: [usize; 2], data_type: c_int, order: c_int) -> Result<Owned> {
+    fn layout(&self, extents: &[usize], data_type: c_int, order: c_int) -> Result<Owned> {
         let mut all = [0; api::MAX_DIMENSIONS];
-        (all[0], all[1]) = (extents[0].try_into()?, extents[1].try_into()?);
+        for (to, &extent) in all.iter_mut().zip(extents) {
+            *to = extent.try_into()?;
+        }
+        let count = extents.len().try_into()?;
         // SAFETY: it reads the extents and writes the handle.
-        let call =
-            |out| unsafe { (self.api.create_layout)(out, 2, all.as_ptr(), data_type, order) };
+        let call = |out| unsafe { (self.api.create_layout)(out, count, &all, data_type, order) };
         Ok(Owned(create("describe an operand", call)?, self.api.destroy_layout))
     }
 
@@ -135,6 +143,14 @@ impl OneDnn {
             let status = match form {
                 Form::InnerProduct => {
                     (api.describe_inner_product)(out, engine, kind, x, a, bias, y, attributes)
+                }
+                Form::Convolution => {
+                    let [ones, zeros] = &[1, 0].map(|step| [step; api::MAX_DIMENSIONS]);
+                    let method = api::DIRECT_CONVOLUTION;
+                    (api.describe_convolution)(
+                        out, engine, kind, method, x, a, bias, y, ones, zeros, zeros, zeros,
+                        attributes,
+                    )
                 }
                 _ => (api.describe_matmul)(out, engine, x, a, bias, y, attributes),
             };
