@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn each_pruning_keeps_its_share_of_bytes_in_its_format() {
-        let expected = [("2:4", 50), ("csr", 50), ("csr", 30), ("csr", 10), ("bsr-16", 25)];
+        let expected = [("2:4", 50), ("csr", 50), ("csr", 30), ("csr", 10), ("bsr:16", 25)];
         for ((pruning, _), (format, percent)) in KINDS.into_iter().zip(expected) {
             let layer = Layer { rows: 320, cols: 640, pruning, dtype: Dtype::I8 };
             let (sparse, dense) = layer.weights::<i8>().unwrap();

@@ -11,6 +11,7 @@ use super::Gemm;
 
 type Handle = *mut c_void;
 
+const INTEL_THREADING: c_int = 0;
 const NON_TRANSPOSE: c_int = 10;
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -54,6 +55,10 @@ impl Mkl {
         // SAFETY: the path names oneMKL, whose functions have these types with 32-bit integers.
         unsafe {
             let library = super::load(path).context("cannot load oneMKL")?;
+            // It would otherwise take oneDNN's OpenMP for its own, whatever the environment says.
+            let set_layer: unsafe extern "C" fn(c_int) -> c_int =
+                *library.get(b"MKL_Set_Threading_Layer")?;
+            ensure!(set_layer(INTEL_THREADING) == INTEL_THREADING, "oneMKL refused its own OpenMP");
             Ok(Self {
                 version: *library.get(b"MKL_Get_Version_String")?,
                 set_threads: *library.get(b"MKL_Set_Num_Threads_Local")?,
