@@ -146,8 +146,9 @@ fn add_peers(compare: &mut Command) -> Result<&mut Command> {
     compare.arg("--openblas").arg(openblas.join("libscipy_openblas.so"));
     // A peer's idle threads would otherwise go on spinning while the next contender is timed.
     compare.env("KMP_BLOCKTIME", "1").env("OPENBLAS_THREAD_TIMEOUT", "20");
-    // oneDNN's OpenMP counts pauses instead. These take 1 to 2 ms, so it still spins between calls.
-    compare.env("GOMP_SPINCOUNT", "50000");
+    // oneDNN's OpenMP counts pauses instead. These outlast the gap between two calls. It never
+    // yields, so more would stall it whenever two of its threads share a core.
+    compare.env("GOMP_SPINCOUNT", "10000");
     // oneMKL and AOCL-Sparse each bring an OpenMP, and the second to start may abort.
     compare.env("KMP_DUPLICATE_LIB_OK", "TRUE");
     // oneDNN needs a newer C++ library than the system's, which another peer might load first.
