@@ -1,5 +1,6 @@
 //! Development commands.
 
+mod aarch64;
 mod api;
 mod bench;
 mod checks;
@@ -45,6 +46,8 @@ enum Task {
     },
     /// Run the CPU conformance suite and the edge tests under AddressSanitizer
     Memcheck(memcheck::Arguments),
+    /// Test and lint the CPU kernels for 64-bit Arm, under QEMU
+    Aarch64(aarch64::Arguments),
     /// Install the last commit from a git URL and from packages, and use it as a user would
     CheckInstall,
     /// Time our products beside other libraries'
@@ -83,6 +86,7 @@ fn main() -> Result<()> {
         Task::Lint => checks::lint(),
         Task::Api { accept } => api::run(accept),
         Task::Memcheck(arguments) => memcheck::run(arguments),
+        Task::Aarch64(arguments) => aarch64::run(arguments),
         Task::CheckInstall => install::check(),
         Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {
