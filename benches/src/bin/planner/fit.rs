@@ -6,13 +6,13 @@ use anyhow::Result;
 use fastrand::Rng;
 use sparse_cpu::cost::{Planning, RateKey, Running};
 use sparse_dispatch::{
-    Backend, Candidate, Cpu, Dtype, Element, Format, MatrixLayout, Stats, candidates,
+    Backend, Candidate, Cpu, Element, Format, Gives, MatrixLayout, Stats, bf16, candidates,
 };
 
 use crate::patterns::{Family, draw_entries};
 use crate::trial::{Trial, geometric_mean};
 
-const CASES: usize = 800;
+const CASES: usize = 960;
 const WIDTHS: [usize; 14] = [1, 1, 1, 1, 1, 1, 2, 4, 8, 16, 32, 32, 64, 256];
 /// A kernel predicted to be this much slower than the best is not worth predicting well.
 const HOPELESS: f64 = 2.5;
@@ -37,10 +37,11 @@ type Observations = BTreeMap<RateKey, Vec<Observation>>;
 pub fn run(rounds: u16) -> Result<()> {
     let (mut observations, mut regrets) = (Default::default(), Vec::new());
     for case in 0..CASES {
-        let measure = match case % 25 {
-            0 => measure::<i8>,
-            1..13 => measure::<f64>,
-            _ => measure::<f32>,
+        let measure = match case % 30 {
+            0..3 => measure::<i8, f32>,
+            3..6 => measure::<bf16, bf16>,
+            6..18 => measure::<f64, f64>,
+            _ => measure::<f32, f32>,
         };
         regrets.push(measure(case, rounds, &mut observations)?);
     }
@@ -58,7 +59,7 @@ pub fn run(rounds: u16) -> Result<()> {
 }
 
 /// Adds one case's observations, and returns the regret of the present rates on it.
-fn measure<T: Element>(
+fn measure<T: Gives<Y>, Y: Element>(
     case: usize,
     rounds: u16,
     observations: &mut [Observations; 2],
@@ -67,9 +68,9 @@ fn measure<T: Element>(
     let width = WIDTHS[random.usize(..WIDTHS.len())];
     let order =
         if random.usize(..4) == 0 { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor };
-    let family = if T::DTYPE == Dtype::I8 { Family::TwoFour } else { Family::draw(random) };
+    let family = if size_of::<T>() < 4 { Family::draw_layer(random) } else { Family::draw(random) };
     let nnz = draw_entries(random, width);
-    let mut trial = Trial::<T>::new(family.generate::<T>(random, nnz)?.into(), width, order);
+    let mut trial = Trial::<T, Y>::new(family.generate::<T>(random, nnz)?.into(), width, order);
     let mut ranked = candidates(&Stats::of(&trial.a), &Cpu::new().target(), &trial.options)?;
     let limit = HOPELESS * ranked[0].run_seconds();
     ranked.retain(|candidate| {

@@ -42,6 +42,15 @@ impl Family {
         }
     }
 
+    /// One that models are pruned to, as only they come in the narrow types.
+    pub fn draw_layer(random: &mut Rng) -> Self {
+        match random.usize(..4) {
+            0 => Self::TwoFour,
+            1 => Self::Blocks { size: [16, 32][random.usize(..2)], fill: 1.0 },
+            _ => Self::Pruned { density: log_uniform(random, 0.08, 1.2).min(1.0) },
+        }
+    }
+
     /// A matrix of about `nnz` entries.
     pub fn generate<T: Element>(self, random: &mut Rng, nnz: f64) -> Result<Csr<T>> {
         let rows = match self {

@@ -7,8 +7,8 @@ use sparse_benches::inputs::{files, generated, select};
 use sparse_benches::layers::{Latest, Layer, WIDTHS};
 use sparse_benches::timing::{geometric_mean, least};
 use sparse_dispatch::{
-    Backend, Cpu, Dtype, Element, Error, Format, Gives, MatrixLayout, Plan, PlanOptions, Stats,
-    baseline, bf16, candidates,
+    Backend, Cpu, Dtype, Element, Format, Gives, MatrixLayout, Plan, PlanOptions, Stats, baseline,
+    bf16, candidates,
 };
 use sparse_io::Source;
 
@@ -54,8 +54,8 @@ struct Verdict {
     others: Option<[f64; 2]>,
 }
 
-/// A group, a full name, and what judges the case, unless it cannot be planned.
-type Case<'a> = (String, String, Box<dyn Fn() -> Result<Option<Verdict>> + 'a>);
+/// A group, a full name, and what judges the case.
+type Case<'a> = (String, String, Box<dyn Fn() -> Result<Verdict> + 'a>);
 type Judge = fn(&Source, usize, u16) -> Result<Verdict>;
 
 pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()> {
@@ -67,7 +67,7 @@ pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()>
             for (name, source) in sources {
                 let group = format!("regret/{job}/{group}");
                 let name = format!("{group}/{name}");
-                cases.push((group, name, Box::new(move || judge(source, width, rounds).map(Some))));
+                cases.push((group, name, Box::new(move || judge(source, width, rounds))));
             }
         }
     }
@@ -92,15 +92,11 @@ pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()>
     for group in cases.chunk_by(|left, right| left.0 == right.0) {
         let mut verdicts = Vec::new();
         for (_, name, judge) in group {
-            match judge()? {
-                Some(verdict) => {
-                    print_line(name, &verdict);
-                    verdicts.push(verdict);
-                }
-                None => eprintln!("Skipped {name}: no kernel fits."),
-            }
+            let verdict = judge()?;
+            print_line(name, &verdict);
+            verdicts.push(verdict);
         }
-        summaries.extend((!verdicts.is_empty()).then(|| summary(&group[0].0, &verdicts)));
+        summaries.push(summary(&group[0].0, &verdicts));
     }
     println!(
         "\nRegret is a choice's time over the best's. Plan and once are planning times, in products."
@@ -139,20 +135,10 @@ fn judge_layer<T: Gives<Y>, Y: Element>(
     layer: Layer,
     width: usize,
     rounds: u16,
-) -> Result<Option<Verdict>> {
+) -> Result<Verdict> {
     let a = latest.get(layer, || Ok(layer.weights::<T>()?.0))?;
     let mut trial = Trial::<T, Y>::new((*a).clone(), width, MatrixLayout::ColMajor);
-    let (chosen, plan_seconds) = match trial.plan(trial.options.clone(), 1) {
-        Err(error)
-            if matches!(
-                error.downcast_ref(),
-                Some(Error::NoKernelFits { .. } | Error::Format(_))
-            ) =>
-        {
-            return Ok(None);
-        }
-        planned => planned?,
-    };
+    let (chosen, plan_seconds) = trial.plan(trial.options.clone(), 1)?;
     let (keys, mut plans) = ([key(&chosen)], vec![trial.copies(chosen, &trial.options)?]);
     // The planner leaves a structured matrix in its format.
     let formats: &[_] = if a.format().is_structured() { &[] } else { &FORMATS };
@@ -162,7 +148,7 @@ fn judge_layer<T: Gives<Y>, Y: Element>(
         }
     }
     let times = Times::of(&mut trial, plans, &keys, CHECKED_LAYER_ROWS, rounds)?;
-    Ok(Some(times.verdict(plan_seconds)))
+    Ok(times.verdict(plan_seconds))
 }
 
 /// A format and a kernel.

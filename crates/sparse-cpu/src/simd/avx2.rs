@@ -8,10 +8,12 @@ use bytemuck::cast;
 use fearless_simd::prelude::*;
 use fearless_simd::x86::Avx2;
 use fearless_simd::{f32x8, f32x16};
-use sparse_format::{Dtype, f16};
+use sparse_format::{Dtype, bf16, f16};
 
 use super::words::{self, Table, spreads};
-use super::{ByteDot, Isa, OCTET, Octet, QUAD, Stored, Sum, Vector, Words, bits, isa, vector};
+use super::{
+    ByteDot, Isa, OCTET, Octet, Packed, QUAD, Stored, Sum, Vector, Words, bits, isa, vector,
+};
 
 /// These shuffles put each packed value at the top of a word, which for `bf16` also widens it.
 static HALVES_TO_WORDS: Table<256, 32> = Table(spreads(2, 4));
@@ -22,6 +24,16 @@ impl Isa for Avx2 {
     const REGISTERS: usize = 16;
     const REGISTER_BYTES: usize = 32;
     const BYTE_DOT: ByteDot = ByteDot::Magnitudes;
+
+    /// One shuffle, where the compiler would extend and then shift.
+    #[inline(always)]
+    fn load_bf16(self, values: &[bf16; OCTET]) -> f32x8<Self> {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let shuffle = cast(hide(cast(const { spreads::<256, 32>(2, 4)[255] })));
+            vector(self, _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(cast(*values)), shuffle))
+        }
+    }
 
     #[inline(always)]
     fn load_f16(self, values: &[f16; OCTET]) -> f32x8<Self> {
@@ -132,7 +144,7 @@ impl Isa for Avx2 {
     #[inline(always)]
     unsafe fn expand<E: bytemuck::Pod, const N: usize>(
         self,
-        values: &mut *const E,
+        values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
         // SAFETY: our caller vouches for the mask and the values.
@@ -142,25 +154,36 @@ impl Isa for Avx2 {
     #[inline(always)]
     unsafe fn expand_floats<T: Stored<Accumulator = f32>>(
         self,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> f32x16<Self> {
         // SAFETY: `self` proves the features, and our caller vouches for the mask and the values.
         unsafe {
-            let table = match T::DTYPE {
-                Dtype::Bf16 => &HALVES_TO_WORDS,
-                Dtype::I8 => &BYTES_TO_WORDS,
-                _ => return self.load_sixteen(&self.expand(values, mask)),
-            };
-            let mut halves = [_mm256_setzero_si256(); 2];
-            for (half, words) in halves.iter_mut().enumerate() {
-                let mask = usize::from(*mask.add(half));
-                let packed = _mm256_broadcastsi128_si256(_mm_loadu_si128(values.cast()));
-                *words = _mm256_shuffle_epi8(packed, cast(table.0[mask]));
-                if T::DTYPE == Dtype::I8 {
-                    *words = cast(_mm256_cvtepi32_ps(_mm256_srai_epi32::<24>(*words)));
-                }
-                *values = values.add(mask.count_ones() as usize);
+            if T::DTYPE == Dtype::F16 {
+                return self.load_sixteen(&self.expand(values, mask));
+            }
+            let mut halves = [_mm256_setzero_ps(); 2];
+            for (half, floats) in halves.iter_mut().enumerate() {
+                let (mask, next) = (usize::from(*mask.add(half)), values.next());
+                let shuffled = |table: &Table<256, 32>| {
+                    _mm256_shuffle_epi8(
+                        _mm256_broadcastsi128_si256(_mm_loadu_si128(next.cast())),
+                        cast(table.0[mask]),
+                    )
+                };
+                *floats = match T::DTYPE {
+                    Dtype::Bf16 => cast(shuffled(&HALVES_TO_WORDS)),
+                    Dtype::I8 => {
+                        _mm256_cvtepi32_ps(_mm256_srai_epi32::<24>(shuffled(&BYTES_TO_WORDS)))
+                    }
+                    _ => {
+                        // Each word's top byte is its index, or else negative.
+                        let picks = _mm256_srai_epi32::<24>(cast(BYTES_TO_WORDS.0[mask]));
+                        let picked = _mm256_permutevar8x32_ps(_mm256_loadu_ps(next.cast()), picks);
+                        _mm256_blendv_ps(picked, _mm256_setzero_ps(), cast(picks))
+                    }
+                };
+                values.taken += mask.count_ones() as usize;
             }
             vector(self, halves)
         }

@@ -10,7 +10,7 @@ use fearless_simd::x86::Avx512;
 use fearless_simd::{f32x8, f32x16};
 use sparse_format::{Dtype, f16};
 
-use super::{ByteDot, Isa, OCTET, QUAD, Stored, Vector, WORDS, Words, bits, isa, vector};
+use super::{ByteDot, Isa, OCTET, Packed, QUAD, Stored, Vector, WORDS, Words, bits, isa, vector};
 
 impl Isa for Avx512 {
     type F32 = f32x16<Self>;
@@ -74,7 +74,7 @@ impl Isa for Avx512 {
     #[inline(always)]
     unsafe fn expand<E: Pod, const N: usize>(
         self,
-        values: &mut *const E,
+        values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
         // SAFETY: `self` proves the features, and our caller vouches for the mask and the values.
@@ -84,9 +84,9 @@ impl Isa for Avx512 {
                 32 => mask.cast::<u32>().read_unaligned().into(),
                 _ => mask.cast::<u64>().read_unaligned(),
             };
-            let (packed, zeros) = (*values.cast::<[E; N]>(), unseen_zeros());
+            let (packed, zeros) = (*values.next().cast::<[E; N]>(), unseen_zeros());
             let (half, quarter) = (_mm512_castsi512_si256(zeros), _mm512_castsi512_si128(zeros));
-            *values = values.add(mask.count_ones() as usize);
+            values.taken += mask.count_ones() as usize;
             match (size_of::<E>(), N) {
                 (1, 16) => cast(_mm_mask_expand_epi8(quarter, mask as u16, cast(packed))),
                 (1, 64) => cast(_mm512_mask_expand_epi8(zeros, mask, cast(packed))),

@@ -2,10 +2,11 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f32x16};
-use sparse_format::{Dtype, f16};
+use sparse_format::{Dtype, bf16, f16};
 
 use super::{
-    ByteDot, Lanes, OCTET, Octet, QUAD, Stored, Sum, Vector, WORDS, Words, bits, vector, words,
+    ByteDot, Lanes, OCTET, Octet, Packed, QUAD, Stored, Sum, Vector, WORDS, Words, bits, vector,
+    words,
 };
 
 /// Proof that the processor has an instruction set. Each method's body here defines what it does.
@@ -23,6 +24,11 @@ pub(crate) trait Isa: Simd {
     #[inline(always)]
     fn lanes<T: Stored>(self) -> usize {
         Vector::<T, Self>::LEN
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, values: &[bf16; OCTET]) -> f32x8<Self> {
+        f32x8::from_fn(self, |lane| f32::from_bits(u32::from(values[lane].to_bits()) << 16))
     }
 
     #[inline(always)]
@@ -101,7 +107,7 @@ pub(crate) trait Isa: Simd {
     #[inline(always)]
     unsafe fn expand<E: bytemuck::Pod, const N: usize>(
         self,
-        values: &mut *const E,
+        values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
         // SAFETY: our caller vouches for both.
@@ -112,7 +118,7 @@ pub(crate) trait Isa: Simd {
     #[inline(always)]
     unsafe fn expand_floats<T: Stored<Accumulator = f32>>(
         self,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> f32x16<Self> {
         // SAFETY: our caller vouches for both.

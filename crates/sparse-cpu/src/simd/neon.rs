@@ -7,7 +7,7 @@ use fearless_simd::aarch64::Neon;
 use fearless_simd::f32x8;
 use sparse_format::{Dtype, f16};
 
-use super::{Isa, OCTET, QUAD, Sum, Words, bits, vector, words};
+use super::{Isa, OCTET, Packed, QUAD, Sum, Words, bits, vector, words};
 
 impl Isa for Neon {
     type F32 = f32x8<Self>;
@@ -76,7 +76,7 @@ impl Isa for Neon {
     #[inline(always)]
     unsafe fn expand<E: Pod, const N: usize>(
         self,
-        values: &mut *const E,
+        values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
         // SAFETY: our caller vouches for the mask and the values.

@@ -71,7 +71,7 @@ impl Stored for bf16 {
 
     #[inline(always)]
     fn load<S: Isa>(simd: S, values: &[Self; OCTET]) -> f32x8<S> {
-        f32x8::from_fn(simd, |lane| f32::from_bits(u32::from(values[lane].to_bits()) << 16))
+        simd.load_bf16(values)
     }
 
     #[inline(always)]

@@ -31,25 +31,21 @@ fn check_expansion<E: Pod + PartialEq + std::fmt::Debug, const N: usize>(
     random: &mut Rng,
 ) {
     let (values, mask): ([E; 128], _) = (random_bits(random), random_mask(random));
-    let mut at = values.as_ptr();
+    let mut at = Packed { first: values.as_ptr(), taken: 0 };
     // SAFETY: there are 64 bytes past the most that a mask takes.
     let found = on_simd!(level, simd => unsafe { simd.expand::<E, N>(&mut at, mask.as_ptr()) });
-    assert_eq!(
-        (found, (at.addr() - values.as_ptr().addr()) / size_of::<E>()),
-        spread(&values, mask),
-        "{level:?}"
-    );
+    assert_eq!((found, at.taken), spread(&values, mask), "{level:?}");
 }
 
 fn check_floats<T: Stored<Accumulator = f32>>(level: Level, random: &mut Rng) {
     let (values, mask) =
         ([(); 80].map(|()| T::from_f64(200.0 * random.f64() - 100.0)), random_mask(random));
-    let mut at = values.as_ptr();
+    let mut at = Packed { first: values.as_ptr(), taken: 0 };
     // SAFETY: as above.
     let found =
         on_simd!(level, simd => unsafe { simd.expand_floats(&mut at, mask.as_ptr()) }.to_array());
     let (expected, taken) = spread::<T, WORDS>(&values, mask);
-    assert_eq!((found, at), (expected.map(T::widen), values[taken..].as_ptr()), "{level:?}");
+    assert_eq!((found, at.taken), (expected.map(T::widen), taken), "{level:?}");
 }
 
 #[test]

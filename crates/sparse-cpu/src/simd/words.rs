@@ -35,6 +35,21 @@ pub(crate) fn bits<S: Isa, B: Pod>(vector: impl SimdBase<S, Array: Pod>) -> B {
     cast(vector.to_array())
 }
 
+/// The values of a bitmap's entries, and how many have been read. Moving on is then one addition,
+/// where a pointer would need a slower one with a shift.
+#[derive(Clone, Copy)]
+pub(crate) struct Packed<E> {
+    pub first: *const E,
+    pub taken: usize,
+}
+
+impl<E> Packed<E> {
+    #[inline(always)]
+    pub fn next(self) -> *const E {
+        self.first.wrapping_add(self.taken)
+    }
+}
+
 /// In a shuffle, a byte that becomes zero.
 const NOTHING: u8 = 0x80;
 
@@ -67,7 +82,7 @@ static WHOLES: Table<16, 16> = Table(spreads(4, 4));
 /// [`Isa::expand`], a lane at a time.
 #[inline(always)]
 pub(super) unsafe fn expand_by_lanes<E: Pod, const N: usize>(
-    values: &mut *const E,
+    values: &mut Packed<E>,
     mask: *const u8,
 ) -> [E; N] {
     let mut lanes = [E::zeroed(); N];
@@ -75,8 +90,8 @@ pub(super) unsafe fn expand_by_lanes<E: Pod, const N: usize>(
         // SAFETY: our caller vouches for the mask, and for a vector of values from any of them on.
         unsafe {
             let is_set = *mask.add(place / 8) >> (place % 8) & 1;
-            *lane = [E::zeroed(), **values][usize::from(is_set)];
-            *values = values.add(is_set.into());
+            *lane = [E::zeroed(), *values.next()][usize::from(is_set)];
+            values.taken += usize::from(is_set);
         }
     }
     lanes
@@ -87,7 +102,7 @@ pub(super) unsafe fn expand_by_lanes<E: Pod, const N: usize>(
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(super) unsafe fn expand_by_shuffles<S: Isa, E: Pod, const N: usize>(
     simd: S,
-    values: &mut *const E,
+    values: &mut Packed<E>,
     mask: *const u8,
 ) -> [E; N] {
     let mut lanes = [E::zeroed(); N];
@@ -112,9 +127,9 @@ pub(super) unsafe fn expand_by_shuffles<S: Isa, E: Pod, const N: usize>(
                     (WHOLES.0[own], own.count_ones())
                 }
             };
-            let packed = u8x16::load_array(simd, *values.cast());
+            let packed = u8x16::load_array(simd, *values.next().cast());
             *bytes = packed.swizzle_dyn(u8x16::load_array(simd, shuffle)).to_array();
-            *values = values.add(count as usize);
+            values.taken += count as usize;
         }
     }
     lanes

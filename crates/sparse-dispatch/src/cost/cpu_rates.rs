@@ -32,6 +32,9 @@ fn step_nanoseconds(key: RateKey, instruction_set: &str, avx2: [f64; 3]) -> [f64
         (_, BitmapFloats) if is_wide => return [avx2[0], 1.2, 0.7],
         (_, TwoFourBytes) if is_wide => return [0.49, 1.4, 0.4],
         ("avx512bf16", TwoFourPairs) => return [0.49, 1.4, 0.4],
+        // Without its instruction it is at best level with `2:4-narrow`, and a plan that took it
+        // would have no faster kernel for a wide X.
+        ("avx512" | "avx2", TwoFourPairs) => 2.0,
         ("avx512bf16" | "avx512" | "avx2", _) => 1.0,
         // Without a shuffle of bytes, these go a lane at a time.
         ("sse2" | "portable", BitmapFloats | BitmapBytes | TwoFourBytes | TwoFourPairs) => 12.0,

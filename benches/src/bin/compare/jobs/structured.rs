@@ -7,7 +7,7 @@ use sparse_benches::inputs::Operands;
 use sparse_benches::layers::{Layer, Pruning, WIDTHS};
 use sparse_benches::rotation::{self, rotate};
 use sparse_benches::timing::timed;
-use sparse_dispatch::{Cpu, Csr, Dtype, Element, Error, Format, Gives, Matrix, Plan, bf16};
+use sparse_dispatch::{Cpu, Csr, Dtype, Element, Format, Gives, Matrix, Plan, bf16};
 
 use super::{Case, PLANS};
 use crate::peers::{Gemm, dense};
@@ -96,14 +96,7 @@ fn measure<T: Gives<Y>, Y: Element>(bench: &Bench, problem: Problem) -> Result<O
     let (a, nnz) = (&weights.sparse, weights.sparse.nnz());
     let operands = &Operands::<T>::new(a.shape(), width, gemm.order());
     let options = operands.options();
-    let (plan, plan_seconds) =
-        match timed(plans, || Plan::new(&Cpu::new(), a.clone(), options.clone())) {
-            Err(refusal @ (Error::NoKernelFits { .. } | Error::Format(_))) => {
-                eprintln!("Skipped {}/{}: {refusal}.", layer.group(), layer.name(width));
-                return Ok(None);
-            }
-            planned => planned?,
-        };
+    let (plan, plan_seconds) = timed(plans, || Plan::new(&Cpu::new(), a.clone(), options.clone()))?;
     let (kernel, work) = operands.describe::<Y>(&plan, nnz);
     let plans = rotation::plans(&bench.machine, plan, a, &options, operands)?;
     let next = rotate(&plans);

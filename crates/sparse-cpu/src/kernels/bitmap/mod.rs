@@ -17,7 +17,7 @@ use crate::cost::{Processor, RateKey, Work};
 use crate::runtime::strips::{
     self, Arithmetic, Decoded, Dense, STRIP_ROWS, Source, TILE_COLS, by_arithmetic,
 };
-use crate::simd::{Isa, Stored};
+use crate::simd::{Isa, Packed, Stored};
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[entry(
     "bitmap",
@@ -56,13 +56,6 @@ struct Bitmap<T, D> {
     arithmetic: PhantomData<D>,
 }
 
-/// At the start of a tile, only `values` counts.
-#[derive(Clone, Copy)]
-struct Cursor<T> {
-    mask: *const u8,
-    values: *const T,
-}
-
 /// The places of a tile's entries.
 fn places(mask: Mask) -> impl Iterator<Item = usize> {
     let words: [[u8; 8]; 4] = bytemuck::cast(mask);
@@ -78,7 +71,8 @@ fn places(mask: Mask) -> impl Iterator<Item = usize> {
 impl<T: Stored<Accumulator = f32>, D: Dense> Source for Bitmap<T, D> {
     type Weight = T;
     type Dot = D;
-    type Cursor = Cursor<T>;
+    /// The values of a tile, whose mask lies just before them.
+    type Cursor = Packed<T>;
 
     fn bytes(&self) -> usize {
         size_of_val(self.stream.as_slice())
@@ -89,46 +83,46 @@ impl<T: Stored<Accumulator = f32>, D: Dense> Source for Bitmap<T, D> {
     }
 
     #[inline(always)]
-    fn start(&self, strip: usize) -> (Cursor<T>, usize) {
-        let values = self.stream[self.strips[strip]..].as_ptr();
-        (Cursor { mask: values.cast(), values }, self.strip_len)
+    fn start(&self, strip: usize) -> (Packed<T>, usize) {
+        (values_of(self.stream[self.strips[strip]..].as_ptr()), self.strip_len)
     }
 
     #[inline(always)]
-    fn address(cursor: Cursor<T>) -> *const u8 {
-        cursor.values.cast()
+    fn address(cursor: Packed<T>) -> *const u8 {
+        cursor.next().cast()
     }
 
     #[inline(always)]
-    unsafe fn decode<S: Isa>(simd: S, cursor: &mut Cursor<T>, step: usize) -> Decoded<S> {
+    unsafe fn decode<S: Isa>(simd: S, cursor: &mut Packed<T>, step: usize) -> Decoded<S> {
         // SAFETY: a tile has a mask and then a value for each of its bits, and zeros follow the last.
-        unsafe {
-            if step == 0 {
-                (cursor.mask, cursor.values) =
-                    (cursor.values.cast(), cursor.values.byte_add(size_of::<Mask>()));
-            }
-            D::expand(
-                simd,
-                &mut cursor.values,
-                cursor.mask.add(step * size_of::<Mask>() / D::STEPS),
-            )
+        let decoded = unsafe {
+            let mask = cursor.first.cast::<Mask>().sub(1).cast::<u8>();
+            D::expand(simd, cursor, mask.add(step * size_of::<Mask>() / D::STEPS))
+        };
+        if step == D::STEPS - 1 {
+            *cursor = values_of(cursor.next());
         }
+        decoded
     }
 
     unsafe fn visit(
         &self,
-        cursor: &mut Cursor<T>,
+        cursor: &mut Packed<T>,
         _: (usize, usize),
         entry: &mut dyn FnMut(usize, usize, f32),
     ) {
         // SAFETY: as above.
         unsafe {
-            let mask = *cursor.values.cast::<Mask>();
-            cursor.values = cursor.values.byte_add(size_of::<Mask>());
-            for (row, col) in places(mask).map(D::position) {
-                entry(row, col, Element::widen(*cursor.values));
-                cursor.values = cursor.values.add(1);
+            for (row, col) in places(*cursor.first.cast::<Mask>().sub(1)).map(D::position) {
+                entry(row, col, Element::widen(*cursor.next()));
+                cursor.taken += 1;
             }
         }
+        *cursor = values_of(cursor.next());
     }
+}
+
+#[inline(always)]
+fn values_of<T>(tile: *const T) -> Packed<T> {
+    Packed { first: tile.wrapping_byte_add(size_of::<Mask>()), taken: 0 }
 }

@@ -7,6 +7,8 @@ use crate::cost::{LANES, RateKey, Work, sum_bytes};
 
 /// What a row costs `csr-pairs`, which takes it out of order, in rows of `csr-wide`.
 const PAIRED_ROW: f64 = 1.1;
+/// What a step costs that widens 16 bits of X, in steps of `f32` (`cargo xtask bench layers`).
+const WIDENED_STEP: f64 = 1.25;
 
 /// Whole vectors of a row, then its last entries one by one.
 pub(super) fn simd(profile: &Profile<'_>) -> Work {
@@ -25,6 +27,9 @@ fn along_rows(profile: &Profile<'_>, panel_bytes: usize) -> Work {
     let Profile { rows, nnz, width, element, .. } = *profile;
     let panel = panel_bytes as f64 / sum_bytes(profile);
     let mut work = Work::by_panel(RateKey::CsrRows, profile, panel);
+    if element < 4.0 {
+        work.steps[0] *= WIDENED_STEP;
+    }
     // Past its whole vectors, a panel takes half a vector and single columns.
     let tails = f64::from(((width % LANES) as usize).count_ones()) - f64::from(width < LANES);
     work.steps[1] += nnz * tails;

@@ -1,14 +1,12 @@
 //! Each kind of step, with each form of columns and values. Small integers sum exactly in any order.
 
 use fastrand::Rng;
-use sparse_format::backend::AnyDense;
 use sparse_format::{Coo, Csr, Element, Format, Product, bf16, f16};
 use tile_layout::{Axis, StorageLevels, repack};
 
 use super::geometry::SLICE_ROWS;
 use super::values::Values;
 use super::{Columns, Kind, Packed, Step, pack};
-use crate::runtime::epilogue::Output;
 use crate::runtime::partition::Partition;
 use crate::{Cpu, CpuMatrix};
 
@@ -75,7 +73,8 @@ fn a_reader_that_disagrees_with_the_packer_is_caught() {
         // SAFETY: the operands fit, and the checks under test stop the reader within its streams.
         let run = std::panic::AssertUnwindSafe(|| unsafe {
             let mut product = Product::new(&x, &mut y);
-            let (x, out) = (AnyDense::new(product.x()), Output::new(&mut product));
+            let x = sparse_format::backend::AnyDense::new(product.x());
+            let out = crate::runtime::epilogue::Output::new(&mut product);
             matrix.multiply(super::KERNELS[0].kernel(), x, out, &mut scratch)
         });
         let panic = std::panic::catch_unwind(run).unwrap_err();

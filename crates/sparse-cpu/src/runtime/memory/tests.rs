@@ -64,7 +64,7 @@ fn planning_reports_running_out_of_memory() {
             Format::TwoFour => pruned.clone().into(),
             Format::Bsr(size @ 8..) => Bsr::from_csr(&half_full, size).unwrap().into(),
             Format::Bsr(_) => continue,
-            Format::Dense => half_full.clone().into(),
+            Format::Dense | Format::Bitmap => half_full.clone().into(),
             _ => scattered.clone(),
         };
         if kernel.supports(kernel.format(), sparse_format::Dtype::F32) {

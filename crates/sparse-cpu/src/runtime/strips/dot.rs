@@ -6,7 +6,7 @@ use fearless_simd::{Bytes as _, f32x16, i8x64};
 use sparse_format::bf16;
 
 use super::{STRIP_ROWS, TILE_COLS};
-use crate::simd::{ByteDot, Isa, Stored, WORDS, Words, vector};
+use crate::simd::{ByteDot, Isa, Packed, Stored, WORDS, Words, vector};
 
 /// A step that is ready to be multiplied. Some arithmetic needs a second vector beside the weights.
 pub(crate) type Decoded<S> = [Words<S>; 2];
@@ -67,7 +67,7 @@ pub(crate) trait Dense: Dot {
     /// As for `load` and [`Isa::expand`].
     unsafe fn expand<T: Stored<Accumulator = f32>, S: Isa>(
         simd: S,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> Decoded<S>;
 }
@@ -124,7 +124,7 @@ impl Dense for Floats {
     #[inline(always)]
     unsafe fn expand<T: Stored<Accumulator = f32>, S: Isa>(
         simd: S,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> Decoded<S> {
         // SAFETY: our caller vouches for them.
@@ -184,7 +184,7 @@ impl<const NATIVE: bool> Dense for Pairs<NATIVE> {
     #[inline(always)]
     unsafe fn expand<T: Stored, S: Isa>(
         simd: S,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> Decoded<S> {
         // SAFETY: our caller vouches for them.
@@ -265,7 +265,7 @@ impl<const EXTENDED: bool> Dense for Bytes<EXTENDED> {
     #[inline(always)]
     unsafe fn expand<T: Stored, S: Isa>(
         simd: S,
-        values: &mut *const T,
+        values: &mut Packed<T>,
         mask: *const u8,
     ) -> Decoded<S> {
         // SAFETY: our caller vouches for them.

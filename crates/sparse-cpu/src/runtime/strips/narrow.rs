@@ -97,9 +97,12 @@ unsafe fn add_tiles<W: Source, S: Isa, const N: usize, const R: usize>(
                 let weights = W::decode(simd, &mut cursors[stream], step);
                 for col in 0..N {
                     let sum = &mut sums[stream][col];
-                    *sum = simd.pin(W::Dot::add(simd, weights, &runs[stream][col], step, *sum));
+                    *sum = W::Dot::add(simd, weights, &runs[stream][col], step, *sum);
                 }
             }
+        }
+        for sum in sums.as_flattened_mut() {
+            *sum = simd.pin(*sum);
         }
     });
 }

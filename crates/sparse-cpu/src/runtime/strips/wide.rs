@@ -23,7 +23,7 @@ const PREFETCH_LINES: usize = 4;
 #[repr(C, align(64))]
 struct Slice {
     vectors: [MaybeUninit<Sums>; SLICE_VECTORS],
-    /// Where each decoded tile lies in the strip, and then the last once more.
+    /// Where each decoded tile lies in the strip, and then where the first lies in the next panel.
     tiles: [u32; MAX_SLICE_TILES + 1],
     len: usize,
 }
@@ -54,16 +54,12 @@ unsafe fn slices<W: Source, S: Isa>(simd: S, task: &mut Task<'_, W>) {
             tiles: [0; MAX_SLICE_TILES + 1],
             len: 0,
         };
-        // SAFETY: a strip that has not ended is at the start of a tile.
-        let next = |at: &Progress<W::Cursor>| {
-            (at.passed < at.len).then(|| unsafe { W::index(at.cursor, at.passed) })
-        };
-        while let Some(first) = all.iter().filter_map(next).min() {
-            let end = first + SLICE_VECTORS / W::Dot::STEPS / parts::<W::Dot, S>();
+        while all.iter().any(|own| own.passed < own.len) {
             for strip in 0..all.len() {
                 let before = W::address(all[strip].cursor).addr();
-                // SAFETY: `end` leaves no more tiles than a slice holds.
-                unsafe { decode::<W, S>(simd, &mut all[strip], end, &mut slice) };
+                // SAFETY: the cursor is at the start of a tile, unless the strip has ended.
+                unsafe { decode::<W, S>(simd, &mut all[strip], &mut slice) };
+                slice.tiles[slice.len] = slice.tiles[0] + task.depth as u32;
                 // The next slice is likely to be as large.
                 let later = W::address(all[(strip + 1) % all.len()].cursor);
                 let mut later = later
@@ -82,26 +78,22 @@ unsafe fn slices<W: Source, S: Isa>(simd: S, task: &mut Task<'_, W>) {
     }
 }
 
-/// Decodes the strip's tiles that lie before `end`.
+/// Decodes as many of the strip's next tiles as the slice holds.
 #[inline(never)]
 unsafe fn decode<W: Source, S: Isa>(
     simd: S,
     progress: &mut Progress<W::Cursor>,
-    end: usize,
     slice: &mut Slice,
 ) {
     simd.vectorize(
         #[inline(always)]
-        // SAFETY: the loop keeps to the strip's tiles and steps, and our caller leaves room for them.
+        // SAFETY: the loop keeps to the strip's tiles and steps, and to the slice's room.
         || unsafe {
             let (Progress { mut cursor, mut passed, len }, parts) =
                 (*progress, parts::<W::Dot, S>());
             let (mut to, mut count) = (slice.vectors.as_mut_ptr().cast::<Sums>(), 0);
-            while passed < len
-                && let tile = W::index(cursor, passed)
-                && tile < end
-            {
-                slice.tiles[count..count + 2].fill(tile as u32);
+            while passed < len && count < SLICE_VECTORS / W::Dot::STEPS / parts {
+                slice.tiles[count] = W::index(cursor, passed) as u32;
                 unrolled!(S, step < W::Dot::STEPS, {
                     for part in &W::decode(simd, &mut cursor, step)[..parts] {
                         *to = part.to_array();
@@ -155,10 +147,12 @@ unsafe fn add_panel<D: Dot, S: Isa, const N: usize>(
             let mut sums = [Words::splat(simd, 0); N];
             for col in 0..N {
                 sums[col] = Words::load_array(simd, stored[col * pitch]);
+                prefetch(stored.as_ptr().wrapping_add((N + col) * pitch));
             }
             let mut vectors = slice.vectors.as_ptr().cast::<Sums>();
             for tiles in slice.tiles[..=slice.len].windows(2) {
-                let (runs, later_runs) = (&*x.add(tiles[0] as usize), x.add(tiles[1] as usize));
+                let (runs, later_runs) =
+                    (&*x.add(tiles[0] as usize), x.wrapping_add(tiles[1] as usize));
                 for line in 0..size_of_val(runs).div_ceil(CACHE_LINE) {
                     prefetch(later_runs.wrapping_byte_add(line * CACHE_LINE));
                 }
