@@ -34,7 +34,8 @@ impl Kernel {
         let takes_format =
             format == self.0.format || (self.0.any_block && matches!(format, Format::Bsr(_)));
         let dtypes = if input == dtype { self.0.dtypes } else { self.0.mixed_dtypes };
-        takes_format && dtype.takes(input) && dtypes.contains(&dtype)
+        let takes_input = input == dtype || self.0.mixed_inputs.contains(&input);
+        takes_format && takes_input && dtype.takes(input) && dtypes.contains(&dtype)
     }
 
     /// Whether it can read an X of this type and layout whose first element is at `address`.

@@ -17,6 +17,8 @@ pub struct Description {
     pub dtypes: &'static [Dtype],
     /// The types of matrix that it multiplies by each wider X that they [take](crate::Takes).
     pub mixed_dtypes: &'static [Dtype],
+    /// The types that such a wider X may have.
+    pub mixed_inputs: &'static [Dtype],
     /// Which X it can address, if not every one.
     pub takes_only: Option<fn(Dtype, DenseLayout, usize) -> bool>,
     /// See [`Kernel::is_proven`].
@@ -47,6 +49,7 @@ impl<V> Entry<V> {
             any_block: false,
             dtypes: Dtype::FLOATS,
             mixed_dtypes: &[],
+            mixed_inputs: Dtype::FLOATS,
             takes_only: None,
             is_proven: false,
             may_hang: false,
@@ -65,6 +68,12 @@ impl<V> Entry<V> {
     /// The same kernel, which multiplies matrices of these types by a wider X.
     pub const fn mixing(mut self, dtypes: &'static [Dtype]) -> Self {
         self.description.mixed_dtypes = dtypes;
+        self
+    }
+
+    /// The same kernel, whose wider X must be of one of these types.
+    pub const fn against(mut self, inputs: &'static [Dtype]) -> Self {
+        self.description.mixed_inputs = inputs;
         self
     }
 
