@@ -41,9 +41,10 @@ fn check_floats<T: Stored<Accumulator = f32>>(level: Level, random: &mut Rng) {
     let (values, mask) =
         ([(); 80].map(|()| T::from_f64(200.0 * random.f64() - 100.0)), random_mask(random));
     let mut at = Packed { first: values.as_ptr(), taken: 0 };
-    // SAFETY: as above.
-    let found =
-        on_simd!(level, simd => unsafe { simd.expand_floats(&mut at, mask.as_ptr()) }.to_array());
+    let found = on_simd!(level, simd => {
+        // SAFETY: as above.
+        unsafe { simd.expand_floats(&mut at, mask.as_ptr()) }.to_array()
+    });
     let (expected, taken) = spread::<T, WORDS>(&values, mask);
     assert_eq!((found, at.taken), (expected.map(T::widen), taken), "{level:?}");
 }

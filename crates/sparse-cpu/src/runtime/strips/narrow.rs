@@ -38,16 +38,14 @@ unsafe fn streams<W: Source, S: Isa, const N: usize, const R: usize>(
         let stream_len = strips.div_ceil(R);
         for first in 0..stream_len {
             // Strips past the end repeat the first, and are not stored.
-            let own =
-                |stream: usize| Some(first + stream * stream_len).filter(|&strip| strip < strips);
             let mut cursors = [task.source.start(task.strips.start + first); R];
             let mut sums = [[Words::splat(simd, 0); N]; R];
             for stream in 0..R {
-                let strip = own(stream).unwrap_or(first);
+                let strip =
+                    Some(first + stream * stream_len).filter(|&own| own < strips).unwrap_or(first);
                 cursors[stream] = task.source.start(task.strips.start + strip);
-                for col in 0..N {
-                    sums[stream][col] =
-                        Words::load_array(simd, task.sums[col * task.pitch + strip]);
+                for (col, sum) in sums[stream].iter_mut().enumerate() {
+                    *sum = Words::load_array(simd, task.sums[col * task.pitch + strip]);
                 }
             }
             let (lengths, mut cursors) =
@@ -64,11 +62,9 @@ unsafe fn streams<W: Source, S: Isa, const N: usize, const R: usize>(
                 // SAFETY: likewise, and our caller vouches for the arithmetic.
                 unsafe { add_tiles::<W, S, N, R>(simd, &mut cursors, runs, &mut sums) };
             }
-            for stream in 0..R {
-                for col in 0..N {
-                    if let Some(strip) = own(stream) {
-                        task.sums[col * task.pitch + strip] = sums[stream][col].to_array();
-                    }
+            for (strip, sums) in (first..strips).step_by(stream_len).zip(sums) {
+                for (col, sum) in sums.into_iter().enumerate() {
+                    task.sums[col * task.pitch + strip] = sum.to_array();
                 }
             }
         }
@@ -89,7 +85,7 @@ unsafe fn add_tiles<W: Source, S: Isa, const N: usize, const R: usize>(
     };
     unrolled!(S, step < W::Dot::STEPS, {
         for stream in 0..R {
-            if step % (CACHE_LINE / step_bytes) == 0 {
+            if step.is_multiple_of(CACHE_LINE / step_bytes) {
                 prefetch(W::address(cursors[stream]).wrapping_add(PREFETCH_BYTES / R));
             }
             // SAFETY: the steps go in order, and our caller vouches for the rest.
