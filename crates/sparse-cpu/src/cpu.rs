@@ -39,7 +39,7 @@ impl Cpu {
     /// Uses the best instruction set that this processor has, up to the one named.
     ///
     /// From the best down, those of x86-64 are `avx512bf16`, `avx512`, `avx2` and `sse2`, and those of
-    /// aarch64 are `neondot` and `neon`. A cap gives the same bits on every machine that reaches it.
+    /// aarch64 are `neondot` and `neon`.
     ///
     /// # Errors
     /// If this architecture has no instruction set of that name.

@@ -7,8 +7,8 @@ use sparse_benches::inputs::{files, generated, select};
 use sparse_benches::layers::{Latest, Layer, WIDTHS};
 use sparse_benches::timing::{geometric_mean, least};
 use sparse_dispatch::{
-    Backend, Cpu, Dtype, Element, Format, Gives, MatrixLayout, Plan, PlanOptions, Stats, baseline,
-    bf16, candidates,
+    Backend, Cpu, Dtype, Element, Error, Format, Gives, MatrixLayout, Plan, PlanOptions, Stats,
+    baseline, bf16, candidates,
 };
 use sparse_io::Source;
 

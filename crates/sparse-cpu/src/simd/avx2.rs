@@ -147,8 +147,15 @@ impl Isa for Avx2 {
         values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
-        // SAFETY: our caller vouches for the mask and the values.
-        unsafe { words::expand_by_shuffles(self, values, mask) }
+        // SAFETY: `self` proves the features, and our caller vouches for the mask and the values.
+        unsafe {
+            words::expand_by_shuffles(
+                #[inline(always)]
+                |bytes, picks| cast(_mm_shuffle_epi8(cast(bytes), cast(picks))),
+                values,
+                mask,
+            )
+        }
     }
 
     #[inline(always)]

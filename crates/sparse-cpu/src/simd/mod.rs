@@ -88,4 +88,24 @@ macro_rules! on_octets {
     };
 }
 
-pub(crate) use {on_octets, on_simd};
+/// A loop over `0..$count`, at most 16, that an optimised build unrolls if that `$repays` the time
+/// to compile it. Each round's shifts and offsets are then constants.
+macro_rules! unrolled {
+    ([$($value:literal)*] $index:ident < $count:expr, $body:block) => {
+        $(if const { $value < $count } {
+            let $index: usize = std::convert::identity($value);
+            $body
+        })*
+    };
+    ($repays:expr, $index:ident < $count:expr, $body:block) => {
+        if const { $repays && !cfg!(debug_assertions) } {
+            const { assert!($count <= 16) };
+            unrolled!([0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] $index < $count, $body);
+        } else {
+            #[allow(clippy::needless_range_loop)]
+            for $index in 0..$count $body
+        }
+    };
+}
+
+pub(crate) use {on_octets, on_simd, unrolled};

@@ -24,7 +24,7 @@ impl Isa for Neon {
                 "fcvtl {low:v}.4s, {halves:v}.4h",
                 "fcvtl2 {high:v}.4s, {halves:v}.8h",
                 halves = in(vreg) halves, low = out(vreg) low, high = lateout(vreg) high,
-                options(pure, nomem, nostack, preserves_flags),
+                options(pure, nomem, nostack),
             );
         }
         vector(self, [low, high])
@@ -79,8 +79,14 @@ impl Isa for Neon {
         values: &mut Packed<E>,
         mask: *const u8,
     ) -> [E; N] {
-        // SAFETY: our caller vouches for the mask and the values.
-        unsafe { words::expand_by_shuffles(self, values, mask) }
+        // SAFETY: `self` proves the features, and our caller vouches for the mask and the values.
+        unsafe {
+            words::expand_by_shuffles(
+                |bytes, picks| cast(vqtbl1q_u8(cast(bytes), cast(picks))),
+                values,
+                mask,
+            )
+        }
     }
 
     #[inline(always)]

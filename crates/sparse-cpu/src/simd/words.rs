@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast};
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u32x16};
+use fearless_simd::u32x16;
 
 use super::Isa;
 
@@ -97,11 +97,11 @@ pub(super) unsafe fn expand_by_lanes<E: Pod, const N: usize>(
     lanes
 }
 
-/// [`Isa::expand`], sixteen bytes at a time, where a shuffle zeroes the bytes that name [`NOTHING`] or more.
+/// [`Isa::expand`], sixteen bytes at a time, where `shuffled` zeroes the bytes that name [`NOTHING`] or more.
 #[inline(always)]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(super) unsafe fn expand_by_shuffles<S: Isa, E: Pod, const N: usize>(
-    simd: S,
+pub(super) unsafe fn expand_by_shuffles<E: Pod, const N: usize>(
+    shuffled: impl Fn([u8; 16], [u8; 16]) -> [u8; 16],
     values: &mut Packed<E>,
     mask: *const u8,
 ) -> [E; N] {
@@ -127,8 +127,7 @@ pub(super) unsafe fn expand_by_shuffles<S: Isa, E: Pod, const N: usize>(
                     (WHOLES.0[own], own.count_ones())
                 }
             };
-            let packed = u8x16::load_array(simd, *values.next().cast());
-            *bytes = packed.swizzle_dyn(u8x16::load_array(simd, shuffle)).to_array();
+            *bytes = shuffled(*values.next().cast(), shuffle);
             values.taken += count as usize;
         }
     }

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use sparse_format::backend::check_padding;
 use sparse_format::{Format, Matrix};
 
 use super::{Bitmap, Mask, places};
@@ -20,10 +21,10 @@ pub(super) fn prepare<T: Stored<Accumulator = f32>, D: Dense>(
     cpu: &Cpu,
     matrix: &Matrix<T>,
 ) -> Preparation {
-    // Converting refuses a bitmap that would be both large and nearly empty.
-    let csr = matrix.convert(Format::Bitmap)?.to_csr()?;
+    let csr = matrix.to_csr()?;
     let (shape, pattern) = (csr.shape(), csr.pattern());
     let (count, strip_len) = (shape.rows().div_ceil(STRIP_ROWS), shape.cols().div_ceil(TILE_COLS));
+    check_padding(Format::Bitmap, csr.nnz(), count * strip_len * size_of::<Mask>(), 1)?;
     let strips = collect((0..count + 1).map(|strip| {
         pattern.offsets()[shape.rows().min(strip * STRIP_ROWS)] as usize
             + strip * strip_len * mask_len::<T>()

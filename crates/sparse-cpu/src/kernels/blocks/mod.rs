@@ -46,8 +46,7 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
         |profile, _| cost::panels(profile, true),
         "this kernel takes any block size and type",
     )
-    .of_any_block()
-    .mixing(SIXTEEN_BIT),
+    .of_any_block(),
     entry(
         "bsr-dot",
         Format::Bsr(16),
@@ -76,7 +75,7 @@ const fn small(name: &'static str, size: usize, work: CountWork) -> Entry<Varian
         .mixing(SIXTEEN_BIT)
 }
 
-static PANELS: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix)| {
+static PANELS: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32 => |cpu, Bsr(matrix)| {
     Blocks::boxed(cpu, matrix.shape(), matrix.pattern(), Values::new(cpu, matrix)?)
 });
 static SPMV: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));

@@ -171,8 +171,8 @@ impl<T: Stored> Pass<'_, T> {
             }
         }
         let (cols, lanes) = (self.panels.columns(panel).len(), self.panels.lanes);
-        // The constant keeps the sized kernels from being compiled for `f64`.
-        if const { size_of::<T>() <= 4 } && !self.is_general {
+        // The constant keeps the sized kernels from being compiled for `f64` and `i8`.
+        if const { matches!(size_of::<T>(), 2 | 4) } && !self.is_general {
             match self.matrix.size {
                 4 => of_size::<T, 4>(cols, lanes),
                 8 => of_size::<T, 8>(cols, lanes),

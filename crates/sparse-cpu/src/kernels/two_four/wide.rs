@@ -19,7 +19,7 @@ use crate::runtime::epilogue::Output;
 use crate::runtime::memory::CACHE_LINE;
 use crate::runtime::widen::widen;
 use crate::simd::{
-    Array, Isa, Lanes, Stored, Vector, hide, lane_of, prefetch, prefetch_far, with_isa,
+    Array, Isa, Lanes, Stored, Vector, hide, lane_of, prefetch, prefetch_far, unrolled, with_isa,
 };
 
 /// Leaves a quarter of a 32 KiB L1 to the weights and sums that stream through it.
@@ -149,24 +149,9 @@ impl<T: Stored> Task<'_, T> {
     }
 }
 
-/// A loop over `0..$count`, at most 4, that is unrolled in optimised builds for vectors of 256 bits or more.
-/// Those gain up to a quarter. Elsewhere it would add little but minutes of compiling.
-macro_rules! unrolled {
-    ($simd:ident, $index:ident < $count:expr, $body:block) => {
-        if const { $simd::REGISTER_BYTES < 32 || matches!(T::DTYPE, Dtype::E4m3) || cfg!(debug_assertions) } {
-            #[allow(clippy::needless_range_loop)]
-            for $index in 0..$count $body
-        } else {
-            const { assert!($count <= 4) };
-            unrolled!([0 1 2 3] $index < $count, $body);
-        }
-    };
-    ([$($value:literal)*] $index:ident < $count:expr, $body:block) => {
-        $(if const { $value < $count } {
-            let $index: usize = std::convert::identity($value);
-            $body
-        })*
-    };
+/// Unrolling gains up to a quarter with vectors of 256 bits or more.
+const fn is_unrolled<T: Stored, S: Isa>() -> bool {
+    S::REGISTER_BYTES >= 32 && !matches!(T::DTYPE, Dtype::E4m3)
 }
 
 /// Adds the product of a strip's tiles and a slice of X, and prefetches the next strip's tiles.
@@ -193,8 +178,8 @@ fn add_strip<T: Stored, S: Isa, const V: usize, const R: usize>(
                 prefetch(later.wrapping_byte_add(line * CACHE_LINE));
             }
             later = later.wrapping_byte_add(share);
-            unrolled!(S, quad < QUADS, {
-                unrolled!(S, offset < R, {
+            unrolled!(is_unrolled::<T, S>(), quad < QUADS, {
+                unrolled!(is_unrolled::<T, S>(), offset < R, {
                     add_quad::<T, S, V>(simd, tile, first_row + offset, quad, x, &mut sums[offset]);
                 });
             });

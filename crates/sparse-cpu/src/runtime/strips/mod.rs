@@ -10,24 +10,6 @@
 //!
 //! Each sum is added in column order, whatever the width or the threads.
 
-/// A loop over a tile's steps. Optimised builds for wide vectors unroll it, which makes each step's
-/// shifts and offsets constants. Elsewhere that would add little but time to compile.
-macro_rules! unrolled {
-    ($simd:ident, $step:ident < $count:expr, $body:block) => {
-        if const { $simd::IS_COMMON && !cfg!(debug_assertions) } {
-            unrolled!([0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] $step < $count, $body);
-        } else {
-            for $step in 0..$count $body
-        }
-    };
-    ([$($value:literal)*] $step:ident < $count:expr, $body:block) => {
-        $(if const { $value < $count } {
-            let $step: usize = std::convert::identity($value);
-            $body
-        })*
-    };
-}
-
 mod cost;
 mod dot;
 mod exact;

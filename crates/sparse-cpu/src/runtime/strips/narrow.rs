@@ -7,7 +7,7 @@ use super::input::MAX_TILE_COLS;
 use super::product::{Sums, Task};
 use super::{Dot, Source};
 use crate::runtime::memory::CACHE_LINE;
-use crate::simd::{Isa, Level, Words, on_simd, prefetch};
+use crate::simd::{Isa, Level, Words, on_simd, prefetch, unrolled};
 
 /// Several strips at once hide the latency of their sums, and draw more from memory than one.
 pub(super) const MAX_STREAMS: usize = 4;
@@ -83,7 +83,7 @@ unsafe fn add_tiles<W: Source, S: Isa, const N: usize, const R: usize>(
     let step_bytes = const {
         super::STRIP_ROWS * size_of::<W::Weight>() * 4 / size_of::<<W::Dot as Dot>::Input>()
     };
-    unrolled!(S, step < W::Dot::STEPS, {
+    unrolled!(S::IS_COMMON, step < W::Dot::STEPS, {
         for stream in 0..R {
             if step.is_multiple_of(CACHE_LINE / step_bytes) {
                 prefetch(W::address(cursors[stream]).wrapping_add(PREFETCH_BYTES / R));

@@ -89,3 +89,11 @@ fn a_sum_that_cancels_to_a_subnormal_is_kept() {
         }
     }
 }
+
+#[test]
+fn a_bitmap_is_refused_for_the_padding_of_its_strips_too() {
+    let a = Csr::new((1, 1 << 30), vec![0, 1], vec![7], vec![1.0_f32]).unwrap();
+    let refusal =
+        CpuMatrix::new(&Cpu::new(), &a.into(), &Vec::from_iter(kernels::<f32>())).unwrap_err();
+    assert!(refusal.to_string().contains("take 2147483648 bytes"), "{refusal}");
+}

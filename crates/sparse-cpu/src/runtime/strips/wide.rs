@@ -11,7 +11,7 @@ use super::geometry::panel_widths;
 use super::product::{MAX_WIDE_STRIPS, Sums, Task};
 use super::{Dot, Source};
 use crate::runtime::memory::CACHE_LINE;
-use crate::simd::{Isa, Level, Words, prefetch, prefetch_far, with_isa};
+use crate::simd::{Isa, Level, Words, prefetch, prefetch_far, unrolled, with_isa};
 
 /// The decoded vectors of a slice, which take half of a 32 KiB L1.
 const SLICE_VECTORS: usize = 256;
@@ -94,7 +94,7 @@ unsafe fn decode<W: Source, S: Isa>(
             let (mut to, mut count) = (slice.vectors.as_mut_ptr().cast::<Sums>(), 0);
             while passed < len && count < SLICE_VECTORS / W::Dot::STEPS / parts {
                 slice.tiles[count] = W::index(cursor, passed) as u32;
-                unrolled!(S, step < W::Dot::STEPS, {
+                unrolled!(S::IS_COMMON, step < W::Dot::STEPS, {
                     for part in &W::decode(simd, &mut cursor, step)[..parts] {
                         *to = part.to_array();
                         to = to.add(1);
@@ -161,7 +161,7 @@ unsafe fn add_panel<D: Dot, S: Isa, const N: usize>(
                         .for_each(|line| prefetch_far(next.wrapping_add(line * CACHE_LINE)));
                     next = next.wrapping_add(PREFETCH_LINES * CACHE_LINE);
                 }
-                unrolled!(S, step < D::STEPS, {
+                unrolled!(S::IS_COMMON, step < D::STEPS, {
                     let weights = [
                         Words::load_array(simd, *vectors),
                         Words::load_array(simd, *vectors.add(parts - 1)),
