@@ -9,12 +9,14 @@ use insta::assert_snapshot;
 use rayon::prelude::*;
 use sparse_cpu::CpuMatrix;
 use sparse_dispatch::{
-    Backend, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error, Format, OperandError,
-    Plan, PlanOptions, Product, Sampler, Stats, select,
+    Activation, Backend, Bsr, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error,
+    Format, OperandError, Plan, PlanOptions, Product, Sampler, Stats, TwoFour, bf16, select,
 };
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// The bytes that this thread has allocated, less those that it has freed.
+    static HELD: Cell<usize> = const { Cell::new(0) };
     /// The next request of this thread for at least so many bytes fails.
     static REFUSED_SIZE: Cell<usize> = const { Cell::new(usize::MAX) };
 }
@@ -22,6 +24,7 @@ thread_local! {
 /// Counts a request, and says whether it is to fail.
 fn refuses(layout: Layout) -> bool {
     ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+    HELD.set(HELD.get().wrapping_add(layout.size()));
     layout.size() >= REFUSED_SIZE.get() && REFUSED_SIZE.replace(usize::MAX) > 0
 }
 
@@ -40,6 +43,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get().wrapping_sub(layout.size()));
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -430,5 +434,68 @@ fn a_matrix_from_an_unsorted_file_takes_values_in_the_sorted_order() {
         let mut plan = Plan::new(&Cpu::new(), a, PlanOptions::new()).unwrap();
         plan.set_values(&[2.0, 3.0]).unwrap();
         assert_eq!(product(&plan), [3.0], "{name}");
+    }
+}
+
+#[test]
+fn a_pruned_layer_is_held_once() {
+    const SIDE: usize = 1024;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut weights = |zeros: f32| -> Vec<_> {
+        let weight =
+            |_| bf16::from_f32(if random.f32() < zeros { 0.0 } else { 1.0 + random.f32() });
+        (0..SIDE * SIDE).map(weight).collect()
+    };
+    let (full, half) = (weights(0.0), weights(0.5));
+    let [full, half] =
+        [&full, &half].map(|all| DenseRef::new(all, DenseLayout::row_major(SIDE, SIDE)).unwrap());
+    let two_four = || TwoFour::prune(&full).unwrap();
+    let blocks = |size| Bsr::prune(&full, size, 0.5).unwrap().into();
+    let any = PlanOptions::new;
+    let cases: [(&dyn Fn() -> sparse_dispatch::Matrix<bf16>, _); 6] = [
+        (&|| two_four().into(), any()),
+        (&|| two_four().to_csr().unwrap().into(), any().format(Format::TwoFour)),
+        (&|| blocks(16), any()),
+        (&|| blocks(16), any().transpose(true)),
+        (&|| blocks(6), any()),
+        (&|| Csr::from_dense(&half).unwrap().into(), any().format(Format::Bitmap)),
+    ];
+    for cpu in Cpu::new().with_threads(1).unwrap().each_instruction_set() {
+        for (matrix, options) in &cases {
+            let before = HELD.get();
+            let plan = Plan::new(&cpu, matrix(), options.clone()).unwrap();
+            // The weights take `SIDE * SIDE` bytes, and the positions and the workspace some more.
+            let copies = HELD.get().wrapping_sub(before) as f64 / (SIDE * SIDE) as f64;
+            assert!((1.0..1.4).contains(&copies), "{copies} copies in {plan:?} on {cpu:?}");
+        }
+    }
+}
+
+#[test]
+fn a_gated_layer_takes_its_multiplier_as_the_caller_has_it() {
+    let a = Coo::from_triplets((3, 1), [(0, 0, 1_i8), (1, 0, -2), (2, 0, 0)]).unwrap();
+    let plan: Plan<i8, Cpu, f32> = Plan::mixed(&Cpu::new(), a, PlanOptions::new()).unwrap();
+    let (ups, mut y) = ([1.0, 2.0, 3.0, 4.0, 5.0, 6.0_f32], [0.0_f32; 6]);
+    let mut gated = |ups_layout| {
+        let x = DenseRef::new(&[100.5, -100.25], DenseLayout::row_major(2, 1)).unwrap();
+        let mut y = DenseMut::new(&mut y, DenseLayout::row_major(2, 3)).unwrap();
+        let product = Product::linear(&x, &mut y).with_activation(Activation::Silu);
+        plan.multiply(product.with_multiplier(&DenseRef::new(&ups, ups_layout).unwrap()))
+    };
+    gated(DenseLayout::row_major(2, 3)).unwrap();
+    assert_snapshot!(gated(DenseLayout::row_major(3, 2)).unwrap_err(), @"Y is 2 x 3 of f32, so the multiplier must be too, but it is 3 x 2 of f32");
+    assert_eq!(y, [100.5, 0.0, 0.0, 0.0, 1002.5, 0.0]);
+}
+
+#[test]
+fn the_instruction_set_can_be_capped() {
+    for own in two_threads().each_instruction_set() {
+        let capped = two_threads().with_max_instruction_set(own.instruction_set()).unwrap();
+        assert_eq!(capped.target(), own.target());
+    }
+    if cfg!(target_arch = "x86_64") {
+        let uncapped = two_threads().with_max_instruction_set("AVX512BF16").unwrap();
+        assert_eq!(uncapped.target(), two_threads().target());
+        assert_snapshot!(Cpu::new().with_max_instruction_set("neon").unwrap_err(), @r#"unknown instruction set "neon"; the choices are avx512bf16, avx512, avx2, sse2"#);
     }
 }

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use sparse_dispatch::{
     Backend, Bsr, Coo, Cpu, Csr, DeviceInfo, Dtype, Element, Format, MatrixLayout, PlanOptions,
-    Stats, Target, TwoFour, candidates, f16, select,
+    Stats, Target, TwoFour, bf16, candidates, f16, select,
 };
 use sparse_io::Generator;
 
@@ -46,7 +46,16 @@ fn blocks<T: Element>(size: usize) -> Stats {
 }
 
 fn cpu() -> Target {
-    Cpu::new().with_threads(2).unwrap().target()
+    cpu_with("avx2")
+}
+
+/// A processor that this one need not be.
+fn cpu_with(name: &'static str) -> Target {
+    let mut target = Cpu::new().with_threads(2).unwrap().target();
+    if let Target::Cpu { instruction_set, .. } = &mut target {
+        *instruction_set = name;
+    }
+    target
 }
 
 fn h100() -> Target {
@@ -114,6 +123,27 @@ fn full_blocks_given_as_csr_become_blocks_for_a_wide_x() {
         let decision = select(&stats, &cpu(), &wide(256)).unwrap();
         assert_eq!(decision.kernel(), format!("bsr-{size}"), "{decision}");
     }
+}
+
+#[test]
+fn pruned_layers_get_the_kernels_of_their_types_and_instruction_set() {
+    fn half_full<T: Element>() -> Stats {
+        picked::<T>(4096, |row, col| fastrand::Rng::with_seed((row << 12 | col) as u64).bool())
+    }
+    let kernels = |stats: &Stats, name| {
+        let options = |width| wide(width).expected_layout(MatrixLayout::ColMajor);
+        [1, 256]
+            .map(|width| {
+                select(stats, &cpu_with(name), &options(width)).unwrap().kernel().to_owned()
+            })
+            .join(" ")
+    };
+    let says = |stats: Stats| ["avx2", "avx512bf16"].map(|name| kernels(&stats, name)).join(", ");
+    assert_snapshot!(says(two_four::<bf16>(4096, 4096)), @"2:4-narrow 2:4-wide, 2:4-bf16 2:4-bf16");
+    assert_snapshot!(says(two_four::<i8>(4096, 4096)), @"2:4-8bit 2:4-8bit, 2:4-8bit 2:4-8bit");
+    assert_snapshot!(says(two_four::<i8>(4096, 4096).against(Dtype::Bf16)), @"2:4-narrow 2:4-wide, 2:4-narrow 2:4-wide");
+    assert_snapshot!(says(blocks::<bf16>(16)), @"bsr-dot bsr-dot, bsr-dot bsr-dot");
+    assert_snapshot!(says(half_full::<bf16>()), @"bitmap csr-pairs, bitmap bitmap");
 }
 
 #[test]
