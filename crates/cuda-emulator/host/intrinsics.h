@@ -108,5 +108,8 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   return picked;
 }
 
+// A card's is within 2 ulp. It multiplies by the reciprocal, which it flushes to zero.
+inline float __fdividef(float x, float y) { return std::fabs(y) > 0x1p126f ? x * (0 / y) : x / y; }
+
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(bits); }

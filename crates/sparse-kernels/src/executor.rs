@@ -93,6 +93,7 @@ impl Executor for Cuda {
             ("X", Some(x.space())),
             ("Y", Some(y.space())),
             ("the bias", product.bias().map(|bias| bias.space())),
+            ("the multiplier", product.multiplier().map(|multiplier| multiplier.space())),
             ("the row scales", product.row_scales().map(|scales| scales.space())),
             ("the column scales", product.column_scales().map(|scales| scales.space())),
         ])?;
@@ -101,15 +102,15 @@ impl Executor for Cuda {
             let kernel = kernel.name();
             return Err(CudaError::UnaddressableX { kernel, dtype, layout, address });
         }
-        let (operands, scratch) = (Operands::new(&product), scratch.0.address());
+        let (operands, multiplier) = (Operands::new(&product), product.multiplier());
+        let launch = Launch { stream, x, y, multiplier, operands, scratch: scratch.0.address() };
         // SAFETY: the job was checked, as were its devices above, and the views vouch for their elements.
         unsafe {
             let Some(Mask { detector, exact }) = mask else {
-                return prepared.get(kernel).launch(&Launch { stream, x, y, operands, scratch });
+                return prepared.get(kernel).launch(&launch);
             };
-            let (flag, scratch) = (scratch, scratch + Self::DETECTOR_BYTES as u64);
-            let when =
-                |open| Launch { stream, x, y, operands: operands.behind(flag, open), scratch };
+            let (flag, scratch) = (launch.scratch, launch.scratch + Self::DETECTOR_BYTES as u64);
+            let when = |open| Launch { operands: operands.behind(flag, open), scratch, ..launch };
             detector.launch(stream, x, flag)?;
             prepared.get(kernel).launch(&when(0))?;
             exact.get(kernel).launch(&when(1))

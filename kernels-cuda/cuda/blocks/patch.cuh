@@ -3,6 +3,7 @@
 
 #include "blocks/work.cuh"
 #include "common/warp.cuh"
+#include "ptx/held_index.cuh"
 
 namespace sparse::blocks {
 
@@ -51,7 +52,6 @@ struct Window {
 template <class Patch, typename T>
 __device__ __forceinline__ void store_runs(const Operands<T>& operands, bool is_by_rows,
                                            const Patch& patch, Window window) {
-  using Run = Pack<T, kStoreRun>;
   constexpr unsigned kAcross = Patch::kCols / kStoreRun, kDown = Patch::kRows / kStoreRun;
   static_assert(Patch::spans_banks(kDown, kStoreRun), "reading columns would conflict on banks");
   const unsigned lane = threadIdx.x % kWarpSize;
@@ -67,12 +67,7 @@ __device__ __forceinline__ void store_runs(const Operands<T>& operands, bool is_
 #pragma unroll
     for (unsigned item = 0; item < kStoreRun; ++item) own_scales[item] = (given + first)[item];
   }
-  if (!is_by_rows && operands.bias) {
-#pragma unroll
-    for (unsigned item = 0; item < kStoreRun; ++item) {
-      biases[item] = widen((operands.bias + first)[item]);
-    }
-  }
+  if (!is_by_rows) operands.load_biases(first, biases);
 #pragma unroll
   for (unsigned item = 0; item < kStoreRun; ++item) {
     scales[item] = operands.alpha * own_scales[item];
@@ -80,10 +75,9 @@ __device__ __forceinline__ void store_runs(const Operands<T>& operands, bool is_
   }
   const bool lines_differ =
       is_by_rows ? operands.row_scales || operands.bias : operands.column_scales != nullptr;
-  const bool is_linear = operands.beta == 0 && operands.activation == Activation::kIdentity;
   const uint64_t stride = step * (is_by_rows ? operands.y_row_stride : operands.y_col_stride);
-  char* target = operands.y + (window.top + (is_by_rows ? line : along)) * operands.y_row_stride +
-                 (window.left + (is_by_rows ? along : line)) * operands.y_col_stride;
+  char* target = operands.y_at(window.top + (is_by_rows ? line : along),
+                               window.left + (is_by_rows ? along : line));
 
 #pragma unroll 1
   for (; line < lines; line += step, target += stride) {
@@ -105,21 +99,12 @@ __device__ __forceinline__ void store_runs(const Operands<T>& operands, bool is_
         if (is_by_rows) biases[item] = bias;
       }
     }
-    Run run = {};
-    if (is_linear) {
-#pragma unroll
-      for (unsigned item = 0; item < kStoreRun; ++item) {
-        run.items[item] = narrow<T>(scales[item] * sums.items[item] + biases[item]);
-      }
-    } else {
-      if (operands.beta != 0) run = *reinterpret_cast<Run*>(target);
-#pragma unroll
-      for (unsigned item = 0; item < kStoreRun; ++item) {
-        T& result = run.items[item];
-        result = operands.finish(sums.items[item], scales[item], biases[item], &result);
-      }
-    }
-    *reinterpret_cast<Run*>(target) = run;
+    operands.store_runs({target}, sums.items, scales, biases, [&](unsigned item) {
+      // Opaque, or the four addresses would take registers through the loop of every product.
+      const uint32_t own = held_index(first) + item;
+      return operands.multiplier.at(is_by_rows ? window.top + line : own,
+                                    is_by_rows ? own : window.left + line);
+    });
   }
 }
 

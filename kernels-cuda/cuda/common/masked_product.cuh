@@ -9,7 +9,7 @@
 
 #include <cstdint>
 
-#include "common/eight_bit.cuh"
+#include "common/operands.cuh"
 
 namespace sparse::masked_product {
 
@@ -40,7 +40,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
       const char* met = x + args.columns[entry] * operands.x_row_stride;
       sum += widen(args.values[entry]) * widen(*reinterpret_cast<const T*>(met));
     }
-    EightBitOutput<T>(operands).store(row, col, sum);
+    operands.store(row, col, sum);
   }
 }
 

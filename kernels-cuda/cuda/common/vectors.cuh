@@ -107,7 +107,7 @@ struct Output {
   uint32_t width;
   uint32_t vectors;     // ceil(width / kVector)
   uint32_t is_by_rows;  // Whether Y's rows are nearer to contiguous than its columns.
-  uint32_t is_vector;   // Whether they are contiguous and aligned to a vector.
+  uint32_t is_vector;   // Whether they are contiguous and aligned to 16 bytes.
 
   // The `index`th cell of a tile, in the order in which Y lies in memory.
   __device__ __forceinline__ Cell cell(unsigned index, unsigned rows, unsigned lanes_log2) const {
@@ -119,35 +119,36 @@ struct Output {
   __device__ __forceinline__ void store(uint32_t row, uint32_t vector, Sums<T> sums) const {
     using Sum = Accumulator<T>;
     const uint32_t first_col = vector * kVector<T>, inside = width - first_col;
-    char* first = operands.y + row * operands.y_row_stride + first_col * operands.y_col_stride;
-    const auto at = [&](unsigned item) {
-      return reinterpret_cast<T*>(first + item * operands.y_col_stride);
-    };
+    char* first = operands.y_at(row, first_col);
     const Sum scale = operands.scale_of(row), bias = operands.bias_of(row);
-    Vector<T> results = {};
+    Sum results[kVector<T>];
+    const auto put = [&](auto type) {
+      using Y = decltype(type);
+      if (is_vector && inside >= kVector<T>) {
+        return Operands<T>::template put<Y, kVector<T>>(first, results);
+      }
+#pragma unroll
+      for (unsigned item = 0; item < kVector<T>; ++item) {
+        Y* target = reinterpret_cast<Y*>(first + item * operands.y_col_stride);
+        if (item < inside) *target = narrow<Y>(results[item]);
+      }
+    };
     // Decided once for the whole vector, since short rows spend most of their time here.
-    if (operands.beta == 0 && !operands.column_scales &&
-        operands.activation == Activation::kIdentity) {
+    if (operands.is_plain && !operands.column_scales) {
 #pragma unroll
-      for (unsigned item = 0; item < kVector<T>; ++item) {
-        results.items[item] = narrow<T>(scale * sums[item] + bias);
-      }
-    } else {
-#pragma unroll
-      for (unsigned item = 0; item < kVector<T>; ++item) {
-        if (item >= inside) break;
-        const Sum both = scale * operands.column_scale_of(first_col + item);
-        results.items[item] = operands.finish(sums[item], both, bias, at(item));
-      }
+      for (unsigned item = 0; item < kVector<T>; ++item) results[item] = scale * sums[item] + bias;
+      return put(T{});
     }
-    if (is_vector && inside >= kVector<T>) {
-      *reinterpret_cast<Vector<T>*>(first) = results;
-      return;
-    }
+    // The last column stands in for those past it, so that no load has a condition.
+    const auto col_of = [&](unsigned item) { return first_col + min(item, inside - 1); };
 #pragma unroll
     for (unsigned item = 0; item < kVector<T>; ++item) {
-      if (item < inside) *at(item) = results.items[item];
+      results[item] = scale * operands.column_scale_of(col_of(item)) * sums[item] + bias;
     }
+    operands.template finish<1>(
+        results, [&](unsigned item) { return operands.y_at(row, col_of(item)); },
+        [&](unsigned item) { return operands.multiplier.at(row, col_of(item)); });
+    operands.with_rounded_type(put);
   }
 };
 

@@ -194,7 +194,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     if (args.partial_sums) {
       *args.partial_sum(blockIdx.y, region.first_row + lane, region.first_col + own) = sum;
     } else {
-      args.store(region.first_row + lane, region.first_col + own, sum);
+      args.operands.store(region.first_row + lane, region.first_col + own, sum);
     }
   }
 }

@@ -34,15 +34,6 @@ struct Args {
     const uint32_t line = y_by_rows ? split * a.rows + row : split * uint32_t(width) + col;
     return partial_sums + line * partial_pitch + (y_by_rows ? col : row);
   }
-
-  // Takes an element's whole sum.
-  __device__ __forceinline__ void store(uint32_t row, uint64_t col, Total<T> sum) const {
-    if constexpr (kIsEightBit<T>) {
-      EightBitOutput<T>(operands).store(row, col, sum);
-    } else {
-      operands.store(row, col, sum);
-    }
-  }
 };
 
 // The part of Y that a block computes, cut off at Y's edges.

@@ -24,7 +24,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   for (uint32_t split = 0; split < splits; ++split) {
     sum += load_streamed(args.partial_sum(split, row, col));
   }
-  args.store(row, col, sum);
+  args.operands.store(row, col, sum);
 }
 
 }  // namespace sparse::two_four::sum_splits

@@ -11,7 +11,6 @@ class SumTile {
   using Scale = Accumulator<T>;
   static constexpr unsigned kItems = kPack<Sum>;
   using Sums = Pack<Sum, kItems>;
-  using Elements = Pack<T, kItems>;
 
  public:
   // With these, a warp stores an mma fragment without bank conflicts: in pairs along a row, and
@@ -39,26 +38,15 @@ class SumTile {
     if (threadIdx.x < region_.rows) {
       const uint32_t row = region_.first_row + threadIdx.x;
       memory_.scales[threadIdx.x] = args_.operands.scale_of(row);
-      if constexpr (kIsEightBit<T>) {
-        memory_.biases[threadIdx.x] = EightBitOutput<T>(args_.operands).bias_of(row);
-      } else {
-        memory_.biases[threadIdx.x] = args_.operands.bias_of(row);
-      }
+      memory_.biases[threadIdx.x] = args_.operands.bias_of(row);
     }
     __syncthreads();
-    const bool takes_packs = args_.y_takes_packs && length() % kItems == 0;
     if (args_.partial_sums) {
       write_partial_sums();
-    } else if constexpr (kIsEightBit<T>) {
-      takes_packs ? write_runs<kItems>() : write_runs<1>();
-    } else if (!takes_packs) {
-      write_elements();
-    } else if (args_.operands.activation == Activation::kIdentity) {
-      write_packs<Activation::kIdentity, 4>();
-    } else if (args_.operands.activation == Activation::kRelu) {
-      write_packs<Activation::kRelu, 2>();
+    } else if (args_.y_takes_packs && length() % kItems == 0) {
+      write_runs<kItems, 4>();
     } else {
-      write_packs<Activation::kGelu, 1>();
+      write_runs<1, 1>();
     }
   }
 
@@ -109,11 +97,12 @@ class SumTile {
     return by_rows() ? args_.operands.y_row_stride : args_.operands.y_col_stride;
   }
 
-  // This item of the region's first line.
-  __device__ __forceinline__ char* y_at(unsigned item) const {
-    const Operands<T>& operands = args_.operands;
-    return operands.y + (region_.first_row + (by_rows() ? 0 : item)) * operands.y_row_stride +
-           (region_.first_col + (by_rows() ? item : 0)) * operands.y_col_stride;
+  __device__ __forceinline__ uint32_t row_of(unsigned line, unsigned item) const {
+    return region_.first_row + (by_rows() ? line : item);
+  }
+
+  __device__ __forceinline__ uint64_t col_of(unsigned line, unsigned item) const {
+    return region_.first_col + (by_rows() ? item : line);
   }
 
   __device__ __forceinline__ void write_partial_sums() const {
@@ -127,83 +116,45 @@ class SumTile {
     }
   }
 
-  __device__ __forceinline__ void write_elements() const {
-    const Walk own = walk<1>();
-    if (own.item >= length()) return;
-    char* first = y_at(own.item);
-    const Scale own_scale = scale_of(!by_rows(), own.item);
-#pragma unroll 1
-    for (unsigned line = own.line; line < lines(); line += own.step) {
-      const unsigned row = by_rows() ? line : own.item;
-      T* target = reinterpret_cast<T*>(first + line * y_line_stride());
-      *target = args_.operands.finish(*sum_at(line, own.item),
-                                      own_scale * scale_of(by_rows(), line), memory_.biases[row],
-                                      target);
-    }
-  }
-
-  // For the 8-bit types, whose Y may be of several.
-  template <unsigned kCount>
+  // Takes kBatch lines at a time, so that their loads from global memory are in flight together.
+  template <unsigned kRun, unsigned kBatch>
   __device__ __forceinline__ void write_runs() const {
-    const Walk own = walk<kCount>();
+    const Operands<T>& operands = args_.operands;
+    const Walk own = walk<kRun>();
     if (own.item >= length()) return;
-    char* first = y_at(own.item);
-    const auto own_scales = scales_from<kCount>(own.item);
-    // Fetched a line ahead, since a column's comes from global memory.
-    Scale line_scale = scale_of(by_rows(), min(own.line, lines() - 1));
-#pragma unroll 1
-    for (unsigned line = own.line; line < lines(); line += own.step) {
-      const auto sums = *reinterpret_cast<const Pack<Sum, kCount>*>(sum_at(line, own.item));
-      Scale scales[kCount], biases[kCount];
-#pragma unroll
-      for (unsigned item = 0; item < kCount; ++item) {
-        scales[item] = own_scales.items[item] * line_scale;
-        biases[item] = memory_.biases[by_rows() ? line : own.item + item];
-      }
-      line_scale = scale_of(by_rows(), min(line + own.step, lines() - 1));
-      EightBitOutput<T>(args_.operands)
-          .store_run(first + line * y_line_stride(), sums.items, scales, biases);
-    }
-  }
-
-  // A constant activation leaves no branch between the elements of a batch of lines.
-  template <Activation kActivation, unsigned kBatch>
-  __device__ __forceinline__ void write_packs() const {
-    Operands<T> operands = args_.operands;
-    operands.activation = kActivation;
-    const Walk own = walk<kItems>();
-    if (own.item >= length()) return;
-    char* first = y_at(own.item);
-    const Sums scales = scales_from<kItems>(own.item);
+    char* first = operands.y_at(row_of(0, own.item), col_of(0, own.item));
+    const auto own_scales = scales_from<kRun>(own.item);
     // With Y by columns, a thread has the same rows in every line.
-    Sums biases = *reinterpret_cast<const Sums*>(memory_.biases + (by_rows() ? 0 : own.item));
+    const auto own_biases =
+        *reinterpret_cast<const Pack<Scale, kRun>*>(memory_.biases + (by_rows() ? 0 : own.item));
 #pragma unroll 1
     for (unsigned start = own.line; start < lines(); start += kBatch * own.step) {
-      Elements results[kBatch] = {};
-      Elements* targets[kBatch];
-      Scale line_scales[kBatch];
+      // Past the last line, it repeats the batch's first.
+      const auto line_of = [&](unsigned turn) {
+        return start + turn * own.step < lines() ? start + turn * own.step : start;
+      };
+      char* runs[kBatch];
+      Sum sums[kBatch * kRun];
+      Scale scales[kBatch * kRun], biases[kBatch * kRun];
 #pragma unroll
       for (unsigned turn = 0; turn < kBatch; ++turn) {
-        const unsigned line = start + turn * own.step;
-        targets[turn] = reinterpret_cast<Elements*>(first + line * y_line_stride());
-        if (operands.beta != 0 && line < lines()) results[turn] = *targets[turn];
-        line_scales[turn] = scale_of(by_rows(), min(line, lines() - 1));
-      }
+        const unsigned line = line_of(turn);
+        runs[turn] = first + line * y_line_stride();
+        const auto run = *reinterpret_cast<const Pack<Sum, kRun>*>(sum_at(line, own.item));
+        const Scale line_scale = scale_of(by_rows(), line);
 #pragma unroll
-      for (unsigned turn = 0; turn < kBatch; ++turn) {
-        const unsigned line = start + turn * own.step;
-        const Sums sums = *reinterpret_cast<const Sums*>(sum_at(line, own.item));
-        if (by_rows()) {
-          for (Sum& bias : biases.items) bias = memory_.biases[line];
+        for (unsigned item = 0; item < kRun; ++item) {
+          sums[turn * kRun + item] = run.items[item];
+          scales[turn * kRun + item] = own_scales.items[item] * line_scale;
+          biases[turn * kRun + item] = by_rows() ? memory_.biases[line] : own_biases.items[item];
         }
-#pragma unroll
-        for (unsigned item = 0; item < kItems; ++item) {
-          T& result = results[turn].items[item];
-          result = operands.finish(sums.items[item], scales.items[item] * line_scales[turn],
-                                   biases.items[item], &result);
-        }
-        if (line < lines()) *targets[turn] = results[turn];
       }
+      operands.store_runs(runs, sums, scales, biases, [&](unsigned index) {
+        const LikeY& factors = operands.multiplier;
+        const unsigned line = line_of(index / kRun);
+        return factors.at(row_of(line, own.item), col_of(line, own.item)) +
+               index % kRun * (by_rows() ? factors.col_stride : factors.row_stride);
+      });
     }
   }
 

@@ -1,8 +1,9 @@
 // Takes a warpgroup's sums to Y. The tensor cores are idle meanwhile, so it has two ways.
 //
 // The quick way is in quick_store.cuh. It is unrolled, and so leaves to the other way, which is a
-// loop, whatever is long or rare: GELU, an 8-bit Y, beta with a 32-bit Y, column scales of a 16-bit
-// product, and lines that do not divide into aligned pieces.
+// loop, whatever is long or rare: GELU, an 8-bit Y, column scales of a 16-bit product, and lines
+// that do not divide into aligned pieces. It takes either beta or a gate (SiLU, a multiplier or
+// both), and those only for a 16-bit Y. The largest tile has no registers for a quick 32-bit Y.
 #pragma once
 
 #include "ptx/prefetch.cuh"
@@ -20,18 +21,15 @@ class Epilogue {
   __device__ __forceinline__ Epilogue(const Args<T>& args, char* outbox, unsigned consumer,
                                       Place first)
       : args_(args),
-        output_(args.operands),
         outbox_(outbox, consumer, args.y_by_rows),
         first_(first),
         terms_(args, first) {}
 
-  __device__ __forceinline__ bool reads_y() const { return args_.operands.beta != 0; }
-
-  // Brings the part's old values into L2. Each thread follows a line, and none branches alone.
-  __device__ __forceinline__ void prefetch_y() const {
+  // Brings the part of `incoming` into L2. Each thread follows a line, and none branches alone.
+  __device__ __forceinline__ void prefetch() const {
     const unsigned lines = args_.y_by_rows ? kPartRows : F::kOwnCols;
     const unsigned length = args_.y_by_rows ? F::kOwnCols : kPartRows;
-    const unsigned stride = ptx::kCacheLineBytes / output_.element_bytes();
+    const unsigned stride = ptx::kCacheLineBytes / args_.operands.y_element_bytes();
     const unsigned thread = held_index(threadIdx.x) % kWarpgroupSize;
 #pragma unroll 1
     for (unsigned start = 0; start < lines; start += kWarpgroupSize) {
@@ -42,19 +40,26 @@ class Epilogue {
         const unsigned item = min(next, length - 1);
         const Place own = {min(first_.row + (args_.y_by_rows ? line : item), args_.rows - 1),
                            min(first_.col + (args_.y_by_rows ? item : line), args_.width - 1)};
-        ptx::prefetch_to_l2(args_.y_at(own));
+        ptx::prefetch_to_l2(args_.incoming.at(own.row, own.col));
       }
     }
   }
 
   __device__ __forceinline__ void store(const Sums& sums) const {
-    const unsigned bytes = output_.element_bytes();
-    if (args_.y_is_aligned && (bytes == 2 || (bytes == 4 && !reads_y())) &&
-        args_.operands.activation != Activation::kGelu &&
-        (Terms<F>::kHasColumns || !args_.operands.column_scales) &&
-        has_whole_runs(first_, {kPartRows, F::kOwnCols}, 8)) {
-      const QuickStore<F> quick(args_, terms_, first_);
-      bytes == 2 ? quick.store_halves(outbox_, sums) : quick.store_words(outbox_, sums);
+    const Operands<T>& operands = args_.operands;
+    const unsigned bytes = operands.y_element_bytes();
+    const bool reads_y = operands.beta != 0, multiplies = operands.multiplier.first;
+    const bool is_gated = multiplies || operands.activation == Activation::kSilu;
+    const bool may_be_quick = args_.y_is_aligned && operands.activation != Activation::kGelu &&
+                              (Terms<F>::kHasColumns || !operands.column_scales) &&
+                              has_whole_runs(first_, {kPartRows, F::kOwnCols}, 8);
+    const QuickStore<F> quick(args_, terms_, first_);
+    if (may_be_quick && bytes == 2 && !is_gated) {
+      quick.template store_halves<false>(outbox_, sums);
+    } else if (may_be_quick && bytes == 2 && !reads_y && (!multiplies || args_.incoming.first)) {
+      quick.template store_halves<true>(outbox_, sums);
+    } else if (may_be_quick && bytes == 4 && !reads_y && !is_gated && !F::kIsLargest) {
+      quick.store_words(outbox_, sums);
     } else {
       store_in_a_loop(sums);
     }
@@ -64,7 +69,7 @@ class Epilogue {
   static constexpr unsigned kPartRows = F::kOwnBands * kBandRows;
   static constexpr unsigned kWordCols = Outbox::kCols<4>;
   // The largest tile leaves too few registers for a longer one.
-  static constexpr unsigned kLoopRun = sizeof(Sums) > 128 * sizeof(f32) ? 2 : 4;
+  static constexpr unsigned kLoopRun = F::kIsLargest ? 2 : 4;
 
   // Whether Y's edge cuts no run of a part's lines.
   __device__ __forceinline__ bool has_whole_runs(Place first, Place extent, unsigned run) const {
@@ -113,15 +118,17 @@ class Epilogue {
         const uint32_t row = first.row + (args_.y_by_rows ? 0 : item);
         const uint32_t col = first.col + (args_.y_by_rows ? item : 0);
         scales[item] = args_.operands.scale_of(row) * args_.operands.column_scale_of(col);
-        biases[item] = output_.bias_of(row);
+        biases[item] = args_.operands.bias_of(row);
       }
       const auto run = outbox.words<Total<T>, kRun>(own);
-      output_.template store_run<kRun>(args_.y_at(first), run.items, scales, biases);
+      args_.operands.store_runs({args_.y_at(first)}, run.items, scales, biases, [&](unsigned item) {
+        return args_.operands.multiplier.at(first.row + (args_.y_by_rows ? 0 : item),
+                                            first.col + (args_.y_by_rows ? item : 0));
+      });
     }
   }
 
   const Args<T>& args_;
-  Output<T> output_;
   Outbox outbox_;
   Place first_;
   Terms<F> terms_;

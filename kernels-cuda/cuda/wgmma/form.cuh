@@ -30,6 +30,8 @@ struct Form {
   static constexpr unsigned kOwnBands = kIsSideBySide ? 1 : kRows / kBandRows / kConsumers;
   static constexpr unsigned kOwnCols = kIsSideBySide ? kCols / kConsumers : kCols;
   using Sums = Total<T>[kOwnBands][kOwnCols / 2];
+  // Its sums leave the epilogue few registers.
+  static constexpr bool kIsLargest = sizeof(Sums) > 128 * sizeof(f32);
 
   // A stage holds one step of both operands.
   using A = Piece<T, kIsTwoFour>;

@@ -21,8 +21,8 @@ constexpr unsigned kLaunchRegisters = 168, kProducerRegisters = 24, kConsumerReg
 static_assert(kProducerRegisters + kConsumers * kConsumerRegisters <=
               (1 + kConsumers) * kLaunchRegisters);
 
-// Y is prefetched this long before it is read: time for every block's tile to come from memory, but
-// too little for the operands to push it out of L2.
+// `incoming` is prefetched this long before it is read: time for every block's tile to come from
+// memory, but too little for the operands to push it out of L2.
 constexpr unsigned kPrefetchSteps = 16;
 
 template <typename F>
@@ -37,8 +37,8 @@ __device__ __forceinline__ void consume(const Args<typename F::Element>& args,
                                 tile.first_col + consumer.first_col()});
     const uint32_t steps = tile.steps;
     const uint32_t early_step =
-        epilogue.reads_y() ? (steps - min(steps, kPrefetchSteps)) / 2 * 2 : steps;
-    const auto early = [&] { epilogue.prefetch_y(); };
+        args.incoming.first ? (steps - min(steps, kPrefetchSteps)) / 2 * 2 : steps;
+    const auto early = [&] { epilogue.prefetch(); };
     const auto late = [&] { has_tile = tiles.next(tile); };
     typename F::Sums sums;
     constexpr bool kTakesRows = sizeof(typename F::Element) == 2;

@@ -20,7 +20,7 @@ class QuickStore {
     each_outbox<kWordCols>([&](Place corner, const Rows& rows) {
       const Total<T>* own = &sums[corner.row / kBandRows][corner.col / 2];
       f32 results[kWordCols / 2];
-      if (Output<T>(args_.operands).is_exact()) {
+      if (args_.operands.is_exact()) {
         memcpy(results, own, sizeof(results));
       } else {
         scale(results, own, rows, corner.col);
@@ -32,23 +32,32 @@ class QuickStore {
     });
   }
 
-  // The old Y comes in through the outbox, the way that results go out.
+  // The old Y, or if kIsGated the multiplier, comes in through the outbox, the way that results go
+  // out. A gate has its own copy, so that other products need not jump over its code.
+  template <bool kIsGated>
   __device__ __forceinline__ void store_halves(const Outbox& outbox,
                                                const typename F::Sums& sums) const {
-    const bool reads_y = args_.operands.beta != 0;
+    const bool collects = args_.incoming.first;
     unsigned line = outbox.own_line();
     // The last tile may have read the outbox in another order than `collect` writes it.
-    if (reads_y) outbox.sync();
+    if (collects) outbox.sync();
     each_outbox<kHalfCols>([&](Place corner, const Rows& rows) {
-      if (reads_y) collect(outbox, corner);
+      if (collects) collect(outbox, corner);
       outbox.sync();
 #pragma unroll
       for (unsigned own = 0; own < kHalfCols; own += kBatchCols) {
         const unsigned col = corner.col + own;
         Results results;
         scale(results, &sums[corner.row / kBandRows][col / 2], rows, col);
-        if (reads_y) add_old(results, outbox, line);
-        rectify(results);
+        if constexpr (kIsGated) {
+          rectify(results);
+          activate_if<Activation::kSilu>(args_.operands.activation, results);
+          if (collects) take(outbox, line, [&](unsigned item, f32 by) { results[item] *= by; });
+        } else {
+          const f32 beta = args_.operands.beta;
+          if (collects) take(outbox, line, [&](unsigned item, f32 y) { results[item] += beta * y; });
+          rectify(results);
+        }
         put_rounded(results, outbox, line);
         line = outbox.moved(line, own ^ (own + kBatchCols) % kHalfCols);
       }
@@ -92,25 +101,24 @@ class QuickStore {
     }
   }
 
-  __device__ __forceinline__ void add_old(Results& results, const Outbox& outbox,
-                                          unsigned line) const {
+  // Calls `use` with each collected element of a batch.
+  template <typename Use>
+  __device__ __forceinline__ void take(const Outbox& outbox, unsigned line, Use use) const {
     Outbox::Pairs pairs;
     outbox.take_pairs(pairs, line);
     with_pair_type([&](auto type) {
 #pragma unroll
       for (unsigned pair = 0; pair < kPairs; ++pair) {
-        const auto old = from_bits<decltype(type)>(pairs[pair]);
-        results[2 * pair] += args_.operands.beta * widen(old.x);
-        results[2 * pair + 1] += args_.operands.beta * widen(old.y);
+        const auto both = from_bits<decltype(type)>(pairs[pair]);
+        use(2 * pair, widen(both.x));
+        use(2 * pair + 1, widen(both.y));
       }
     });
   }
 
   template <unsigned kCount>
   __device__ __forceinline__ void rectify(f32 (&results)[kCount]) const {
-    if (args_.operands.activation != Activation::kRelu) return;
-#pragma unroll
-    for (f32& result : results) result = activate(Activation::kRelu, result);
+    activate_if<Activation::kRelu>(args_.operands.activation, results);
   }
 
   __device__ __forceinline__ void put_rounded(const Results& results, const Outbox& outbox,
@@ -130,30 +138,35 @@ class QuickStore {
     outbox.put_pairs(pairs, line);
   }
 
-  // Calls `visit` with each pass whose run is in Y, and that run.
-  template <unsigned kItemBytes, typename Visit>
-  __device__ __forceinline__ void each_run(const Outbox& outbox, Place corner, Visit visit) const {
+  // Calls `visit` with each pass whose run is in Y, and that run's address in an array like Y.
+  template <unsigned kItemBytes, typename Byte, typename Visit>
+  __device__ __forceinline__ void each_run(const Outbox& outbox, Place part, Place corner,
+                                           Byte* array, uint64_t row_stride, uint64_t col_stride,
+                                           Visit visit) const {
     constexpr unsigned kRun = sizeof(Run) / kItemBytes;
     const Place own = outbox.place_of<kItemBytes, kRun>(0);
-    const Place first = {first_.row + own.row, first_.col + own.col};
+    const Place first = {part.row + own.row, part.col + own.col};
     const int rows_left = args_.rows - first.row - corner.row;
     const int cols_left = args_.width - first.col - corner.col;
     const int lines_left =
         min(rows_left, cols_left) <= 0 ? 0 : args_.y_by_rows ? rows_left : cols_left;
     const unsigned pass_lines = outbox.lines_per_pass<kItemBytes, kRun>();
-    const Operands<T>& operands = args_.operands;
-    const uint64_t pitch = args_.y_by_rows ? operands.y_row_stride : operands.y_col_stride;
-    char* run = args_.y_at(first) + (args_.y_at(corner) - operands.y);
+    const uint64_t pitch = args_.y_by_rows ? row_stride : col_stride;
+    const auto offset = [&](Place place) { return place.row * row_stride + place.col * col_stride; };
+    Byte* run = array + offset(first) + offset(corner);
 #pragma unroll
     for (unsigned pass = 0; pass < kPasses; ++pass, run += pass_lines * pitch) {
-      if (int(pass * pass_lines) < lines_left) visit(pass, reinterpret_cast<Run*>(run));
+      if (int(pass * pass_lines) < lines_left) visit(pass, run);
     }
   }
 
   // A thread overwrites only the runs that it has delivered.
   __device__ __forceinline__ void collect(const Outbox& outbox, Place corner) const {
-    each_run<2>(outbox, corner,
-                [&](unsigned pass, Run* run) { ptx::cp_async<16>(outbox.halves(pass), run); });
+    const LikeY& from = args_.incoming;
+    const auto copy = [&](unsigned pass, const char* run) {
+      ptx::cp_async<16>(outbox.halves(pass), run);
+    };
+    each_run<2>(outbox, first_, corner, from.first, from.row_stride, from.col_stride, copy);
     ptx::cp_async_commit();
     ptx::cp_async_wait<0>();
   }
@@ -167,7 +180,13 @@ class QuickStore {
       runs[pass] = kItemBytes == 2 ? *outbox.halves(pass)
                                    : outbox.words<uint32_t, 4>(outbox.place_of<4, 4>(pass));
     }
-    each_run<kItemBytes>(outbox, corner, [&](unsigned pass, Run* run) { *run = runs[pass]; });
+    const Operands<T>& to = args_.operands;
+    const auto store = [&](unsigned pass, char* run) { *reinterpret_cast<Run*>(run) = runs[pass]; };
+    // Where registers are short, the addresses seem to depend on the results, so that they are not
+    // worked out while those are. blockIdx.z is always 0.
+    const uint32_t zero = F::kIsLargest ? runs[0].items[0] & blockIdx.z : 0;
+    const Place part = {first_.row | zero, first_.col | zero};
+    each_run<kItemBytes>(outbox, part, corner, to.y, to.y_row_stride, to.y_col_stride, store);
   }
 
   // Calls `visit` with a value of the type that holds two elements of a 16-bit Y.

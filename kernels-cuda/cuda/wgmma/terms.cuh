@@ -3,7 +3,6 @@
 // They are loaded before the main loop and left as they come, since any use would wait for them.
 #pragma once
 
-#include "wgmma/output.cuh"
 #include "wgmma/tiles.cuh"
 
 namespace sparse::wgmma {
@@ -30,7 +29,7 @@ class Terms {
         min(first.row + band * kBandRows + warp * kWarpRows + lane % kWarpRows, args.rows - 1);
     if (operands_.row_scales) row_scale_ = operands_.row_scales[row];
     if (operands_.bias) {
-      Output<T>(operands_).with_rounded_type([&](auto type) {
+      operands_.with_rounded_type([&](auto type) {
         bias_bits_ = reinterpret_cast<const Bits<decltype(type)>*>(operands_.bias)[row];
       });
     }
@@ -44,7 +43,7 @@ class Terms {
   // The whole warp calls this and the next.
   __device__ __forceinline__ Rows of_rows(unsigned band) const {
     f32 bias;
-    Output<T>(operands_).with_rounded_type([&](auto type) {
+    operands_.with_rounded_type([&](auto type) {
       using Y = decltype(type);
       bias = widen(from_bits<Y>(Bits<Y>(bias_bits_)));
     });

@@ -1,6 +1,7 @@
 // The argument of every product kernel, and the tiles of Y that each block takes in turn.
 #pragma once
 
+#include "common/operands.cuh"
 #include "ptx/bulk_copy.cuh"
 #include "wgmma/form.cuh"
 
@@ -24,6 +25,9 @@ struct Args {
   // Its box is one block's share of a stage: of the columns, or by rows, of one slab's rows.
   ptx::TensorMap x;
   Operands<T> operands;
+  // What the epilogue reads in bulk: Y if beta is not 0, or else a multiplier whose lines run as Y's
+  // do and are aligned in the sense of `y_is_aligned`.
+  LikeY incoming;
   const char* pieces;
   // For blocks: every block row, longest first, and the column at which each step starts. One more
   // column follows the last.
@@ -44,7 +48,7 @@ struct Args {
   bool y_is_aligned;
 
   __device__ __forceinline__ char* y_at(Place place) const {
-    return operands.y + place.row * operands.y_row_stride + place.col * operands.y_col_stride;
+    return operands.y_at(place.row, place.col);
   }
 };
 

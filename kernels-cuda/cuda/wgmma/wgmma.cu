@@ -14,7 +14,7 @@
 // sass wgmma_pack_values_*: LDG\.E\.128 && STG\.E\.128
 // sass wgmma_pack_blocks_*: LDG\.E\.128 && STG\.E\.128
 //
-// The old Y is prefetched, and read 16 bytes a thread:
+// The old Y or the multiplier is prefetched, and read 16 bytes a thread:
 // sass wgmma_*x*: CCTL\.E\.PF2 && LDGSTS\.E\.BYPASS\.128 && LDSM\.16\.MT88\.4
 //
 // A descriptor's high word is made in a uniform register. If ptxas doubts that a warp keeps together
@@ -30,7 +30,7 @@ using namespace sparse;
 using namespace sparse::wgmma;
 
 static_assert(kSharedBytes == 232448, "the host and the line above give this size");
-static_assert(sizeof(Args<i8>) == 320 && offsetof(Args<i8>, y_is_aligned) == 275,
+static_assert(sizeof(Args<i8>) == 384 && offsetof(Args<i8>, y_is_aligned) == 323,
               "the host asserts the same");
 
 #define PRODUCT(name, T, method, rows, cols, blocks, ...)                  \

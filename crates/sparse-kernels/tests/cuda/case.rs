@@ -48,12 +48,14 @@ pub struct Case {
     pub scales_columns: bool,
     /// Whether beta is not 0. It is then 1 for an `i32` Y, and otherwise -2.
     pub adds: bool,
+    pub multiplier: Option<Lie>,
     /// Puts one NaN or infinity in each column of X.
     pub is_poisoned: bool,
 }
 
 pub fn case(width: usize, x: Lie, y: Lie) -> Case {
-    Case { width, x, y, activation: None, scales_columns: false, adds: false, is_poisoned: false }
+    let (activation, multiplier, scales_columns, adds, is_poisoned) = Default::default();
+    Case { width, x, y, activation, scales_columns, adds, multiplier, is_poisoned }
 }
 
 pub fn integers(seed: u64, len: usize) -> Vec<f64> {
@@ -103,6 +105,8 @@ pub fn replace_values<T: Element>(cuda: &Cuda, a: &mut Matrix<T>, there: &mut Cu
 
 /// From 64 on, GELU is ReLU to the last bit, so with an activation every term is a multiple of that.
 const UNIT: f64 = 64.0;
+/// More than SiLU, times a multiplier, then differs from ReLU.
+const SILU_TAIL: f64 = 1e-25;
 
 pub fn check<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, a: &Matrix<T>, case: Case) {
     check_on::<T, Y>(cuda, kernel, &CudaMatrix::new(cuda, a, &[kernel]).unwrap(), a, case);
@@ -133,6 +137,7 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
     let (row_scales, column_scales, bias) = (integers(4, rows), integers(5, width), units(6, rows));
     let beta = f64::from(case.adds) * if Y::DTYPE == Dtype::I32 { 1.0 } else { -2.0 };
     let old = if case.adds { units(7, rows * width) } else { vec![f64::NAN; rows * width] };
+    let factors = integers(8, rows * width);
     for (index, sum) in sums.iter_mut().enumerate() {
         let (row, col) = (index / width, index % width);
         *sum *= if case.scales_columns { column_scales[col] } else { 1.0 };
@@ -141,6 +146,7 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
         if case.activation.is_some_and(|activation| activation != Activation::Identity) {
             *sum = sum.max(0.0);
         }
+        *sum *= case.multiplier.map_or(1.0, |_| factors[index]);
     }
 
     let (x, x_layout) = case.x.place::<T>(depth, width, &x);
@@ -154,6 +160,11 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
     let [row_scales, column_scales] =
         [row_scales, column_scales].map(|scales| cuda.upload(&cast(&scales)).unwrap());
     let bias = cuda.upload(&cast::<Y>(&bias)).unwrap();
+    let lie = case.multiplier.unwrap_or(case.y);
+    let (factors, layout) = lie.place::<Y>(rows, width, &factors);
+    let factors = cuda.upload(&factors).unwrap();
+    let factors = factors.as_dense().block(lie.offset..factors.len(), 0..1).unwrap();
+    let multiplier = DenseRef::new(&factors, layout).unwrap();
     let mut product = Product::new(&x_view, &mut y_view).with_beta(T::Accumulator::from_f64(beta));
     if let Some(activation) = case.activation {
         product = product.with_alpha(T::Accumulator::from_f64(UNIT)).with_activation(activation);
@@ -162,13 +173,18 @@ pub fn check_on<T: Gives<Y>, Y: Element>(
     if case.scales_columns {
         product = product.with_column_scales(&column_scales);
     }
+    if case.multiplier.is_some() {
+        product = product.with_multiplier(&multiplier);
+    }
     there.multiply(kernel, product, &mut there.scratch(width).unwrap()).unwrap();
 
     let (expected, _) = case.y.place::<Y>(rows, width, &sums);
     for (index, (found, expected)) in cuda.download(&y).unwrap().iter().zip(expected).enumerate() {
         let (found, expected) = (found.to_f64(), expected.to_f64());
         assert!(
-            found == expected || (found.is_nan() && expected.is_nan()),
+            found == expected
+                || (found - expected).abs() < SILU_TAIL
+                || (found.is_nan() && expected.is_nan()),
             "{kernel:?}, {} to {}, {}, {case:?}: Y's buffer has {found} at {index}, not {expected}",
             T::DTYPE,
             Y::DTYPE,

@@ -103,12 +103,25 @@ fn check_epilogues<T: Gives<Y>, Y: Element>(name: &str, rows: usize, width: usiz
             if Y::DTYPE == Dtype::I32 { Case { adds, ..case(width, COLS, y) } } else { full };
         check_on::<T, Y>(&cuda, kernel, &there, &a, case);
     }
+    let gates = [
+        (ROWS, Activation::Silu, Some(Lie { multiple: 64, ..ROWS }), false),
+        (COLS, Activation::Relu, Some(Lie { multiple: 64, ..COLS }), false),
+        (COLS, Activation::Silu, None, false),
+        (COLS, Activation::Silu, Some(COLS), true),
+        (ROWS, Activation::Silu, Some(COLS), false),
+        (COLS, Activation::Identity, Some(odd), false),
+    ];
+    for (y, last, multiplier, adds) in gates.into_iter().filter(|_| Y::DTYPE != Dtype::I32) {
+        let case = Case { activation: Some(last), multiplier, adds, ..case(width, COLS, y) };
+        check_on::<T, Y>(&cuda, kernel, &there, &a, case);
+    }
 }
 
 #[test]
 fn wgmma_epilogues_take_any_layout_and_type_of_y() {
     check_epilogues::<f16, f16>("2:4-wgmma-256x192-cluster", 203, 168);
     check_epilogues::<bf16, bf16>("bsr-wgmma-64x256", 136, 171);
+    check_epilogues::<f16, f32>("2:4-wgmma-128x64", 75, 72);
     check_epilogues::<i8, i32>("2:4-wgmma-128x128", 75, 72);
     check_epilogues::<i8, bf16>("2:4-wgmma-256x128-cluster", 203, 72);
     check_epilogues::<i8, i8>("2:4-wgmma-128x128", 75, 40);

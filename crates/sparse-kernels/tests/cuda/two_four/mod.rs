@@ -157,7 +157,13 @@ fn two_four_epilogues_are_fused_in_each_way_of_storing() {
         let lies = [ROWS, COLS, Lie { offset: 1, ..ROWS }, Lie { offset: 1, ..COLS }];
         let activations = [Activation::Identity, Activation::Relu, Activation::Gelu];
         let each = |y| activations.map(|last| case(44, 8, 20, COLS).with_y(y).with_epilogue(last));
-        lies.into_iter().flat_map(each).collect()
+        let gated = |(y, multiplier)| {
+            let mut gated = case(44, 8, 20, COLS).with_y(y).with_epilogue(Activation::Silu);
+            gated.product.multiplier = Some(multiplier);
+            gated
+        };
+        let gates = lies.into_iter().zip([ROWS, lies[2], COLS, COLS]).map(gated);
+        lies.into_iter().flat_map(each).chain(gates).collect()
     });
 }
 

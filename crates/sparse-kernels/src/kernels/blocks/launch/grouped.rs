@@ -52,7 +52,7 @@ pub(super) fn prepare<T: Element>(
         let layout = nearest_layout(launch.x);
         let kernel = if layout == MatrixLayout::RowMajor { &by_rows } else { &by_cols };
         let x_is_vector = Access::new(launch.x, layout, tiling.run(layout)).is_vector;
-        let y = Access::new(launch.own_y(), nearest_layout(launch.own_y()), STORE_RUN);
+        let y = launch.y_access(STORE_RUN);
         let args = |job| Args { job, pieces, piece_offsets, x_rows, directories, y, x_is_vector };
         // SAFETY: `Stages::new` laid out a validated matrix for this tiling, `Access::new` checked
         // the vectors, and the pass vouches for the launch.

@@ -24,7 +24,7 @@ pub(crate) fn nearest_layout<T, S: Space>(view: DenseRef<'_, T, S>) -> MatrixLay
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Access {
-    is_by_rows: u32,
+    pub is_by_rows: u32,
     pub is_vector: u32,
 }
 

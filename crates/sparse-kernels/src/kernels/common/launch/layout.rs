@@ -121,14 +121,20 @@ pub struct Launch<'a, T: Element> {
     /// For their layouts and alignment. Kernels take `operands`.
     pub x: DenseRef<'a, T, Device>,
     pub y: AnyDense<'a, Device>,
+    pub multiplier: Option<AnyDense<'a, Device>>,
     pub operands: Operands<T>,
     /// Aligned to 256 bytes, and holding whatever the last product left there.
     pub scratch: CUdeviceptr,
 }
 
-impl<'a, T: Element> Launch<'a, T> {
-    /// Y, for a type that has no other output than itself.
-    pub fn own_y(&self) -> DenseRef<'a, T, Device> {
-        self.y.typed().expect("only an 8-bit product has a Y of another type")
+impl<T: Element> Launch<'_, T> {
+    /// How to store runs of `run` elements of Y, in pieces of up to 16 bytes. X has 16 bits or more.
+    pub(crate) fn y_access(&self, run: usize) -> Access {
+        fn of<Y>(y: DenseRef<'_, Y, Device>, run: usize) -> Access {
+            Access::new(y, nearest_layout(y), run.min(vector::<Y>()))
+        }
+        (self.y.typed::<T>().map(|y| of(y, run)))
+            .or_else(|| self.y.typed::<f32>().map(|y| of(y, run)))
+            .expect("only an 8-bit X gives a third type")
     }
 }

@@ -14,7 +14,7 @@ pub(crate) use sparse_format::{Bsr, Csr, Element};
 pub(crate) use self::access::{Access, byte_strides, nearest_layout};
 pub(crate) use self::batches::Batched;
 pub(crate) use self::layout::{Launch, Layout, Packer, Prepared, Source, Uploads, Values, packer};
-pub(crate) use self::operands::Operands;
+pub(crate) use self::operands::{LikeY, Operands};
 pub(crate) use self::rows::{Copier, Rows, vector};
 pub(crate) use self::split_rows::SplitRowList;
 pub(crate) use self::support::{MaskedProduct, NonFiniteFinder};

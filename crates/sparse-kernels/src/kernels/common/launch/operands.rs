@@ -1,9 +1,26 @@
 //! The operands of a product, as every kernel takes them.
 
+use sparse_format::backend::AnyDense;
 use sparse_format::{Activation, Dtype, Product};
 use tile_layout::DenseRef;
 
 use super::*;
+
+/// A read-only array of Y's type and shape, or by default none. Mirrors `common/operands.cuh`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct LikeY {
+    first: CUdeviceptr,
+    row_stride: u64,
+    col_stride: u64,
+}
+
+impl From<AnyDense<'_, Device>> for LikeY {
+    fn from(array: AnyDense<'_, Device>) -> Self {
+        let [row_stride, col_stride] = byte_strides(array.layout(), array.dtype().size());
+        Self { first: array.as_ptr() as CUdeviceptr, row_stride, col_stride }
+    }
+}
 
 /// Mirrors the type in `common/operands.cuh`.
 #[derive(Clone, Copy)]
@@ -18,10 +35,12 @@ pub struct Operands<T: Element> {
     row_scales: CUdeviceptr,
     column_scales: CUdeviceptr,
     bias: CUdeviceptr,
+    multiplier: LikeY,
     gate: CUdeviceptr,
     open_gate: u32,
-    activation: u16,
-    y_type: u16,
+    activation: u8,
+    y_type: u8,
+    is_plain: bool,
     alpha: T::Accumulator,
     beta: T::Accumulator,
 }
@@ -43,12 +62,14 @@ impl<T: Element> Operands<T> {
             row_scales: address(product.row_scales()),
             column_scales: address(product.column_scales()),
             bias: product.bias().map_or(0, |bias| bias.as_ptr() as CUdeviceptr),
+            multiplier: product.multiplier().map(LikeY::from).unwrap_or_default(),
             gate: 0,
             open_gate: 0,
             activation: match product.activation() {
                 Activation::Identity => 0,
                 Activation::Relu => 1,
                 Activation::Gelu => 2,
+                Activation::Silu => 3,
                 other => unreachable!("the kernels have no {other:?}"),
             },
             y_type: match product.y().dtype() {
@@ -59,9 +80,18 @@ impl<T: Element> Operands<T> {
                 Dtype::I32 => 4,
                 other => unreachable!("{other} is no output of {}", T::DTYPE),
             },
+            is_plain: product.y().dtype() == T::DTYPE
+                && product.beta().to_f64() == 0.0
+                && product.activation() == Activation::Identity
+                && product.multiplier().is_none(),
             alpha: product.alpha(),
             beta: product.beta(),
         }
+    }
+
+    /// Whether the old values of Y count.
+    pub fn reads_y(&self) -> bool {
+        self.beta.to_f64() != 0.0
     }
 
     /// These operands, for kernels that are to run only if the word at `gate` is `open_gate`.
@@ -79,6 +109,10 @@ impl<T: Element> Operands<T> {
             x: skip(self.x, self.x_col_stride),
             y: skip(self.y, self.y_col_stride),
             column_scales: skip(self.column_scales, scale_bytes),
+            multiplier: LikeY {
+                first: skip(self.multiplier.first, self.multiplier.col_stride),
+                ..self.multiplier
+            },
             ..self
         }
     }

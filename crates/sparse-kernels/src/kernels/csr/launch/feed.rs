@@ -1,7 +1,5 @@
 //! Hands a product to a kernel for a wide X in batches of columns, so that its scratch stays small.
 
-use tile_layout::MatrixLayout;
-
 use crate::kernels::launch::*;
 
 /// A batch takes more only to stay as wide as its kernel likes.
@@ -66,9 +64,8 @@ impl Feed {
         launch: &Launch<'_, T>,
         start: impl Fn(Output<T>, Option<Rows>, CUdeviceptr) -> Result<()>,
     ) -> Result<()> {
-        let (y, total_width) = (launch.own_y(), launch.x.layout().cols());
-        let is_by_rows = u32::from(nearest_layout(y) == MatrixLayout::RowMajor);
-        let is_vector = Access::new(y, MatrixLayout::RowMajor, vector::<T>()).is_vector;
+        let (y, total_width) = (launch.y_access(vector::<T>()), launch.x.layout().cols());
+        let (is_by_rows, is_vector) = (y.is_by_rows, y.is_by_rows & y.is_vector);
         let (must_copy, may_copy) =
             (Copier::must_copy(launch.x), total_width >= self.least_copied_width);
         let batch = self.batch(must_copy && may_copy).0 * vector::<T>();

@@ -4,6 +4,8 @@ mod pieces;
 
 use std::sync::Arc;
 
+use sparse_format::backend::AnyDense;
+
 use self::pieces::Pieces;
 use super::KERNELS;
 use super::geometry::lines::Lines;
@@ -30,6 +32,7 @@ const LAUNCH_REGISTERS: u32 = 168;
 struct Args<T: Element> {
     x: TensorMap,
     operands: Operands<T>,
+    incoming: LikeY,
     pieces: CUdeviceptr,
     block_rows: CUdeviceptr,
     step_columns: CUdeviceptr,
@@ -47,7 +50,7 @@ struct Args<T: Element> {
 
 // `wgmma.cu` asserts the same, since the launch cannot.
 const _: () =
-    assert!(size_of::<Args<i8>>() == 320 && std::mem::offset_of!(Args<i8>, y_is_aligned) == 275);
+    assert!(size_of::<Args<i8>>() == 384 && std::mem::offset_of!(Args<i8>, y_is_aligned) == 323);
 
 fn prepare<T: Element>(cuda: &Cuda, pieces: Pieces, own: &[Kernel]) -> Result<Box<Layout<T>>> {
     let pieces = Arc::new(pieces);
@@ -107,11 +110,20 @@ impl<T: Element> Prepared<T> for Product {
             if x_bytes > 0 { self.describe_x(launch)? } else { Default::default() };
         // A lone row or column is long only one way.
         let y_by_rows = y.cols() > 1 && (y.rows() == 1 || y.col_stride() < y.row_stride());
-        let y_lines = Lines::along(y_by_rows, launch.y.dtype().size(), y, launch.y.as_ptr().addr());
+        let is_aligned = |array: &AnyDense<'_, Device>| {
+            Lines::along(y_by_rows, array.dtype().size(), array.layout(), array.as_ptr().addr())
+                .is_some()
+        };
+        let incoming = if launch.operands.reads_y() {
+            Some(launch.y)
+        } else {
+            launch.multiplier.filter(is_aligned)
+        };
         let grid = self.form.grid(y.rows(), y.cols(), x_bytes, &self.device);
         let args = Args {
             x,
             operands: launch.operands,
+            incoming: incoming.map(LikeY::from).unwrap_or_default(),
             pieces: self.pieces.memory.address(),
             block_rows: self.pieces.block_rows.address(),
             step_columns: self.pieces.step_columns.address(),
@@ -124,7 +136,7 @@ impl<T: Element> Prepared<T> for Product {
             x_is_empty: x_bytes == 0,
             x_by_rows,
             y_by_rows,
-            y_is_aligned: y_lines.is_some(),
+            y_is_aligned: is_aligned(&launch.y),
         };
         // SAFETY: `Lines` checked each alignment that `args` claims, `takes` the width, and `new`
         // the registers. No memory holds a Y of 2^31 tiles. The caller vouches for the operands.
