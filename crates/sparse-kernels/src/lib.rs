@@ -57,7 +57,8 @@
 //! diagonals, as in a stencil, and a 16-bit one where their columns lie close together.
 //! Kernel names and device layouts may change between releases.
 //!
-//! [`Kernel::supports`] says which formats and element types a kernel takes. Each takes operands of
+//! [`Kernel::supports`] says which formats and element types a kernel takes, and
+//! [`Kernel::supports_mixed`] which it multiplies by a wider X. Each takes operands of
 //! any width, though the kernels for vectors read the matrix again for each column. Only the
 //! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`]. They also
 //! [might hang a card](Kernel::may_hang).

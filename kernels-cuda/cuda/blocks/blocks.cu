@@ -41,14 +41,17 @@ using namespace sparse::blocks;
     if (!args.job.operands.is_gated_off()) spmv::run<T, size>(args);                             \
   }
 
-#define EVERY_TYPE(T)                                                                \
-  SPMV(T, 2) SPMV(T, 3) SPMV(T, 4) SPMV(T, 6)                                        \
-  PRODUCT(general, T, general, kThreads, T)                                          \
-  PRODUCT(sum_parts, T, sum_parts, kThreads, T)                                      \
+#define REPACK(T)                                                                    \
   extern "C" __global__ void __launch_bounds__(repack::kThreads, repack::kMinBlocks) \
       blocks_repack_##T(repack::Args<T> args) {                                      \
     repack::run<T>(args);                                                            \
   }
+
+#define EVERY_TYPE(T)                           \
+  SPMV(T, 2) SPMV(T, 3) SPMV(T, 4) SPMV(T, 6)   \
+  PRODUCT(general, T, general, kThreads, T)     \
+  PRODUCT(sum_parts, T, sum_parts, kThreads, T) \
+  REPACK(T)
 
 #define SIXTEEN_BIT(T)                              \
   PRODUCT(narrow_4, T, narrow_x, kMaxThreads, T, 4) \
@@ -61,3 +64,4 @@ EVERY_TYPE(f16)
 EVERY_TYPE(bf16)
 SIXTEEN_BIT(f16)
 SIXTEEN_BIT(bf16)
+REPACK(i8)

@@ -1,4 +1,5 @@
-// A block-sparse matrix of any block size and type times X, on CUDA cores.
+// A block-sparse matrix of any block size and type times X, on CUDA cores. X is of T, and the matrix
+// of W, which may be narrower.
 //
 // Suits    what no other kernel takes, and f32 with a narrow X.
 // Layout   BSR. A warp takes a strip of kSide rows of an item. 2^col_lanes_log2 of its lanes lie
@@ -19,14 +20,14 @@ namespace sparse::blocks::general {
 constexpr unsigned kThreads = 128;
 constexpr unsigned kMinBlocks = 4;
 constexpr unsigned kSide = 4;
-// The columns of the matrix that a lane has in flight.
+// The columns of the matrix that a lane has in flight, but for the case in `run`.
 template <typename T>
 constexpr unsigned kDepth = sizeof(T) == 8 ? 2 : 4;
 
-template <typename T>
+template <typename T, typename W = T>
 struct Args {
   Job<T> job;
-  const T* values;
+  const W* values;
   const uint32_t* block_columns;
   uint32_t block_size;
   uint32_t strips;
@@ -41,15 +42,15 @@ struct Share {
   uint32_t first_col;
 };
 
-// Sums runs of kRun columns against kAcross columns of X. No load has a condition: an index past an
-// edge is clamped, and what it reads is dropped.
-template <unsigned kRun, unsigned kAcross, typename T>
-__device__ __forceinline__ void add_share(Accumulator<T> (&sums)[kSide][kSide], const Args<T>& args,
-                                          const Share& share) {
-  constexpr unsigned kRuns = kDepth<T> / kRun;
+// Sums kRuns runs of kRun columns at a time, against kAcross columns of X. No load has a condition:
+// an index past an edge is clamped, and what it reads is dropped.
+template <unsigned kRuns, unsigned kRun, unsigned kAcross, typename T, typename W>
+__device__ __forceinline__ void add_share(Accumulator<T> (&sums)[kSide][kSide],
+                                          const Args<T, W>& args, const Share& share) {
+  constexpr unsigned kTurn = kRuns * kRun;
   const Job<T>& job = args.job;
   const uint32_t size = args.block_size, end = share.item.end;
-  const T* rows[kSide];
+  const W* rows[kSide];
   const char* cols[kAcross];
 #pragma unroll
   for (unsigned row = 0; row < kSide; ++row) {
@@ -81,19 +82,19 @@ __device__ __forceinline__ void add_share(Accumulator<T> (&sums)[kSide][kSide], 
   look_up();
 #pragma unroll 1
   while (next[0].block < end) {
-    Loaded<T, kRun> values[kRuns][kSide];
-    T x[kDepth<T>][kAcross];
-    bool is_inside[kDepth<T>];
+    Loaded<W, kRun> values[kRuns][kSide];
+    T x[kTurn][kAcross];
+    bool is_inside[kTurn];
 #pragma unroll
     for (unsigned run = 0; run < kRuns; ++run) {
       const uint32_t offset = min(next[run].block, end - 1) * size * size + next[run].within;
 #pragma unroll
       for (unsigned row = 0; row < kSide; ++row) {
-        values[run][row] = Loaded<T, kRun>::cached(rows[row] + offset);
+        values[run][row] = Loaded<W, kRun>::cached(rows[row] + offset);
       }
     }
 #pragma unroll
-    for (unsigned k = 0; k < kDepth<T>; ++k) {
+    for (unsigned k = 0; k < kTurn; ++k) {
       const auto& own = next[k / kRun];
       const uint32_t x_row = own.column * size + own.within + k % kRun;
       is_inside[k] = own.block < end && x_row < job.cols;
@@ -105,19 +106,22 @@ __device__ __forceinline__ void add_share(Accumulator<T> (&sums)[kSide][kSide], 
     }
     look_up();
 #pragma unroll
-    for (unsigned k = 0; k < kDepth<T>; ++k) {
-      if (!is_inside[k]) continue;
+    for (unsigned k = 0; k < kTurn; ++k) {
+      // Around the conversions of narrow values ptxas would branch, and move the load of X inside.
+      constexpr bool kSelects = kAcross == 1 && sizeof(W) <= 2;
+      if (!kSelects && !is_inside[k]) continue;
 #pragma unroll
       for (unsigned index = 0; index < kSide * kAcross; ++index) {
         const unsigned row = index / kAcross, col = index % kAcross;
-        sums[row][col] += values[k / kRun][row][k % kRun] * widen(x[k][col]);
+        const auto sum = sums[row][col] + values[k / kRun][row][k % kRun] * widen(x[k][col]);
+        sums[row][col] = is_inside[k] ? sum : sums[row][col];
       }
     }
   }
 }
 
-template <typename T>
-__device__ __forceinline__ void run(const Args<T>& args) {
+template <typename T, typename W = T>
+__device__ __forceinline__ void run(const Args<T, W>& args) {
   using Sum = Accumulator<T>;
   const Job<T>& job = args.job;
   const uint32_t warp = blockIdx.x * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
@@ -136,11 +140,12 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   if (item.first < item.end) {
     const Share share{item, first_row, rows, first_col};
     if (args.block_size % kDepth<T> != 0) {
-      add_share<1, kSide>(sums, args, share);
+      add_share<kDepth<T>, 1, kSide>(sums, args, share);
     } else if (job.width == 1) {
-      add_share<kDepth<T>, 1>(sums, args, share);
+      // One run of bytes would leave too few in flight.
+      add_share<sizeof(W) == 1 ? 2 : 1, kDepth<T>, 1>(sums, args, share);
     } else {
-      add_share<kDepth<T>, kSide>(sums, args, share);
+      add_share<1, kDepth<T>, kSide>(sums, args, share);
     }
   }
 

@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-#include "common/element.cuh"
+#include "common/eight_bit.cuh"
 #include "common/load.cuh"
 
 namespace sparse::blocks::repack {

@@ -1,4 +1,5 @@
 // y = alpha * A * x + beta * y for A in small blocks: a lane takes a whole block at a time.
+// x is of T, and A of W, which may be narrower.
 //
 // Suits    finite elements and other matrices with a few unknowns to a node.
 // Layout   a band is 32 >> lanes_log2 block rows, with 2^lanes_log2 adjacent lanes to each. A warp
@@ -22,39 +23,40 @@ constexpr unsigned kThreads = 128;
 constexpr unsigned kWarps = kThreads / kWarpSize;
 constexpr uint32_t kPadding = 0xffffffff;
 
-template <typename T>
+template <typename T, typename W = T>
 struct Args {
   Job<T> job;
-  const T* values;
+  const W* values;
   const uint32_t* block_columns;
   uint32_t lanes_log2;
   uint32_t x_is_vector;
 };
 
-template <typename T, unsigned kSize>
+template <typename T, unsigned kSize, typename W = T>
 struct Block {
   static constexpr unsigned kArea = kSize * kSize;
-  static constexpr unsigned kBytes = kArea * sizeof(T);
-  static constexpr unsigned kWidest = kWidestLoadBytes / sizeof(T);
-  static constexpr unsigned kPack = kArea < kWidest ? kArea : kWidest;
+  static constexpr unsigned kBytes = kArea * sizeof(W);
+  static constexpr unsigned kWidest = kWidestLoadBytes / sizeof(W);
+  static constexpr unsigned kPack = kArea < kWidest ? kArea / 4 * 4 : kWidest;
+  static_assert((kPack & (kPack - 1)) == 0, "a pack is one load");
   static constexpr unsigned kPacks = kArea / kPack;
   static constexpr unsigned kRest = kArea % kPack;
   // The elements of x that one load can take.
-  static constexpr unsigned kRun = kSize % 4 == 0 && kWidest >= 4 ? 4 : 2 - kSize % 2;
+  static constexpr unsigned kRun = kSize % 4 == 0 && sizeof(T) <= 4 ? 4 : 2 - kSize % 2;
   // The steps in flight: about 64 bytes a lane, or one block if that is more.
   static constexpr unsigned kSteps = kBytes <= 16 ? 4 : kBytes <= 36 ? 2 : 1;
   static constexpr unsigned kMinBlocks = kBytes > 144 ? 4 : kBytes > 72 ? 6 : 8;
 
-  using Rest = Loaded<T, kRest == 0 ? 1 : kRest>;
+  using Rest = Loaded<W, kRest == 0 ? 1 : kRest>;
 
-  Loaded<T, kPack> packs[kPacks];
+  Loaded<W, kPack> packs[kPacks];
   Rest rest;
 
   // Takes this lane's first pack of a step.
-  __device__ __forceinline__ void load(const T* own, unsigned lane) {
+  __device__ __forceinline__ void load(const W* own, unsigned lane) {
 #pragma unroll
     for (unsigned pack = 0; pack < kPacks; ++pack) {
-      packs[pack] = Loaded<T, kPack>::streamed(own + pack * kWarpSize * kPack);
+      packs[pack] = Loaded<W, kPack>::streamed(own + pack * kWarpSize * kPack);
     }
     if constexpr (kRest != 0) {
       rest = Rest::streamed(own - lane * (kPack - kRest) + kPacks * kPack * kWarpSize);
@@ -74,15 +76,15 @@ struct Block {
 };
 
 // Columns are read a turn ahead, so that the values and x are then in flight together.
-template <bool kIsVector, typename T, unsigned kSize>
-__device__ __forceinline__ void sum_item(const Args<T>& args, Item item,
+template <bool kIsVector, typename T, unsigned kSize, typename W>
+__device__ __forceinline__ void sum_item(const Args<T, W>& args, Item item,
                                          Accumulator<T> (&sums)[kSize]) {
-  using Own = Block<T, kSize>;
+  using Own = Block<T, kSize, W>;
   constexpr unsigned kStepValues = kWarpSize * Own::kArea, kRun = kIsVector ? Own::kRun : 1;
   const unsigned lane = threadIdx.x % kWarpSize;
   const Input<T> input = input_of(args.job.operands);
   const uint32_t* own_columns = args.block_columns + item.first * kWarpSize + lane;
-  const T* own_values = args.values + item.first * kStepValues + lane * Own::kPack;
+  const W* own_values = args.values + item.first * kStepValues + lane * Own::kPack;
   uint32_t columns[Own::kSteps];
   const auto load_columns = [&](int steps_left) {
     own_columns = held_in_registers(own_columns);
@@ -125,8 +127,8 @@ __device__ __forceinline__ void sum_item(const Args<T>& args, Item item,
   }
 }
 
-template <typename T, unsigned kSize>
-__device__ __forceinline__ void run(const Args<T>& args) {
+template <typename T, unsigned kSize, typename W = T>
+__device__ __forceinline__ void run(const Args<T, W>& args) {
   using Sum = Accumulator<T>;
   const Job<T>& job = args.job;
   const uint32_t warp = blockIdx.x * kWarps + threadIdx.x / kWarpSize;

@@ -4,7 +4,7 @@
 // waits for the load, and so holds back all later ones.
 #pragma once
 
-#include "common/element.cuh"
+#include "common/eight_bit.cuh"
 #include "common/load.cuh"
 
 namespace sparse {
@@ -31,6 +31,10 @@ struct Loaded {
       // One instruction for either half, where `widen` takes two for the upper.
       const uint32_t pair = from_bits<Pack<uint32_t, kCount / 2>>(raw).items[item / 2];
       return from_bits<f32>(item % 2 == 0 ? pair << 16 : pair & 0xffff0000);
+    } else if constexpr (std::is_same_v<T, i8> && kCount >= 4) {
+      // The byte, made unsigned, ends a float whose unit is 1. Conversions issue far more slowly.
+      const uint32_t word = from_bits<Pack<uint32_t, kCount / 4>>(raw).items[item / 4] ^ 0x80808080;
+      return __uint_as_float(__byte_perm(word, 0x4b000000, 0x7650 + item % 4)) - (0x1p23f + 128);
     } else {
       return widen(from_bits<Pack<T, kCount>>(raw).items[item]);
     }

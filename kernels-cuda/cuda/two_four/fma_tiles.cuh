@@ -1,4 +1,4 @@
-// Y = A X with its epilogue, for 2:4 A in f32 or f64, on CUDA cores.
+// Y = A X with its epilogue, for 2:4 A of W and an X of T, which is f32 or f64, on CUDA cores.
 //
 // Suits    operands of more than a few dozen columns.
 // Layout   a block computes 128 rows by 512 bytes of Y, and each thread 8 of the rows. A thread
@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "common/loaded.cuh"
 #include "ptx/predicated.cuh"
 #include "ptx/shared_memory.cuh"
 #include "two_four/ring.cuh"
@@ -19,7 +20,7 @@
 
 namespace sparse::two_four {
 
-template <typename T, bool kXByRows>
+template <typename T, bool kXByRows, typename W = T>
 struct FmaTiles {
   // Choosing a row's weights takes six instructions, which 16 columns outweigh. In f64 they fit
   // between the products, which issue at half the rate or less.
@@ -29,7 +30,7 @@ struct FmaTiles {
   static constexpr unsigned kDown = kRows / kOwnRows, kAcross = kCols / kOwnCols;
   static constexpr unsigned kThreads = kDown * kAcross;
 
-  using Weights = WeightTile<T, kRows, kMaskDepth, kThreads>;
+  using Weights = WeightTile<T, W, kRows, kMaskDepth, kThreads>;
   using X = XTile<T, kXByRows, kMaskDepth, kCols, kThreads, !kXByRows>;
   using Stages = Ring<T, Weights, X, kMaskDepth, 3>;
   using Output = SumTile<T, kRows, kCols, kThreads>;
@@ -78,13 +79,14 @@ struct FmaTiles {
     for (unsigned group = 0; group < kMaskDepth / 4; ++group) {
       T x[4][kOwnCols];
       load_x(stages.x(), group, x);
-      const unsigned byte = 2 * group * sizeof(T);
+      const unsigned byte = 2 * group * sizeof(W);
       const char* pairs =
           stages.weights() + byte / kChunkBytes * kBandRows * kChunkBytes + byte % kChunkBytes;
 #pragma unroll
       for (unsigned row = 0; row < kOwnRows; ++row) {
         const unsigned offset = Weights::value_offset(band_of(row), row_in_band(row) * kChunkBytes);
-        const auto [lower, upper] = reinterpret_cast<const Pack<T, 2>*>(pairs + offset)->items;
+        const auto pair = *reinterpret_cast<const Loaded<W, 2>*>(pairs + offset);
+        const T lower = pair[0], upper = pair[1];
         const uint32_t mask = masks[row];
         const T weights[] = {lower, mask & 1 ? upper : lower, mask & 8 ? lower : upper, upper};
 #pragma unroll

@@ -1,4 +1,5 @@
-// One sparse tensor-core step, in any element type that has one. e4m3 goes through f16.
+// One sparse tensor-core step, in any element type that has one. e4m3 goes through f16, and
+// i8 weights go through the type of a 16-bit X, which holds them exactly.
 #pragma once
 
 #include "ptx/mma_sparse.cuh"
@@ -9,8 +10,8 @@
 namespace sparse::two_four {
 
 // How many `Registers` of each lane hold the values of a band's two fragments, one above the other.
-template <typename T>
-constexpr unsigned kLoadsPerFragmentPair = std::is_same_v<T, e4m3> ? 1 : 2;
+template <typename T, typename W>
+constexpr unsigned kLoadsPerFragmentPair = kIsEightBit<W> && !std::is_same_v<T, i8> ? 1 : 2;
 
 // How many tiles' metadata a warp holds in one `Registers` for each lane.
 template <typename T>
@@ -27,13 +28,37 @@ __device__ __forceinline__ unsigned metadata_slot(unsigned lane) {
   return std::is_same_v<T, i8> ? lane : lane / 4 * 2 + lane % 2;
 }
 
+// Bytes kLow and kLow + 1 of a word of W, as the 16-bit pair that meets an X of T.
+template <typename T, typename W, unsigned kLow>
+__device__ __forceinline__ uint32_t widen_pair(uint32_t bytes) {
+  if constexpr (std::is_same_v<W, e4m3>) {
+    return ptx::widen_e4m3_pair<kLow, kLow + 1>(bytes);
+  } else {
+    using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+    // A byte becomes the end of a float whose unit is 1, and the rest is then taken away.
+    constexpr unsigned kSelector = 0x4140 + kLow * 0x0101;
+    uint32_t shifted, offset;
+    if constexpr (std::is_same_v<T, f16>) {
+      shifted = __byte_perm(bytes ^ 0x80808080, 0x64, kSelector), offset = 0x64806480;
+    } else {
+      // bf16 has room for only seven bits. The sign makes the offset 256 in place of 128.
+      const uint32_t spread = __byte_perm(bytes, 0x43, kSelector);
+      shifted = spread & 0xff7fff7f, offset = spread & 0xff80ff80;
+    }
+    const Pair pair = __hsub2(from_bits<Pair>(shifted), from_bits<Pair>(offset));
+    uint32_t bits;
+    memcpy(&bits, &pair, sizeof(pair));
+    return bits;
+  }
+}
+
 // The registers of the upper or lower fragment, given the load that holds it.
-template <typename T>
+template <typename T, typename W>
 __device__ __forceinline__ Registers unpack_values(const Registers& loaded, unsigned down) {
-  if constexpr (std::is_same_v<T, e4m3>) {
+  if constexpr (kLoadsPerFragmentPair<T, W> == 1) {
     const uint32_t left = loaded.items[2 * down], right = loaded.items[2 * down + 1];
-    return {{ptx::widen_e4m3_pair<0, 1>(left), ptx::widen_e4m3_pair<2, 3>(left),
-             ptx::widen_e4m3_pair<0, 1>(right), ptx::widen_e4m3_pair<2, 3>(right)}};
+    return {{widen_pair<T, W, 0>(left), widen_pair<T, W, 2>(left), widen_pair<T, W, 0>(right),
+             widen_pair<T, W, 2>(right)}};
   } else {
     return loaded;
   }

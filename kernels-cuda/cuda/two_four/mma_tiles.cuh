@@ -1,4 +1,5 @@
-// Y = A X with its epilogue, for 2:4 A in 16 or 8 bits, on sparse tensor cores.
+// Y = A X with its epilogue, for 2:4 A in 16 or 8 bits, on sparse tensor cores. X is of T,
+// and A of W: the same, or i8 against 16 bits.
 //
 // Suits    operands of more than 16 columns.
 // Layout   a block computes kRows x kCols of Y, and each warp 64 x kWarpCols of that. A is already
@@ -20,7 +21,7 @@
 namespace sparse::two_four {
 
 template <typename T, bool kXByRows, unsigned kRows, unsigned kCols, unsigned kWarpCols,
-          unsigned kStages>
+          unsigned kStages, typename W = T>
 struct MmaTiles {
   static constexpr unsigned kWarpRows = 2 * kBandRows;
   static constexpr unsigned kWarpsAcross = kCols / kWarpCols;
@@ -32,7 +33,7 @@ struct MmaTiles {
   static constexpr unsigned kSlices = 2 * kAcross;
 
   using Sum = Total<T>;
-  using Weights = WeightTile<T, kRows, kTileDepth<T>, kThreads>;
+  using Weights = WeightTile<T, W, kRows, kTileDepth<T>, kThreads>;
   using X = XTile<T, kXByRows, kTileDepth<T>, kCols, kThreads, true>;
   using Stages = Ring<T, Weights, X, kTileDepth<T>, kStages>;
   using Output = SumTile<T, kRows, kCols, kThreads>;
@@ -62,8 +63,9 @@ struct MmaTiles {
 #pragma unroll
     for (unsigned down = 0; down < kDown; ++down) {
       const unsigned band_start = Weights::value_offset(warp_band() + down / 2, 0);
-      const unsigned load = (2 * half + down % 2) * kLoadsPerFragmentPair<T> / 2;
-      a[down] = unpack_values<T>(own[band_start / sizeof(Registers) + load * kWarpSize], down % 2);
+      const unsigned load = (2 * half + down % 2) * kLoadsPerFragmentPair<T, W> / 2;
+      a[down] =
+          unpack_values<T, W>(own[band_start / sizeof(Registers) + load * kWarpSize], down % 2);
     }
   }
 

@@ -1,7 +1,8 @@
 // Y = A X with its epilogue, for 2:4 A and a narrow X, at the speed at which A can be read.
+// X is of T, and A of W, which may be narrower.
 //
-// Suits    up to 16 columns in 16 or 8 bits, or 8 in f32 and f64. Each further panel of that many
-//          reads A again.
+// Suits    up to 16 columns of X in 16 or 8 bits, or 8 in f32 and f64. Each further panel of that
+//          many reads A again.
 // Layout   a block has one band of A, and its warps take turns along it. In a step, a warp loads 4
 //          KiB of values straight into registers, and the rows of X that they meet into its own
 //          shared memory. No barrier spans the block until the sums are added up.
@@ -11,6 +12,7 @@
 // Launch   one block per band and panel, by splits; no dynamic shared memory.
 #pragma once
 
+#include "common/loaded.cuh"
 #include "two_four/fragment.cuh"
 #include "two_four/x_tile.cuh"
 
@@ -21,32 +23,34 @@ constexpr unsigned kWarps = 8;
 constexpr unsigned kThreads = kWarps * kWarpSize;
 template <typename T>
 constexpr unsigned kMinBlocks = sizeof(T) == 8 || kIsEightBit<T> ? 2 : 3;
-constexpr unsigned kLoadsPerStep = 8;
 // Between the columns of a warp's sums. It lets an mma fragment be stored without bank conflicts.
 constexpr unsigned kPitch = kBandRows + 4;
 
-template <typename T>
-constexpr unsigned kStepDepth = kLoadsPerStep * kPack<T> * 2;
+// Against a wider X, i8 loads only 2 KiB in a step, since the rows of X for more would not fit.
+template <typename T, typename W>
+constexpr unsigned kLoadsPerStep = sizeof(W) == 1 && sizeof(T) > 1 ? 4 : 8;
+template <typename T, typename W>
+constexpr unsigned kStepDepth = kLoadsPerStep<T, W> * kPack<W> * 2;
 
-template <typename Item>
+template <typename Item, unsigned kLoads>
 __device__ __forceinline__ void load_values(const char* step, unsigned lane,
-                                            Item (&values)[kLoadsPerStep]) {
+                                            Item (&values)[kLoads]) {
   const Item* own = reinterpret_cast<const Item*>(step) + lane;
 #pragma unroll
-  for (unsigned load = 0; load < kLoadsPerStep; ++load) {
+  for (unsigned load = 0; load < kLoads; ++load) {
     values[load] = load_streamed(own + load * kWarpSize);
   }
 }
 
-template <typename T, bool kXByRows>
+template <typename T, bool kXByRows, typename W>
 struct TensorCoreWarp {
   static constexpr unsigned kCols = 16;
-  static constexpr unsigned kPairs = kStepDepth<T> / kFragmentDepth<T>;
+  static constexpr unsigned kPairs = kStepDepth<T, W> / kFragmentDepth<T>;
   static constexpr unsigned kMetadataLoads = kPairs / 2 / kTilesPerMetadataLoad<T>;
-  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, true>;
+  using X = XTile<T, kXByRows, kStepDepth<T, W>, kCols, kWarpSize, true>;
 
   Total<T> sums[2][2][4] = {};
-  Registers values[kLoadsPerStep];
+  Registers values[kLoadsPerStep<T, W>];
   Registers metadata[kMetadataLoads];
 
   __device__ __forceinline__ void load(const char* first_value, const char* first_word,
@@ -72,8 +76,8 @@ struct TensorCoreWarp {
 #pragma unroll
         for (unsigned down = 0; down < 2; ++down) {
           const unsigned fragment = 2 * pair + down;
-          const Registers& loaded = values[fragment * kLoadsPerFragmentPair<T> / 2];
-          multiply_fragment<T>(sums[down][across], unpack_values<T>(loaded, down), b[across],
+          const Registers& loaded = values[fragment * kLoadsPerFragmentPair<T, W> / 2];
+          multiply_fragment<T>(sums[down][across], unpack_values<T, W>(loaded, down), b[across],
                                metadata, fragment / 4, fragment % 4);
         }
       }
@@ -95,16 +99,16 @@ struct TensorCoreWarp {
 };
 
 // A lane has a row. The warp's reads of X fall on the four rows of one group, so they broadcast.
-template <typename T, bool kXByRows>
+template <typename T, bool kXByRows, typename W>
 struct CudaCoreWarp {
   static constexpr unsigned kCols = 8;
-  static constexpr unsigned kWords = kStepDepth<T> / kMaskDepth;
+  static constexpr unsigned kWords = kStepDepth<T, W> / kMaskDepth;
   // Unpadded rows of f64 are 64 bytes apart, so a group's first and third would share banks.
   static constexpr unsigned kLinePadding = kXByRows && sizeof(T) == 8 ? kChunkBytes : 0;
-  using X = XTile<T, kXByRows, kStepDepth<T>, kCols, kWarpSize, false, kLinePadding>;
+  using X = XTile<T, kXByRows, kStepDepth<T, W>, kCols, kWarpSize, false, kLinePadding>;
 
   T sums[kCols] = {};
-  Pack<T, kPack<T>> values[kLoadsPerStep];
+  Loaded<W, kPack<W>> values[kLoadsPerStep<T, W>];
   uint32_t masks[kWords];
 
   __device__ __forceinline__ void load(const char* first_value, const char* first_word,
@@ -126,7 +130,7 @@ struct CudaCoreWarp {
       for (unsigned kept = 0; kept < kMaskDepth / 2; ++kept) {
         const unsigned slot = word * kMaskDepth / 2 + kept;
         const char* row = x + X::offset(slot / 2 * 4, 0) + X::offset(indices >> 2 * kept & 3, 0);
-        const T value = values[slot / kPack<T>].items[slot % kPack<T>];
+        const T value = values[slot / kPack<W>][slot % kPack<W>];
 #pragma unroll
         for (unsigned col = 0; col < kLive; ++col) {
           sums[col] += value * *reinterpret_cast<const T*>(row + X::offset(0, col));
@@ -152,11 +156,11 @@ struct CudaCoreWarp {
   }
 };
 
-template <typename T, bool kXByRows>
+template <typename T, bool kXByRows, typename W = T>
 __device__ __forceinline__ void run(const Args<T>& args) {
   using Sum = Total<T>;
-  using Warp = std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows>,
-                                  CudaCoreWarp<T, kXByRows>>;
+  using Warp = std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows, W>,
+                                  CudaCoreWarp<T, kXByRows, W>>;
   union WarpMemory {
     char x[Warp::X::kBytes];
     Sum sums[Warp::kCols * kPitch];
@@ -170,10 +174,10 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   WarpMemory& memory = memories[threadIdx.x / kWarpSize];
   const typename Warp::X x(args, region, lane);
   Warp warp;
-  uint32_t col = args.split_start() + threadIdx.x / kWarpSize * kStepDepth<T>;
+  uint32_t col = args.split_start() + threadIdx.x / kWarpSize * kStepDepth<T, W>;
 #pragma unroll 1
-  for (; col < args.split_end(); col += kWarps * kStepDepth<T>) {
-    warp.load(args.a.values_at(band, col), args.a.metadata_at(band, col), lane);
+  for (; col < args.split_end(); col += kWarps * kStepDepth<T, W>) {
+    warp.load(args.a.template values_at<W>(band, col), args.a.metadata_at(band, col), lane);
     x.fill(memory.x, col);
     ptx::cp_async_commit();
     ptx::cp_async_wait<0>();

@@ -17,18 +17,18 @@ struct Args {
   const void* source;
 };
 
-template <typename T>
+template <typename T, typename W = T>
 __device__ __forceinline__ void values(const Args<T>& args) {
   const uint32_t kept = args.a.depth / 2;
-  const uint32_t blocks_per_band = args.a.padded_depth() / (2 * kPack<T> * kThreads / kBandRows);
+  const uint32_t blocks_per_band = args.a.padded_depth() / (2 * kPack<W> * kThreads / kBandRows);
   const uint32_t first_row = blockIdx.x / blocks_per_band * kBandRows;
   const uint32_t lane = threadIdx.x % kWarpSize;
   const uint32_t warp =
       blockIdx.x % blocks_per_band * (kThreads / kWarpSize) + threadIdx.x / kWarpSize;
   // A run is adjacent in the source too. For tensor cores, it is what one register will hold.
-  constexpr unsigned kRun = kUsesTensorCores<T> ? kFragmentDepth<T> / 16 : kPack<T>;
-  constexpr unsigned kRuns = kPack<T> / kRun;
-  Pack<Pack<Bits<T>, kRun>, kRuns> pack;
+  constexpr unsigned kRun = kUsesTensorCores<T> ? kFragmentDepth<T> / 16 : kPack<W>;
+  constexpr unsigned kRuns = kPack<W> / kRun;
+  Pack<Pack<Bits<W>, kRun>, kRuns> pack;
 #pragma unroll
   for (unsigned run = 0; run < kRuns; ++run) {
     uint32_t row = first_row + lane, col = warp * kRun;
@@ -38,7 +38,7 @@ __device__ __forceinline__ void values(const Args<T>& args) {
       row = first_row + fragment % 2 * kFragmentRows + r % 2 * 8 + lane / 4;
       col = (fragment / 2 * 8 + r / 2 * 4 + lane % 4) * kRun;
     }
-    const auto* first = static_cast<const Bits<T>*>(args.source) + uint64_t{row} * kept + col;
+    const auto* first = static_cast<const Bits<W>*>(args.source) + uint64_t{row} * kept + col;
     pack.items[run] = load_run<kRun>(first, row < args.a.rows ? int64_t{kept} - col : 0);
   }
   reinterpret_cast<decltype(pack)*>(args.a.values)[uint64_t{blockIdx.x} * kThreads + threadIdx.x] =

@@ -13,6 +13,10 @@
 // f32, f64   A lane has a row. Its values come in packs of 16 bytes and its masks in words, and the
 //            32 lanes' packs or words are adjacent.
 //
+// In a mixed product, X's type T picks the layout and the padding, and the values keep their own
+// type W. So i8 against 16 bits lies as e4m3 does, and anything against f32 as f32 does, with more
+// values to a pack.
+//
 // Padding has the value zero, and the index nibble 0x4 or the mask 0.
 #pragma once
 
@@ -90,8 +94,9 @@ struct Packed {
     return divide_up(depth, kDepthMultiple<T>) * kDepthMultiple<T>;
   }
 
+  template <typename W>
   __device__ __forceinline__ const char* values_at(uint32_t band, uint32_t column) const {
-    return values + (uint64_t{band} * padded_depth() + column) * kValueBytesPerColumn<T>;
+    return values + (uint64_t{band} * padded_depth() + column) * kValueBytesPerColumn<W>;
   }
 
   __device__ __forceinline__ const char* metadata_at(uint32_t band, uint32_t column) const {

@@ -1,6 +1,5 @@
-// 2:4 matrices: pruning, packing, and every product but those of two_four_mma.cu and
-// two_four_8bit.cu. Each entry point is named two_four_<kernel>_<element type>. A product has one
-// for X by rows, and one by columns.
+// 2:4 matrices: pruning, packing, and the products that have no file of their own. Each entry point
+// is named two_four_<kernel>_<element type>. A product has one for X by rows, and one by columns.
 //
 // sass two_four_narrow_*: LDG\.E\.EF\.128 && LDGSTS\.E\.BYPASS.*\.128
 // sass two_four_narrow_*f16: HMMA\.SP\.16832\.F32

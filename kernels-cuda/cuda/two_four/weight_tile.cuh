@@ -6,10 +6,10 @@
 
 namespace sparse::two_four {
 
-template <typename T, unsigned kRows, unsigned kDepth, unsigned kThreads>
+template <typename T, typename W, unsigned kRows, unsigned kDepth, unsigned kThreads>
 class WeightTile {
   static constexpr unsigned kBands = kRows / kBandRows;
-  static constexpr unsigned kValueBytes = kDepth * kValueBytesPerColumn<T>;
+  static constexpr unsigned kValueBytes = kDepth * kValueBytesPerColumn<W>;
   static constexpr unsigned kMetadataBytes = kDepth * kMetadataBytesPerColumn;
   static constexpr unsigned kValueChunks = kValueBytes / kChunkBytes;
   static constexpr unsigned kMetadataChunks = kMetadataBytes / kChunkBytes;
@@ -22,10 +22,11 @@ class WeightTile {
   // Bands past A's end get no values, but the last band's metadata, which has to be valid.
   __device__ __forceinline__ WeightTile(const Packed<T>& a, const Region& region)
       : bands_(divide_up(region.rows, kBandRows)),
-        band_bytes_(uint64_t{a.padded_depth()} * kValueBytesPerColumn<T>) {
+        band_bytes_(uint64_t{a.padded_depth()} * kValueBytesPerColumn<W>) {
     const uint32_t first_band = region.first_row / kBandRows;
-    values_ = held_in_registers(a.values_at(first_band + threadIdx.x / kValueChunks, 0) +
-                                threadIdx.x % kValueChunks * kChunkBytes);
+    values_ = held_in_registers(
+        a.template values_at<W>(first_band + threadIdx.x / kValueChunks, 0) +
+        threadIdx.x % kValueChunks * kChunkBytes);
     const uint32_t band = first_band + min(threadIdx.x / kMetadataChunks, bands_ - 1);
     metadata_ =
         held_in_registers(a.metadata_at(band, 0) + threadIdx.x % kMetadataChunks * kChunkBytes);
@@ -46,7 +47,7 @@ class WeightTile {
   template <bool kWhole = false>
   __device__ __forceinline__ void fill(char* tile, uint32_t first_col) const {
     constexpr unsigned kBandsPerPass = kThreads / kValueChunks;
-    const char* source = values_ + uint64_t{first_col} * kValueBytesPerColumn<T>;
+    const char* source = values_ + uint64_t{first_col} * kValueBytesPerColumn<W>;
 #pragma unroll
     for (unsigned band = 0; band < kBands; band += kBandsPerPass) {
       if (kWhole || band + threadIdx.x / kValueChunks < bands_) {

@@ -40,11 +40,11 @@ impl Rates {
         }
     }
 
-    /// The multiply-adds a second that a kernel gets out of a unit.
-    fn arithmetic(&self, unit: Unit, dtype: Dtype, is_hopper: bool) -> f64 {
-        let cores = if dtype == Dtype::F64 { self.double } else { self.single };
+    /// The multiply-adds a second that a kernel gets out of a unit. They are done in X's type.
+    fn arithmetic(&self, unit: Unit, input: Dtype, is_hopper: bool) -> f64 {
+        let cores = if input == Dtype::F64 { self.double } else { self.single };
         // Sparse tensor cores do as many useful multiply-adds as dense ones. Bytes go twice as fast.
-        let tensor = self.tensor * if dtype.size() == 1 { 2.0 } else { 1.0 };
+        let tensor = self.tensor * if input.size() == 1 { 2.0 } else { 1.0 };
         match unit {
             Unit::Cores => cores,
             Unit::StreamingCores => 0.15 * cores,
@@ -69,7 +69,7 @@ pub(super) fn seconds(
     device: &DeviceInfo,
 ) -> [f64; 2] {
     let Load { stored, bytes, repacks, .. } = load;
-    let row_bytes = profile.width * profile.element;
+    let row_bytes = profile.width * profile.input.size() as f64;
     let operands = (profile.rows + profile.cols) * row_bytes;
     load.streamed += operands;
     if has_fill {
@@ -79,12 +79,12 @@ pub(super) fn seconds(
     }
     let converted = if is_converted || repacks { profile.nnz + stored } else { 0.0 };
     let plan_seconds = converted / CONVERSION_RATE + bytes / UPLOAD_RATE;
-    [plan_seconds, run_seconds(&load, bytes + operands, profile.dtype, device)]
+    [plan_seconds, run_seconds(&load, bytes + operands, profile.input, device)]
 }
 
 /// The slowest of memory, cache, arithmetic and latency decides. The others add a little, as they
 /// never overlap perfectly.
-fn run_seconds(load: &Load, resident_bytes: f64, dtype: Dtype, device: &DeviceInfo) -> f64 {
+fn run_seconds(load: &Load, resident_bytes: f64, input: Dtype, device: &DeviceInfo) -> f64 {
     let (rates, multiprocessors) = (Rates::of(device), device.multiprocessors().max(1) as f64);
     let is_hopper = device.compute_capability().0 == 9;
     let busy = (load.threads / THREADS_TO_FILL).clamp(1e-9, multiprocessors);
@@ -92,7 +92,7 @@ fn run_seconds(load: &Load, resident_bytes: f64, dtype: Dtype, device: &DeviceIn
     let limits = [
         if is_cached { 0.0 } else { load.streamed / rates.memory / busy },
         (load.streamed + load.reread) / rates.l2 / busy,
-        load.operations / rates.arithmetic(load.unit, dtype, is_hopper) / multiprocessors,
+        load.operations / rates.arithmetic(load.unit, input, is_hopper) / multiprocessors,
         load.longest_chain * STEP_SECONDS,
     ];
     let (slowest, sum) = (limits.into_iter().fold(0.0, f64::max), limits.iter().sum::<f64>());

@@ -17,7 +17,7 @@ mod two_four;
 mod wgmma;
 
 use sparse_format::backend::{self, Entry, Profile};
-use sparse_format::{Format, Kernel};
+use sparse_format::{Dtype, Format, Kernel};
 
 #[cfg(feature = "cuda")]
 pub use self::two_four::launch::DeviceTwoFour;
@@ -28,6 +28,9 @@ use crate::cost::Load;
 
 /// `docs/gpu.md` says when to set it. The `wgmma` kernels have a flag of their own.
 const ARE_PROVEN: bool = false;
+
+/// Every type of matrix that takes a wider X.
+const MIXED: &[Dtype] = &[Dtype::F16, Dtype::Bf16, Dtype::I8];
 
 /// What sets a kernel apart within its family.
 pub(crate) trait Variant: Sync + 'static {

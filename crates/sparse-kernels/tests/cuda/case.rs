@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use sparse_format::{Activation, Bsr, Dtype, Element, Format, Gives, Matrix, Product, TwoFour};
+use sparse_format::{
+    Activation, Bsr, Dtype, Element, Format, Gives, Matrix, PackedMatrix, Product, Takes, TwoFour,
+};
 use sparse_kernels::{Cuda, CudaMatrix, Kernel};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
@@ -116,7 +118,7 @@ pub fn check<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, a: &Matrix<T>
 pub fn check_on<T: Gives<Y>, Y: Element>(
     cuda: &Cuda,
     kernel: Kernel,
-    there: &CudaMatrix<T>,
+    there: &PackedMatrix<impl Takes<T>, Cuda, T>,
     a: &Matrix<T>,
     case: Case,
 ) {

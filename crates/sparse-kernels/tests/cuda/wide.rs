@@ -163,7 +163,7 @@ fn a_mask_finds_a_nan_in_any_place_of_a_vector_or_after_the_last() {
     for place in 1..19 {
         let mut x = [f16::ONE; 19];
         x[place] = f16::NAN;
-        let (x, mut y) = (cuda.upload(&x).unwrap(), cuda.zeros(1).unwrap());
+        let (x, mut y) = (cuda.upload(&x).unwrap(), cuda.zeros::<f16>(1).unwrap());
         masked.multiply(dense, Product::new(&x, &mut y), &mut scratch).unwrap();
         assert_eq!(cuda.download(&y).unwrap(), [expected], "{place}");
     }

@@ -10,7 +10,7 @@ pub(super) mod pack;
 use sparse_format::backend::{Entry, Profile};
 use sparse_format::{Dtype, Format};
 
-use super::{Variant, entry};
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
@@ -28,6 +28,13 @@ impl Method {
             Self::Grouped => &[Dtype::F32, Dtype::F16, Dtype::Bf16],
             Self::Narrow => &[Dtype::F16, Dtype::Bf16],
             Self::Spmv | Self::General => Dtype::FLOATS,
+        }
+    }
+
+    pub const fn mixed_dtypes(self) -> &'static [Dtype] {
+        match self {
+            Self::Grouped | Self::Narrow => &[],
+            Self::Spmv | Self::General => MIXED,
         }
     }
 }
@@ -57,7 +64,9 @@ const fn bsr(name: &'static str, method: Method, block: usize) -> Entry<Method> 
         Method::Spmv => "one index serves a whole block",
         Method::General => "this kernel takes any block size and type",
     };
-    entry(name, Format::Bsr(block), method, merit).taking(method.dtypes())
+    entry(name, Format::Bsr(block), method, merit)
+        .taking(method.dtypes())
+        .mixing(method.mixed_dtypes())
 }
 
 impl Variant for Method {

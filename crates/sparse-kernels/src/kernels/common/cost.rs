@@ -7,9 +7,21 @@ use super::SECTOR_BYTES;
 use crate::DeviceInfo;
 use crate::cost::{Load, Unit};
 
+/// The profile of a matrix that is converted to X's type when it is packed.
+pub fn widened<'a>(profile: &Profile<'a>) -> Profile<'a> {
+    let element = input_bytes(profile);
+    let bytes = profile.bytes + profile.stored * (element - profile.element);
+    Profile { dtype: profile.input, element, bytes, ..*profile }
+}
+
+/// The bytes of an element of X.
+fn input_bytes(profile: &Profile<'_>) -> f64 {
+    profile.input.size() as f64
+}
+
 /// The share of the scattered reads of X that miss the L2 cache, of which X gets half.
 pub fn far_share(profile: &Profile<'_>, device: &DeviceInfo) -> f64 {
-    miss_share(profile.reach * profile.width * profile.element, device.l2_bytes() as f64 / 2.0)
+    miss_share(profile.reach * profile.width * input_bytes(profile), device.l2_bytes() as f64 / 2.0)
 }
 
 /// A kernel that reads the matrix once for each column of X, and X through an index for each entry.
@@ -40,7 +52,8 @@ impl ByColumn {
     }
 
     pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        let Profile { nnz, stored, bytes, width, element, .. } = *profile;
+        let Profile { nnz, stored, bytes, width, .. } = *profile;
+        let element = input_bytes(profile);
         // A column of a row-major X has each element in a sector of its own.
         let is_strided = width > 1.0 && profile.has_contiguous_rows;
         let scattered = if is_strided { 1.0 } else { profile.scattered };
@@ -74,7 +87,8 @@ impl ByTiles {
     }
 
     pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        let Profile { format, rows, cols, stored, bytes, width, element, .. } = *profile;
+        let Profile { format, rows, cols, stored, bytes, width, .. } = *profile;
+        let element = input_bytes(profile);
         let (height, breadth) = (self.tile.0 as f64, self.tile.1 as f64);
         let (down, across) = ((rows / height).ceil().max(1.0), (width / breadth).ceil());
         let (tiles, multiprocessors) = (down * across, device.multiprocessors().max(1) as f64);

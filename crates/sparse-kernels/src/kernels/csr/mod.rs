@@ -10,7 +10,8 @@ mod pack;
 use sparse_format::Format;
 use sparse_format::backend::{Entry, Profile};
 
-use super::{Variant, entry};
+use super::common::cost::widened;
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
@@ -38,7 +39,7 @@ pub(super) static KERNELS: &[Entry<Method>] = &[
 ];
 
 const fn csr(name: &'static str, method: Method, merit: &'static str) -> Entry<Method> {
-    entry(name, Format::Csr, method, merit)
+    entry(name, Format::Csr, method, merit).mixing(MIXED)
 }
 
 impl Variant for Method {
@@ -48,6 +49,6 @@ impl Variant for Method {
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        cost::load(*self, profile, device)
+        cost::load(*self, &widened(profile), device)
     }
 }

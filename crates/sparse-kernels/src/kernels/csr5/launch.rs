@@ -7,8 +7,9 @@ use crate::kernels::launch::*;
 
 static MODULE: Module = module!("csr5");
 
-pub(super) static PACKER: Packer =
-    packer!(|cuda, Csr(matrix), _| prepare(cuda, matrix).map(Layout::single));
+pub(super) static PACKER: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| prepare(cuda, matrix).map(Layout::single)
+);
 
 #[repr(C)]
 struct Args<T: Element> {

@@ -8,16 +8,17 @@ mod pack;
 use sparse_format::Format;
 use sparse_format::backend::{Entry, Profile};
 
-use super::common::cost::ByColumn;
+use super::common::cost::{ByColumn, widened};
 use super::common::pack::segments::DEPTH;
-use super::{Variant, entry};
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
 pub(super) struct Csr5;
 
 pub(super) static KERNELS: &[Entry<Csr5>] =
-    &[entry("csr5-32x8", Format::Csr5, Csr5, "{rows}, and work is shared out by entries")];
+    &[entry("csr5-32x8", Format::Csr5, Csr5, "{rows}, and work is shared out by entries")
+        .mixing(MIXED)];
 
 impl Variant for Csr5 {
     #[cfg(feature = "cuda")]
@@ -26,6 +27,6 @@ impl Variant for Csr5 {
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        ByColumn::by_entries(profile, DEPTH, 1.3).load(profile, device)
+        ByColumn::by_entries(profile, DEPTH, 1.3).load(&widened(profile), device)
     }
 }

@@ -6,10 +6,15 @@ use super::{BLOCK, KERNELS};
 use crate::kernels::blocks;
 use crate::kernels::launch::*;
 
-pub(super) static PACKER: Packer = packer!(|cuda, Csr(matrix), own| prepare(cuda, matrix, own));
+pub(super) static PACKER: Packer =
+    packer!(f64, f32, f16, bf16 + mixed => |cuda, Csr(matrix), own| prepare(cuda, matrix, own));
 
 /// A block without any entry is left out, since it would add only zeros.
-fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Box<Layout<T>>> {
+fn prepare<W: Element, T: Element>(
+    cuda: &Cuda,
+    csr: &Csr<W>,
+    kernels: &[Kernel],
+) -> Result<Box<Layout<T>>> {
     let filled = Bsr::from_csr(csr, BLOCK).map_err(|mut error| {
         if let FormatError::TooMuchPadding { format, .. } = &mut error {
             *format = Format::Dense;

@@ -24,7 +24,9 @@ pub(super) static KERNELS: &[Entry<Dense>] = &[
 
 const fn dense(name: &'static str, method: Method) -> Entry<Dense> {
     let merit = "{fill}, and the block kernel multiplies them all";
-    entry(name, Format::Dense, Dense(method), merit).taking(method.dtypes())
+    entry(name, Format::Dense, Dense(method), merit)
+        .taking(method.dtypes())
+        .mixing(method.mixed_dtypes())
 }
 
 impl Variant for Dense {

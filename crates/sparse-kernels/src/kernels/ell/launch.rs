@@ -9,10 +9,12 @@ use crate::kernels::launch::*;
 
 static MODULE: Module = module!("ell");
 
-pub(super) static ELL: Packer =
-    packer!(|cuda, Csr(matrix), _| ell(cuda, matrix).map(Layout::single));
-pub(super) static HYB: Packer =
-    packer!(|cuda, Csr(matrix), _| hyb(cuda, matrix).map(Layout::single));
+pub(super) static ELL: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| ell(cuda, matrix).map(Layout::single)
+);
+pub(super) static HYB: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| hyb(cuda, matrix).map(Layout::single)
+);
 
 const THREADS: u32 = 128;
 

@@ -9,7 +9,8 @@ mod pack;
 use sparse_format::Format;
 use sparse_format::backend::{Entry, Profile};
 
-use super::{Variant, entry};
+use super::common::cost::widened;
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
@@ -22,8 +23,9 @@ pub(super) enum Method {
 const OVERFLOWS: &str = "{rows}, and those past the median overflow into a list";
 
 pub(super) static KERNELS: &[Entry<Method>] = &[
-    entry("ell-thread", Format::Ell, Method::Ell, "{rows}, and each is padded to the longest"),
-    entry("hyb-segmented", Format::Hyb, Method::Hyb, OVERFLOWS),
+    entry("ell-thread", Format::Ell, Method::Ell, "{rows}, and each is padded to the longest")
+        .mixing(MIXED),
+    entry("hyb-segmented", Format::Hyb, Method::Hyb, OVERFLOWS).mixing(MIXED),
 ];
 
 impl Variant for Method {
@@ -33,6 +35,7 @@ impl Variant for Method {
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
+        let profile = &widened(profile);
         cost::count(*self, profile).load(profile, device)
     }
 }

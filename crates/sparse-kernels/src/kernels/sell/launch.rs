@@ -5,8 +5,9 @@ use crate::kernels::launch::*;
 
 static MODULE: Module = module!("sell");
 
-pub(super) static PACKER: Packer =
-    packer!(|cuda, Csr(matrix), _| prepare(cuda, matrix).map(Layout::single));
+pub(super) static PACKER: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| prepare(cuda, matrix).map(Layout::single)
+);
 
 const THREADS: u32 = 128;
 

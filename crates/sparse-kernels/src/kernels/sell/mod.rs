@@ -9,14 +9,16 @@ pub(super) mod pack;
 use sparse_format::Format;
 use sparse_format::backend::{Entry, Profile};
 
-use super::{Variant, entry};
+use super::common::cost::widened;
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
 pub(super) struct Sell;
 
 pub(super) static KERNELS: &[Entry<Sell>] =
-    &[entry("sell-32", Format::Sell, Sell, "{rows}, and a thread to each reads adjacent words")];
+    &[entry("sell-32", Format::Sell, Sell, "{rows}, and a thread to each reads adjacent words")
+        .mixing(MIXED)];
 
 impl Variant for Sell {
     #[cfg(feature = "cuda")]
@@ -25,6 +27,6 @@ impl Variant for Sell {
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        cost::load(profile, device)
+        cost::load(&widened(profile), device)
     }
 }

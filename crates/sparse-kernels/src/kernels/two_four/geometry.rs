@@ -10,20 +10,21 @@ use super::pack::uses_tensor_cores;
 pub enum Method {
     Narrow,
     Fma,
-    /// A block computes a `tile` of Y. Its shared memory is for 16-bit types, `i8` and `e4m3`.
+    /// A block computes a `tile` of Y. Its shared memory is for 16-bit types, `i8`, `e4m3`, and
+    /// `i8` against 16 bits.
     Mma {
         tile: (usize, usize),
         threads: u32,
-        shared_bytes: [u32; 3],
+        shared_bytes: [u32; 4],
     },
 }
 
 pub const MMA_128X64: Method =
-    Method::Mma { tile: (128, 64), threads: 128, shared_bytes: [69_632, 73_728, 37_888] };
+    Method::Mma { tile: (128, 64), threads: 128, shared_bytes: [69_632, 73_728, 37_888, 53_248] };
 pub const MMA_128X128: Method =
-    Method::Mma { tile: (128, 128), threads: 128, shared_bytes: [76_800, 79_872, 70_656] };
+    Method::Mma { tile: (128, 128), threads: 128, shared_bytes: [76_800, 79_872, 70_656, 70_656] };
 pub const MMA_256X128: Method =
-    Method::Mma { tile: (256, 128), threads: 256, shared_bytes: [141_312, 0, 0] };
+    Method::Mma { tile: (256, 128), threads: 256, shared_bytes: [141_312, 0, 0, 0] };
 
 /// Lines of partial sums are padded to this many, so that they can be stored in packs.
 const PARTIAL_PITCH_MULTIPLE: usize = 4;
@@ -55,16 +56,21 @@ pub(super) fn partial_pitch(length: usize) -> usize {
 }
 
 impl Tiling {
-    pub fn of(method: Method, dtype: Dtype) -> Self {
-        let size = dtype.size();
+    /// For a matrix of `dtype` and an X of `input`.
+    pub fn of(method: Method, dtype: Dtype, input: Dtype) -> Self {
+        let (size, is_mixed) = (input.size(), dtype != input);
         match method {
             Method::Narrow => {
-                let cols = if uses_tensor_cores(dtype) { 16 } else { 8 };
-                let step = 8 * 256 / size;
+                let cols = if uses_tensor_cores(input) { 16 } else { 8 };
+                let step = 8 * if is_mixed { 128 } else { 256 / size };
                 Self { threads: 256, shared_bytes: 0, rows: 32, cols, step, fewest_steps: 4 }
             }
             Method::Fma => {
-                let (threads, shared_bytes) = if size == 4 { (128, 75_264) } else { (256, 99_840) };
+                let (threads, shared_bytes) = match size {
+                    _ if is_mixed => (128, 70_656),
+                    4 => (128, 75_264),
+                    _ => (256, 99_840),
+                };
                 Self {
                     threads,
                     shared_bytes,
@@ -74,8 +80,10 @@ impl Tiling {
                     fewest_steps: 4,
                 }
             }
-            Method::Mma { tile: (rows, cols), threads, shared_bytes: [sixteen_bit, i8, e4m3] } => {
+            Method::Mma { tile: (rows, cols), threads, shared_bytes } => {
+                let [sixteen_bit, i8, e4m3, mixed] = shared_bytes;
                 let (shared_bytes, step) = match dtype {
+                    _ if is_mixed => (mixed, 64),
                     Dtype::I8 => (i8, 128),
                     Dtype::E4m3 => (e4m3, 64),
                     _ => (sixteen_bit, 64),
@@ -118,7 +126,8 @@ mod tests {
     #[test]
     fn two_four_products_are_split_only_to_fill_the_device() {
         let grid = |kernel, rows, cols, width| {
-            let grid = Tiling::of(kernel, Dtype::F16).grid(Shape::new(rows, cols), width, 132);
+            let grid =
+                Tiling::of(kernel, Dtype::F16, Dtype::F16).grid(Shape::new(rows, cols), width, 132);
             (grid.tiles, grid.splits, grid.split_depth)
         };
         assert_eq!(grid(Method::Narrow, 4096, 14336, 16), (128, 1, 14336));
@@ -131,7 +140,8 @@ mod tests {
 
     #[test]
     fn two_four_scratch_for_a_width_serves_every_narrower_one() {
-        let (tiling, shape) = (Tiling::of(MMA_128X64, Dtype::F16), Shape::new(1001, 8196));
+        let (tiling, shape) =
+            (Tiling::of(MMA_128X64, Dtype::F16, Dtype::F16), Shape::new(1001, 8196));
         let mut most = 0;
         for width in 1..1200 {
             let splits = tiling.grid(shape, width, 132).splits;

@@ -12,16 +12,18 @@ use sparse_format::backend::{Entry, Profile};
 use sparse_format::{Dtype, Format};
 
 use self::geometry::{MMA_128X64, MMA_128X128, MMA_256X128, Method};
-use super::{Variant, entry};
+use super::{MIXED, Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
+const HALVES: &[Dtype] = &[F16, Bf16];
+
 pub(super) static KERNELS: &[Entry<Method>] = &[
-    two_four("2:4-narrow", Method::Narrow, Dtype::ALL),
-    two_four("2:4-fma", Method::Fma, &[F64, F32]),
-    two_four("2:4-mma-128x64", MMA_128X64, &[F16, Bf16, I8, E4m3]),
-    two_four("2:4-mma-128x128", MMA_128X128, &[F16, Bf16, I8, E4m3]),
-    two_four("2:4-mma-256x128", MMA_256X128, &[F16, Bf16]),
+    two_four("2:4-narrow", Method::Narrow, Dtype::ALL).mixing(MIXED),
+    two_four("2:4-fma", Method::Fma, &[F64, F32]).mixing(MIXED).against(&[F32]),
+    two_four("2:4-mma-128x64", MMA_128X64, &[F16, Bf16, I8, E4m3]).mixing(&[I8]).against(HALVES),
+    two_four("2:4-mma-128x128", MMA_128X128, &[F16, Bf16, I8, E4m3]).mixing(&[I8]).against(HALVES),
+    two_four("2:4-mma-256x128", MMA_256X128, HALVES),
 ];
 
 const fn two_four(name: &'static str, method: Method, dtypes: &'static [Dtype]) -> Entry<Method> {

@@ -17,24 +17,31 @@ pub(super) fn patch_items(dtype: Dtype) -> usize {
     if dtype == Dtype::I8 { 16 } else { 8 }
 }
 
-/// Where the `rows x cols / 2` kept values lie.
-pub(super) fn values(shape: Shape, dtype: Dtype) -> Placement {
+/// Where the `rows x cols / 2` kept values lie, for an X of `input`.
+pub(super) fn values(shape: Shape, dtype: Dtype, input: Dtype) -> Placement {
     let lane = |per_register| StorageLevels::new(&[(COL, per_register), (HALF, 2), (K, 2)]);
     let lanes = [(COL, 4), (ROW, 8)];
-    let levels = match dtype {
+    let levels = match input {
+        Dtype::F16 | Dtype::Bf16 if dtype == Dtype::I8 => {
+            lane(2).tile(&[(M, 2)]).tile(&lanes).tile(&[(K, 4)])
+        }
         Dtype::F16 | Dtype::Bf16 => lane(2).tile(&lanes).tile(&[(M, 2), (K, 4)]),
         Dtype::I8 => lane(4).tile(&lanes).tile(&[(M, 2), (K, 4)]),
         Dtype::E4m3 => lane(2).tile(&[(M, 2)]).tile(&lanes).tile(&[(K, 8)]),
+        _ if dtype == Dtype::I8 => {
+            StorageLevels::new(&[(COL, 8), (K, 2), (ROW, 8), (HALF, 2), (M, 2)]).tile(&[(K, 4)])
+        }
         _ => {
             let pack = 16 / dtype.size();
             let lanes = StorageLevels::new(&[(COL, pack), (ROW, 8), (HALF, 2), (M, 2)]);
             lanes.tile(&[(COL, 8 / pack), (K, 8)])
         }
     };
-    place(levels, dtype, shape.rows(), shape.cols() / 2)
+    place(levels, input, shape.rows(), shape.cols() / 2)
 }
 
-/// Where the `rows x cols / 4` nibbles lie: indices for tensor cores, and otherwise masks.
+/// Where the `rows x cols / 4` nibbles lie, for an X of `dtype`: indices for tensor cores, and
+/// otherwise masks.
 pub(super) fn metadata(shape: Shape, dtype: Dtype) -> Placement {
     let fragments = [(M, 2), (K, 2)];
     let levels = if dtype == Dtype::I8 {

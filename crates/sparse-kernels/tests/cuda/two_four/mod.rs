@@ -2,7 +2,9 @@
 
 mod prune;
 
-use sparse_format::{Activation, Dtype, E4m3, Element, Format, Gives, Product, bf16, f16};
+use sparse_format::{
+    Activation, Dtype, E4m3, Element, Format, Gives, PackedMatrix, Product, Takes, bf16, f16,
+};
 use sparse_kernels::{Cuda, CudaMatrix, Kernel};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
@@ -35,9 +37,10 @@ impl Case {
     }
 }
 
-fn check<T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
+fn check<W: Takes<T>, T: Gives<Y>, Y: Element>(cuda: &Cuda, kernel: Kernel, case: Case) {
     let a = matrix::<T>(kernel, case.rows, case.depth);
-    let there = CudaMatrix::new(cuda, &a, &[kernel]).unwrap();
+    let weights = matrix::<W>(kernel, case.rows, case.depth);
+    let there = PackedMatrix::<W, _, T>::new(cuda, &weights, &[kernel]).unwrap();
     if let Some(is_split) = case.is_split {
         let needs_none = there.fits(&there.scratch(0).unwrap(), case.product.width);
         assert_eq!(!needs_none, is_split, "{kernel:?}, {case:?}");
@@ -55,12 +58,19 @@ struct Tile {
 }
 
 fn check_type<T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
+    check_pair::<T, T, Y>(cases);
+}
+
+fn check_pair<W: Takes<T>, T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
     let (cuda, size) = (Cuda::new(0).unwrap(), size_of::<T>());
     let stage = if T::DTYPE == Dtype::I8 { 128 } else { 64 };
+    let step = if W::DTYPE == T::DTYPE { 256 / size } else { 128 };
     let unlimited = sparse_kernels::kernels().filter(|kernel| !kernel.name().contains("wgmma"));
-    for kernel in unlimited.filter(|kernel| kernel.supports(Format::TwoFour, T::DTYPE)) {
+    for kernel in
+        unlimited.filter(|kernel| kernel.supports_mixed(Format::TwoFour, W::DTYPE, T::DTYPE))
+    {
         let (rows, cols, depth, split_from) = match kernel.name() {
-            "2:4-narrow" => (32, if size <= 2 { 16 } else { 8 }, 256 / size, 16384 / size),
+            "2:4-narrow" => (32, if size <= 2 { 16 } else { 8 }, step, 64 * step),
             "2:4-fma" => (128, 512 / size, 32, 256),
             "2:4-mma-128x64" => (128, 64, stage, 16 * stage),
             "2:4-mma-128x128" => (128, 128, stage, 16 * stage),
@@ -69,7 +79,7 @@ fn check_type<T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec<Case>) {
             other => panic!("{other} has no tile here"),
         };
         let cases = cases(Tile { rows, cols, depth, split_from });
-        cases.into_iter().for_each(|case| check::<T, Y>(&cuda, kernel, case));
+        cases.into_iter().for_each(|case| check::<W, T, Y>(&cuda, kernel, case));
     }
 }
 
@@ -80,6 +90,13 @@ fn check_all(cases: impl Fn(Tile) -> Vec<Case>) {
     check_type::<f16, f16>(&cases);
     check_type::<i8, f32>(&cases);
     check_type::<E4m3, f16>(&cases);
+}
+
+/// One pair for each layout of the weights.
+fn check_mixed(cases: impl Fn(Tile) -> Vec<Case>) {
+    check_pair::<f16, f32, f32>(&cases);
+    check_pair::<i8, f32, f32>(&cases);
+    check_pair::<i8, bf16, f32>(&cases);
 }
 
 #[test]
@@ -115,19 +132,22 @@ fn two_four_stages_wrap_round_and_drain() {
         cases
     };
     check_all(cases);
+    check_mixed(cases);
     check_type::<bf16, bf16>(&cases);
 }
 
 #[test]
 fn two_four_splits_add_up_before_the_epilogue() {
-    check_all(|Tile { rows, cols, split_from, .. }| {
+    let cases = |Tile { rows, cols, split_from, .. }| {
         let split = |case| Case { is_split: Some(true), ..case };
         vec![
             split(case(rows, split_from, cols, COLS)),
             split(case(7, split_from * 3 / 2 + 4, 5, COLS).with_epilogue(Activation::Relu)),
             split(case(rows + 3, split_from + 36, 3, ROWS).with_epilogue(Activation::Identity)),
         ]
-    });
+    };
+    check_all(cases);
+    check_mixed(cases);
 }
 
 #[test]
@@ -230,10 +250,10 @@ fn two_four_narrow_copies_rows_of_x_that_are_shorter_than_its_panel() {
     for width in [2, 3, 4, 6, 8, 9, 18] {
         for (multiple, offset) in [(1, 0), (2, 2), (4, 1)] {
             let case = case(33, 132, width, Lie { multiple, offset, ..ROWS });
-            check::<f16, f16>(&cuda, narrow, case);
-            check::<f32, f32>(&cuda, narrow, case);
-            check::<f64, f64>(&cuda, narrow, case);
-            check::<i8, i32>(&cuda, narrow, case);
+            check::<f16, f16, f16>(&cuda, narrow, case);
+            check::<f32, f32, f32>(&cuda, narrow, case);
+            check::<f64, f64, f64>(&cuda, narrow, case);
+            check::<i8, i8, i32>(&cuda, narrow, case);
         }
     }
 }

@@ -92,7 +92,7 @@ fn two_four_weights_pruned_on_the_device_are_multiplied_there() {
     drop(pruned);
     let x = upload(&[1.0, 10.0, 100.0, f32::NAN]);
     for kernel in kernels {
-        let mut y = cuda.zeros(2).unwrap();
+        let mut y = cuda.zeros::<f16>(2).unwrap();
         a.multiply(kernel, Product::new(&x, &mut y), &mut a.scratch(1).unwrap()).unwrap();
         assert_eq!(cuda.download(&y).unwrap(), [170.0, -496.0].map(f16::from_f32));
     }

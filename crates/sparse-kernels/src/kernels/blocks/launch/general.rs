@@ -3,7 +3,7 @@
 use tile_layout::MatrixLayout;
 
 use super::job::{Job, Pass, Work};
-use super::{Blocks, MODULE, PackedValues};
+use super::{Blocks, MIXED_MODULE, MODULE, PackedValues};
 use crate::kernels::blocks::geometry::general::{LEAST_DEPTH, SIDE, WARPS, col_lanes};
 use crate::kernels::blocks::pack::work::Grain;
 use crate::kernels::launch::*;
@@ -20,7 +20,10 @@ struct Args<T: Element> {
     col_lanes_log2: u32,
 }
 
-pub(super) fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Blocks<T>> {
+pub(super) fn prepare<W: Element, T: Element>(
+    cuda: &Cuda,
+    matrix: &Bsr<W>,
+) -> Result<Blocks<W, T>> {
     let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
     let strips = block.min(shape.rows()).div_ceil(SIDE).max(1);
     let grain = Grain {
@@ -29,7 +32,7 @@ pub(super) fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Blocks
         least_units: LEAST_DEPTH.div_ceil(block),
     };
     let threads = WARPS * WARP_SIZE as u32;
-    let kernel = EntryPoint::load(cuda, &MODULE, "general", T::DTYPE, threads)?;
+    let kernel = load_pair::<W, T>(cuda, [&MODULE, &MIXED_MODULE], "general", threads)?;
     let mut arrays = Uploads::new(cuda);
     let block_columns = arrays.add(pattern.columns())?;
     let (block_size, strips) = (block as u32, strips as u32);

@@ -26,11 +26,12 @@ struct Args<T: Element> {
     x_is_vector: u32,
 }
 
-pub(super) fn prepare<T: Element>(
+/// The catalogue gives it only a `W` that is `T`.
+pub(super) fn prepare<W: Element, T: Element>(
     cuda: &Cuda,
-    matrix: &Bsr<T>,
-    &(tiling, ref stages, ref values): &(Tiling, Stages, Arc<PackedValues<T>>),
-) -> Result<Blocks<T>> {
+    matrix: &Bsr<W>,
+    &(tiling, ref stages, ref values): &(Tiling, Stages, Arc<PackedValues<W>>),
+) -> Result<Blocks<W, T>> {
     let (shape, block) = (matrix.shape(), matrix.block_size());
     let load = |name, layout| {
         EntryPoint::load(cuda, &MODULE, &format!("{block}_{name}"), T::DTYPE, tiling.threads)?

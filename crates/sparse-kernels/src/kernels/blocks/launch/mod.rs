@@ -20,9 +20,11 @@ use super::{KERNELS, Method};
 use crate::kernels::launch::*;
 
 static MODULE: Module = module!("blocks");
+static MIXED_MODULE: Module = module!("blocks_mixed");
 
-pub(super) static PACKER: Packer =
-    packer!(|cuda, Bsr(matrix), kernels| prepare(cuda, matrix, kernels, method_of));
+pub(super) static PACKER: Packer = packer!(
+    f64, f32, f16, bf16 + mixed => |cuda, Bsr(matrix), own| prepare(cuda, matrix, own, method_of)
+);
 
 fn method_of(kernel: Kernel) -> Method {
     variant_in(KERNELS, kernel)
@@ -31,20 +33,20 @@ fn method_of(kernel: Kernel) -> Method {
 /// Launches a kernel on a pass.
 type Start<T> = dyn Fn(Pass<'_, T>) -> Result<()> + Send + Sync;
 
-/// A kernel, with its pattern, its work lists and the values that it reads.
-struct Blocks<T: Element> {
+/// A kernel, with its pattern, its work lists and the values that it reads, for an X of `T`.
+struct Blocks<W, T: Element> {
     start: Box<Start<T>>,
     pattern: Uploads,
     work: Work,
-    values: Arc<PackedValues<T>>,
+    values: Arc<PackedValues<W>>,
     /// How many of the packed values are there only for another kernel.
     unread_values: usize,
 }
 
-impl<T: Element> Prepared<T> for Blocks<T> {
+impl<W: Element, T: Element> Prepared<T> for Blocks<W, T> {
     fn bytes(&self) -> usize {
         let read = self.values.packed.len() - self.unread_values;
-        self.pattern.bytes() + self.work.bytes() + read * size_of::<T>()
+        self.pattern.bytes() + self.work.bytes() + read * size_of::<W>()
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
@@ -57,16 +59,16 @@ impl<T: Element> Prepared<T> for Blocks<T> {
 }
 
 /// Lays `matrix` out for `kernels`, the `method` of each of which takes its block size and type.
-pub(in crate::kernels) fn prepare<T: Element>(
+pub(in crate::kernels) fn prepare<W: Element, T: Element>(
     cuda: &Cuda,
-    matrix: &Bsr<T>,
+    matrix: &Bsr<W>,
     kernels: &[Kernel],
     method: fn(Kernel) -> Method,
 ) -> Result<Box<Layout<T>>> {
     // The narrow and grouped kernels share one copy of the values.
     let (mut in_pieces, mut all_values) = (None, Vec::<Arc<dyn Values>>::new());
     if kernels.iter().any(|&kernel| matches!(method(kernel), Method::Grouped | Method::Narrow)) {
-        let tiling = Tiling::new(size_of::<T>(), matrix.block_size());
+        let tiling = Tiling::new(size_of::<W>(), matrix.block_size());
         let stages =
             Stages::new(&BlockStream::new(matrix.pattern())?, matrix.shape().cols(), tiling);
         let values =
@@ -74,7 +76,7 @@ pub(in crate::kernels) fn prepare<T: Element>(
         in_pieces = Some((tiling, stages, values));
     }
     let mut layout = Layout::new(kernels, vec![], |kernel| {
-        let blocks = match (method(kernel), &in_pieces) {
+        let blocks: Blocks<W, T> = match (method(kernel), &in_pieces) {
             (Method::Narrow, Some(shared)) => narrow::prepare(cuda, matrix, shared)?,
             (Method::Grouped, Some(shared)) => grouped::prepare(cuda, matrix, shared)?,
             (Method::Spmv, _) => spmv::prepare(cuda, matrix)?,
@@ -108,7 +110,7 @@ mod tests {
             kernel.supports(Format::Bsr(16), Dtype::F16) && method_of(*kernel) != Method::General
         };
         let kernels: Vec<_> = crate::kernels().filter(is_wanted).collect();
-        let layout = prepare(&Cuda::new(0).unwrap(), &a, &kernels, method_of).unwrap();
+        let layout = prepare::<_, f16>(&Cuda::new(0).unwrap(), &a, &kernels, method_of).unwrap();
         assert_eq!((kernels.len(), layout.values.len()), (2, 1));
     }
 
@@ -118,7 +120,10 @@ mod tests {
         let [lone, pair] = [1_u32, 2].map(|count| {
             let values = vec![f16::ONE; 16 * count as usize];
             let a = Bsr::new((4, 8), 4, vec![0, count], (0..count).collect(), values).unwrap();
-            prepare(&Cuda::new(0).unwrap(), &a, &[narrow], method_of).unwrap().get(narrow).bytes()
+            prepare::<_, f16>(&Cuda::new(0).unwrap(), &a, &[narrow], method_of)
+                .unwrap()
+                .get(narrow)
+                .bytes()
         });
         assert_eq!(pair - lone, 16 * size_of::<f16>() + size_of::<[u32; 2]>());
     }

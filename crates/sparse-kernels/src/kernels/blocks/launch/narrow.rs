@@ -31,11 +31,12 @@ struct Args<T: Element> {
     x_form: Form,
 }
 
-pub(super) fn prepare<T: Element>(
+/// The catalogue gives it only a `W` that is `T`.
+pub(super) fn prepare<W: Element, T: Element>(
     cuda: &Cuda,
-    matrix: &Bsr<T>,
-    &(tiling, ref stages, ref values): &(Tiling, Stages, Arc<PackedValues<T>>),
-) -> Result<Blocks<T>> {
+    matrix: &Bsr<W>,
+    &(tiling, ref stages, ref values): &(Tiling, Stages, Arc<PackedValues<W>>),
+) -> Result<Blocks<W, T>> {
     let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
     let side = block.min(MAX_SIDE);
     // A block has as many slabs as strips.

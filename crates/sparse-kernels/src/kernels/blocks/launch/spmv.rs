@@ -4,7 +4,7 @@ use sparse_format::Format;
 use sparse_format::backend::check_padding;
 
 use super::job::{Job, Pass, Work};
-use super::{Blocks, MODULE, PackedValues};
+use super::{Blocks, MIXED_MODULE, MODULE, PackedValues};
 use crate::kernels::blocks::pack::steps::{LANES, Steps, choose_lanes, step_order};
 use crate::kernels::blocks::pack::work::Grain;
 use crate::kernels::launch::*;
@@ -23,17 +23,20 @@ struct Args<T: Element> {
     x_is_vector: u32,
 }
 
-pub(super) fn prepare<T: Element>(cuda: &Cuda, matrix: &Bsr<T>) -> Result<Blocks<T>> {
+pub(super) fn prepare<W: Element, T: Element>(
+    cuda: &Cuda,
+    matrix: &Bsr<W>,
+) -> Result<Blocks<W, T>> {
     let (shape, block, pattern) = (matrix.shape(), matrix.block_size(), matrix.pattern());
     let resident = cuda.info().multiprocessors() * WARPS_PER_MULTIPROCESSOR;
     let (lanes, step_count) = choose_lanes(pattern, resident);
-    let order = step_order(block, size_of::<T>());
+    let order = step_order(block, size_of::<W>());
     let stored = step_count * order.len();
-    check_padding(Format::Bsr(block), matrix.values().len(), stored, size_of::<T>())?;
+    check_padding(Format::Bsr(block), matrix.values().len(), stored, size_of::<W>())?;
     let steps = Steps::new(pattern, block, shape.cols(), lanes);
     let grain = Grain { resident, tile_cols: 1, least_units: LEAST_STEPS };
     let (name, threads) = (format!("spmv_{block}"), WARPS * LANES as u32);
-    let kernel = EntryPoint::load(cuda, &MODULE, &name, T::DTYPE, threads)?;
+    let kernel = load_pair::<W, T>(cuda, [&MODULE, &MIXED_MODULE], &name, threads)?;
     let mut arrays = Uploads::new(cuda);
     let (block_columns, lanes_log2) = (arrays.add(&steps.block_columns)?, lanes.ilog2());
     let start = move |pass: Pass<'_, T>| {

@@ -69,7 +69,7 @@ impl Steps {
 pub(crate) fn step_order(block: usize, element_bytes: usize) -> Vec<Place> {
     let offsets: Vec<_> = (0..(block * block) as u16).collect();
     let mut order = Vec::new();
-    for pack in offsets.chunks(PACK_BYTES / element_bytes) {
+    for pack in offsets.chunks((PACK_BYTES / element_bytes).min(1 << offsets.len().ilog2())) {
         for piece in 0..LANES as u16 {
             order.extend(pack.iter().map(|&offset| Place { piece, offset }));
         }

@@ -17,11 +17,18 @@ pub enum Source<'a, T> {
 
 pub(crate) type Packer = backend::Packer<Cuda>;
 
-/// Makes a [`Packer`] of an expression that gives a boxed [`Layout`], for the listed element types
-/// or else for the floats. It sees one variant of [`Source`], and the kernels to prepare for.
+/// Makes a [`Packer`] of an expression that gives a boxed [`Layout`], for the listed element types.
+/// It sees one variant of [`Source`], and the kernels to prepare for.
+///
+/// `+ mixed` adds the pairs of types. So does `+ widened`, and the CSR then comes in X's type.
 macro_rules! packer {
-    ($($($type:ident),+ =>)? |$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
-        sparse_format::per_type!($($($type),+ =>)? |$cuda, source, $kernels| match source {
+    ($($type:ident),+ + widened => |$cuda:ident, Csr($matrix:ident), $kernels:pat_param| $body:expr) => {
+        packer!($($type),+ + mixed => |$cuda, Csr(given), $kernels| {
+            $crate::kernels::launch::with_widened(given, |$matrix| $body)
+        })
+    };
+    ($($type:ident),+ $(+ $mixed:ident)? => |$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
+        sparse_format::per_type!($($type),+ $(+ $mixed)? => |$cuda, source, $kernels| match source {
             $crate::kernels::launch::Source::$format($matrix) => $body,
             _ => unreachable!("`PackedMatrix` gives a packer only the format of its kernels"),
         })

@@ -3,6 +3,7 @@
 mod access;
 mod batches;
 mod layout;
+mod mixed;
 mod operands;
 mod rows;
 pub mod segments;
@@ -14,6 +15,7 @@ pub(crate) use sparse_format::{Bsr, Csr, Element};
 pub(crate) use self::access::{Access, byte_strides, nearest_layout};
 pub(crate) use self::batches::Batched;
 pub(crate) use self::layout::{Launch, Layout, Packer, Prepared, Source, Uploads, Values, packer};
+pub(crate) use self::mixed::{load_pair, with_widened};
 pub(crate) use self::operands::{LikeY, Operands};
 pub(crate) use self::rows::{Copier, Rows, vector};
 pub(crate) use self::split_rows::SplitRowList;

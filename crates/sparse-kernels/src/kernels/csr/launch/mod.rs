@@ -19,11 +19,15 @@ use crate::kernels::launch::*;
 
 static MODULE: Module = module!("csr");
 
-pub(super) static SHARED: Packer = packer!(|cuda, Csr(matrix), own| prepare(cuda, matrix, own));
-pub(super) static STAGED: Packer =
-    packer!(|cuda, Csr(matrix), _| Staged::new(cuda, matrix).map(Layout::single));
-pub(crate) static MASK: Packer =
-    packer!(f64, f32, f16, bf16, e4m3 => |cuda, Csr(matrix), _| prepare_mask(cuda, matrix));
+pub(super) static SHARED: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), own| prepare(cuda, matrix, own)
+);
+pub(super) static STAGED: Packer = packer!(
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| Staged::new(cuda, matrix).map(Layout::single)
+);
+pub(crate) static MASK: Packer = packer!(
+    f64, f32, f16, bf16, e4m3 + widened => |cuda, Csr(matrix), _| prepare_mask(cuda, matrix)
+);
 
 /// The kernels read one copy of plain CSR.
 fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>, kernels: &[Kernel]) -> Result<Box<Layout<T>>> {

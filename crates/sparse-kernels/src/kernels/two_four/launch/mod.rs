@@ -4,6 +4,7 @@ mod access;
 mod packed;
 mod pruned;
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use self::access::Access;
@@ -16,20 +17,21 @@ use crate::kernels::launch::*;
 static MODULE: Module = module!("two_four");
 static MMA_MODULE: Module = module!("two_four_mma");
 static EIGHT_BIT_MODULE: Module = module!("two_four_8bit");
+static MIXED_MODULE: Module = module!("two_four_mixed");
 
 pub(super) static PACKER: Packer =
-    packer!(f64, f32, f16, bf16, i8, e4m3 => |cuda, TwoFour(a), own| prepare(cuda, a, own));
+    packer!(f64, f32, f16, bf16, i8, e4m3 + mixed => |cuda, TwoFour(a), own| prepare(cuda, a, own));
 
 const SUM_THREADS: u32 = 256;
 
-fn prepare<T: Element>(
+fn prepare<W: Element, T: Element>(
     cuda: &Cuda,
-    a: &DeviceTwoFour<T>,
+    a: &DeviceTwoFour<W>,
     own: &[Kernel],
 ) -> Result<Box<Layout<T>>> {
-    let packed = Arc::new(Packed::new(cuda, a)?);
+    let packed = Arc::new(Packed::new::<T>(cuda, a)?);
     Layout::new(own, vec![packed.clone()], |kernel| {
-        Ok(Box::new(Product::new(cuda, &packed, kernel)?))
+        Ok(Box::new(Product::<W, T>::new(cuda, &packed, kernel)?))
     })
 }
 
@@ -48,18 +50,20 @@ struct Args<T: Element> {
     y_takes_packs: bool,
 }
 
-struct Product<T> {
-    matrix: Arc<Packed<T>>,
+/// A kernel for a matrix of `W` and an X of `T`.
+struct Product<W, T> {
+    matrix: Arc<Packed<W>>,
     method: Method,
     tiling: Tiling,
     x_by_rows: EntryPoint,
     x_by_cols: EntryPoint,
     sum_splits: EntryPoint,
     multiprocessors: usize,
+    input: PhantomData<T>,
 }
 
-impl<T: Element> Product<T> {
-    fn new(cuda: &Cuda, matrix: &Arc<Packed<T>>, kernel: Kernel) -> Result<Self> {
+impl<W: Element, T: Element> Product<W, T> {
+    fn new(cuda: &Cuda, matrix: &Arc<Packed<W>>, kernel: Kernel) -> Result<Self> {
         let method = variant_in(KERNELS, kernel);
         let (module, name) = match method {
             Method::Narrow => (&MODULE, "narrow".into()),
@@ -67,10 +71,15 @@ impl<T: Element> Product<T> {
             Method::Mma { tile: (rows, cols), .. } => (&MMA_MODULE, format!("{rows}x{cols}")),
         };
         let module = if size_of::<T>() == 1 { &EIGHT_BIT_MODULE } else { module };
-        let tiling = Tiling::of(method, T::DTYPE);
+        let tiling = Tiling::of(method, W::DTYPE, T::DTYPE);
         let load = |lines| {
-            EntryPoint::load(cuda, module, &format!("{name}_{lines}"), T::DTYPE, tiling.threads)?
-                .with_shared_memory(tiling.shared_bytes)
+            load_pair::<W, T>(
+                cuda,
+                [module, &MIXED_MODULE],
+                &format!("{name}_{lines}"),
+                tiling.threads,
+            )?
+            .with_shared_memory(tiling.shared_bytes)
         };
         Ok(Self {
             matrix: Arc::clone(matrix),
@@ -80,11 +89,12 @@ impl<T: Element> Product<T> {
             x_by_cols: load("cols")?,
             sum_splits: EntryPoint::load(cuda, &MODULE, "sum_splits", T::DTYPE, SUM_THREADS)?,
             multiprocessors: cuda.info().multiprocessors(),
+            input: PhantomData,
         })
     }
 }
 
-impl<T: Element> Prepared<T> for Product<T> {
+impl<W: Element, T: Element> Prepared<T> for Product<W, T> {
     fn bytes(&self) -> usize {
         self.matrix.bytes()
     }

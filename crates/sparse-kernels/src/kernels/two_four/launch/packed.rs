@@ -2,7 +2,7 @@
 
 use sparse_format::Shape;
 
-use super::MODULE;
+use super::{MIXED_MODULE, MODULE};
 use crate::kernels::launch::*;
 use crate::kernels::two_four::pack;
 
@@ -26,29 +26,35 @@ struct Args {
     source: CUdeviceptr,
 }
 
-pub(super) struct Packed<T> {
+pub(super) struct Packed<W> {
     pub shape: Shape,
-    values: DeviceBuffer<T>,
+    values: DeviceBuffer<W>,
     metadata: DeviceBuffer<u32>,
     pack_values: EntryPoint,
 }
 
-impl<T: Element> Packed<T> {
-    /// Starts packing a matrix that is on `cuda`'s GPU.
-    pub fn new(cuda: &Cuda, matrix: &DeviceTwoFour<T>) -> Result<Self> {
-        let load = |kernel| EntryPoint::load(cuda, &MODULE, kernel, T::DTYPE, THREADS as u32);
+impl<W: Element> Packed<W> {
+    /// Starts packing a matrix that is on `cuda`'s GPU, for an X of `T`.
+    pub fn new<T: Element>(cuda: &Cuda, matrix: &DeviceTwoFour<W>) -> Result<Self> {
+        let pack_metadata =
+            EntryPoint::load(cuda, &MODULE, "pack_metadata", T::DTYPE, THREADS as u32)?;
         let (shape, stream) = (matrix.shape(), cuda.raw_stream());
         let words = pack::metadata(shape, T::DTYPE).len() / NIBBLES_PER_WORD;
         let packed = Self {
             shape,
-            values: DeviceBuffer::allocate(cuda, pack::values(shape, T::DTYPE).len())?,
+            values: DeviceBuffer::allocate(cuda, pack::values(shape, W::DTYPE, T::DTYPE).len())?,
             metadata: DeviceBuffer::allocate(cuda, words)?,
-            pack_values: load("pack_values")?,
+            pack_values: load_pair::<W, T>(
+                cuda,
+                [&MODULE, &MIXED_MODULE],
+                "pack_values",
+                THREADS as u32,
+            )?,
         };
-        // SAFETY: `load` makes the context current. A `DeviceTwoFour` holds the values and valid
+        // SAFETY: loading made the context current. A `DeviceTwoFour` holds the values and valid
         // masks of its shape, and waits for the GPU before it frees them.
         unsafe {
-            packed.pack(&load("pack_metadata")?, stream, words, matrix.masks.address())?;
+            packed.pack(&pack_metadata, stream, words, matrix.masks.address())?;
             packed.replace(stream, matrix.values.address())?;
         }
         Ok(packed)
@@ -83,7 +89,7 @@ impl<T: Element> Packed<T> {
     }
 }
 
-impl<T: Element> Values for Packed<T> {
+impl<W: Element> Values for Packed<W> {
     unsafe fn replace(&self, stream: CUstream, values: CUdeviceptr) -> Result<()> {
         let threads = self.values.bytes() / VALUE_BYTES_PER_THREAD;
         // SAFETY: the caller vouches for `values`.
@@ -113,20 +119,26 @@ mod tests {
         placed
     }
 
-    fn check<T: Element>(rows: usize, cols: usize) {
+    fn check<W: Element, T: Element>(rows: usize, cols: usize) {
         let mut random = fastrand::Rng::with_seed(1);
-        let dense: Vec<T> =
-            (0..rows * cols).map(|_| T::from_f64(200.0 * random.f64() - 100.0)).collect();
+        let dense: Vec<W> =
+            (0..rows * cols).map(|_| W::from_f64(200.0 * random.f64() - 100.0)).collect();
         let dense = DenseRef::new(&dense, DenseLayout::row_major(rows, cols)).unwrap();
         let matrix = TwoFour::prune(&dense).unwrap();
         let cuda = Cuda::new(0).unwrap();
-        let packed = Packed::new(&cuda, &DeviceTwoFour::upload(&cuda, &matrix).unwrap()).unwrap();
+        let packed =
+            Packed::new::<T>(&cuda, &DeviceTwoFour::upload(&cuda, &matrix).unwrap()).unwrap();
 
         let side = pack::patch_items(T::DTYPE);
-        let placement = pack::values(matrix.shape(), T::DTYPE);
+        let placement = pack::values(matrix.shape(), W::DTYPE, T::DTYPE);
         let value_at = |row, slot| matrix.values()[row * cols / 2 + slot];
-        let expected = placed(&placement, (rows, cols / 2, side), T::default(), value_at);
-        assert!(cuda.download(&packed.values).unwrap() == expected, "{} values", T::DTYPE);
+        let expected = placed(&placement, (rows, cols / 2, side), W::default(), value_at);
+        assert!(
+            cuda.download(&packed.values).unwrap() == expected,
+            "{} for {}",
+            W::DTYPE,
+            T::DTYPE
+        );
 
         let (masks, indices) = (matrix.masks(), matrix.masks().to_indices().unwrap());
         let is_indexed = pack::uses_tensor_cores(T::DTYPE);
@@ -143,12 +155,15 @@ mod tests {
     #[test]
     fn two_four_packing_follows_the_declared_partitionings() {
         for (rows, cols) in [(1, 4), (32, 128), (75, 268), (0, 8), (3, 0)] {
-            check::<f64>(rows, cols);
-            check::<f32>(rows, cols);
-            check::<f16>(rows, cols);
-            check::<bf16>(rows, cols);
-            check::<i8>(rows, cols);
-            check::<E4m3>(rows, cols);
+            check::<f64, f64>(rows, cols);
+            check::<f32, f32>(rows, cols);
+            check::<f16, f16>(rows, cols);
+            check::<bf16, bf16>(rows, cols);
+            check::<i8, i8>(rows, cols);
+            check::<E4m3, E4m3>(rows, cols);
+            check::<f16, f32>(rows, cols);
+            check::<i8, bf16>(rows, cols);
+            check::<i8, f32>(rows, cols);
         }
     }
 }
