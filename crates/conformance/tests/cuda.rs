@@ -53,7 +53,7 @@ fn weights_pruned_on_the_device_are_planned_there() {
     let pruned =
         cuda.prune_two_four(&DenseRef::new(&dense, DenseLayout::row_major(2, 4)).unwrap()).unwrap();
     let mut plan = Plan::from_device(&cuda, &pruned, PlanOptions::new()).unwrap();
-    let (x, mut y) = (halves(&[1.0, 10.0, 100.0, 1000.0]), cuda.zeros(2).unwrap());
+    let (x, mut y) = (halves(&[1.0, 10.0, 100.0, 1000.0]), cuda.zeros::<f16>(2).unwrap());
     plan.spmv(&x, &mut y).unwrap();
     assert_eq!(cuda.download(&y).unwrap(), [170.0, -496.0].map(f16::from_f32));
     plan.set_values(&halves(&[1.0; 4])).unwrap();
