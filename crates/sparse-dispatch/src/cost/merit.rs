@@ -3,12 +3,12 @@
 use sparse_format::backend::describe;
 use sparse_format::{Dtype, Format};
 
-use super::{Workload, has_fill, stored};
+use super::{Workload, is_masked, stored};
 use crate::Stats;
 use crate::select::Offer;
 
 pub(crate) fn merit(offer: Offer, workload: &Workload<'_>) -> String {
-    let is_masked = has_fill(offer.format, workload.stats) && workload.stats.input != Dtype::I8;
+    let is_masked = is_masked(offer.format, workload.stats);
     let mask = if is_masked { " (CSR takes over if X is not finite)" } else { "" };
     suitability(offer, workload.stats) + mask
 }

@@ -5,8 +5,8 @@ mod cuda;
 mod merit;
 
 use sparse_cpu::cost::{Amounts, Planning, Processor, amounts};
-use sparse_format::Format;
 use sparse_format::backend::{Profile, check_padding};
+use sparse_format::{Dtype, Format};
 use sparse_kernels::cost::load;
 
 pub(crate) use self::merit::merit;
@@ -117,6 +117,11 @@ fn profile<'a>(format: Format, &Workload { stats, operand, .. }: &Workload<'a>) 
 fn has_fill(format: Format, stats: &Stats) -> bool {
     let fills = format == Format::Dense || format.is_structured() && format != stats.format();
     fills && stored(format, stats) > stats.nnz() as f64 + 0.5
+}
+
+/// Whether a plan would keep the CSR for an X that is not finite.
+pub(crate) fn is_masked(format: Format, stats: &Stats) -> bool {
+    has_fill(format, stats) && stats.input != Dtype::I8
 }
 
 /// The positions that `format` would hold. Sliced ELL's padding is each back end's own.

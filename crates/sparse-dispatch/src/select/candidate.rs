@@ -4,13 +4,17 @@ use sparse_format::Format;
 
 use super::Offer;
 use crate::cost::{self, Estimate, Workload};
-use crate::{Kernel, PlanOptions};
+use crate::{Kernel, PlanOptions, Target};
 
 /// What "many runs" counts as: enough to repay any conversion that gains anything.
 const MANY_RUNS: f64 = 1e9;
 
 /// A conversion must promise this gain, which is about the error of the model between like kernels.
 pub(super) const CLEAR_GAIN: f64 = 1.06;
+
+/// A format that is emptier than this must promise that gain. It keeps the CSR as its mask too, and
+/// all those bytes cost more among a model's other layers than they do alone (`cargo xtask bench regret/layers`).
+const MUCH_FILL: (f64, f64) = (0.7, 1.5);
 
 /// A fuller matrix than this is converted to `dense` or not at all. Other formats would only store
 /// it whole under another name.
@@ -24,6 +28,8 @@ pub struct Candidate {
     /// Whether the kernel can read an X of the expected kind.
     pub(crate) takes_operand: bool,
     yields_to_dense: bool,
+    /// The gain that it must promise.
+    pub(super) margin: f64,
 }
 
 impl Candidate {
@@ -35,7 +41,14 @@ impl Candidate {
         let is_nearly_dense =
             stats.nnz() as f64 >= NEARLY_DENSE * cost::stored(Format::Dense, stats);
         let yields_to_dense = is_nearly_dense && estimate.converts && offer.format != Format::Dense;
-        Self { offer, estimate, takes_operand, yields_to_dense }
+        let is_much_fill = cost::is_masked(offer.format, stats)
+            && (stats.nnz() as f64) < MUCH_FILL.0 * cost::stored(offer.format, stats);
+        let margin = match (estimate.converts, workload.target) {
+            (true, Target::Cpu { .. }) if is_much_fill => MUCH_FILL.1,
+            (true, _) => CLEAR_GAIN,
+            (false, _) => 1.0,
+        };
+        Self { offer, estimate, takes_operand, yields_to_dense, margin }
     }
 
     /// The format.
@@ -81,8 +94,7 @@ impl Candidate {
     pub(crate) fn rank(&self, options: &PlanOptions) -> (bool, bool, f64) {
         let runs =
             options.runs.filter(|_| !options.tune).map_or(MANY_RUNS, |runs| runs.max(1) as f64);
-        let margin = if self.estimate.converts { CLEAR_GAIN } else { 1.0 };
-        let seconds = self.plan_seconds() + runs * margin * self.run_seconds();
+        let seconds = self.plan_seconds() + runs * self.margin * self.run_seconds();
         (!self.takes_operand, !self.is_eligible(options), seconds)
     }
 }

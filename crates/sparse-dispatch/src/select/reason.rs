@@ -27,7 +27,9 @@ pub(super) fn of_planner(
         let allowed = ranked.iter().filter(|other| other.is_eligible(options) && among(other));
         allowed.min_by(|left, right| left.run_seconds().total_cmp(&right.run_seconds()))
     };
-    if let Some(faster) = fastest(&|_| true).filter(|other| gain(other, best) > CLEAR_GAIN) {
+    if let Some(faster) =
+        fastest(&|_| true).filter(|other| gain(other, best) > other.margin.max(CLEAR_GAIN))
+    {
         let (name, gain) = (faster.kernel().name(), gain(faster, best));
         return format!(
             "{runs} would not repay converting for {name}, predicted {gain:.1}x as fast; {merit}"
