@@ -144,7 +144,7 @@ fn eight_bit_products_give_wide_results() {
             assert_eq!(read_npy::<f64>(&path).unwrap().values(), [first, -13.0]);
         }
     }
-    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --dtype i8", 1), @"error: the matrix is not 2:4: row 1 has 3 entries in group 0 (columns 0 to 3)");
+    assert_snapshot!(failure(&folder, "multiply poisson2d:4 --dtype e4m3", 1), @"error: the matrix is not 2:4: row 1 has 3 entries in group 0 (columns 0 to 3)");
 }
 
 #[cfg(feature = "cuda")]
@@ -219,7 +219,7 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
                 .any(|candidate| candidate["format"] == "csr5")
         );
     }
-    assert!(failure(&folder, "inspect poisson2d:4 --dtype i8", 1).contains("not 2:4"));
+    assert!(failure(&folder, "inspect poisson2d:4 --dtype e4m3", 1).contains("not 2:4"));
     assert!(failure(&folder, "inspect a.mtx --spy missing/spy.png", 1).contains("spy.png"));
 }
 

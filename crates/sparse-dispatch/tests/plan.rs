@@ -375,7 +375,7 @@ fn a_back_end_takes_only_its_own_kernels_and_the_values_that_its_layouts_can() {
     assert_snapshot!(refusal.unwrap_err(), @"the matrix was not laid out for the kernel bsr-general");
     matrix.set_values(blocks.values()).unwrap();
     let refusal = matrix.masked_by(&a).unwrap().set_values(blocks.values());
-    assert_snapshot!(refusal.unwrap_err(), @"only a block or 2:4 matrix without a mask takes new values; make this one anew");
+    assert_snapshot!(refusal.unwrap_err(), @"only a block, 2:4 or bitmap matrix without a mask takes new values; make this one anew");
 }
 
 #[test]

@@ -270,7 +270,8 @@ fn every_kernel_can_be_had_by_name_and_has_a_cost() {
     let of_type = |dtype, spec| match dtype {
         Dtype::F64 => generated::<f64>(spec),
         Dtype::F32 => generated::<f32>(spec),
-        Dtype::F16 | Dtype::Bf16 => generated::<f16>(spec),
+        Dtype::F16 => generated::<f16>(spec),
+        Dtype::Bf16 => generated::<bf16>(spec),
         Dtype::I8 => generated::<i8>(spec),
         _ => generated::<sparse_dispatch::E4m3>(spec),
     };

@@ -65,15 +65,17 @@ fn an_integer_matrix_of_any_pattern_is_exact() {
         (folder(&rows, [0.5, 0.0, 0.0, 16_777_217.0]), [2_130_706_622.5, 16_777_217.0]),
     ] {
         assert_eq!(multiply(&folder, "a.npz --x x.npy").1, expected);
-        assert!(stdout(sparse(&folder, "inspect a.npz")).contains("6 entries, f64"));
+        assert!(stdout(sparse(&folder, "inspect a.npz")).contains("6 entries, i8"));
     }
     // The default X is the same whichever kernel runs.
     for first in [[1, 2, 0, 0], [1, 2, 3, 0]] {
         assert_eq!(multiply(&folder(&[first, [0_i8, 0, 3, 4]], [0_i8; 4]), "a.npz").1[1], 74.0);
     }
-    // This one is 2:4, but its transpose is not.
+    let mut row = [0_i8; 128];
+    row[0] = 1;
+    assert_eq!(multiply(&folder(&[row], [1_i8; 128]), "a.npz").0["dtype"], "f64");
     let folder = folder(&[[1_i8, 0, 0, 2]], [1_i8; 4]);
-    for (options, dtype) in [("", "i8"), (" --format csr", "f64"), (" --transpose", "f64")] {
+    for (options, dtype) in [("", "i8"), (" --format csr", "f64"), (" --transpose", "i8")] {
         assert_eq!(multiply(&folder, &format!("a.npz{options}")).0["dtype"], dtype);
     }
 }

@@ -68,7 +68,7 @@ fn a_reader_that_disagrees_with_the_packer_is_caught() {
         let kernel = Box::new(super::SellSpmv { tasks: vec![packed], has_panels: false });
         let partition = Partition::splitting_rows(csr.pattern(), 1);
         let matrix = super::ByColumn::boxed(&Cpu::new(), csr.shape(), partition, kernel);
-        let (x, mut y) = (vec![0.0; csr.shape().cols()], [0.0; 16]);
+        let (x, mut y) = (vec![0.0_f32; csr.shape().cols()], [0.0_f32; 16]);
         let mut scratch = crate::Scratch::new(matrix.scratch_bytes(1)).unwrap();
         // SAFETY: the operands fit, and the checks under test stop the reader within its streams.
         let run = std::panic::AssertUnwindSafe(|| unsafe {

@@ -27,6 +27,8 @@ const TASKS_PER_THREAD: usize = 4;
 /// The strips that share each slice of a wide X. A narrow X takes more, for longer streams.
 pub(super) const MAX_WIDE_STRIPS: usize = 8;
 const MAX_NARROW_STRIPS: usize = 32;
+/// An X of this size stays in L2 whole, and fewer strips at a time then read the weights more in order.
+const CACHED_BYTES: usize = 320 << 10;
 
 /// A vector of sums in memory: the bits of an `i32` or an `f32` for each row of a strip.
 pub(super) type Sums = [u32; STRIP_ROWS];
@@ -181,6 +183,7 @@ impl<W: Source> Prepared for Strips<W> {
             let each = strips.div_ceil(threads * TASKS_PER_THREAD);
             let each = match panels.is_narrow() {
                 true => each.next_multiple_of(narrow::MAX_STREAMS).min(MAX_NARROW_STRIPS),
+                false if size_of_val(packed) <= CACHED_BYTES => each.min(2),
                 false => each.min(MAX_WIDE_STRIPS),
             };
             // An odd pitch spreads a panel's sums over the cache's sets.

@@ -37,7 +37,7 @@ fn check<T: Stored>((rows, cols): (usize, usize), widths: &[usize]) {
 #[test]
 fn deep_tall_and_wide_products_are_exact() {
     for (shape, widths) in [
-        ((19, 1100), &[5][..]),
+        ((19, 2500), &[5][..]),
         ((2100, 52), &[1]),
         ((530, 52), &[2, 5]),
         ((3, 52), &[MAX_PASS_WIDTH + 1]),

@@ -13,16 +13,19 @@ use super::{Dot, Source};
 use crate::runtime::memory::CACHE_LINE;
 use crate::simd::{Isa, Level, Words, prefetch, prefetch_far, unrolled, with_isa};
 
-/// The decoded vectors of a slice, which take half of a 32 KiB L1.
-const SLICE_VECTORS: usize = 256;
+/// The decoded vectors of a slice, which take three quarters of a 32 KiB L1.
+const SLICE_VECTORS: usize = 384;
 /// No tile has fewer than four steps.
 const MAX_SLICE_TILES: usize = SLICE_VECTORS / 4;
 /// The lines of the next slice that are asked for with each tile of each panel.
 const PREFETCH_LINES: usize = 4;
 
 #[repr(C, align(64))]
+struct Vectors([Sums; SLICE_VECTORS]);
+
 struct Slice {
-    vectors: [MaybeUninit<Sums>; SLICE_VECTORS],
+    /// They lie apart, or the compiler would zero them along with the other fields.
+    vectors: *mut Sums,
     /// Where each decoded tile lies in the strip, and then where the first lies in the next panel.
     tiles: [u32; MAX_SLICE_TILES + 1],
     len: usize,
@@ -49,11 +52,9 @@ unsafe fn slices<W: Source, S: Isa>(simd: S, task: &mut Task<'_, W>) {
             Progress { cursor, passed: 0, len }
         });
         let all = &mut all[..task.strips.len()];
-        let mut slice = Slice {
-            vectors: [MaybeUninit::uninit(); SLICE_VECTORS],
-            tiles: [0; MAX_SLICE_TILES + 1],
-            len: 0,
-        };
+        let mut vectors = MaybeUninit::<Vectors>::uninit();
+        let mut slice =
+            Slice { vectors: vectors.as_mut_ptr().cast(), tiles: [0; MAX_SLICE_TILES + 1], len: 0 };
         while all.iter().any(|own| own.passed < own.len) {
             for strip in 0..all.len() {
                 let before = W::address(all[strip].cursor).addr();
@@ -91,7 +92,7 @@ unsafe fn decode<W: Source, S: Isa>(
         || unsafe {
             let (Progress { mut cursor, mut passed, len }, parts) =
                 (*progress, parts::<W::Dot, S>());
-            let (mut to, mut count) = (slice.vectors.as_mut_ptr().cast::<Sums>(), 0);
+            let (mut to, mut count) = (slice.vectors, 0);
             while passed < len && count < SLICE_VECTORS / W::Dot::STEPS / parts {
                 slice.tiles[count] = W::index(cursor, passed) as u32;
                 unrolled!(S::IS_COMMON, step < W::Dot::STEPS, {
@@ -149,7 +150,7 @@ unsafe fn add_panel<D: Dot, S: Isa, const N: usize>(
                 sums[col] = Words::load_array(simd, stored[col * pitch]);
                 prefetch(stored.as_ptr().wrapping_add((N + col) * pitch));
             }
-            let mut vectors = slice.vectors.as_ptr().cast::<Sums>();
+            let mut vectors = slice.vectors;
             for tiles in slice.tiles[..=slice.len].windows(2) {
                 let (runs, later_runs) =
                     (&*x.add(tiles[0] as usize), x.wrapping_add(tiles[1] as usize));
