@@ -200,6 +200,14 @@ fn a_version_1_decision_is_repeated_and_says_what_it_lacks() {
 }
 
 #[test]
+fn a_version_1_decision_for_e4m3_is_repeated_on_the_kernel_that_has_that_type_now() {
+    let text = r#"{"version":1,"format":"2:4","kernel":"2:4-8bit","reason":"saved","made_for":"1 x 4 2:4 with 2 entries of e4m3 and up to 2 a row, a vector, on cpu"}"#;
+    let a = TwoFour::new((1, 4), vec![0b0011], vec![sparse_dispatch::E4m3::default(); 2]).unwrap();
+    let options = PlanOptions::new().decision(serde_json::from_str(text).unwrap());
+    assert_snapshot!(Plan::new(&two_threads(), a, options).unwrap().decision(), @"2:4 (2:4-narrow): the saved decision did not record its threads or hardware, so the bits may differ from its plan's; saved");
+}
+
+#[test]
 fn a_decision_for_other_threads_or_instructions_is_stale() {
     let plan = |cpu: &Cpu, options| Plan::new(cpu, stencil(400), options).unwrap();
     let saved = plan(&two_threads(), PlanOptions::new()).decision().clone();

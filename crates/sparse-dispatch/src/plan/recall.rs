@@ -1,6 +1,6 @@
 //! Repeats a saved decision, if it still holds.
 
-use sparse_format::Format;
+use sparse_format::{Dtype, Format};
 
 use super::routes::takes_any_operand;
 use crate::cost::Workload;
@@ -22,6 +22,15 @@ pub(super) fn recall(
     }
 }
 
+/// The first release had one kernel on the CPU for both 8-bit types.
+fn current_name<'a>(saved: &'a str, workload: &Workload<'_>) -> &'a str {
+    match (saved, workload.stats.dtype()) {
+        ("2:4-8bit", Dtype::E4m3) if workload.operand.width <= 8 => "2:4-narrow",
+        ("2:4-8bit", Dtype::E4m3) => "2:4-wide",
+        _ => saved,
+    }
+}
+
 /// The choice that `saved` names, or why it cannot be had.
 fn repeat(
     saved: &Decision,
@@ -29,6 +38,7 @@ fn repeat(
     options: &PlanOptions,
 ) -> Result<Choice, String> {
     let find = |among: &[Kernel], format: Format, name: &str| {
+        let name = current_name(name, workload);
         let kernel = among.iter().find(|kernel| {
             kernel.name() == name
                 && workload.stats.suits(**kernel, format)
@@ -73,7 +83,7 @@ mod tests {
     use super::*;
     use crate::plan::Routes;
     use crate::select::choose;
-    use crate::{DeviceInfo, Dtype, Shape};
+    use crate::{DeviceInfo, Shape};
 
     #[test]
     fn kernels_that_need_an_aligned_x_are_repeated_with_their_stand_ins() {
