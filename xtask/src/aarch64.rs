@@ -53,6 +53,8 @@ pub fn run(Arguments { cpus, full, filters }: Arguments) -> Result<()> {
         }
         // Loom explores the same schedules on any processor, and is slow to emulate.
         cargo.args(["--no-fail-fast", "--", "--skip=pool::model::"]);
+        // The emulator shares the test's process, so a limit on that one's memory tests the emulator.
+        cargo.arg("--skip=under_a_memory_limit");
         shell::run(cargo.args(&filters))?;
     }
 
