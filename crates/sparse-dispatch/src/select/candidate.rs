@@ -14,7 +14,7 @@ pub(super) const CLEAR_GAIN: f64 = 1.06;
 
 /// A format that is emptier than this must promise that gain. It keeps the CSR as its mask too, and
 /// all those bytes cost more among a model's other layers than they do alone (`cargo xtask bench regret/layers`).
-const MUCH_FILL: (f64, f64) = (0.7, 1.5);
+const MUCH_FILL: (f64, f64) = (0.7, 2.0);
 
 /// A fuller matrix than this is converted to `dense` or not at all. Other formats would only store
 /// it whole under another name.
