@@ -152,7 +152,7 @@ impl Environment {
     }
 }
 
-fn emulator_dir() -> PathBuf {
+pub fn emulator_dir() -> PathBuf {
     shell::target_dir().join("emulator")
 }
 

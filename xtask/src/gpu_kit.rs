@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use cuda_emulator::Architecture;
 
-use crate::cuda::{Device, Environment};
+use crate::cuda::{Device, Environment, emulator_dir};
 use crate::{pip, shell};
 
 const MAX_BYTES: u64 = 45 << 20;
@@ -94,9 +94,9 @@ fn build_stand_ins(environment: &Environment) -> Result<PathBuf> {
     if !headers.join("cusparse.h").exists() {
         gxx.arg("-isystem").arg(pip::install("vendor", VENDOR_WHEELS)?.join("nvidia/cu13/include"));
     }
-    shell::run(
-        gxx.arg(source("stand-ins/vendor.cpp")).arg("-o").arg(folder.join("libcusparse.so.12")),
-    )?;
+    // The worker loads the driver only for itself, so they link it, as the real libraries would find it.
+    gxx.arg(source("stand-ins/vendor.cpp")).arg(emulator_dir().join("driver/libcuda.so.1"));
+    shell::run(gxx.arg("-o").arg(folder.join("libcusparse.so.12")))?;
     fs::copy(folder.join("libcusparse.so.12"), folder.join("libcublas.so.13"))?;
     fs::copy(source("stand-ins/compute-sanitizer"), folder.join("compute-sanitizer"))?;
     Ok(folder)
