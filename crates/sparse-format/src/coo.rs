@@ -1,5 +1,6 @@
 //! Coordinate lists.
 
+use crate::csr::Excess;
 use crate::error::check_length;
 use crate::memory::push;
 use crate::pattern::first_out_of_range;
@@ -94,9 +95,20 @@ impl<T: Element> Coo<T> {
     /// Sorts the entries, and sums duplicates in the order given. Explicit zeros are kept.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If there is not enough memory, or duplicates of an integer or `e4m3` add up past its range.
     pub fn to_csr(&self) -> Result<Csr<T>, FormatError> {
+        self.sorted(Excess::Refuse)
+    }
+
+    /// The same, with a choice for such sums. It is not API.
+    #[doc(hidden)]
+    pub fn sorted(&self, excess: Excess) -> Result<Csr<T>, FormatError> {
         let entries = self.rows.iter().zip(&self.columns).zip(&self.values);
-        sort(self.shape, &self.rows, entries.map(|((&row, &col), &value)| (row, col, value)))
+        sort(
+            excess,
+            self.shape,
+            &self.rows,
+            entries.map(|((&row, &col), &value)| (row, col, value)),
+        )
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::check_length;
 use crate::memory::{collected, zeroed};
 use crate::sort::sort;
-use crate::{CsrPattern, Element, FormatError, Shape};
+use crate::{CsrPattern, Dtype, Element, FormatError, Shape};
 
 /// A matrix in compressed sparse rows, with each row's columns sorted and unique.
 ///
@@ -42,7 +42,9 @@ impl<T: Element> Csr<T> {
         let mut csr = Self::unsorted(shape.into(), offsets, columns, values)?;
         if let Some(row) = csr.pattern.first_unordered_row() {
             let mut places = collected(csr.nnz(), 0..csr.nnz() as u32)?;
-            csr.sort_and_merge_from(row, |given, place| places[given] = place as u32)?;
+            csr.sort_and_merge_from(row, Excess::Refuse, |given, place| {
+                places[given] = place as u32
+            })?;
             csr.pattern.given_places = places;
         }
         Ok(csr)
@@ -89,6 +91,7 @@ impl<T: Element> Csr<T> {
     fn sort_and_merge_from(
         &mut self,
         first_row: usize,
+        excess: Excess,
         mut moved: impl FnMut(usize, usize),
     ) -> Result<(), FormatError> {
         let longest = self.pattern.row_lengths().skip(first_row).max().unwrap_or(0);
@@ -108,7 +111,8 @@ impl<T: Element> Csr<T> {
             keys.sort_unstable();
             for equal in keys.chunk_by(|left, right| left >> 32 == right >> 32) {
                 columns[kept] = (equal[0] >> 32) as u32;
-                self.values[kept] = sum_duplicates(equal, |&key| given[key as u32 as usize]);
+                self.values[kept] =
+                    sum_duplicates(equal, excess, |&key| given[key as u32 as usize])?;
                 equal.iter().for_each(|&key| moved(start + key as u32 as usize, kept));
                 kept += 1;
             }
@@ -186,7 +190,7 @@ impl<T: Element> Csr<T> {
     /// If there is not enough memory.
     pub fn transposed(&self) -> Result<Self, FormatError> {
         let entries = self.triplets().map(|(row, col, value)| (col as u32, row as u32, value));
-        sort(self.shape().transposed(), self.pattern.columns(), entries)
+        sort(Excess::Refuse, self.shape().transposed(), self.pattern.columns(), entries)
     }
 }
 
@@ -199,19 +203,45 @@ pub fn sorted_csr<T: Element>(
     offsets: Vec<u32>,
     columns: Vec<u32>,
     values: Vec<T>,
+    excess: Excess,
 ) -> Result<Csr<T>, FormatError> {
     let mut csr = Csr::unsorted(shape.into(), offsets, columns, values)?;
     if let Some(row) = csr.pattern.first_unordered_row() {
-        csr.sort_and_merge_from(row, |_, _| ())?;
+        csr.sort_and_merge_from(row, excess, |_, _| ())?;
     }
     Ok(csr)
 }
 
+/// What to do with duplicates whose sum is past the range of a type that has no infinity.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Excess {
+    /// Give an error.
+    Refuse,
+    /// Keep the nearest value, for a reader that checks the sums itself.
+    Saturate,
+}
+
 /// Adds up, in order and with one rounding, the entries at a position. A lone one keeps its bits.
-pub(crate) fn sum_duplicates<E, T: Element>(entries: &[E], value: impl Fn(&E) -> T) -> T {
-    let first = value(&entries[0]);
-    match &entries[1..] {
-        [] => first,
-        rest => T::narrow(rest.iter().fold(first.widen(), |sum, e| sum + value(e).widen())),
+pub(crate) fn sum_duplicates<E, T: Element>(
+    entries: &[E],
+    excess: Excess,
+    value: impl Fn(&E) -> T,
+) -> Result<T, FormatError> {
+    /// Up to here, a sum rounds to 448 as it would if `e4m3` went on.
+    const E4M3_REACH: f64 = 464.0;
+    let (first, rest) = (value(&entries[0]), &entries[1..]);
+    if rest.is_empty() {
+        return Ok(first);
     }
+    let wide = rest.iter().fold(first.widen(), |sum, e| sum + value(e).widen());
+    let (narrow, sum) = (T::narrow(wide), wide.to_f64());
+    let is_saturated = match T::DTYPE {
+        Dtype::I8 | Dtype::I32 => narrow.to_f64() != sum,
+        Dtype::E4m3 => sum.abs() > E4M3_REACH,
+        _ => false,
+    };
+    if is_saturated && excess == Excess::Refuse {
+        return Err(FormatError::SumOutOfRange { sum, dtype: T::DTYPE });
+    }
+    Ok(narrow)
 }

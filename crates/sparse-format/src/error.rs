@@ -63,6 +63,9 @@ pub enum FormatError {
     #[error("sums over {cols} columns of i8 could overflow an i32; the limit is {limit} columns")]
     #[non_exhaustive]
     SumsCouldOverflow { cols: usize, limit: usize },
+    #[error("entries at one position add up to {sum}, which {dtype} cannot hold; use a wider type")]
+    #[non_exhaustive]
+    SumOutOfRange { sum: f64, dtype: Dtype },
     #[error("counting in blocks, {cause}")]
     #[non_exhaustive]
     Blocks { cause: Box<FormatError> },

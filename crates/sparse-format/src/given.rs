@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::csr::sum_duplicates;
+use crate::csr::{Excess, sum_duplicates};
 use crate::memory::{copied, reserve_exactly, zeroed};
 use crate::shape::check_extent;
 use crate::{Coo, Csc, Csr, Element, Format, FormatError, KernelError, Matrix};
@@ -65,7 +65,7 @@ impl ValueMap {
         for (entry, sources) in sorted.chunks_exact_mut(self.area).zip(entries) {
             for (within, value) in entry.iter_mut().enumerate() {
                 let term = |&[_, from]: &[u32; 2]| given[from as usize * self.area + within];
-                *value = sum_duplicates(sources, term);
+                *value = sum_duplicates(sources, Excess::Refuse, term)?;
             }
         }
         Ok(sorted)

@@ -78,7 +78,7 @@ pub use two_four::{Indices, Masks, TwoFour};
 #[doc(hidden)]
 pub mod assembly {
     pub use crate::bsr::{Ranking, strongest_blocks};
-    pub use crate::csr::sorted_csr;
+    pub use crate::csr::{Excess, sorted_csr};
     pub use crate::given::{Given, Order, ValueMap};
     pub use crate::sort::{Band, is_scattered};
 }

@@ -6,7 +6,7 @@
 
 use std::mem::replace;
 
-use crate::csr::sorted_csr;
+use crate::csr::{Excess, sorted_csr};
 use crate::memory::{collected, reserve, zeroed};
 use crate::{Csr, Element, FormatError, Shape};
 
@@ -17,6 +17,7 @@ const BUCKET_ENTRIES: usize = 1 << 14;
 
 /// Sorts `entries`, whose rows are `rows`, and sums duplicates in the order given.
 pub(crate) fn sort<T: Element>(
+    excess: Excess,
     shape: Shape,
     rows: &[u32],
     entries: impl Iterator<Item = (u32, u32, T)>,
@@ -29,7 +30,7 @@ pub(crate) fn sort<T: Element>(
         .fill(is_scattered(rows.len(), &mut sample), |band| {
             entries.for_each(|(row, col, value)| band.offer(row as usize, col, value))
         })?;
-    sorted_csr(shape, offsets, columns, values)
+    sorted_csr(shape, offsets, columns, values, excess)
 }
 
 /// Offsets in which slot `row + 1` holds the row's start, so that filling the row makes it its end.

@@ -166,3 +166,20 @@ proptest! {
         prop_assert_eq!(transposed.transposed()?, a);
     }
 }
+
+#[test]
+fn duplicates_that_would_saturate_are_refused() {
+    use sparse_format::{Bsr, Coo, Csr, E4m3, Element};
+    let list = |second: i8| Coo::from_triplets((1, 1), [(0, 0, 100), (0, 0, second)]).unwrap();
+    assert_eq!(list(27).to_csr().unwrap().values(), [127]);
+    let expected = "entries at one position add up to 128, which i8 cannot hold; use a wider type";
+    assert_eq!(list(28).to_csr().unwrap_err().to_string(), expected);
+    let rows = Csr::new((1, 1), vec![0, 2], vec![0, 0], vec![100_i8, 28]);
+    assert_eq!(rows.unwrap_err().to_string(), expected);
+    let blocks = Bsr::new((1, 1), 1, vec![0, 2], vec![0, 0], vec![100_i8, 28]);
+    assert_eq!(blocks.unwrap_err().to_string(), expected);
+    let floats = |second| {
+        Csr::new((1, 1), vec![0, 2], vec![0, 0], [448.0, second].map(E4m3::from_f64).to_vec())
+    };
+    assert!(floats(16.0).is_ok() && floats(32.0).is_err());
+}

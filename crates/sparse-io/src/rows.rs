@@ -39,7 +39,13 @@ pub(crate) fn build_in_bands<T: Element>(
     }
     balanced.push(rest);
     in_pool(|| balanced.into_par_iter().try_for_each(|band| band.fill(is_scattered, fill)))?;
-    Ok(sparse_format::assembly::sorted_csr(shape, offsets, columns, values)?)
+    Ok(sparse_format::assembly::sorted_csr(
+        shape,
+        offsets,
+        columns,
+        values,
+        sparse_format::assembly::Excess::Saturate,
+    )?)
 }
 
 /// A matrix whose rows can be produced in any order.

@@ -33,7 +33,13 @@ pub fn read_smtx<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
     let assemble = || {
         let mut ones = zeroed(nnz)?;
         ones.fill(T::from_f64(1.0));
-        let csr = sparse_format::assembly::sorted_csr((rows, cols), offsets, columns, ones)?;
+        let csr = sparse_format::assembly::sorted_csr(
+            (rows, cols),
+            offsets,
+            columns,
+            ones,
+            sparse_format::assembly::Excess::Saturate,
+        )?;
         // Summing them and dropping them are both plausible readings.
         let repeated =
             (csr.nnz() < nnz).then(|| csr.triplets().find(|entry| entry.2.to_f64() > 1.0));

@@ -42,7 +42,8 @@ pub(super) fn gather<T: Element, I: Copy>(
             *offset = end as u32;
         }
     }
-    let mut matrix = sorted_csr(shape, offsets, indices, values)?;
+    let mut matrix =
+        sorted_csr(shape, offsets, indices, values, sparse_format::assembly::Excess::Refuse)?;
     if kind == Lanes::Columns {
         matrix = matrix.transposed()?;
     }

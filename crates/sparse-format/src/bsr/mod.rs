@@ -111,7 +111,7 @@ impl<T: Element> Bsr<T> {
                 columns[kept] = equal[0][0];
                 for (within, value) in values[kept * area..][..area].iter_mut().enumerate() {
                     let term = |&[_, block]: &[u32; 2]| self.values[block as usize * area + within];
-                    *value = crate::csr::sum_duplicates(equal, term);
+                    *value = crate::csr::sum_duplicates(equal, crate::csr::Excess::Refuse, term)?;
                 }
                 equal.iter().for_each(|&[_, block]| places[block as usize] = kept as u32);
                 kept += 1;

@@ -84,6 +84,7 @@ fn assemble<T: Element>(
                 offsets,
                 columns,
                 values,
+                sparse_format::assembly::Excess::Saturate,
             )?);
         }
         Positions::Listed { rows, columns } => (rows, columns),
@@ -101,7 +102,7 @@ fn assemble<T: Element>(
     values.truncate(kept);
     check_memory(csr_bytes::<T>(layout.shape.rows(), kept))?;
     let listed = Coo::new(layout.shape, rows, columns, values)?;
-    let mut matrix = listed.to_csr()?;
+    let mut matrix = listed.sorted(sparse_format::assembly::Excess::Saturate)?;
     if matrix.nnz() < listed.nnz() {
         match layout.data.scalar()? {
             // In NumPy, true and true add up to true.
