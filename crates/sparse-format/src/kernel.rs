@@ -47,7 +47,7 @@ impl Kernel {
     }
 
     /// Whether it has passed its tests on real hardware. At present the CPU's kernels have, on
-    /// x86-64, and no CUDA kernel has. To skip the kernels that are risky to run, use
+    /// x86-64 with AVX2 or SSE2, and no CUDA kernel has. To skip the kernels that are risky to run, use
     /// [`may_hang`](Self::may_hang).
     pub fn is_proven(self) -> bool {
         self.0.is_proven
