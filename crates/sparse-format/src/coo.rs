@@ -1,8 +1,9 @@
 //! Coordinate lists.
 
+use crate::borrowed::Words;
 use crate::csr::Excess;
 use crate::error::check_length;
-use crate::memory::push;
+use crate::memory::reserve;
 use crate::pattern::first_out_of_range;
 use crate::shape::check_extent;
 use crate::sort::sort;
@@ -32,8 +33,8 @@ impl<T: Element> Coo<T> {
         check_extent("entries", rows.len())?;
         check_length("column indices", rows.len(), columns.len())?;
         check_length("values", rows.len(), values.len())?;
-        let outside = first_out_of_range(&rows, shape.rows())
-            .or_else(|| first_out_of_range(&columns, shape.cols()));
+        let outside = first_out_of_range(Words::Narrow(&rows), shape.rows())
+            .or_else(|| first_out_of_range(Words::Narrow(&columns), shape.cols()));
         if let Some(entry) = outside {
             let (row, col) = (rows[entry] as usize, columns[entry] as usize);
             return Err(FormatError::EntryOutOfRange { row, col, shape });
@@ -49,17 +50,36 @@ impl<T: Element> Coo<T> {
         shape: impl Into<Shape>,
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self, FormatError> {
-        let shape = shape.into().check()?;
-        let (mut rows, mut columns, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        for (row, col, value) in triplets {
-            if row >= shape.rows() || col >= shape.cols() {
-                return Err(FormatError::EntryOutOfRange { row, col, shape });
-            }
-            push(&mut rows, row as u32)?;
-            push(&mut columns, col as u32)?;
-            push(&mut values, value)?;
+        let mut coo = Self::empty(shape)?;
+        triplets.into_iter().try_for_each(|(row, col, value)| coo.push(row, col, value))?;
+        Ok(coo)
+    }
+
+    /// A matrix without entries, to [`push`](Self::push) them onto.
+    ///
+    /// # Errors
+    /// If `shape` is past the limits.
+    pub fn empty(shape: impl Into<Shape>) -> Result<Self, FormatError> {
+        Self::new(shape, Vec::new(), Vec::new(), Vec::new())
+    }
+
+    /// Adds an entry, or adds to one.
+    ///
+    /// # Errors
+    /// If it lies outside the matrix, or there is no room for it. The matrix is then unchanged.
+    #[inline]
+    pub fn push(&mut self, row: usize, col: usize, value: T) -> Result<(), FormatError> {
+        if row >= self.shape.rows() || col >= self.shape.cols() {
+            return Err(FormatError::EntryOutOfRange { row, col, shape: self.shape });
         }
-        Self::new(shape, rows, columns, values)
+        check_extent("entries", self.nnz() + 1)?;
+        reserve(&mut self.rows, 1)?;
+        reserve(&mut self.columns, 1)?;
+        reserve(&mut self.values, 1)?;
+        self.rows.push(row as u32);
+        self.columns.push(col as u32);
+        self.values.push(value);
+        Ok(())
     }
 
     /// The dimensions.
@@ -85,6 +105,11 @@ impl<T: Element> Coo<T> {
     /// Each entry's value.
     pub fn values(&self) -> &[T] {
         &self.values
+    }
+
+    /// Each entry's value, to change in place.
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
     }
 
     /// Every `(row, column, value)`, in the order given.

@@ -80,7 +80,7 @@ impl<T: Element> Csc<T> {
 }
 
 /// Restates an error about the transpose in the caller's terms.
-fn swap_axes(error: FormatError) -> FormatError {
+pub(crate) fn swap_axes(error: FormatError) -> FormatError {
     match error {
         FormatError::WrongLength { what: "row offsets", expected, found } => {
             FormatError::WrongLength { what: "column offsets", expected, found }

@@ -1,7 +1,7 @@
 //! Compressed sparse rows: the format that every other one converts through.
 
 use crate::error::check_length;
-use crate::memory::{collected, zeroed};
+use crate::memory::{collected, copied, held, zeroed};
 use crate::sort::sort;
 use crate::{CsrPattern, Dtype, Element, FormatError, Shape};
 
@@ -21,6 +21,12 @@ pub struct Csr<T> {
 impl<T> Csr<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<Csr<U>, FormatError> {
         Ok(Csr { pattern: self.pattern.try_clone()?, values })
+    }
+
+    /// The bytes that it has allocated. It is not API.
+    #[doc(hidden)]
+    pub fn held_bytes(&self) -> usize {
+        self.pattern.held_bytes() + held(&self.values)
     }
 }
 
@@ -48,6 +54,12 @@ impl<T: Element> Csr<T> {
             csr.pattern.given_places = places;
         }
         Ok(csr)
+    }
+
+    /// `clone`, with an error where that would abort. It is not API.
+    #[doc(hidden)]
+    pub fn try_clone(&self) -> Result<Self, FormatError> {
+        Ok(Self { pattern: self.pattern.try_clone_as_given()?, values: copied(&self.values)? })
     }
 
     /// Checks all but the order of the columns within a row.
@@ -120,6 +132,8 @@ impl<T: Element> Csr<T> {
         }
         columns.truncate(kept);
         self.values.truncate(kept);
+        columns.shrink_to_fit();
+        self.values.shrink_to_fit();
         Ok(())
     }
 
@@ -150,6 +164,11 @@ impl<T: Element> Csr<T> {
     /// The entries, to change in place.
     pub fn values_mut(&mut self) -> &mut [T] {
         &mut self.values
+    }
+
+    /// The pattern, beside the entries to change.
+    pub(crate) fn split_mut(&mut self) -> (&CsrPattern, &mut [T]) {
+        (&self.pattern, &mut self.values)
     }
 
     /// A row's columns and values.
@@ -227,9 +246,18 @@ pub(crate) fn sum_duplicates<E, T: Element>(
     excess: Excess,
     value: impl Fn(&E) -> T,
 ) -> Result<T, FormatError> {
+    add_to(value(&entries[0]), &entries[1..], excess, value)
+}
+
+/// The same, given the first entry's value.
+pub(crate) fn add_to<E, T: Element>(
+    first: T,
+    rest: &[E],
+    excess: Excess,
+    value: impl Fn(&E) -> T,
+) -> Result<T, FormatError> {
     /// Up to here, a sum rounds to 448 as it would if `e4m3` went on.
     const E4M3_REACH: f64 = 464.0;
-    let (first, rest) = (value(&entries[0]), &entries[1..]);
     if rest.is_empty() {
         return Ok(first);
     }

@@ -29,6 +29,12 @@ pub enum FormatError {
     #[error("there is an entry at ({row}, {col}), outside the {shape} matrix")]
     #[non_exhaustive]
     EntryOutOfRange { row: usize, col: usize, shape: Shape },
+    #[error("the {what} at position {place} is {value}, but must be from 0 to {MAX_EXTENT}")]
+    #[non_exhaustive]
+    IndexOutOfRange { what: &'static str, place: usize, value: i128 },
+    #[error("rows {} to {} are not a range within the {shape} matrix", rows.start, rows.end)]
+    #[non_exhaustive]
+    RowRange { rows: Range<usize>, shape: Shape },
     #[error("the {what} must be at least 1")]
     #[non_exhaustive]
     Zero { what: &'static str },

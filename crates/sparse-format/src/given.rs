@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::csr::{Excess, sum_duplicates};
-use crate::memory::{copied, reserve_exactly, zeroed};
+use crate::csr::{Excess, add_to};
+use crate::memory::{collected, copied, push};
 use crate::shape::check_extent;
 use crate::{Coo, Csc, Csr, Element, Format, FormatError, KernelError, Matrix};
 
@@ -37,43 +37,35 @@ pub enum Order {
     },
 }
 
-/// Puts values from the caller's order into the matrix's.
+/// Puts values from one order into another, and adds up those that meet.
+#[derive(Debug)]
 pub struct ValueMap {
-    /// The length of the caller's array.
-    count: usize,
-    /// The length of the matrix's.
-    stored: usize,
-    /// The values in an entry: one, or a block's.
-    area: usize,
-    /// Each given entry's index in the matrix and then in the caller's array, in rising order.
-    moves: Vec<[u32; 2]>,
+    /// The length of the array that it reads.
+    pub count: usize,
+    /// For each place that it writes, the first that it reads. One past the end stands for zero.
+    pub firsts: Vec<u32>,
+    /// The place written and the place read of each duplicate, in rising order.
+    pub duplicates: Vec<[u32; 2]>,
 }
 
 impl ValueMap {
-    /// The length of the caller's array.
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
     /// Sorts [`count`](Self::count) values, and sums duplicates exactly as the constructors do.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If there is not enough memory, or a sum is past the range of a type without infinities.
     pub fn apply<T: Element>(&self, given: &[T]) -> Result<Vec<T>, FormatError> {
-        let mut sorted = zeroed(self.stored)?;
-        let entries = self.moves.chunk_by(|left, right| left[0] == right[0]);
-        for (entry, sources) in sorted.chunks_exact_mut(self.area).zip(entries) {
-            for (within, value) in entry.iter_mut().enumerate() {
-                let term = |&[_, from]: &[u32; 2]| given[from as usize * self.area + within];
-                *value = sum_duplicates(sources, Excess::Refuse, term)?;
-            }
+        let first = |&from: &u32| given.get(from as usize).copied().unwrap_or_default();
+        let mut sorted = collected(self.firsts.len(), self.firsts.iter().map(first))?;
+        for others in self.duplicates.chunk_by(|left, right| left[0] == right[0]) {
+            let sum = &mut sorted[others[0][0] as usize];
+            *sum = add_to(*sum, others, Excess::Refuse, |&[_, from]| given[from as usize])?;
         }
         Ok(sorted)
     }
 }
 
 impl Order {
-    /// `moves` gives each entry's index in the matrix, and then in the caller's array.
+    /// `moves` gives each entry's index in the matrix, and then in the caller's array, where they rise.
     fn new(
         (count, stored, area): (usize, usize, usize),
         moves: impl Iterator<Item = [usize; 2]> + Clone,
@@ -86,10 +78,20 @@ impl Order {
             return Ok(Self::Unmapped { count });
         }
         check_extent("values", count)?;
-        let mut map = ValueMap { count, stored, area, moves: Vec::new() };
-        reserve_exactly(&mut map.moves, count / area)?;
-        map.moves.extend(moves.map(|indices| indices.map(|index| index as u32)));
-        map.moves.sort_unstable();
+        let firsts = collected(stored, std::iter::repeat_n(u32::MAX, stored))?;
+        let mut map = ValueMap { count, firsts, duplicates: Vec::new() };
+        for [to, from] in moves {
+            for [to, from] in
+                (0..area).map(|within| [to, from].map(|at| (at * area + within) as u32))
+            {
+                match &mut map.firsts[to as usize] {
+                    first @ &mut u32::MAX => *first = from,
+                    _ => push(&mut map.duplicates, [to, from])?,
+                }
+            }
+        }
+        map.duplicates.shrink_to_fit();
+        map.duplicates.sort_unstable();
         Ok(Self::Mapped(map))
     }
 }

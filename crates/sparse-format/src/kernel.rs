@@ -111,6 +111,18 @@ pub enum KernelError {
     #[error("no kernel samples a product in {dtype}; use a float of 16 bits or more")]
     #[non_exhaustive]
     NoSampler { dtype: Dtype },
+    #[error("no kernel aggregates in {dtype}; use a float of 16 bits or more")]
+    #[non_exhaustive]
+    NoAggregator { dtype: Dtype },
+    #[error("a single product takes floats of 16 bits or more; for {dtype}, make a plan")]
+    #[non_exhaustive]
+    NeedsPlan { dtype: Dtype },
+    #[error(
+        "{what} multiplies by the transpose only through a copy; \
+         plan with `expected_transposed_runs`, or hand over the transpose"
+    )]
+    #[non_exhaustive]
+    NoTranspose { what: &'static str },
     #[error(
         "only a block, 2:4 or bitmap matrix without a mask takes new values; make this one anew"
     )]

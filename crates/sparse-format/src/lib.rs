@@ -6,6 +6,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Build a matrix | [`Coo`], [`Csr`] or [`Csc`] |
+//! | Borrow your own arrays | [`CsrRef`] or [`CscRef`] |
 //! | Prune dense weights | [`TwoFour`] or [`Bsr`] |
 //! | Hold whichever was given | [`Matrix`] |
 //! | Lay one out for a kernel of your own | [`Ell`], [`Sell`], [`Hyb`], [`Csr5`] or [`BlockStream`] |
@@ -23,9 +24,11 @@
 
 #![forbid(unsafe_code)]
 
+mod aggregation;
 mod any_dense;
 #[doc(hidden)]
 pub mod backend;
+mod borrowed;
 mod bsr;
 mod coo;
 mod csc;
@@ -40,6 +43,7 @@ mod format;
 mod given;
 mod hyb;
 mod kernel;
+mod lines;
 mod matrix;
 mod memory;
 mod packed;
@@ -51,6 +55,8 @@ mod shape;
 mod sort;
 mod two_four;
 
+pub use aggregation::{Aggregation, Reduction};
+pub use borrowed::{CscRef, CsrRef, SparseIndex};
 pub use bsr::{BlockStream, Bsr, StreamRow, StreamWords, WorkItem};
 pub use coo::Coo;
 pub use csc::Csc;

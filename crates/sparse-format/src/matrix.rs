@@ -126,6 +126,16 @@ impl<T> Matrix<T> {
             Self::Bsr(matrix) => matrix.with_values(values)?.into(),
         })
     }
+
+    /// The bytes that it has allocated. It is not API.
+    #[doc(hidden)]
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Csr(matrix) => matrix.held_bytes(),
+            Self::TwoFour(matrix) => matrix.held_bytes(),
+            Self::Bsr(matrix) => matrix.held_bytes(),
+        }
+    }
 }
 
 macro_rules! matrix_from {

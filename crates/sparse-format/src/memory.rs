@@ -7,6 +7,11 @@ pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, FormatError> 
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len))
 }
 
+/// The bytes that a vector has allocated, whether or not it uses them.
+pub fn held<T>(items: &Vec<T>) -> usize {
+    items.capacity() * size_of::<T>()
+}
+
 pub(crate) fn copied<T: bytemuck::Pod>(items: &[T]) -> Result<Vec<T>, FormatError> {
     collected(items.len(), items.iter().copied())
 }
@@ -17,13 +22,13 @@ pub(crate) fn collected<T>(
     items: impl Iterator<Item = T>,
 ) -> Result<Vec<T>, FormatError> {
     let mut all = Vec::new();
-    reserve(&mut all, len)?;
+    reserve_exactly(&mut all, len)?;
     all.extend(items);
     Ok(all)
 }
 
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatError> {
-    items.try_reserve(more).map_err(|_| out_of_memory::<T>(more))
+    items.try_reserve(more).map_err(|_| out_of_memory::<T>(items.len().saturating_add(more)))
 }
 
 pub(crate) fn reserve_exactly<T>(items: &mut Vec<T>, more: usize) -> Result<(), FormatError> {

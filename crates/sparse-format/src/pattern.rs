@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use crate::borrowed::{RowsRef, Words};
 use crate::error::check_length;
-use crate::memory::copied;
+use crate::memory::{copied, held};
 use crate::shape::check_extent;
 use crate::{FormatError, Shape};
 
@@ -95,6 +96,11 @@ impl CsrPattern {
         Ok(Self::new(self.shape, offsets, columns))
     }
 
+    /// A copy with them.
+    pub(crate) fn try_clone_as_given(&self) -> Result<Self, FormatError> {
+        Ok(Self { given_places: copied(&self.given_places)?, ..self.try_clone()? })
+    }
+
     /// The first row whose columns do not strictly increase, in a pattern still being built.
     pub(crate) fn first_unordered_row(&self) -> Option<usize> {
         let rises =
@@ -102,32 +108,55 @@ impl CsrPattern {
         (0..self.shape.rows()).find(|&row| !rises(row))
     }
 
+    /// Its arrays, as kernels take them. It is not API.
+    #[doc(hidden)]
+    #[inline]
+    pub fn as_rows(&self) -> RowsRef<'_> {
+        let (offsets, columns) = (Words::Narrow(&self.offsets), Words::Narrow(&self.columns));
+        RowsRef { shape: self.shape, offsets, columns }
+    }
+
+    /// The bytes that it has allocated. It is not API.
+    #[doc(hidden)]
+    pub fn held_bytes(&self) -> usize {
+        held(&self.offsets) + held(&self.columns) + held(&self.given_places)
+    }
+
     /// Checks all but the order of the columns within a row.
     pub(crate) fn check_bounds(&self) -> Result<(), FormatError> {
-        let Self { shape, offsets, columns, .. } = self;
-        shape.check()?;
-        check_extent("entries", columns.len())?;
-        check_length("row offsets", shape.rows() + 1, offsets.len())?;
-        if let Some(row) = offsets.windows(2).position(|span| span[0] > span[1]) {
-            let (start, end) = (offsets[row], offsets[row + 1]);
-            return Err(FormatError::OffsetsDecrease { axis: "row", index: row, start, end });
+        self.shape.check()?;
+        check_extent("entries", self.nnz())?;
+        check_length("row offsets", self.shape.rows() + 1, self.offsets.len())?;
+        self.as_rows().check_bounds()
+    }
+}
+
+impl RowsRef<'_> {
+    /// Checks offsets and columns of the right lengths, which each fit 32 bits.
+    pub(crate) fn check_bounds(self) -> Result<(), FormatError> {
+        let (Self { shape, offsets, columns }, nnz) = (self, self.nnz());
+        let offset = |row| offsets.at(row) as u32;
+        // The tests of whole arrays vectorise and a search does not, so valid input pays only for those.
+        if !offsets.rise()
+            && let Some(index) = (0..shape.rows()).find(|&row| offset(row) > offset(row + 1))
+        {
+            let (start, end) = (offset(index), offset(index + 1));
+            return Err(FormatError::OffsetsDecrease { axis: "row", index, start, end });
         }
-        let (first, last) = (offsets[0], offsets[shape.rows()]);
-        if first != 0 || last as usize != columns.len() {
-            return Err(FormatError::OffsetEnds { axis: "row", first, last, nnz: columns.len() });
+        let (first, last) = (offset(0), offset(shape.rows()));
+        if first != 0 || last as usize != nnz {
+            return Err(FormatError::OffsetEnds { axis: "row", first, last, nnz });
         }
         let Some(entry) = first_out_of_range(columns, shape.cols()) else { return Ok(()) };
-        let row = offsets.partition_point(|&offset| offset as usize <= entry) - 1;
-        Err(FormatError::EntryOutOfRange { row, col: columns[entry] as usize, shape: *shape })
+        let row = (0..shape.rows()).take_while(|&row| offsets.at(row + 1) <= entry).count();
+        Err(FormatError::EntryOutOfRange { row, col: columns.at(entry), shape })
     }
 }
 
 /// The position of the first index that is `extent` or more.
-pub(crate) fn first_out_of_range(indices: &[u32], extent: usize) -> Option<usize> {
-    // A maximum vectorises and a search does not, so valid input only pays for the former.
-    let largest = indices.iter().copied().max()?;
-    if (largest as usize) < extent {
+pub(crate) fn first_out_of_range(indices: Words<'_>, extent: usize) -> Option<usize> {
+    if indices.are_below(extent) {
         return None;
     }
-    indices.iter().position(|&index| index as usize >= extent)
+    (0..indices.count()).find(|&place| indices.at(place) >= extent)
 }

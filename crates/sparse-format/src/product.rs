@@ -12,12 +12,27 @@ use crate::{Dtype, Element, Gives, Shape};
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum OperandError {
-    #[error("A is {a} and X is {x}, but X must have {} rows", a.cols())]
+    /// Shapes are as the caller has them. `form` names the product, such as `X Aᵀ`.
+    #[error("A is {a} and X is {x}, but {form} needs an X with {needed} {axis}")]
     #[non_exhaustive]
-    InputShape { a: Shape, x: Shape },
-    #[error("A is {a} and X is {x}, so Y must be {} x {}, but it is {y}", a.rows(), x.cols())]
+    InputShape { a: Shape, x: Shape, form: &'static str, needed: usize, axis: &'static str },
+    #[error("A is {a} and X is {x}, so Y = {form} must be {needed}, but it is {y}")]
     #[non_exhaustive]
-    OutputShape { a: Shape, x: Shape, y: Shape },
+    OutputShape { a: Shape, x: Shape, y: Shape, form: &'static str, needed: Shape },
+    #[error(
+        "a product with the transpose of A sums over A's rows, so it takes no row scales; scale X instead"
+    )]
+    #[non_exhaustive]
+    TransposedRowScales {},
+    #[error("an aggregator reduces along the rows of its matrix; make one of the transpose")]
+    #[non_exhaustive]
+    TransposedAggregation {},
+    #[error("Y is {y}, so the argmax must be too, but it is {found}")]
+    #[non_exhaustive]
+    ArgmaxShape { y: Shape, found: Shape },
+    #[error("only a maximum or a minimum has an argmax")]
+    #[non_exhaustive]
+    NoArgmax {},
     #[error("the {what} must be a contiguous vector of {expected} elements, not {found}")]
     #[non_exhaustive]
     Vector { what: &'static str, expected: usize, found: DenseLayout },
@@ -64,7 +79,7 @@ pub enum Activation {
 /// `alpha` starts at 1 and `beta` at 0. While `beta` is 0, Y is never read. With every option,
 ///
 /// ```text
-/// Y[i, j] = activation(alpha * row_scales[i] * column_scales[j] * (A X)[i, j]
+/// Y[i, j] = activation(alpha * row_scales[i] * input_scales[j] * (A X)[i, j]
 ///                      + beta * Y[i, j] + bias[i]) * multiplier[i, j]
 /// ```
 ///
@@ -84,6 +99,7 @@ pub struct Product<'a, T: Element, S: Space = Host> {
     multiplier: Option<AnyDense<'a, S>>,
     /// Whether the caller's X, Y and multiplier are the transposes of these.
     is_linear: bool,
+    is_transposed: bool,
 }
 
 impl<'a, T: Element, S: Space> Product<'a, T, S> {
@@ -106,11 +122,11 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
             activation: Activation::Identity,
             multiplier: None,
             is_linear: false,
+            is_transposed: false,
         }
     }
 
     /// `Y = X Aᵀ`, as in a linear layer: each row of X is one input, and each row of Y one output.
-    /// It is held, and named in errors, as `Yᵀ = A Xᵀ`.
     pub fn linear<Y: Element>(
         x: &'a (impl AsDense<T, S> + ?Sized),
         y: &'a mut (impl AsDenseMut<Y, S> + ?Sized),
@@ -120,6 +136,11 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     {
         let product = Self::new(x, y);
         Self { x: product.x.transposed(), y: product.y.transposed(), is_linear: true, ..product }
+    }
+
+    /// Multiplies by the transpose of A: `Y = Aᵀ X`, or for a [`linear`](Self::linear) product `Y = X A`.
+    pub fn with_transposed_a(self) -> Self {
+        Self { is_transposed: true, ..self }
     }
 
     /// Scales `A X`.
@@ -132,20 +153,26 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         Self { beta, ..self }
     }
 
-    /// Scales each row of A by its own factor.
+    /// Scales each row of A by its own factor: one for each output feature of a linear layer.
     pub fn with_row_scales(self, scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized)) -> Self {
         Self { row_scales: Some(scales.as_dense()), ..self }
     }
 
-    /// Scales each column of X by its own factor: one for each input of a linear layer.
+    /// Scales each input by its own factor. An input is a column of X, or for a
+    /// [`linear`](Self::linear) product a row.
+    pub fn with_input_scales(self, scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized)) -> Self {
+        Self { column_scales: Some(scales.as_dense()), ..self }
+    }
+
+    /// [`with_input_scales`](Self::with_input_scales), by its name in `Y = A X`.
     pub fn with_column_scales(
         self,
         scales: &'a (impl AsDense<T::Accumulator, S> + ?Sized),
     ) -> Self {
-        Self { column_scales: Some(scales.as_dense()), ..self }
+        self.with_input_scales(scales)
     }
 
-    /// Adds a value of Y's type for each row of A: one for each output feature of a linear layer.
+    /// Adds a value of Y's type to each row of Y, or for a linear product to each column.
     pub fn with_bias<Y: Element>(self, bias: &'a (impl AsDense<Y, S> + ?Sized)) -> Self
     where
         T: Gives<Y>,
@@ -237,30 +264,59 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         self.x.layout().cols()
     }
 
+    /// Whether the caller's X and Y are the transposes of these.
+    pub fn is_linear(&self) -> bool {
+        self.is_linear
+    }
+
+    /// Whether it multiplies by the transpose of A.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
+    }
+
+    /// The same product, for the transpose of its matrix.
+    pub fn for_transpose(self) -> Self {
+        Self { is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// The shape of an operand as the caller has it.
+    pub(crate) fn as_given(&self, rows: usize, cols: usize) -> Shape {
+        if self.is_linear { Shape::new(cols, rows) } else { Shape::new(rows, cols) }
+    }
+
     /// Checks the operands against A's shape.
     pub fn check(&self, a: Shape) -> Result<(), OperandError> {
-        let [x, y] = [self.x.layout(), self.y().layout()].map(|l| Shape::new(l.rows(), l.cols()));
-        if x.rows() != a.cols() {
-            return Err(OperandError::InputShape { a, x });
+        let applied = if self.is_transposed { a.transposed() } else { a };
+        let shape_of = |layout: DenseLayout| self.as_given(layout.rows(), layout.cols());
+        let (x, y) = (shape_of(self.x.layout()), shape_of(self.y().layout()));
+        let form = [["A X", "Aᵀ X"], ["X Aᵀ", "X A"]][usize::from(self.is_linear)]
+            [usize::from(self.is_transposed)];
+        if self.x.layout().rows() != applied.cols() {
+            let axis = if self.is_linear { "columns" } else { "rows" };
+            return Err(OperandError::InputShape { a, x, form, needed: applied.cols(), axis });
         }
-        if y != Shape::new(a.rows(), x.cols()) {
-            return Err(OperandError::OutputShape { a, x, y });
+        let needed = self.as_given(applied.rows(), self.width());
+        if y != needed {
+            return Err(OperandError::OutputShape { a, x, y, form, needed });
         }
+        if self.is_transposed && self.row_scales.is_some() {
+            return Err(OperandError::TransposedRowScales {});
+        }
+        let inputs = match self.is_linear {
+            true => "scales for the rows of X",
+            false => "scales for the columns of X",
+        };
         let vectors = [
-            ("row scales", a.rows(), self.row_scales.map(|scales| scales.layout())),
-            ("column scales", x.cols(), self.column_scales.map(|scales| scales.layout())),
-            ("bias", a.rows(), self.bias.map(AnyDense::layout)),
+            ("scales for the rows of A", a.rows(), self.row_scales.map(|scales| scales.layout())),
+            (inputs, self.width(), self.column_scales.map(|scales| scales.layout())),
+            ("bias", applied.rows(), self.bias.map(AnyDense::layout)),
         ];
         for (what, len, layout) in vectors {
             layout.map_or(Ok(()), |layout| check_vector(what, len, layout))?;
         }
         if let Some(multiplier) = self.multiplier {
-            let as_given = |layout: DenseLayout| match self.is_linear {
-                true => Shape::new(layout.cols(), layout.rows()),
-                false => Shape::new(layout.rows(), layout.cols()),
-            };
-            let [(y, y_dtype), (found, dtype)] =
-                [self.y(), multiplier].map(|array| (as_given(array.layout()), array.dtype()));
+            let (found, dtype, y_dtype) =
+                (shape_of(multiplier.layout()), multiplier.dtype(), self.y().dtype());
             if (found, dtype) != (y, y_dtype) {
                 return Err(OperandError::Multiplier { y, y_dtype, found, dtype });
             }

@@ -1,12 +1,15 @@
 //! What each back end implements.
 
 use std::fmt::Debug;
+use std::iter::Sum;
 use std::marker::PhantomData;
+use std::ops::Add;
+use std::sync::Arc;
 
 use tile_layout::Space;
 
-use super::{PerType, ProductJob, SampleJob, Signature, ValuesJob};
-use crate::{Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Shape};
+use super::{AggregationJob, PerType, ProductJob, SampleJob, Signature, ValuesJob};
+use crate::{Csr, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Shape};
 
 /// A device that runs kernels. [`PackedMatrix`](crate::PackedMatrix) and
 /// [`PackedPattern`](crate::PackedPattern) make every check that is not the device's own.
@@ -27,6 +30,14 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
     type Detector: Send + Sync + 'static;
     /// A pattern laid out for sampled products.
     type Pattern<T: Element>: Send + Sync + 'static;
+
+    /// CSR, laid out for aggregations.
+    type Rows<T: Element>: Send + Sync + 'static;
+    /// Which value each of a layout's slots takes.
+    type SlotMap: Send + Sync + 'static;
+
+    /// Whether it can read a matrix back from any layout, so that a plan need keep no other copy.
+    const READS_BACK: bool = false;
 
     /// The scratch that a masked product needs beside that of its kernels.
     const DETECTOR_BYTES: usize = 0;
@@ -58,6 +69,38 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
     /// Enough for any sample of up to this width.
     fn pattern_scratch_bytes<T: Element>(pattern: &Self::Pattern<T>, width: usize) -> usize;
 
+    /// Lays out a matrix whose type is a float of 16 bits or more, for aggregations.
+    fn pack_rows<T: Element>(&self, csr: &Arc<Csr<T>>) -> Result<Self::Rows<T>, Self::Error>;
+
+    /// Enough for any aggregation of up to this width.
+    fn rows_scratch_bytes<T: Element>(rows: &Self::Rows<T>, width: usize) -> usize;
+
+    /// The matrix that a layout of this shape holds, if it [reads back](Self::READS_BACK).
+    fn read_back<T: Element, X: Element>(
+        _: &Self::Layout<T, X>,
+        _: Shape,
+    ) -> Option<Result<Csr<T>, Self::Error>> {
+        None
+    }
+
+    /// For a layout that was packed for changing values, all its slots, padding included, as the
+    /// integers that they hold, array by array. It gives none for one that takes values in the order of
+    /// its source.
+    #[allow(clippy::type_complexity)]
+    fn read_slots<T: Element, X: Element>(
+        &self,
+        layout: &mut Self::Layout<T, X>,
+    ) -> Result<Option<Vec<Vec<u32>>>, Self::Error>;
+
+    /// Takes, for each of those slots, its place among `count` values. One past their end gets zero.
+    fn slot_map(&self, sources: Vec<Vec<u32>>, count: usize) -> Result<Self::SlotMap, Self::Error>;
+
+    /// All that a map has allocated.
+    fn slot_map_footprint(map: &Self::SlotMap) -> Footprint;
+
+    /// All that working memory has allocated.
+    fn scratch_footprint(scratch: &Self::Scratch) -> Footprint;
+
     /// Allocates working memory.
     fn scratch(&self, bytes: usize) -> Result<Self::Scratch, Self::Error>;
 
@@ -76,7 +119,13 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
         job: Checked<SampleJob<'_, '_, T, Self>>,
     ) -> Result<(), Self::Error>;
 
-    /// Replaces the values of every layout, or starts to.
+    /// Computes an aggregation, or starts it.
+    fn run_aggregation<T: Element>(
+        &self,
+        job: Checked<AggregationJob<'_, '_, T, Self>>,
+    ) -> Result<(), Self::Error>;
+
+    /// Replaces a layout's values, or starts to. It allocates nothing.
     fn write_values<T: Element, X: Element>(
         &self,
         job: Checked<ValuesJob<'_, T, Self, X>>,
@@ -101,6 +150,52 @@ pub trait Layout: Send + Sync + 'static {
     /// Enough for any of its kernels and any operands of up to this width.
     /// It must not depend on the values, since workspaces outlive them.
     fn scratch_bytes(&self, width: usize) -> usize;
+
+    /// The same for a product with the transpose of a matrix of this shape, or why it computes none.
+    fn transposed_scratch_bytes(&self, _: Shape, _width: usize) -> Result<usize, KernelError> {
+        Err(KernelError::NoTranspose { what: "a GPU" })
+    }
+
+    /// All that it has allocated.
+    fn footprint(&self) -> Footprint;
+}
+
+/// Allocated bytes, as the allocators see them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Footprint {
+    pub host: usize,
+    pub device: usize,
+}
+
+impl Footprint {
+    /// Bytes on the host alone.
+    pub fn on_host(host: usize) -> Self {
+        Self { host, device: 0 }
+    }
+}
+
+impl Add for Footprint {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { host: self.host + other.host, device: self.device + other.device }
+    }
+}
+
+impl Sum for Footprint {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), Add::add)
+    }
+}
+
+/// What a matrix is laid out for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Purpose<'a> {
+    /// The kernels that will read it.
+    pub kernels: &'a [Kernel],
+    /// Whether new values will be written into it. Its arrangement must then depend on the pattern alone.
+    pub changing_values: bool,
 }
 
 /// Lays a matrix out for some kernels.
@@ -108,7 +203,7 @@ pub type Pack<T, B, X = T> =
     for<'a> fn(
         &B,
         <B as Executor>::Source<'a, T>,
-        &[Kernel],
+        Purpose<'_>,
     ) -> Result<Box<<B as Executor>::Layout<T, X>>, <B as Executor>::Error>;
 
 /// A [`Pack`] for each element type. Kernels that name the same one share a copy of the matrix.

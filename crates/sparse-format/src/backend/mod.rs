@@ -7,14 +7,16 @@ mod profile;
 use tile_layout::DenseLayout;
 
 pub use self::catalogue::{Description, Entry, PerType, Signature, describe, variant};
-pub use self::executor::{Checked, Executor, Layout, Pack, Packer};
+pub use self::executor::{Checked, Executor, Footprint, Layout, Pack, Packer, Purpose};
 pub use self::profile::{BlockFill, Profile, Structure, miss_share};
 use crate::OperandError;
 pub use crate::any_dense::AnyDense;
-pub use crate::memory::{check_padding, zeroed};
+pub use crate::borrowed::{Compressed, RowsRef, Words};
+pub use crate::memory::{check_padding, held, zeroed};
 pub use crate::packed::matrix::{Mask, ProductJob, ValuesJob};
 pub use crate::packed::pattern::SampleJob;
-pub use crate::per_type;
+pub use crate::packed::rows::{AggregationJob, PackedRows};
+pub use crate::{per_type, with_words};
 
 /// Checks that an operand, which an error calls `what`, is one contiguous column of this length.
 pub fn check_vector(

@@ -15,7 +15,7 @@ pub use stream::{BlockStream, StreamRow, StreamWords};
 pub use work::WorkItem;
 
 use crate::error::check_length;
-use crate::memory::{collected, zeroed};
+use crate::memory::{collected, copied, held, zeroed};
 use crate::shape::check_extent;
 use crate::{CsrPattern, Element, FormatError, Shape};
 
@@ -92,6 +92,13 @@ impl<T: Element> Bsr<T> {
             offsets[row + 1] = offsets[row + 1].max(offsets[row]);
         }
         Self::new(shape, block_size, offsets, columns, values)
+    }
+
+    /// `clone`, with an error where that would abort. It is not API.
+    #[doc(hidden)]
+    pub fn try_clone(&self) -> Result<Self, FormatError> {
+        let (pattern, values) = (self.pattern.try_clone_as_given()?, copied(&self.values)?);
+        Ok(Self { pattern, values, ..*self })
     }
 
     fn sort_and_merge(&mut self) -> Result<(), FormatError> {
@@ -171,6 +178,12 @@ impl<T> Bsr<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<Bsr<U>, FormatError> {
         let Self { shape, block_size, .. } = *self;
         Ok(Bsr { shape, block_size, pattern: self.pattern.try_clone()?, values })
+    }
+
+    /// The bytes that it has allocated. It is not API.
+    #[doc(hidden)]
+    pub fn held_bytes(&self) -> usize {
+        self.pattern.held_bytes() + held(&self.values)
     }
 }
 

@@ -1,28 +1,33 @@
 //! A matrix that is laid out for some kernels of one back end.
 
-use tile_layout::{AsDense, DenseRef};
+use tile_layout::DenseRef;
 
-use crate::backend::{Checked, Executor, Layout, Packer, check_vector};
+use crate::backend::{Checked, Executor, Footprint, Layout, Packer, Purpose};
 use crate::given::check_value_order;
 use crate::{
-    Dtype, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Product, Shape,
-    Takes,
+    Csr, Dtype, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Product,
+    Shape, Takes,
 };
 
 /// A matrix of `T`, laid out for some kernels of the back end `B`, to multiply operands of `X`.
 ///
 /// `sparse-cpu` calls it `CpuMatrix`, and `sparse-kernels` wraps it as `CudaMatrix`.
 pub struct PackedMatrix<T: Element, B: Executor, X: Element = T> {
-    device: B,
+    pub(super) device: B,
     shape: Shape,
-    stored: usize,
-    /// Why it takes no new values, if it does not.
-    refusal: Option<KernelError>,
+    pub(super) stored: usize,
+    /// Why it takes no new values from a user, if it does not.
+    pub(super) refusal: Option<KernelError>,
     /// One for each packer.
-    layouts: Vec<Box<B::Layout<T, X>>>,
+    pub(super) layouts: Vec<Box<B::Layout<T, X>>>,
     /// Each kernel, and the index of the layout that it reads.
     readers: Vec<(Kernel, usize)>,
-    mask: Option<Mask<T, B, X>>,
+    pub(super) mask: Option<Mask<T, B, X>>,
+    /// For each layout and then the mask, the map of its slots if it has one.
+    pub(super) slots: Vec<Option<B::SlotMap>>,
+    /// How many values those maps pick from.
+    pub(super) mapped: usize,
+    changing_values: bool,
 }
 
 /// The matrix without its fill, for operands that would turn the fill's zeros into NaN.
@@ -43,10 +48,12 @@ pub struct ProductJob<'a, 'p, T: Element, B: Executor, X: Element> {
     pub scratch: &'a mut B::Scratch,
 }
 
-/// A contiguous vector with as many values as the matrix that these layouts were made from.
+/// A contiguous vector with as many values as the layout's map was made for, or without a map, as the
+/// layout's source had.
 #[allow(missing_docs)]
 pub struct ValuesJob<'a, T: Element, B: Executor, X: Element> {
-    pub layouts: &'a mut [Box<B::Layout<T, X>>],
+    pub layout: &'a mut B::Layout<T, X>,
+    pub slots: Option<&'a B::SlotMap>,
     pub values: DenseRef<'a, T, B::Memory>,
 }
 
@@ -57,8 +64,9 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     /// If a kernel belongs to another back end, or does not take this matrix or run on this device; if
     /// its layout would be mostly padding; or if there is not enough memory.
     pub fn new(device: &B, matrix: &Matrix<T>, kernels: &[Kernel]) -> Result<Self, B::Error> {
+        let purpose = Purpose { kernels, changing_values: false };
         let mut packed =
-            device.with_source(matrix, |source| Self::from_source(device, source, kernels))?;
+            device.with_source(matrix, |source| Self::from_source(device, source, purpose))?;
         packed.refusal = packed.refusal.or(check_value_order(matrix).err());
         Ok(packed)
     }
@@ -68,7 +76,7 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     pub fn from_source(
         device: &B,
         source: B::Source<'_, T>,
-        kernels: &[Kernel],
+        Purpose { kernels, changing_values }: Purpose<'_>,
     ) -> Result<Self, B::Error> {
         let (format, shape, stored) = B::outline(source);
         let (dtype, input) = (T::DTYPE, X::DTYPE);
@@ -94,11 +102,22 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         for (packer, group) in groups {
             let pack = T::select_pair(packer).ok_or_else(|| wrong_matrix(group[0]))?;
             readers.extend(group.iter().map(|&kernel| (kernel, layouts.len())));
-            layouts.push(pack(device, source, &group)?);
+            layouts.push(pack(device, source, Purpose { kernels: &group, changing_values })?);
         }
         let is_fixed = kernels.iter().any(|kernel| !kernel.format().takes_new_values());
         let refusal = is_fixed.then_some(KernelError::FixedValues {});
-        Ok(Self { device: device.clone(), shape, stored, refusal, layouts, readers, mask: None })
+        Ok(Self {
+            device: device.clone(),
+            shape,
+            stored,
+            refusal,
+            layouts,
+            readers,
+            mask: None,
+            slots: Vec::new(),
+            mapped: 0,
+            changing_values,
+        })
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or
@@ -113,7 +132,8 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         }
         let Some(pack) = T::select_pair(B::mask_packer()) else { return Ok(self) };
         let (device, csr) = (&self.device, exact.to_csr()?.into());
-        let exact = device.with_source(&csr, |source| pack(device, source, &[]))?;
+        let purpose = Purpose { kernels: &[], changing_values: self.changing_values };
+        let exact = device.with_source(&csr, |source| pack(device, source, purpose))?;
         let mask = Some(Mask { detector: device.detector::<X>()?, exact });
         Ok(Self { mask, refusal: Some(KernelError::FixedValues {}), ..self })
     }
@@ -134,24 +154,27 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         self.layout(kernel).ok().map(|layout| layout.bytes(kernel))
     }
 
-    /// Replaces the values with these, in the sorted order of [`Matrix::values`]. On CUDA it returns
-    /// once that is queued.
-    ///
-    /// # Errors
-    /// If `values` is not a contiguous vector of the right length on this device, or the matrix is
-    /// masked, or its format is not blocks, 2:4 or a bitmap. It must then be made anew.
-    /// Also if the array that made the matrix had this length and another order.
-    pub fn set_values(
-        &mut self,
-        values: &(impl AsDense<T, B::Memory> + ?Sized),
-    ) -> Result<(), B::Error> {
-        let values = values.as_dense();
-        check_vector("values", self.stored, values.layout())?;
-        self.refusal.clone().map_or(Ok(()), Err)?;
-        self.device.write_values(Checked(ValuesJob { layouts: &mut self.layouts, values }))
+    /// All that it has allocated. It is not API.
+    #[doc(hidden)]
+    pub fn footprint(&self) -> Footprint {
+        let layouts = self.layouts.iter().chain(self.mask.as_ref().map(|mask| &mask.exact));
+        let maps = self.slots.iter().flatten().map(B::slot_map_footprint);
+        layouts.map(|layout| layout.footprint()).chain(maps).sum()
     }
 
-    /// Working memory for products up to this width.
+    /// The matrix again, if its back end reads back. Fill counts as entries, unless it is masked. It is
+    /// not API.
+    #[doc(hidden)]
+    pub fn read_back(&self) -> Option<Result<Csr<T>, B::Error>> {
+        B::read_back::<T, X>(self.exact()?, self.shape)
+    }
+
+    /// The layout that has the least fill.
+    fn exact(&self) -> Option<&B::Layout<T, X>> {
+        self.mask.as_ref().map(|mask| &mask.exact).or(self.layouts.first()).map(|layout| &**layout)
+    }
+
+    /// Working memory for products with A up to this width.
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -192,9 +215,13 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     ) -> Result<Option<Checked<ProductJob<'a, 'p, T, B, X>>>, B::Error> {
         let (layout, width) = (self.layout(kernel)?, product.width());
         product.check(self.shape)?;
-        check_scratch(&self.device, scratch, width, self.scratch_bytes(width))?;
-        let job = ProductJob { kernel, layout, mask: self.mask.as_ref(), product, scratch };
-        Ok((self.shape.rows() > 0 && width > 0).then_some(Checked(job)))
+        let (layout, mask, needed) = match product.is_transposed() {
+            true => (self.exact().unwrap_or(layout), None, self.transposed_scratch_bytes(width)?),
+            false => (layout, self.mask.as_ref(), self.scratch_bytes(width)),
+        };
+        check_scratch(&self.device, scratch, width, needed)?;
+        let is_empty = product.y().layout().rows() == 0 || width == 0;
+        Ok((!is_empty).then_some(Checked(ProductJob { kernel, layout, mask, product, scratch })))
     }
 
     fn layout(&self, kernel: Kernel) -> Result<&B::Layout<T, X>, KernelError> {
@@ -204,7 +231,15 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         }
     }
 
-    fn scratch_bytes(&self, width: usize) -> usize {
+    /// What a product with the transpose needs, if it computes those. It is not API.
+    #[doc(hidden)]
+    pub fn transposed_scratch_bytes(&self, width: usize) -> Result<usize, KernelError> {
+        self.exact().map_or(Ok(0), |layout| layout.transposed_scratch_bytes(self.shape, width))
+    }
+
+    /// What a product with the matrix needs. It is not API.
+    #[doc(hidden)]
+    pub fn scratch_bytes(&self, width: usize) -> usize {
         let most = self.layouts.iter().map(|layout| layout.scratch_bytes(width)).max().unwrap_or(0);
         let with_mask = |mask: &Mask<T, B, X>| most.max(mask.exact.scratch_bytes(width));
         self.mask.as_ref().map_or(most, |mask| with_mask(mask).saturating_add(B::DETECTOR_BYTES))

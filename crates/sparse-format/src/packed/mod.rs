@@ -2,3 +2,5 @@
 
 pub(crate) mod matrix;
 pub(crate) mod pattern;
+pub(crate) mod rows;
+mod values;

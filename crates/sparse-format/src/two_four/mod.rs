@@ -159,6 +159,10 @@ impl<T> TwoFour<T> {
     pub(crate) fn with_values<U>(&self, values: Vec<U>) -> Result<TwoFour<U>, FormatError> {
         Ok(TwoFour { masks: self.masks.try_clone()?, values })
     }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        size_of_val(self.masks.words()) + crate::memory::held(&self.values)
+    }
 }
 
 /// How many values a 2:4 matrix of this shape holds, if there can be one.
