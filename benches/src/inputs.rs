@@ -92,11 +92,17 @@ impl<T: Element> Operands<T> {
         vec![Y::from_f64(f64::NAN); self.y_len()]
     }
 
-    fn y_len(&self) -> usize {
+    /// The elements of Y.
+    pub fn y_len(&self) -> usize {
         self.y_layout.rows() * self.y_layout.cols()
     }
 
-    fn with_product<Y: Element, R>(&self, y: &mut [Y], call: impl FnOnce(Product<'_, T>) -> R) -> R
+    /// Hands `call` the product into this Y.
+    pub fn with_product<Y: Element, R>(
+        &self,
+        y: &mut [Y],
+        call: impl FnOnce(Product<'_, T>) -> R,
+    ) -> R
     where
         T: Gives<Y>,
     {

@@ -12,11 +12,13 @@ use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
 const COMPARE: &str = "compare";
 const PLANNER: &str = "planner";
 const SCALING: &str = "scaling";
+const JOBS: &str = "jobs";
 /// AMD's data analytics wheel holds AOCL-Sparse, which needs none of its Python dependencies.
 const AOCL_WHEELS: &[&str] = &["--no-deps", "aoclda==5.3.*"];
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 /// Intel's current wheel is built for SYCL and needs its run time, and its OpenMP wheel is from 2023.
 const ONEDNN_PACKAGES: &[&str] = &["onednn=3.13.*=omp_*"];
+const SCIPY_WHEELS: &[&str] = &["scipy>=1.15"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -28,8 +30,9 @@ enum Processor {
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only the cases whose names contain one of these, such as spmv/files or layers. In their
-    /// place, `regret` judges the planner, `fit` prints its rates, and `scaling` shows the cost per
-    /// entry as matrices grow; `regret/spmv` or `scaling/10M` runs a part
+    /// place, `jobs` times what surrounds a product, `regret` judges the planner, `fit` prints its
+    /// rates, and `scaling` shows the cost per entry as matrices grow;
+    /// `regret/spmv` or `scaling/10M` runs a part
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// Where to multiply
@@ -92,6 +95,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             bench.arg("--chart").arg(chart);
         }
     }
+    if binary == JOBS {
+        bench.env("PYTHONPATH", pip::install("scipy", SCIPY_WHEELS)?);
+    }
     let test_matrices = || Some(shell::path_variable(DATA_VARIABLE)?.join("matrices"));
     if binary == SCALING {
         // Its files take gigabytes, and the usual folder may be in memory.
@@ -106,6 +112,7 @@ fn binary_for(filter: &str) -> &'static str {
     match filter.split('/').next() {
         Some("fit" | "regret") => PLANNER,
         Some(SCALING) => SCALING,
+        Some(JOBS) => JOBS,
         _ => COMPARE,
     }
 }

@@ -3,8 +3,11 @@
 //! It is a library so that the same checks run from `cargo test`, on the emulator, and in the GPU
 //! kit on a card.
 
+mod aggregation;
+mod changing;
 mod eight_bit;
 mod mixed;
+mod once;
 mod operands;
 mod patterns;
 mod pitfalls;
@@ -15,6 +18,8 @@ mod training;
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::{Backend, Dtype, Element, Kernel, Target, bf16, f16};
 
+pub use crate::aggregation::check_aggregations;
+pub use crate::once::check_single_products;
 use crate::subject::Subject;
 pub use crate::training::check_training;
 

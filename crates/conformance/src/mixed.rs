@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 use sparse_dispatch::{Backend, Element, Gives, Kernel, Matrix, PlanOptions, Takes, bf16, f16};
 
-use crate::Scale;
 use crate::properties::{plan_rounding, small_integer};
 use crate::subject::Subject;
+use crate::{Scale, changing};
 
 pub fn check<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
     check_types::<f16, f16, f32, B>(backend, kernel, scale)?;
@@ -54,6 +54,8 @@ fn products<A: Takes<X>, X: Gives<Y>, Y: Element, B: Backend>(
             let operands = subject.operands::<Y>(random, a.shape(), 2, rare);
             subject.expect_exact(&plan, &csr, &operands).context("infinities")?;
 
+            changing::check::<A, X, Y, B>(subject, &pattern, random)?;
+
             // An X that was rounded to the matrix's type, or sums rounded to X's, would pass the bound.
             let a: Matrix<A> = pattern.with_values(|| 255.0 * random.f64() - 128.0);
             plan.set_values(&subject.backend.upload(a.values())?)?;
@@ -65,6 +67,6 @@ fn products<A: Takes<X>, X: Gives<Y>, Y: Element, B: Backend>(
     Ok(())
 }
 
-fn widened<A: Element, X: Element>(a: &Matrix<A>) -> Result<Matrix<X>> {
+pub fn widened<A: Element, X: Element>(a: &Matrix<A>) -> Result<Matrix<X>> {
     Ok(a.with_values(a.values().iter().map(|value| X::from_f64(value.to_f64())).collect())?)
 }

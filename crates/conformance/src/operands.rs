@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    Activation, AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Dtype, Element, Gives,
-    Product, Shape, Space,
+    Activation, AsDense, AsDenseMut, Backend, DenseLayout, DenseMut, DenseRef, Dtype, Element,
+    Gives, Product, Shape, Space,
 };
 
 use crate::subject::same;
@@ -131,13 +131,14 @@ pub struct Operands<T: Element, Y = T> {
     pub bias: Option<Vec<Y>>,
     pub activation: Activation,
     pub multiplier: Option<Operand<Y>>,
+    pub is_transposed: bool,
 }
 
 impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
     pub fn plain(x: Operand<T>, y: Operand<Y>, beta: f64) -> Self {
         let activation = Activation::Identity;
         let (scales, bias, multiplier) = Default::default();
-        Self { x, y, alpha: 1.0, beta, scales, bias, activation, multiplier }
+        Self { x, y, alpha: 1.0, beta, scales, bias, activation, multiplier, is_transposed: false }
     }
 
     /// A random Y and options, all exact on small integers. Where `beta` is 0, Y starts as [`poison`].
@@ -165,7 +166,36 @@ impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
             let arrangement = Arrangement::random(random);
             Operand::new(y.shape, arrangement, || [-2.0, 0.5, 1.0, 4.0][random.usize(..4)])
         });
-        Self { x, y, alpha, beta, scales, bias, activation, multiplier }
+        Self { x, y, alpha, beta, scales, bias, activation, multiplier, is_transposed: false }
+    }
+
+    /// The same, for a product with the transpose, which takes no row scales.
+    pub fn transposing(mut self) -> Self {
+        (self.is_transposed, self.scales[0]) = (true, None);
+        self
+    }
+
+    /// Hands `multiply` the product on the back end, and returns the whole of Y's buffer.
+    pub fn run<B: Backend>(
+        &self,
+        backend: &B,
+        multiply: impl FnOnce(Product<'_, T, B::Space>) -> Result<()>,
+    ) -> Result<Vec<Y>> {
+        let (x, mut y) = (backend.upload(&self.x.buffer)?, backend.upload(&self.y.buffer)?);
+        let (x_view, mut y_view) = (self.x.view(&x)?, self.y.view_mut(&mut y)?);
+        let bias = self.bias.as_ref().map(|bias| backend.upload(bias)).transpose()?;
+        let [row_scales, column_scales] = self
+            .scales
+            .each_ref()
+            .map(|scales| scales.as_ref().map(|scales| backend.upload(scales)).transpose());
+        let (scales, given) = ([row_scales?, column_scales?], self.multiplier.as_ref());
+        let factors = given.map(|given| backend.upload(&given.buffer)).transpose()?;
+        let multiplier =
+            given.zip(factors.as_ref()).map(|(given, factors)| given.view(factors)).transpose()?;
+        multiply(self.finish(Product::new(&x_view, &mut y_view), &bias, &scales, &multiplier))?;
+        let y = backend.download(&y)?;
+        self.y.check_surroundings(&y)?;
+        Ok(y)
     }
 
     /// Adds the options, given copies of the bias, the scales and the multiplier in the product's space.
@@ -178,19 +208,20 @@ impl<T: Gives<Y>, Y: Element> Operands<T, Y> {
     ) -> Product<'a, T, S> {
         let [alpha, beta] = [self.alpha, self.beta].map(Element::from_f64);
         let product = product.with_alpha(alpha).with_beta(beta).with_activation(self.activation);
+        let product = if self.is_transposed { product.with_transposed_a() } else { product };
         let product = bias.iter().fold(product, Product::with_bias::<Y>);
         let product = multiplier.iter().fold(product, Product::with_multiplier::<Y>);
         let product = row_scales.iter().fold(product, Product::with_row_scales);
-        column_scales.iter().fold(product, Product::with_column_scales)
+        column_scales.iter().fold(product, Product::with_input_scales)
     }
 }
 
 impl<T: Element, Y: Element> std::fmt::Display for Operands<T, Y> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { x, y, alpha, beta, scales, bias, activation, multiplier } = self;
+        let Self { x, y, alpha, beta, scales, bias, activation, multiplier, is_transposed } = self;
         let [rows, columns] = scales.each_ref().map(Option::is_some);
         write!(f, "X in {}, {} Y in {}, alpha {alpha}, beta {beta}, ", x.frame, Y::DTYPE, y.frame)?;
-        write!(f, "row scales: {rows}, column scales: {columns}, ")?;
+        write!(f, "row scales: {rows}, column scales: {columns}, transposed: {is_transposed}, ")?;
         let multiplier = multiplier.as_ref().map(|multiplier| multiplier.frame.to_string());
         write!(f, "bias: {}, {activation:?}, multiplier: {multiplier:?}", bias.is_some())
     }

@@ -7,9 +7,9 @@ use sparse_dispatch::{
 };
 use sparse_io::Generator;
 
-use crate::Scale;
 use crate::patterns::Pattern;
 use crate::subject::{Subject, reference};
+use crate::{Scale, changing};
 
 const EVEN_ROWS: [&str; 2] = ["stencil27:48", "fem:24"];
 const SKEWED_ROWS: [&str; 2] = ["powerlaw:300000", "longrows:300000"];
@@ -26,6 +26,9 @@ pub fn check<T: Element, B: Backend>(subject: &Subject<'_, T, B>) -> Result<()> 
         if pattern.is_small() {
             new_values::<T, T, B>(subject, &pattern, random)
                 .with_context(|| context("new values"))?;
+        }
+        if !pattern.is_small() && (subject.scale == Scale::Card || subject.is_on_cpu()) {
+            changing::check::<T, T, T, B>(subject, &pattern, random)?;
         }
         let a = pattern.with_values(|| random.f64() - 0.5);
         rounding::<T, T, B>(subject, &a, random).with_context(|| context("rounding"))?;
@@ -141,7 +144,7 @@ pub fn new_values<T: Gives<Y>, Y: Element, B: Backend>(
             &subject.operands::<Y>(random, a.shape(), 2, small_integer),
         )?;
     }
-    Ok(())
+    changing::check::<T, T, Y, B>(subject, pattern, random)
 }
 
 /// Errors stay within the bound, and are the same errors every time.

@@ -35,7 +35,11 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         self.kernel.format()
     }
 
-    /// Whether it is meant for many columns. The others take them one at a time.
+    pub fn is_on_cpu(&self) -> bool {
+        self.backend.target().name() == "cpu"
+    }
+
+    /// Whether it is meant for many columns. The others are meant for vectors.
     pub fn is_wide(&self) -> bool {
         let name = self.kernel.name();
         name.contains("wide")
@@ -161,28 +165,19 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
     where
         T: Gives<Y>,
     {
-        let x = self.backend.upload(&operands.x.buffer)?;
-        let mut y = self.backend.upload(&operands.y.buffer)?;
-        let (x_view, mut y_view) = (operands.x.view(&x)?, operands.y.view_mut(&mut y)?);
-        let bias = operands.bias.as_ref().map(|bias| self.backend.upload(bias)).transpose()?;
-        let [row_scales, column_scales] = (operands.scales.each_ref())
-            .map(|scales| scales.as_ref().map(|scales| self.backend.upload(scales)).transpose());
-        let scales = [row_scales?, column_scales?];
-        let given = operands.multiplier.as_ref();
-        let factors = given.map(|given| self.backend.upload(&given.buffer)).transpose()?;
-        let multiplier =
-            given.zip(factors.as_ref()).map(|(given, factors)| given.view(factors)).transpose()?;
-        let product =
-            operands.finish(Product::new(&x_view, &mut y_view), &bias, &scales, &multiplier);
-        let kernel = plan.decision_for(&product).kernel();
-        let is_taken = self.takes(x_view.layout(), x_view.as_ptr().addr());
-        ensure!(!is_taken || kernel == self.kernel.name(), "{kernel} ran instead");
-        ensure!(is_taken || kernel != self.kernel.name(), "it is named for an X it cannot take");
-        if is_taken { &self.taken } else { &self.left }.update(|count| count + 1);
-        plan.multiply(product)?;
-        let y = self.backend.download(&y)?;
-        operands.y.check_surroundings(&y)?;
-        Ok(y)
+        operands.run(self.backend, |product| {
+            let (x, kernel) = (product.x(), plan.decision_for(&product).kernel());
+            if kernel != "scatter" {
+                let is_taken = self.takes(x.layout(), x.as_ptr().addr());
+                ensure!(!is_taken || kernel == self.kernel.name(), "{kernel} ran instead");
+                ensure!(
+                    is_taken || kernel != self.kernel.name(),
+                    "it is named for an X it cannot take"
+                );
+                if is_taken { &self.taken } else { &self.left }.update(|count| count + 1);
+            }
+            Ok(plan.multiply(product)?)
+        })
     }
 
     /// Checks that the result is the reference's, rounded once.
@@ -196,19 +191,28 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         T: Gives<Y>,
     {
         let y = self.run(plan, operands).with_context(|| operands.to_string())?;
-        let y: DenseRef<'_, Y> = operands.y.view(&y)?;
-        let width = y.layout().cols();
-        for (index, expected) in reference(a, operands)?.values().enumerate() {
-            let (row, col) = (index / width, index % width);
-            let found = y.get(row, col).expect("the reference has Y's shape").to_f64();
-            let expected = Y::from_f64(expected).to_f64();
-            ensure!(
-                same(found, expected),
-                "Y[{row}, {col}] is {found}, not {expected}, with {operands}"
-            );
-        }
-        Ok(())
+        check_exact(&y, a, operands)
     }
+}
+
+/// Checks that Y's buffer holds the reference's result, rounded once.
+pub fn check_exact<T: Gives<Y>, Y: Element>(
+    y: &Vec<Y>,
+    a: &Csr<T>,
+    operands: &Operands<T, Y>,
+) -> Result<()> {
+    let y: DenseRef<'_, Y> = operands.y.view(y)?;
+    let width = y.layout().cols();
+    for (index, expected) in reference(a, operands)?.values().enumerate() {
+        let (row, col) = (index / width, index % width);
+        let found = y.get(row, col).expect("the reference has Y's shape").to_f64();
+        let expected = Y::from_f64(expected).to_f64();
+        ensure!(
+            same(found, expected),
+            "Y[{row}, {col}] is {found}, not {expected}, with {operands}"
+        );
+    }
+    Ok(())
 }
 
 pub fn reference<T: Gives<Y>, Y: Element>(

@@ -2,7 +2,10 @@
 
 #![cfg(not(feature = "cuda"))]
 
-use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
+use sparse_conformance::{
+    Scale, check_aggregations, check_kernel, check_single_products, check_training,
+    selected_kernels,
+};
 use sparse_dispatch::{Backend, Cpu, Format};
 
 /// `SPARSE_SHORT_SUITE` is for a build whose kernels are not optimised.
@@ -10,15 +13,19 @@ fn scale() -> Scale {
     if std::env::var_os("SPARSE_SHORT_SUITE").is_some() { Scale::Short } else { Scale::Full }
 }
 
-fn check_family(belongs: fn(Format) -> bool) {
+fn cpus() -> Vec<Cpu> {
     let with_threads = |threads| Cpu::new().with_threads(threads).unwrap();
     let mut cpus = with_threads(3).each_instruction_set();
     if scale() == Scale::Full {
         cpus.extend([with_threads(1), with_threads(16)]);
     }
+    cpus
+}
+
+fn check_family(belongs: fn(Format) -> bool) {
     let mut kernels = selected_kernels(&Cpu::new().target()).unwrap();
     kernels.retain(|kernel| belongs(kernel.format()));
-    for cpu in cpus {
+    for cpu in cpus() {
         kernels.iter().for_each(|&kernel| check_kernel(&cpu, kernel, scale()).unwrap());
     }
 }
@@ -46,4 +53,14 @@ fn samples_and_gradients_are_right() {
             check_training(&cpu, format, scale()).unwrap();
         }
     }
+}
+
+#[test]
+fn aggregations_are_right() {
+    cpus().iter().for_each(|cpu| check_aggregations(cpu, scale()).unwrap());
+}
+
+#[test]
+fn single_products_on_borrowed_arrays_are_right() {
+    cpus().iter().for_each(|cpu| check_single_products(cpu, scale()).unwrap());
 }

@@ -4,7 +4,9 @@
 
 #![cfg(feature = "cuda")]
 
-use sparse_conformance::{Scale, check_kernel, check_training, selected_kernels};
+use sparse_conformance::{
+    Scale, check_aggregations, check_kernel, check_training, selected_kernels,
+};
 use sparse_dispatch::{
     Backend, Coo, Cuda, DenseLayout, DenseRef, Error, Format, KernelError, Plan, PlanOptions,
     Sampler, f16,
@@ -41,6 +43,25 @@ fn samples_and_gradients_are_right() {
     for format in [Format::Csr, Format::TwoFour].into_iter().chain(blocks) {
         check_training(&Cuda::new(0).unwrap(), format, Scale::Short).unwrap();
     }
+}
+
+#[test]
+fn aggregations_are_right() {
+    check_aggregations(&Cuda::new(0).unwrap(), Scale::Full).unwrap();
+}
+
+#[test]
+fn a_transposed_product_needs_the_copy_that_the_options_ask_for() {
+    let cuda = Cuda::new(0).unwrap();
+    let a = Coo::from_triplets((1, 2), [(0, 0, 2.0), (0, 1, 3.0)]).unwrap();
+    let (x, mut y) = (cuda.upload(&[10.0]).unwrap(), cuda.zeros::<f64>(2).unwrap());
+    let plain = Plan::new(&cuda, &a, PlanOptions::new()).unwrap();
+    let refusal = plain.multiply_transposed(&x, &mut y);
+    assert!(matches!(refusal, Err(Error::Kernel(KernelError::NoTranspose { .. }))));
+    let both = Plan::new(&cuda, &a, PlanOptions::new().expected_transposed_runs(1)).unwrap();
+    both.multiply_transposed(&x, &mut y).unwrap();
+    assert_eq!(cuda.download(&y).unwrap(), [20.0, 30.0]);
+    assert!(both.device_bytes() > plain.device_bytes() && both.bytes() > both.device_bytes());
 }
 
 #[test]

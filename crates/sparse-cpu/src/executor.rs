@@ -1,15 +1,24 @@
 //! The CPU's side of the interface that the back ends share.
 
+use std::sync::Arc;
+
 use sparse_format::backend::{
-    AnyDense, Checked, Executor, Layout, Packer, ProductJob, SampleJob, ValuesJob,
+    AggregationJob, AnyDense, Checked, Executor, Footprint, Layout, Packer, ProductJob, SampleJob,
+    ValuesJob,
 };
-use sparse_format::{Element, Format, Kernel, KernelError, Matrix, PackedMatrix, Shape};
+use sparse_format::{
+    Csr, Dtype, Element, Format, Kernel, KernelError, Matrix, PackedMatrix, Shape,
+};
 use tile_layout::Host;
 
+use crate::kernels::csr::aggregate::{self, Aggregate};
 use crate::kernels::sample::Pattern;
 use crate::kernels::{Prepared, csr, variant_of};
+use crate::runtime::entries;
 use crate::runtime::epilogue::Output;
 use crate::runtime::finite::is_finite;
+use crate::runtime::scatter::Scatter;
+use crate::runtime::slots::{self, SlotMap};
 use crate::{Cpu, CpuError, Scratch};
 
 /// A matrix laid out for some of the CPU's kernels, with its work divided among threads.
@@ -24,6 +33,10 @@ impl Executor for Cpu {
     type Layout<T: Element, X: Element> = dyn Prepared;
     type Detector = ();
     type Pattern<T: Element> = Pattern<T>;
+    type Rows<T: Element> = Box<dyn Aggregate<T>>;
+    type SlotMap = SlotMap;
+
+    const READS_BACK: bool = true;
 
     fn packer(&self, kernel: Kernel) -> Result<&'static Packer<Self>, CpuError> {
         Ok(variant_of(kernel).ok_or(KernelError::foreign(kernel))?.packer)
@@ -57,6 +70,54 @@ impl Executor for Cpu {
         pattern.scratch_bytes(width)
     }
 
+    fn pack_rows<T: Element>(&self, csr: &Arc<Csr<T>>) -> Result<Self::Rows<T>, CpuError> {
+        aggregate::PACK.get::<T>().expect("the type was checked")(self, csr)
+    }
+
+    fn rows_scratch_bytes<T: Element>(rows: &Self::Rows<T>, width: usize) -> usize {
+        rows.scratch_bytes(width)
+    }
+
+    fn transposed_scratch_bytes<T: Element, X: Element>(
+        &self,
+        layout: &Self::Layout<T, X>,
+        shape: Shape,
+        width: usize,
+    ) -> Result<usize, KernelError> {
+        if X::DTYPE == Dtype::I8 {
+            return Err(KernelError::no_transpose("an exact product of i8"));
+        }
+        let scatter =
+            Scatter { cpu: self, entries: layout, shape: shape.transposed(), rows_of: None };
+        Ok(scatter.scratch_bytes(width, size_of::<X::Accumulator>()))
+    }
+
+    fn read_back<T: Element, X: Element>(
+        layout: &Self::Layout<T, X>,
+        shape: Shape,
+    ) -> Option<Result<Csr<T>, CpuError>> {
+        Some(entries::collect(layout, shape))
+    }
+
+    fn read_slots<T: Element, X: Element>(
+        &self,
+        layout: &mut Self::Layout<T, X>,
+    ) -> Result<Option<Vec<Vec<u32>>>, CpuError> {
+        slots::read(self, layout)
+    }
+
+    fn slot_map(&self, sources: Vec<Vec<u32>>, count: usize) -> Result<SlotMap, CpuError> {
+        SlotMap::new(self, &sources, count)
+    }
+
+    fn slot_map_footprint(map: &SlotMap) -> Footprint {
+        Footprint::on_host(map.held_bytes())
+    }
+
+    fn scratch_footprint(scratch: &Scratch) -> Footprint {
+        Footprint::on_host(scratch.held_bytes())
+    }
+
     fn scratch(&self, bytes: usize) -> Result<Scratch, CpuError> {
         Scratch::new(bytes)
     }
@@ -73,7 +134,17 @@ impl Executor for Cpu {
     ) -> Result<(), CpuError> {
         let ProductJob { kernel, layout, mask, mut product, scratch } = job.into_inner();
         let mask = mask.filter(|_| !is_finite(self, product.x()));
+        let is_transposed = product.is_transposed();
         let (x, out) = (AnyDense::new(product.x()), Output::new(&mut product));
+        if is_transposed {
+            let shape = Shape::new(out.layout().rows(), x.layout().rows());
+            // SAFETY: the job's operands and scratch were checked, and so was the type of X.
+            unsafe {
+                Scatter { cpu: self, entries: layout, shape, rows_of: None }
+                    .multiply(x, out, scratch)
+            };
+            return Ok(());
+        }
         // SAFETY: the job's kernel, operands and scratch were checked, and a mask takes any kernel.
         unsafe { mask.map_or(layout, |mask| &*mask.exact).multiply(kernel, x, out, scratch) };
         Ok(())
@@ -89,14 +160,25 @@ impl Executor for Cpu {
         Ok(())
     }
 
+    fn run_aggregation<T: Element>(
+        &self,
+        job: Checked<AggregationJob<'_, '_, T, Self>>,
+    ) -> Result<(), CpuError> {
+        let AggregationJob { rows, aggregation, scratch } = job.into_inner();
+        // SAFETY: the job's operands and scratch were checked.
+        unsafe { rows.run(aggregation, scratch) };
+        Ok(())
+    }
+
     fn write_values<T: Element, X: Element>(
         &self,
         job: Checked<ValuesJob<'_, T, Self, X>>,
     ) -> Result<(), CpuError> {
-        let ValuesJob { layouts, values } = job.into_inner();
-        let values = bytemuck::cast_slice(values.column_slice(0).expect("the vector was checked"));
-        for layout in layouts {
-            assert!(layout.set_values(values), "the format's layouts take new values");
+        let ValuesJob { layout, slots, values } = job.into_inner();
+        let values = values.column_slice(0).expect("the vector was checked");
+        match slots {
+            Some(map) => map.write(self, values, |visit| assert!(layout.visit_slots(visit))),
+            None => layout.set_values(bytemuck::cast_slice(values)),
         }
         Ok(())
     }
@@ -109,5 +191,9 @@ impl Layout for dyn Prepared {
 
     fn scratch_bytes(&self, width: usize) -> usize {
         Prepared::scratch_bytes(self, width)
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::on_host(size_of_val(self) + self.held_bytes())
     }
 }

@@ -46,4 +46,6 @@ pub use executor::CpuMatrix;
 pub use kernels::kernels;
 pub use kernels::sample::CpuSampler;
 pub use runtime::scratch::Scratch;
+#[doc(hidden)]
+pub use runtime::slots::CpuValueMap;
 pub use sparse_format::Kernel;

@@ -71,6 +71,8 @@ impl Expected {
         product: &Product<'_, X>,
     ) -> Result<Self, CpuError> {
         product.check(a.shape())?;
+        let transpose = product.is_transposed().then(|| a.transposed()).transpose()?;
+        let a = transpose.as_ref().unwrap_or(a);
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
         let (dtype, y_dtype, activation) = (X::DTYPE, product.y().dtype(), product.activation());
         let is_empty = layout.rows() == 0 || layout.cols() == 0;

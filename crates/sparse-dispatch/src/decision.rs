@@ -1,6 +1,7 @@
 //! What the planner chose, and why.
 
 use sparse_format::Format;
+use sparse_format::backend::held;
 
 use crate::cost::Workload;
 use crate::select::Operand;
@@ -83,6 +84,23 @@ impl Decision {
     /// Why, in a sentence for people to read.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// What stands for a transposed product that reads this decision's layout.
+    pub(crate) fn for_scattering(&self) -> Self {
+        let reason = "the plan holds no transposed copy, so each entry of its layout adds to its own row of Y";
+        let (kernel, reason, routes) =
+            ("scatter".to_owned(), reason.to_owned(), SavedRoutes::default());
+        let [made_for, hardware, release] =
+            [&self.made_for, &self.hardware, &self.release].map(String::clone);
+        Self { kernel, reason, routes, made_for, hardware, release, ..*self }
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        let Self { kernel, reason, made_for, hardware, release, routes, .. } = self;
+        let names = routes.kernels.iter().map(|(_, name)| name);
+        let texts = [kernel, reason, made_for, hardware, release].into_iter().chain(names);
+        texts.map(String::capacity).sum::<usize>() + held(&routes.kernels) + held(&routes.by_kind)
     }
 
     /// Puts what happened first in front of the reason.

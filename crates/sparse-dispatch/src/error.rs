@@ -63,7 +63,7 @@ pub enum Error {
     AmbiguousSampleOrder { count: usize },
     #[error(
         "values for a matrix given as {format} could be in that format's order or in CSR's; \
-         use `matrix.into_matrix()?` in its place, and keep the values by row and then column"
+         use `matrix.to_csr()?` in its place, and keep the values by row and then column"
     )]
     #[non_exhaustive]
     AmbiguousPackedOrder { format: Format },

@@ -16,11 +16,15 @@
 //! | To | Use |
 //! |---|---|
 //! | Build a matrix | [`Csr`], [`Coo`], [`Bsr`], [`TwoFour`], or anything else that is [`IntoMatrix`] |
+//! | Multiply your own arrays once | [`multiply`], on a [`CsrRef`] or anything else that is [`AsSparse`] |
 //! | Say how it will be used | [`PlanOptions`] |
 //! | Multiply | A [`Plan`], on slices or on [`DenseRef`] and [`DenseMut`] views |
 //! | Scale, add a bias, activate | [`Product`] |
 //! | Run on a GPU | The `cuda` feature, and its `Cuda` as the [`Backend`] |
-//! | Train | [`Sampler`], [`PlanOptions::transpose`] and [`Plan::set_values`] |
+//! | Multiply by the transpose too | [`Plan::multiply_transposed`] |
+//! | Change the values | [`PlanOptions::changing_values`] and [`Plan::set_values`] |
+//! | Take a mean or a maximum, or give values for one call | An [`Aggregator`] |
+//! | Get the gradient of the values | A [`Sampler`] |
 //! | See a choice without making a plan | [`select`] and [`candidates`] |
 //! | Check a result | [`reference`](mod@reference) |
 //!
@@ -29,13 +33,16 @@
 
 #![deny(unsafe_code)]
 
+mod aggregator;
 mod backend;
 pub mod baseline;
+mod compressed;
 mod cost;
 mod decision;
 mod error;
 mod interop;
 mod matrix;
+mod once;
 mod options;
 mod plan;
 mod sampler;
@@ -44,19 +51,23 @@ mod stats;
 mod target;
 mod workspace;
 
+pub use aggregator::Aggregator;
 pub use backend::Backend;
 pub use decision::Decision;
 pub use error::{Error, Result};
+#[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
+pub use interop::FromCsr;
 pub use matrix::IntoMatrix;
+pub use once::{AsSparse, multiply};
 pub use options::PlanOptions;
-pub use plan::Plan;
+pub use plan::{Plan, Timing};
 pub use sampler::Sampler;
 pub use select::{Candidate, candidates, select};
 pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::{
-    Activation, Bsr, Coo, Csc, Csr, Csr5, CsrPattern, Dtype, E4m3, Element, Ell, Format,
-    FormatError, Gives, Hyb, Kernel, KernelError, Matrix, OperandError, Product, Real, Sample,
-    Sell, Shape, Takes, TwoFour, bf16, f16,
+    Activation, Aggregation, Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrPattern, CsrRef, Dtype, E4m3,
+    Element, Ell, Format, FormatError, Gives, Hyb, Kernel, KernelError, Matrix, OperandError,
+    Product, Real, Reduction, Sample, Sell, Shape, SparseIndex, Takes, TwoFour, bf16, f16,
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use sparse_format::assembly::{Given, Order};
 use sparse_format::{
-    Bsr, Coo, Csc, Csr, Csr5, Element, Ell, Format, FormatError, Hyb, Matrix, Sell, TwoFour,
+    Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrRef, Element, Ell, Format, FormatError, Hyb, Matrix, Sell,
+    TwoFour,
 };
 
-/// A matrix in any storage type. An `Arc` lets several plans, and the caller, share one copy.
+use crate::compressed::copy;
+
+/// A matrix in any storage type. A reference or a view is copied, and an `Arc` lets several plans, and the caller, share one copy.
 ///
 /// With the features `sprs`, `faer` and `nalgebra`, a reference to one of those crates' sparse
-/// matrices will do too. It is copied to CSR.
+/// matrices will do too.
 pub trait IntoMatrix<T>: private::Sealed {
     /// Converts, where the type is not one of [`Matrix`]'s own.
     ///
@@ -18,7 +21,7 @@ pub trait IntoMatrix<T>: private::Sealed {
     /// [`Matrix::values`], which for CSR is by row and then by column.
     ///
     /// # Errors
-    /// If there is not enough memory, or another crate's matrix is past the limits.
+    /// If there is not enough memory, a view's arrays are at fault, or the matrix is past the limits.
     fn into_matrix(self) -> Result<Matrix<T>, FormatError>;
 
     /// Converts, and tells what order the values came in. It is not API.
@@ -64,6 +67,17 @@ into_matrix!(
     Csr<T>, TwoFour<T>, Bsr<T>, Arc<Csr<T>>, Arc<TwoFour<T>>, Arc<Bsr<T>>
         => |matrix, wants_map| Given::of_matrix(matrix.into(), wants_map)
 );
+into_matrix!(&Csr<T> => |csr, wants_map| Given::of_matrix(csr.try_clone()?.into(), wants_map));
+into_matrix!(&Bsr<T> => |bsr, wants_map| Given::of_matrix(bsr.try_clone()?.into(), wants_map));
+into_matrix!(&TwoFour<T> => |matrix, wants_map| Given::of_matrix(matrix.try_clone()?.into(), wants_map));
+into_matrix!(
+    &Matrix<T>, &Arc<Csr<T>>, &Arc<TwoFour<T>>, &Arc<Bsr<T>>
+        => |shared, wants_map| shared.clone().into_given(wants_map)
+);
+into_matrix!(CsrRef<'_, T>, CscRef<'_, T> => |view, wants_map| copy(view.into(), wants_map));
+into_matrix!(&CsrRef<'_, T>, &CscRef<'_, T> => |view, wants_map| (*view).into_given(wants_map));
+into_matrix!(&Coo<T> => |coo, wants_map| Given::of_coo(coo, wants_map));
+into_matrix!(&Csc<T> => |csc, wants_map| Given::of_csc(csc, wants_map));
 into_matrix!(Coo<T> => |coo, wants_map| Given::of_coo(&coo, wants_map));
 into_matrix!(Csc<T> => |csc, wants_map| Given::of_csc(&csc, wants_map));
 into_matrix!(Ell<T> => |ell, _| Ok(packed(ell.to_csr()?, Format::Ell, ell.values().len())));

@@ -10,6 +10,7 @@ use crate::Decision;
 #[must_use]
 pub struct PlanOptions {
     pub(crate) runs: Option<usize>,
+    pub(crate) transposed_runs: usize,
     pub(crate) width: usize,
     pub(crate) layout: MatrixLayout,
     pub(crate) transpose: bool,
@@ -26,6 +27,7 @@ impl PlanOptions {
     pub fn new() -> Self {
         Self {
             runs: None,
+            transposed_runs: 0,
             width: 1,
             layout: MatrixLayout::RowMajor,
             transpose: false,
@@ -41,6 +43,16 @@ impl PlanOptions {
     /// How many products the plan will run. A few do not repay a conversion, and one never does.
     pub fn expected_runs(self, runs: usize) -> Self {
         Self { runs: Some(runs), ..self }
+    }
+
+    /// How many products the plan will run [with the transpose](crate::Plan::multiply_transposed), beside
+    /// its [`expected_runs`](Self::expected_runs). It starts at 0.
+    ///
+    /// If they repay it, the plan also holds a transposed copy, under the same options but with a
+    /// decision of its own. A GPU and an `i8` X multiply by the transpose in no other way, so there any
+    /// number above 0 makes the copy.
+    pub fn expected_transposed_runs(self, runs: usize) -> Self {
+        Self { transposed_runs: runs, ..self }
     }
 
     /// How many columns X will usually have. The plan still takes any width.
@@ -60,11 +72,11 @@ impl PlanOptions {
         Self { transpose, ..self }
     }
 
-    /// Whether [`set_values`](crate::Plan::set_values) takes values in your own order: that of the
-    /// array that made the matrix, duplicates and gaps included.
+    /// Whether [`set_values`](crate::Plan::set_values) writes in place, and takes values in your own
+    /// order: that of the array that made the matrix, duplicates and gaps included.
     ///
-    /// If that is not the sorted order, the plan keeps a map of eight bytes an entry. A matrix given
-    /// as `Ell`, `Sell`, `Hyb` or `Csr5` was made from no array of yours, and is refused.
+    /// The plan then keeps a map of up to four bytes a value, and stores no value in a shorter form. A
+    /// matrix given as `Ell`, `Sell`, `Hyb` or `Csr5` was made from no array of yours, and is refused.
     ///
     /// ```
     /// use sparse_dispatch::{Cpu, Csc, Plan, PlanOptions};
@@ -121,6 +133,12 @@ impl PlanOptions {
     /// repeated, though its kernel may now add in another order.
     pub fn decision(self, saved: Decision) -> Self {
         Self { saved: Some(saved), ..self }
+    }
+
+    /// Those of the transposed copy.
+    pub(crate) fn for_transpose(self) -> Self {
+        let (runs, transpose) = (Some(self.transposed_runs), !self.transpose);
+        Self { runs, transposed_runs: 0, transpose, saved: None, ..self }
     }
 
     /// Whether the plan is for one product, which repays neither a conversion nor a close look.

@@ -37,8 +37,10 @@ impl<T: Element, B: Backend> Sampler<T, B> {
         let Given { matrix, order } = matrix.into_given(false)?;
         let stored = matrix.values().len();
         check_not_in_doubt(&order, stored)?;
-        let (prepared, spares) =
-            (PackedPattern::new(backend, &matrix).map_err(Into::into)?, Spares::new(None));
+        let (prepared, spares) = (
+            PackedPattern::new(backend, &matrix).map_err(Into::into)?,
+            Spares::new(None, B::scratch_footprint),
+        );
         Ok(Self { prepared, shape: matrix.shape(), stored, order, spares })
     }
 
@@ -60,7 +62,7 @@ impl<T: Element, B: Backend> Sampler<T, B> {
             self.prepared.scratch(width).map_err(Into::into)
         };
         let fits = |scratch: &_| self.prepared.fits(scratch, width);
-        self.spares.lend(fits, (sample, width), make, |sample, scratch| {
+        self.spares.lend(fits, (sample, [width, 0]), make, |sample, scratch| {
             self.prepared.sample(sample, scratch).map_err(Into::into)
         })
     }

@@ -1,7 +1,9 @@
 //! Working memory for products.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
+
+use sparse_format::backend::{Footprint, held};
 
 use crate::{Backend, Cpu, Result};
 
@@ -18,8 +20,11 @@ impl<B: Backend> std::fmt::Debug for Workspace<B> {
     }
 }
 
-/// Scratch and the width that it was made for, once there is any.
-type Spare<S> = Option<(S, usize)>;
+/// Scratch, once there is any, and the last kind of call that it was found to fit.
+type Spare<S> = Option<(S, Option<Kind>)>;
+
+/// A width, and whatever else decides how much scratch a call needs.
+type Kind = [usize; 2];
 
 /// Room for 1,024 calls at once. Any more allocate their scratch each time.
 const GROUPS: usize = 32;
@@ -33,6 +38,9 @@ pub(crate) struct Spares<S> {
     first: Mutex<Spare<S>>,
     /// For the calls that find the first in use.
     others: Box<[Group<S>; GROUPS]>,
+    size: fn(&S) -> Footprint,
+    /// The bytes of all the scratch, on the host and on the device.
+    held: [AtomicUsize; 2],
 }
 
 /// Slots that are made when a call first needs them.
@@ -70,30 +78,52 @@ fn try_borrow<S>(slot: &Mutex<S>) -> Option<MutexGuard<'_, S>> {
 }
 
 impl<S> Spares<S> {
-    pub fn new(first: Spare<S>) -> Self {
-        Self { first: Mutex::new(first), others: Box::new(std::array::from_fn(|_| Group::new())) }
+    pub fn new(first: Option<S>, size: fn(&S) -> Footprint) -> Self {
+        let Footprint { host, device } = first.as_ref().map(size).unwrap_or_default();
+        Self {
+            first: Mutex::new(first.map(|scratch| (scratch, None))),
+            others: Box::new(std::array::from_fn(|_| Group::new())),
+            size,
+            held: [host, device].map(AtomicUsize::new),
+        }
     }
 
-    /// Lends `run` scratch that `fits` this width. `make` makes it, if none at hand will do.
+    pub fn footprint(&self) -> Footprint {
+        let [host, device] = self.held.each_ref().map(|bytes| bytes.load(Ordering::Relaxed));
+        let slots = self.others.iter().filter_map(|group| group.slots.get()).map(held);
+        Footprint { host: host + size_of_val(&*self.others) + slots.sum::<usize>(), device }
+    }
+
+    /// Puts scratch in a slot, in place of what was there.
+    #[cold]
+    fn keep(&self, scratch: S, spare: &mut Spare<S>) {
+        let new = (self.size)(&scratch);
+        let old =
+            spare.replace((scratch, None)).map(|(old, _)| (self.size)(&old)).unwrap_or_default();
+        self.held[0].fetch_add(new.host.wrapping_sub(old.host), Ordering::Relaxed);
+        self.held[1].fetch_add(new.device.wrapping_sub(old.device), Ordering::Relaxed);
+    }
+
+    /// Lends `run` scratch that `fits` this kind of call. `make` makes it, if none at hand will do.
     #[inline]
     pub fn lend<Operands>(
         &self,
         fits: impl Fn(&S) -> bool,
-        (operands, width): (Operands, usize),
+        (operands, kind): (Operands, Kind),
         make: impl FnOnce(&Operands) -> Result<S>,
         run: impl FnOnce(Operands, &mut S) -> Result<()>,
     ) -> Result<()> {
-        let with = |spare: &mut Spare<S>| match spare {
-            Some((scratch, made_for)) if width == *made_for || fits(scratch) => {
-                run(operands, scratch)
-            }
-            _ => {
-                let scratch = make(&operands)?;
-                run(operands, &mut spare.insert((scratch, width)).0)
-            }
-        };
         let other = || self.others.iter().flat_map(Group::slots).find_map(try_borrow);
-        with(try_borrow(&self.first).or_else(other).as_deref_mut().unwrap_or(&mut None))
+        let Some(mut spare) = try_borrow(&self.first).or_else(other) else {
+            let mut scratch = make(&operands)?;
+            return run(operands, &mut scratch);
+        };
+        if !spare.as_ref().is_some_and(|(scratch, last)| *last == Some(kind) || fits(scratch)) {
+            self.keep(make(&operands)?, &mut spare);
+        }
+        let (scratch, last) = spare.as_mut().expect("it was filled above");
+        *last = Some(kind);
+        run(operands, scratch)
     }
 }
 
@@ -103,14 +133,14 @@ mod tests {
 
     #[test]
     fn slots_that_a_fork_cut_off_are_passed_over_and_the_next_is_reused() {
-        let spares = Spares::new(None);
+        let spares = Spares::new(None, |()| Footprint::default());
         std::mem::forget(spares.first.lock());
         spares.others[0].is_claimed.store(true, Ordering::Relaxed);
         spares.others[1].slots().iter().for_each(|slot| std::mem::forget(slot.lock()));
         let mut made = 0;
         for _ in 0..3 {
             let make = |_: &()| Ok(()).inspect(|()| made += 1);
-            spares.lend(|()| true, ((), 1), make, |(), _| Ok(())).unwrap();
+            spares.lend(|()| true, ((), [1, 0]), make, |(), _| Ok(())).unwrap();
         }
         assert_eq!(made, 1);
     }

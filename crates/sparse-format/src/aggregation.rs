@@ -42,7 +42,8 @@ impl<'a, T: Element, S: Space> Aggregation<'a, T, S> {
         Self { reduction, product, values: None, argmax: None }
     }
 
-    /// Uses these values for this call: one for each entry, by row and then by column.
+    /// Uses these values for this call: one for each entry, in the order of the array that made the
+    /// matrix. Those of duplicates are summed first.
     pub fn with_values(self, values: &'a (impl AsDense<T, S> + ?Sized)) -> Self {
         Self { values: Some(values.as_dense()), ..self }
     }

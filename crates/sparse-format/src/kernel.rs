@@ -81,11 +81,19 @@ impl fmt::Debug for Kernel {
     }
 }
 
+/// What back ends raise. It is not API.
+#[doc(hidden)]
 impl KernelError {
-    /// The error for a kernel that a back end's catalogue lacks. It is not API.
-    #[doc(hidden)]
     pub fn foreign(kernel: Kernel) -> Self {
         Self::Foreign { kernel: kernel.name() }
+    }
+
+    pub fn needs_plan(dtype: Dtype) -> Self {
+        Self::NeedsPlan { dtype }
+    }
+
+    pub fn no_transpose(what: &'static str) -> Self {
+        Self::NoTranspose { what }
     }
 }
 

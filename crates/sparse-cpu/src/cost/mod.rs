@@ -36,6 +36,11 @@ pub fn share_layout(kernels: [Kernel; 2]) -> bool {
     first == second
 }
 
+/// Whether one of the CPU's kernels reads CSR as it was given.
+pub fn reads_plain_csr(kernel: Kernel) -> bool {
+    variant_of(kernel).is_some_and(crate::kernels::csr::is_plain)
+}
+
 /// An inner loop that has rates of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]

@@ -12,12 +12,14 @@ pub(crate) mod sell;
 pub(crate) mod tests;
 mod two_four;
 
-use sparse_format::backend::{AnyDense, Entry, Packer, Profile, variant};
+use sparse_format::backend::{AnyDense, Entry, Packer, Profile, Purpose, variant};
 use sparse_format::{Dtype, Element, Format, Kernel, Matrix};
 
 use crate::cost::{Processor, Work};
+use crate::runtime::entries::Entries;
 use crate::runtime::epilogue::Output;
 use crate::runtime::memory::collect;
+use crate::runtime::slots::Visit;
 use crate::{Cpu, CpuError, Scratch};
 
 /// What sets a kernel apart.
@@ -64,11 +66,14 @@ pub(crate) fn variant_of(kernel: Kernel) -> Option<&'static Variant> {
 }
 
 /// A matrix, converted and partitioned for the kernels of one packer.
-pub trait Prepared: Send + Sync {
+pub trait Prepared: Entries + Send {
     /// See [`Layout`](sparse_format::backend::Layout).
     fn bytes(&self) -> usize;
 
-    /// Likewise.
+    /// All that it has allocated.
+    fn held_bytes(&self) -> usize;
+
+    /// See [`Layout`](sparse_format::backend::Layout).
     fn scratch_bytes(&self, width: usize) -> usize;
 
     /// # Safety
@@ -82,20 +87,25 @@ pub trait Prepared: Send + Sync {
         scratch: &mut Scratch,
     );
 
-    /// Replaces the values with as many of their type, and returns true. The layouts of formats that
-    /// [take new values](Format::takes_new_values) must, and no other is asked to.
-    fn set_values(&mut self, _values: &[u8]) -> bool {
+    /// Visits each array of its values and returns true, unless it takes new values in their given
+    /// order. It was packed for changing values.
+    fn visit_slots(&mut self, _: Visit<'_>) -> bool {
         false
+    }
+
+    /// Replaces the values with as many of their type, if it has no slots.
+    fn set_values(&mut self, _values: &[u8]) {
+        unreachable!("it has slots");
     }
 }
 
 pub(crate) type Preparation = Result<Box<dyn Prepared>, CpuError>;
 
 /// Makes a [`Packer`] of an expression that gives a [`Preparation`], for the listed element types.
-/// It sees the matrix as an `&Arc` of its format.
+/// It sees the matrix as an `&Arc` of its format, and its [`Purpose`].
 macro_rules! packer {
-    ($($type:ident),+ => |$cpu:ident, $format:ident($matrix:ident)| $body:expr) => {
-        sparse_format::per_type!($($type),+ => |$cpu, matrix, _| match matrix {
+    ($($type:ident),+ => |$cpu:ident, $format:ident($matrix:ident), $purpose:pat_param| $body:expr) => {
+        sparse_format::per_type!($($type),+ => |$cpu, matrix, $purpose| match matrix {
             sparse_format::Matrix::$format($matrix) => $body,
             other => unreachable!("a kernel's format was checked, so this is no {}", other.format()),
         })
@@ -109,11 +119,11 @@ macro_rules! widening_packer {
         static $name: sparse_format::backend::Packer<$crate::Cpu> = {
             use $crate::kernels::pack_as;
             sparse_format::backend::PerType {
-                f16_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
-                bf16_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
-                i8_f16: Some(|cpu, matrix, _| pack_as::<sparse_format::f16>(&$name, cpu, matrix)),
-                i8_bf16: Some(|cpu, matrix, _| pack_as::<sparse_format::bf16>(&$name, cpu, matrix)),
-                i8_f32: Some(|cpu, matrix, _| pack_as::<f32>(&$name, cpu, matrix)),
+                f16_f32: Some(|cpu, matrix, to| pack_as::<f32>(&$name, cpu, matrix, to)),
+                bf16_f32: Some(|cpu, matrix, to| pack_as::<f32>(&$name, cpu, matrix, to)),
+                i8_f16: Some(|cpu, matrix, to| pack_as::<sparse_format::f16>(&$name, cpu, matrix, to)),
+                i8_bf16: Some(|cpu, matrix, to| pack_as::<sparse_format::bf16>(&$name, cpu, matrix, to)),
+                i8_f32: Some(|cpu, matrix, to| pack_as::<f32>(&$name, cpu, matrix, to)),
                 ..$crate::kernels::packer!(f64, f32, f16, bf16 => $($packer)*)
             }
         };
@@ -126,7 +136,12 @@ pub(crate) fn pack_as<X: Element>(
     packer: &Packer<Cpu>,
     cpu: &Cpu,
     matrix: &Matrix<impl Element>,
+    purpose: Purpose<'_>,
 ) -> Preparation {
     let values = collect(matrix.values().iter().map(|value| X::from_f64(value.to_f64())))?;
-    packer.get::<X>().expect("the packer has the floats")(cpu, &matrix.with_values(values)?, &[])
+    packer.get::<X>().expect("the packer has the floats")(
+        cpu,
+        &matrix.with_values(values)?,
+        purpose,
+    )
 }

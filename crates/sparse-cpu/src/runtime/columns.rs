@@ -5,7 +5,7 @@ use std::ops::Range;
 use sparse_format::CsrPattern;
 
 use crate::CpuError;
-use crate::runtime::memory::with_huge_pages;
+use crate::runtime::memory::{held, with_huge_pages};
 use crate::simd::OCTET;
 
 /// The columns of a task's slots, of which each names one for every lane.
@@ -50,6 +50,21 @@ impl Columns {
                 push_lanes(slots, [0; OCTET], columns, lanes, count, |col| (col - base) as u16);
             }
             Self::Wide(slots) => push_lanes(slots, [0; OCTET], columns, lanes, count, |col| col),
+        }
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, index: usize) -> [u32; OCTET] {
+        match self {
+            Self::Narrow { base, slots } => slots[index].map(|distance| base + u32::from(distance)),
+            Self::Wide(slots) => slots[index],
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Narrow { slots, .. } => held(slots),
+            Self::Wide(slots) => held(slots),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sparse_format::CsrPattern;
+use sparse_format::backend::RowsRef;
 
 use super::pool;
 
@@ -46,8 +46,8 @@ struct Cut {
     entry: usize,
 }
 
-fn total_cost(pattern: &CsrPattern) -> usize {
-    pattern.nnz() + ROW_COST * pattern.shape().rows()
+fn total_cost(pattern: RowsRef<'_>) -> usize {
+    pattern.nnz() + ROW_COST * pattern.shape.rows()
 }
 
 /// How many threads and tasks a job of this cost deserves.
@@ -60,7 +60,7 @@ fn threads_and_tasks(cost: usize, max_threads: usize) -> (usize, usize) {
 
 impl Partition {
     /// For one column of X.
-    pub fn splitting_rows(pattern: &CsrPattern, max_threads: usize) -> Self {
+    pub fn splitting_rows(pattern: RowsRef<'_>, max_threads: usize) -> Self {
         let (threads, tasks) = threads_and_tasks(total_cost(pattern), max_threads);
         Self::new(pattern, threads, tasks, MIN_SPLIT_ROW)
     }
@@ -68,7 +68,7 @@ impl Partition {
     /// For one column of X, where an entry costs `weight` and each task starts at a multiple of
     /// `group` rows.
     pub fn whole_rows(
-        pattern: &CsrPattern,
+        pattern: RowsRef<'_>,
         weight: usize,
         group: usize,
         max_threads: usize,
@@ -77,22 +77,30 @@ impl Partition {
             threads_and_tasks(total_cost(pattern).saturating_mul(weight), max_threads);
         let start = |task| {
             let row = cut_at(pattern, total_cost(pattern) * task / tasks, usize::MAX).row;
-            row.next_multiple_of(group).min(pattern.shape().rows())
+            row.next_multiple_of(group).min(pattern.shape.rows())
         };
         let tasks =
             (0..tasks).map(|task| Task { rows: start(task)..start(task + 1), pieces: 0..0 });
         Self { threads, tasks: tasks.collect(), pieces: Vec::new() }
     }
 
-    fn new(pattern: &CsrPattern, threads: usize, tasks: usize, min_split_row: usize) -> Self {
+    /// The rows that a task has any of.
+    pub fn rows_of(&self, task: usize) -> Range<usize> {
+        let Task { rows, pieces } = &self.tasks[task];
+        let with =
+            |all: Range<usize>, piece: &Piece| all.start.min(piece.row)..all.end.max(piece.row + 1);
+        self.pieces[pieces.clone()].iter().fold(rows.clone(), with)
+    }
+
+    fn new(pattern: RowsRef<'_>, threads: usize, tasks: usize, min_split_row: usize) -> Self {
         let mut partition = Self { threads, tasks: Vec::new(), pieces: Vec::new() };
         let cut = |task| cut_at(pattern, total_cost(pattern) * task / tasks, min_split_row);
         (0..tasks).for_each(|task| partition.push(pattern, cut(task), cut(task + 1)));
         partition
     }
 
-    fn push(&mut self, pattern: &CsrPattern, from: Cut, to: Cut) {
-        let start_of = |row: usize| pattern.offsets()[row] as usize;
+    fn push(&mut self, pattern: RowsRef<'_>, from: Cut, to: Cut) {
+        let start_of = |row: usize| pattern.offsets.at(row);
         let first_piece = self.pieces.len();
         let mut first_whole = from.row;
         if from.entry > start_of(from.row) {
@@ -109,11 +117,11 @@ impl Partition {
 }
 
 /// The last allowed cut that has at most `cost` before it.
-fn cut_at(pattern: &CsrPattern, cost: usize, min_split_row: usize) -> Cut {
-    let cost_before = |row: usize| pattern.offsets()[row] as usize + ROW_COST * row;
-    let row = last_within(0..pattern.offsets().len(), cost, cost_before);
-    let start = pattern.offsets()[row] as usize;
-    let length = if row < pattern.shape().rows() { pattern.row_range(row).len() } else { 0 };
+fn cut_at(pattern: RowsRef<'_>, cost: usize, min_split_row: usize) -> Cut {
+    let cost_before = |row: usize| pattern.offsets.at(row) + ROW_COST * row;
+    let row = last_within(0..pattern.offsets.count(), cost, cost_before);
+    let start = pattern.offsets.at(row);
+    let length = if row < pattern.shape.rows() { pattern.row_range(row).len() } else { 0 };
     let inside =
         if length >= min_split_row { (cost - cost_before(row)).min(length - 1) } else { 0 };
     Cut { row, entry: start + inside }
@@ -165,7 +173,7 @@ mod tests {
             let lengths: Vec<_> =
                 (0..random.usize(..9)).map(|_| [0, 1, 3, 4, 40][random.usize(..5)]).collect();
             let a = with_row_lengths(&lengths);
-            let partition = Partition::new(a.pattern(), 2, random.usize(1..30), 4);
+            let partition = Partition::new(a.pattern().as_rows(), 2, random.usize(1..30), 4);
             let whole = partition.tasks.iter().flat_map(|task| task.rows.clone());
             let mut covered: Vec<_> = whole.map(|row| (row, a.pattern().row_range(row))).collect();
             for pieces in partition.pieces.chunk_by(|left, right| left.row == right.row) {
@@ -177,7 +185,7 @@ mod tests {
             let rows = (0..lengths.len()).map(|row| (row, a.pattern().row_range(row)));
             assert_eq!(covered, rows.collect::<Vec<_>>(), "{lengths:?}");
 
-            let tasks = Partition::whole_rows(a.pattern(), 5000, 2, 3).tasks;
+            let tasks = Partition::whole_rows(a.pattern().as_rows(), 5000, 2, 3).tasks;
             assert!(tasks.iter().all(|task| task.rows.is_empty() || task.rows.start % 2 == 0));
             assert!(tasks.into_iter().flat_map(|task| task.rows).eq(0..lengths.len()));
         }
@@ -186,7 +194,7 @@ mod tests {
     #[test]
     fn one_huge_row_is_shared_evenly() {
         let a = with_row_lengths(&[1, 400_000, 1]);
-        let partition = Partition::splitting_rows(a.pattern(), 4);
+        let partition = Partition::splitting_rows(a.pattern().as_rows(), 4);
         let fair = 400_000 / partition.tasks.len();
         assert_eq!((partition.threads, partition.pieces.len()), (4, partition.tasks.len()));
         assert!(partition.pieces.iter().all(|piece| piece.entries.len().abs_diff(fair) < 10));
@@ -194,7 +202,8 @@ mod tests {
 
     #[test]
     fn a_small_matrix_stays_on_the_calling_thread() {
-        let partition = Partition::splitting_rows(with_row_lengths(&[5; 100]).pattern(), 8);
+        let partition =
+            Partition::splitting_rows(with_row_lengths(&[5; 100]).pattern().as_rows(), 8);
         assert_eq!((partition.threads, partition.tasks.len()), (1, 1));
     }
 }

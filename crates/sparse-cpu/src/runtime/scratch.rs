@@ -20,6 +20,10 @@ impl Scratch {
         Ok(Self { words: zeroed_huge_pages(words)? })
     }
 
+    pub(crate) fn held_bytes(&self) -> usize {
+        sparse_format::backend::held(&self.words)
+    }
+
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
         (self.words.len() - SLACK_WORDS) * size_of::<u64>()

@@ -47,6 +47,12 @@ impl<T: Stored> Slot<T> {
     pub fn zeros() -> Self {
         Self([T::default(); OCTET], [])
     }
+
+    pub fn flatten(slots: &mut [Self]) -> &mut [T] {
+        const { assert!(size_of::<Self>() == size_of::<[T; OCTET]>()) };
+        // SAFETY: a slot is its values and nothing else.
+        unsafe { std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len() * OCTET) }
+    }
 }
 
 impl<T: Stored> AsMut<[T]> for Slot<T> {
@@ -57,7 +63,7 @@ impl<T: Stored> AsMut<[T]> for Slot<T> {
 }
 
 /// A stored index.
-pub(crate) trait Index: bytemuck::Pod {
+pub(crate) trait Index: bytemuck::Pod + Into<u64> {
     /// Splits wider loads, because a gather is bound by how many loads it makes.
     fn unpack(indices: &[Self; OCTET]) -> [usize; OCTET];
 }
@@ -82,6 +88,16 @@ macro_rules! index {
 
 index!(u16, u32);
 index!(u32, u64);
+
+impl Index for u64 {
+    #[inline(always)]
+    fn unpack(&[a, b, c, d, e, f, g, h]: &[Self; OCTET]) -> [usize; OCTET] {
+        [
+            a as usize, b as usize, c as usize, d as usize, e as usize, f as usize, g as usize,
+            h as usize,
+        ]
+    }
+}
 
 /// Loads `x[indices[lane]]` by scalar loads, which beat the gather instructions of most CPUs.
 ///

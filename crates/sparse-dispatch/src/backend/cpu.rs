@@ -1,8 +1,9 @@
 //! The CPU as a back end.
 
-use sparse_cpu::Cpu;
+use sparse_cpu::{Cpu, CpuValueMap};
 use sparse_format::Element;
-use sparse_format::backend::{check_vector, zeroed};
+use sparse_format::assembly::ValueMap;
+use sparse_format::backend::{Footprint, check_vector, zeroed};
 use tile_layout::{AsDense, DenseRef, Host};
 
 use super::Backend;
@@ -39,22 +40,23 @@ impl Backend for Cpu {
 }
 
 impl Gather for Cpu {
-    type Indices = Vec<u32>;
+    type ValueMap = CpuValueMap;
 
-    fn upload_indices(&self, order: Vec<u32>) -> Result<Vec<u32>> {
-        Ok(order)
+    fn value_map(&self, map: &ValueMap) -> Result<CpuValueMap> {
+        Ok(CpuValueMap::new(self, map)?)
+    }
+
+    fn gather_footprint(map: &CpuValueMap, target: usize) -> Footprint {
+        Footprint::on_host(map.bytes() + target)
     }
 
     fn gather<T: Element>(
         &self,
         source: DenseRef<'_, T>,
-        order: &Vec<u32>,
+        map: &CpuValueMap,
         target: &mut Vec<T>,
     ) -> Result<()> {
-        let source = source.column_slice(0).expect("the vector was checked");
-        for (gathered, &from) in target.iter_mut().zip(order) {
-            *gathered = source.get(from as usize).copied().unwrap_or_default();
-        }
+        map.apply(self, source.column_slice(0).expect("the vector was checked"), target);
         Ok(())
     }
 }

@@ -1,7 +1,9 @@
 //! A CUDA device as a back end.
 
 use sparse_format::Element;
-use sparse_kernels::{Cuda, Device, DeviceBuffer};
+use sparse_format::assembly::ValueMap;
+use sparse_format::backend::Footprint;
+use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceValueMap};
 use tile_layout::{AsDense, DenseRef};
 
 use super::Backend;
@@ -34,18 +36,22 @@ impl Backend for Cuda {
 }
 
 impl Gather for Cuda {
-    type Indices = DeviceBuffer<u32>;
+    type ValueMap = DeviceValueMap;
 
-    fn upload_indices(&self, order: Vec<u32>) -> Result<DeviceBuffer<u32>> {
-        Ok(self.upload_plain(&order)?)
+    fn value_map(&self, map: &ValueMap) -> Result<DeviceValueMap> {
+        Ok(self.value_map(map)?)
+    }
+
+    fn gather_footprint(map: &DeviceValueMap, target: usize) -> Footprint {
+        Footprint { host: 0, device: map.bytes() + target }
     }
 
     fn gather<T: Element>(
         &self,
         source: DenseRef<'_, T, Device>,
-        order: &DeviceBuffer<u32>,
+        map: &DeviceValueMap,
         target: &mut <Self as Backend>::Buffer<T>,
     ) -> Result<()> {
-        Ok(self.gather(source, order, target)?)
+        Ok(self.gather(source, map, target)?)
     }
 }

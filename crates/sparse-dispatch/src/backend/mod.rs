@@ -7,7 +7,8 @@ mod cuda;
 use std::fmt::Debug;
 
 use sparse_format::Element;
-use sparse_format::backend::Executor;
+use sparse_format::assembly::ValueMap;
+use sparse_format::backend::{Executor, Footprint};
 use tile_layout::{AsDense, AsDenseMut, DenseRef, Space};
 
 use crate::{Error, Result, Target};
@@ -80,16 +81,19 @@ pub(crate) mod private {
 
     /// Reorders a vector where it lies. Other crates cannot name this, and so cannot be back ends.
     pub trait Gather: Executor {
-        type Indices: Send + Sync + 'static;
+        type ValueMap: Send + Sync + 'static;
 
-        fn upload_indices(&self, order: Vec<u32>) -> Result<Self::Indices>;
+        fn value_map(&self, map: &ValueMap) -> Result<Self::ValueMap>;
 
-        /// Sets `target[i]` to `source[order[i]]`, or to zero where that is past its end. `source` is
-        /// one contiguous column.
+        /// That of a map, and of a target of so many bytes.
+        fn gather_footprint(map: &Self::ValueMap, target: usize) -> Footprint;
+
+        /// Writes what [`ValueMap::apply`] gives. `source` is one contiguous column of the map's count.
+        /// A map with duplicates takes no 8-bit type.
         fn gather<T: Element>(
             &self,
             source: DenseRef<'_, T, Self::Memory>,
-            order: &Self::Indices,
+            map: &Self::ValueMap,
             target: &mut <Self as Backend>::Buffer<T>,
         ) -> Result<()>
         where

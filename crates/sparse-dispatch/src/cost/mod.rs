@@ -3,6 +3,7 @@
 mod cpu_rates;
 mod cuda;
 mod merit;
+mod transpose;
 
 use sparse_cpu::cost::{Amounts, Planning, Processor, amounts};
 use sparse_format::backend::{Profile, check_padding};
@@ -10,6 +11,7 @@ use sparse_format::{Dtype, Format};
 use sparse_kernels::cost::load;
 
 pub(crate) use self::merit::merit;
+pub(crate) use self::transpose::wants_transposed_copy;
 use crate::select::{Offer, Operand};
 use crate::{Stats, Target};
 

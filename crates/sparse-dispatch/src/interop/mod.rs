@@ -1,13 +1,16 @@
 //! Other crates' sparse matrices and solvers. Their dense types are `tile-layout`'s business.
 
-#[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
-mod compressed;
 #[cfg(feature = "faer")]
 mod faer;
+#[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
+mod from_csr;
 #[cfg(feature = "nalgebra")]
 mod nalgebra;
 #[cfg(feature = "sprs")]
 mod sprs;
+
+#[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
+pub use self::from_csr::FromCsr;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

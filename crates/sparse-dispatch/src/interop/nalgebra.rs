@@ -1,15 +1,26 @@
 //! nalgebra-sparse's matrices.
 
 use nalgebra_sparse::{CooMatrix, CscMatrix, CsrMatrix};
-use sparse_format::{Coo, Element, Shape};
+use sparse_format::backend::Compressed;
+use sparse_format::{Coo, CscRef, Csr, CsrRef, Element, Shape};
 
-use super::compressed::{Lanes, gather};
+use super::from_csr::{FromCsr, arrays};
 use crate::IntoMatrix;
+use crate::Result;
+use crate::compressed::{Lanes, gather};
 use crate::matrix::conversions;
 use crate::matrix::private::Sealed;
+use crate::once::private::Arrays;
 
 macro_rules! compressed {
-    ($matrix:ident, $data:ident, $kind:expr) => {
+    ($matrix:ident, $view:ident, $data:ident, $kind:expr) => {
+        impl<T: Element> Arrays<T> for $matrix<T> {
+            fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+                let (offsets, indices, values) = self.$data();
+                run($view::new((self.nrows(), self.ncols()), offsets, indices, values)?.into())
+            }
+        }
+
         impl<T> Sealed for &$matrix<T> {}
 
         impl<T: Element> IntoMatrix<T> for &$matrix<T> {
@@ -23,8 +34,8 @@ macro_rules! compressed {
     };
 }
 
-compressed!(CsrMatrix, csr_data, Lanes::Rows);
-compressed!(CscMatrix, csc_data, Lanes::Columns);
+compressed!(CsrMatrix, CsrRef, csr_data, Lanes::Rows);
+compressed!(CscMatrix, CscRef, csc_data, Lanes::Columns);
 
 impl<T> Sealed for &CooMatrix<T> {}
 
@@ -33,4 +44,18 @@ impl<T: Element> IntoMatrix<T> for &CooMatrix<T> {
         let triplets = matrix.triplet_iter().map(|(row, col, &value)| (row, col, value));
         Coo::from_triplets((matrix.nrows(), matrix.ncols()), triplets)?.into_given(wants_map)
     });
+}
+
+impl<T: Element> FromCsr<T> for CsrMatrix<T> {
+    fn from_csr(csr: &Csr<T>) -> Result<Self> {
+        let (shape, (offsets, columns, values)) = (csr.shape(), arrays(csr, |own| own, |own| own)?);
+        let matrix = Self::try_from_csr_data(shape.rows(), shape.cols(), offsets, columns, values);
+        Ok(matrix.expect("our rows are sorted and unique"))
+    }
+}
+
+impl<T: Element> FromCsr<T> for CscMatrix<T> {
+    fn from_csr(csr: &Csr<T>) -> Result<Self> {
+        Ok(CsrMatrix::from_csr(&csr.transposed()?)?.transpose_as_csc())
+    }
 }

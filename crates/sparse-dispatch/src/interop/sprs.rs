@@ -2,13 +2,17 @@
 
 use std::ops::Deref;
 
-use sparse_format::Element;
-use sprs::{CsMatBase, CsMatViewI, SpIndex};
+use sparse_format::backend::Compressed;
+use sparse_format::{CscRef, Csr, CsrRef, Element, SparseIndex};
+use sprs::{CsMatBase, CsMatI, CsMatViewI, SpIndex};
 
-use super::compressed::{Lanes, gather};
+use super::from_csr::{FromCsr, arrays};
 use crate::IntoMatrix;
+use crate::Result;
+use crate::compressed::{Lanes, gather};
 use crate::matrix::conversions;
 use crate::matrix::private::Sealed;
+use crate::once::private::Arrays;
 
 impl<T, I: SpIndex, Offset: SpIndex> Sealed for CsMatViewI<'_, T, I, Offset> {}
 
@@ -39,4 +43,29 @@ where
     Values: Deref<Target = [T]>,
 {
     conversions!(|matrix, wants_map| matrix.view().into_given(wants_map));
+}
+
+impl<T: Element, I: SpIndex + SparseIndex, Offset: SpIndex + SparseIndex, Offsets, Indices, Values>
+    Arrays<T> for CsMatBase<T, I, Offsets, Indices, Values, Offset>
+where
+    Offsets: Deref<Target = [Offset]>,
+    Indices: Deref<Target = [I]>,
+    Values: Deref<Target = [T]>,
+{
+    fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+        let (offsets, indices, values) = (self.proper_indptr(), self.indices(), self.data());
+        run(match self.is_csr() {
+            true => CsrRef::new(self.shape(), &offsets, indices, values)?.into(),
+            false => CscRef::new(self.shape(), &offsets, indices, values)?.into(),
+        })
+    }
+}
+
+impl<T: Element, I: SpIndex + SparseIndex, Offset: SpIndex + SparseIndex> FromCsr<T>
+    for CsMatI<T, I, Offset>
+{
+    fn from_csr(csr: &Csr<T>) -> Result<Self> {
+        let (offsets, columns, values) = arrays(csr, Offset::from_usize, I::from_usize)?;
+        Ok(Self::new((csr.shape().rows(), csr.shape().cols()), offsets, columns, values))
+    }
 }

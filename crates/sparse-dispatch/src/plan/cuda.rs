@@ -6,7 +6,7 @@ use sparse_format::backend::Executor;
 use sparse_format::{Element, Format, Product};
 use sparse_kernels::{Cuda, CudaMatrix, Device, DeviceTwoFour};
 
-use super::{Origin, Plan, Routes};
+use super::{Layouts, Plan, Routes, Values};
 use crate::{Backend, Error, PlanOptions, Result, Stats, Workspace};
 
 impl<T: Element> Plan<T, Cuda> {
@@ -27,18 +27,14 @@ impl<T: Element> Plan<T, Cuda> {
             saved.map_or_else(|| crate::select::choose(&stats, &target, &options), Ok)?;
         choice.decision.explain(note.as_deref());
         let routes = Routes::new(choice, &stats, &target, &options);
-        let ([(Format::TwoFour, kernels)], false) = (routes.formats(), options.transpose) else {
+        let ([(Format::TwoFour, kernels)], false) =
+            (routes.formats(), options.transpose || options.transposed_runs > 0)
+        else {
             return Err(Error::NeedsHost {});
         };
-        let prepared = vec![CudaMatrix::from_device(cuda, matrix, kernels)?.into()];
-        Self::assemble(
-            cuda,
-            options,
-            shape,
-            routes,
-            prepared,
-            Origin::Direct { count: stats.nnz() },
-        )
+        let layouts = Layouts::of(CudaMatrix::from_device(cuda, matrix, kernels)?.into());
+        let values = Values::direct(stats.nnz());
+        Self::assemble(cuda, options, (shape, stats.nnz()), routes, layouts, values).with_scratch()
     }
 
     /// [`multiply_with`](Self::multiply_with) on a `CUstream` that other code owns.
@@ -61,10 +57,10 @@ impl<T: Element> Plan<T, Cuda> {
         product: Product<'_, T, Device>,
         workspace: &mut Workspace<Cuda>,
     ) -> Result<()> {
-        let (matrix, kernel) = self.route(&product);
+        let (_, matrix, route, product) = self.resolve(product)?;
         // SAFETY: our caller vouches for the stream, and the handle ends with this call.
         let cuda = unsafe { self.backend.with_stream(stream) };
-        let job = matrix.check(kernel, product, &mut workspace.scratch)?;
+        let job = matrix.check(route.kernel, product, &mut workspace.scratch)?;
         Ok(job.map_or(Ok(()), |job| cuda.run_product(job))?)
     }
 }

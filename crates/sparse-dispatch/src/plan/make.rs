@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use sparse_format::{Element, Format, FormatError, Matrix, PackedMatrix, Takes};
+use sparse_format::{Element, Format, FormatError, Matrix, Takes};
 
 use super::recall::recall;
-use super::{Origin, Plan, Routes};
+use super::{Layouts, Plan, Routes, Values};
 use crate::cost;
 use crate::decision::stale;
 use crate::select::{Choice, choose};
@@ -18,7 +18,7 @@ const MISJUDGED_GROWTH: f64 = 1.25;
 pub(super) struct Problem<'a, T, B, X> {
     pub backend: &'a B,
     pub target: Target,
-    pub given: Matrix<T>,
+    pub given: &'a Matrix<T>,
     /// The matrix as it multiplies.
     pub matrix: Matrix<T>,
     pub stats: Stats,
@@ -27,29 +27,39 @@ pub(super) struct Problem<'a, T, B, X> {
 }
 
 impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
-    pub(super) fn make(backend: &B, given: Matrix<T>, options: PlanOptions) -> Result<Self> {
-        let matrix = oriented(&given, &options)?;
+    pub(super) fn make(backend: &B, given: &Matrix<T>, options: PlanOptions) -> Result<Self> {
+        let matrix = oriented(given, &options)?;
         let (target, stats) = (backend.target(), Stats::of_lengths(&matrix).against(X::DTYPE));
         let mut problem =
             Problem { backend, target, given, matrix, stats, options, input: PhantomData };
         if !problem.options.is_single_run() {
             problem.stats.add_sample(&problem.matrix);
         }
-        let (saved, mut note) = recall(&problem.stats, &problem.target, &problem.options);
-        if let Some(saved) = saved {
-            let converted = problem.matrix.convert(saved.decision.format());
-            match problem.plan(saved, converted) {
-                Ok(plan) => return Ok(plan),
-                Err(error) => note = Some(stale(&error.to_string())),
-            }
+        let mut plan = problem.solve()?;
+        let Problem { target, stats, options, matrix, .. } = problem;
+        drop(matrix);
+        if cost::wants_transposed_copy(&stats, &target, &options) {
+            plan.transpose = Some(Box::new(Self::make(backend, given, options.for_transpose())?));
         }
-        let mut plan = if problem.options.tune { problem.tune()? } else { problem.search()? };
-        plan.routes.explain(note);
         Ok(plan)
     }
 }
 
 impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
+    fn solve(&mut self) -> Result<Plan<T, B, X>> {
+        let (saved, mut note) = recall(&self.stats, &self.target, &self.options);
+        if let Some(saved) = saved {
+            let converted = self.matrix.convert(saved.decision.format());
+            match self.plan(saved, converted) {
+                Ok(plan) => return Ok(plan),
+                Err(error) => note = Some(stale(&error.to_string())),
+            }
+        }
+        let mut plan = if self.options.tune { self.tune()? } else { self.search()? };
+        plan.routes.explain(note);
+        Ok(plan)
+    }
+
     /// Follows the cost model. It is corrected, and asked again, if the sampled fill of blocks
     /// misled it or a format that it chose unasked is refused, which the reason then tells.
     pub fn search(&mut self) -> Result<Plan<T, B, X>> {
@@ -88,42 +98,22 @@ impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
     ) -> Result<Plan<T, B, X>> {
         let Self { backend, target, given, matrix, stats, options, .. } = self;
         let routes = Routes::new(choice, stats, target, options);
-        let (prepared, has_fill) = prepare(*backend, matrix, converted?, &routes)?;
-        let origin = Origin::new(given, has_fill, &routes, options)?;
-        Plan::assemble(backend, options.clone(), matrix.shape(), routes, prepared, origin)
+        let layouts = Layouts::new(*backend, matrix, converted?, &routes, options, false)?;
+        let values = Values::new(given, X::DTYPE, layouts.has_fill, &routes, options)?;
+        Ok(Plan::assemble(
+            backend,
+            options.clone(),
+            (matrix.shape(), matrix.nnz()),
+            routes,
+            layouts,
+            values,
+        ))
     }
 }
 
 /// The matrix as it multiplies.
 pub(super) fn oriented<T: Element>(given: &Matrix<T>, options: &PlanOptions) -> Result<Matrix<T>> {
     Ok(if options.transpose { given.transposed()? } else { given.clone() })
-}
-
-/// The matrix in each of the routes' formats, and whether any of them had to add zeros. `main` is
-/// the matrix in the first.
-#[allow(clippy::type_complexity)]
-pub(super) fn prepare<T: Takes<X>, B: Backend, X: Element>(
-    backend: &B,
-    matrix: &Matrix<T>,
-    main: Matrix<T>,
-    routes: &Routes,
-) -> Result<(Vec<PackedMatrix<T, B, X>>, bool)> {
-    let (mut prepared, mut any_fill, mut main) = (Vec::new(), false, Some(main));
-    for (format, kernels) in routes.formats() {
-        let converted = main.take().map_or_else(|| matrix.convert(*format), Ok)?;
-        let has_fill = match format {
-            Format::Dense => matrix.nnz() < matrix.shape().rows() * matrix.shape().cols(),
-            _ => matrix.nnz() < converted.nnz(),
-        };
-        // The plan sorts new values itself, so the order that the matrix remembers is no doubt here.
-        let packed = backend
-            .with_source(&converted, |source| PackedMatrix::from_source(backend, source, kernels));
-        let packed = packed.map_err(Into::into)?;
-        let masked = if has_fill { packed.masked_by(matrix) } else { Ok(packed) };
-        prepared.push(masked.map_err(Into::into)?);
-        any_fill |= has_fill;
-    }
-    Ok((prepared, any_fill))
 }
 
 #[cfg(test)]
@@ -143,8 +133,8 @@ mod tests {
         let mut problem: Problem<_, _, f32> = Problem {
             backend,
             target,
-            given: matrix.clone(),
-            matrix,
+            given: &matrix,
+            matrix: matrix.clone(),
             stats,
             options,
             input: PhantomData,

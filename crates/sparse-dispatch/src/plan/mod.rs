@@ -2,26 +2,30 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+mod layouts;
 mod make;
 mod recall;
 mod routes;
+mod run;
 mod tune;
 mod values;
 
 use sparse_format::assembly::{Given, Order};
-use sparse_format::{Element, Gives, PackedMatrix, Product, Shape, Takes};
-use tile_layout::{AsDense, AsDenseMut};
+use sparse_format::backend::Footprint;
+use sparse_format::{Csr, Element, Shape, Takes};
 
+use self::layouts::Layouts;
 pub(crate) use self::routes::Routes;
-use self::values::Origin;
+pub use self::tune::Timing;
+use self::values::Values;
 use crate::workspace::Spares;
-use crate::{Backend, Cpu, Decision, Error, IntoMatrix, Kernel, PlanOptions, Result, Workspace};
+use crate::{Backend, Cpu, Decision, Error, IntoMatrix, PlanOptions, Result};
 
 /// A matrix in the format, and with the kernels, that suit it on one back end.
 ///
 /// Products run through `&self`, from any number of threads, and give the same bits every time.
 /// They check their operands before they write. The matrix stores `T`, and X holds the same type
-/// unless the plan is [mixed](Self::mixed). Y has X's type, or [a wider one](Gives).
+/// unless the plan is [mixed](Self::mixed). Y has X's type, or [a wider one](crate::Gives).
 ///
 /// ```
 /// use sparse_dispatch::{Activation, Coo, Cpu, DenseLayout, DenseMut, DenseRef};
@@ -42,12 +46,15 @@ pub struct Plan<T: Element, B: Backend = Cpu, X: Element = T> {
     backend: B,
     options: PlanOptions,
     shape: Shape,
+    nnz: usize,
     routes: Routes,
-    /// The matrix in each of the routes' formats.
-    prepared: Vec<PackedMatrix<T, B, X>>,
-    origin: Origin<T, B>,
-    /// How the caller had the values, before they were sorted.
-    order: Order,
+    layouts: Layouts<T, B, X>,
+    values: Values<T, B>,
+    /// The plan of a transposed copy, which uses this one's scratch.
+    transpose: Option<Box<Self>>,
+    /// What is said of a transposed product without that.
+    scattering: Decision,
+    timings: Vec<Timing>,
     spares: Spares<B::Scratch>,
 }
 
@@ -83,30 +90,46 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         if let (true, &Order::Packed { format, .. }) = (options.changing_values, &order) {
             return Err(Error::AmbiguousPackedOrder { format });
         }
-        Ok(Self { order, ..Self::make(backend, matrix, options)? })
+        let mut plan = Self::make(backend, &matrix, options)?;
+        match plan.options.changing_values {
+            true => plan.map_values(&matrix, order)?,
+            false => plan.values.order = order,
+        }
+        plan.with_scratch()
     }
 
     fn assemble(
         backend: &B,
         options: PlanOptions,
-        shape: Shape,
+        (shape, nnz): (Shape, usize),
         routes: Routes,
-        prepared: Vec<PackedMatrix<T, B, X>>,
-        origin: Origin<T, B>,
-    ) -> Result<Self> {
-        // Ready for a first product of the expected width.
-        let spares = Spares::new(Some((Self::scratch(&prepared, options.width)?, options.width)));
-        let (backend, order) = (backend.clone(), Order::Sorted);
-        Ok(Self { backend, options, shape, routes, prepared, origin, order, spares })
+        layouts: Layouts<T, B, X>,
+        values: Values<T, B>,
+    ) -> Self {
+        let (backend, scattering) = (backend.clone(), routes.main().decision.for_scattering());
+        let (transpose, timings, spares) =
+            (None, Vec::new(), Spares::new(None, B::scratch_footprint));
+        Self {
+            backend,
+            options,
+            shape,
+            nnz,
+            routes,
+            layouts,
+            values,
+            transpose,
+            scattering,
+            timings,
+            spares,
+        }
     }
 
-    /// Enough for each format, since a product runs on only one.
-    fn scratch(prepared: &[PackedMatrix<T, B, X>], width: usize) -> Result<B::Scratch> {
-        let larger = |scratch, matrix: &PackedMatrix<T, B, X>| {
-            if matrix.fits(&scratch, width) { Ok(scratch) } else { matrix.scratch(width) }
-        };
-        let first = prepared[0].scratch(width);
-        first.and_then(|first| prepared[1..].iter().try_fold(first, larger)).map_err(Into::into)
+    /// Readies it for a first product of the expected width.
+    fn with_scratch(self) -> Result<Self> {
+        let both = [&self].into_iter().chain(self.transpose.as_deref());
+        let bytes = both.map(|plan| plan.scratch_bytes(self.options.width)).max().unwrap_or(0);
+        let scratch = self.backend.scratch(bytes).map_err(Into::into)?;
+        Ok(Self { spares: Spares::new(Some(scratch), B::scratch_footprint), ..self })
     }
 
     /// The shape of the matrix as it multiplies, so after any transposition.
@@ -119,118 +142,48 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         &self.routes.expected().decision
     }
 
-    /// What would run this product, and why. Width, strides and alignment can change the kernel.
-    pub fn decision_for(&self, product: &Product<'_, X, B::Space>) -> &Decision {
-        &self.routes.get(product.x()).decision
+    /// What [tuning](PlanOptions::tune) measured, the winner first. It is empty if nothing was timed.
+    pub fn timings(&self) -> &[Timing] {
+        &self.timings
     }
 
-    /// The bytes that this product must move at the least: the converted matrix, X and Y.
-    pub fn bytes_for(&self, product: &Product<'_, X, B::Space>) -> usize {
-        let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
-        let y_bytes = y_passes * self.shape.rows() * product.y().dtype().size();
-        let per_column = self.shape.cols() * size_of::<X>() + y_bytes;
-        let (matrix, kernel) = self.route(product);
-        let matrix_bytes = matrix.bytes(kernel).expect("each route's kernel was prepared");
-        matrix_bytes.saturating_add(per_column.saturating_mul(product.width()))
-    }
-
-    /// `y = A x`, for slices, vectors or device buffers.
+    /// The bytes that it now holds, as the allocators see them: every layout of the matrix, the maps
+    /// for new values, and its working memory. They count a matrix that it shares with the caller.
     ///
-    /// # Errors
-    /// As [`multiply`](Self::multiply), and if `x` is not one column.
-    pub fn spmv<Y: Element>(
-        &self,
-        x: &(impl AsDense<X, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
-    ) -> Result<()>
-    where
-        X: Gives<Y>,
-    {
-        let product = Product::new(x, y);
-        match product.width() {
-            1 => self.multiply(product),
-            width => Err(Error::NotAVector { width }),
-        }
+    /// It grows if a product needs more working memory, or a layout that was put off.
+    pub fn bytes(&self) -> usize {
+        let Footprint { host, device } = self.footprint();
+        host + device
     }
 
-    /// `Y = A X`, for views of any width and strides.
-    ///
-    /// # Errors
-    /// As [`multiply`](Self::multiply).
-    pub fn spmm<Y: Element>(
-        &self,
-        x: &(impl AsDense<X, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
-    ) -> Result<()>
-    where
-        X: Gives<Y>,
-    {
-        self.multiply(Product::new(x, y))
+    /// Those of its [`bytes`](Self::bytes) that lie on a GPU.
+    pub fn device_bytes(&self) -> usize {
+        self.footprint().device
     }
 
-    /// `Y = X Aᵀ`: each row of X is one input, and each row of Y one output.
-    ///
-    /// # Errors
-    /// As [`multiply`](Self::multiply).
-    pub fn linear<Y: Element>(
-        &self,
-        x: &(impl AsDense<X, B::Space> + ?Sized),
-        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
-    ) -> Result<()>
-    where
-        X: Gives<Y>,
-    {
-        self.multiply(Product::linear(x, y))
+    fn footprint(&self) -> Footprint {
+        let transpose = self
+            .transpose
+            .as_ref()
+            .map(|plan| plan.footprint() + Footprint::on_host(size_of::<Self>()));
+        let records = Footprint::on_host(self.routes.held_bytes() + self.scattering.held_bytes());
+        self.layouts.footprint()
+            + self.values.footprint()
+            + self.spares.footprint()
+            + records
+            + transpose.unwrap_or_default()
     }
+}
 
-    /// `Y = alpha * A * X + beta * Y`, with any of [`Product`]'s options. On CUDA it returns once
-    /// the work is queued.
+impl<T: Takes<X>, X: Element> Plan<T, Cpu, X> {
+    /// The matrix as it multiplies, with its present values, read back from the plan's layout.
     ///
-    /// It allocates only for a width, or a number of calls at once, that the plan has not yet met.
-    ///
-    /// # Errors
-    /// If the operands do not fit the matrix, memory runs out, or the device fails.
-    pub fn multiply(&self, product: Product<'_, X, B::Space>) -> Result<()> {
-        let ((matrix, kernel), width) = (self.route(&product), product.width());
-        // The matrix checks the operands. They are checked here only before sizing anything by them.
-        let make = |product: &Product<'_, X, B::Space>| {
-            product.check(self.shape)?;
-            Self::scratch(&self.prepared, width)
-        };
-        let fits = |scratch: &_| matrix.fits(scratch, width);
-        self.spares.lend(fits, (product, width), make, |product, scratch| {
-            matrix.multiply(kernel, product, scratch).map_err(Into::into)
-        })
-    }
-
-    /// Working memory for [`multiply_with`](Self::multiply_with), up to this width.
+    /// Against an `i8` X, the zeros that fill the format come back as entries.
     ///
     /// # Errors
     /// If memory runs out.
-    pub fn workspace(&self, width: usize) -> Result<Workspace<B>> {
-        Ok(Workspace { scratch: Self::scratch(&self.prepared, width)? })
-    }
-
-    /// [`multiply`](Self::multiply) that never allocates, so a CUDA graph can capture it. The one
-    /// exception is a CPU call inside a rayon pool, which allocates a few words to invite its threads.
-    ///
-    /// Freeing device memory, on any thread, invalidates a capture in progress. So meanwhile drop no
-    /// buffer or plan, and make no plain call that outgrows its workspace.
-    ///
-    /// # Errors
-    /// As `multiply`, and if the workspace is too small or on another device.
-    pub fn multiply_with(
-        &self,
-        product: Product<'_, X, B::Space>,
-        workspace: &mut Workspace<B>,
-    ) -> Result<()> {
-        let (matrix, kernel) = self.route(&product);
-        matrix.multiply(kernel, product, &mut workspace.scratch).map_err(Into::into)
-    }
-
-    fn route(&self, product: &Product<'_, X, B::Space>) -> (&PackedMatrix<T, B, X>, Kernel) {
-        let route = self.routes.get(product.x());
-        (&self.prepared[route.format_index], route.kernel)
+    pub fn to_csr(&self) -> Result<Csr<T>> {
+        self.layouts.read_back()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which kernel serves each kind of operand.
 
-use sparse_format::backend::describe;
+use sparse_cpu::cost::reads_plain_csr;
+use sparse_format::backend::{describe, held};
 use sparse_format::{Element, Format};
 use tile_layout::{DenseRef, Space};
 
@@ -123,7 +124,11 @@ impl Routes {
         Choice { kernel, decision, .. }: Choice,
         stands_in_for: Option<Kernel>,
     ) -> usize {
-        let known = self.formats.iter().position(|(format, _)| *format == decision.format());
+        // Plain CSR is kept apart from a repacking of it, so that it can be put off.
+        let is_with = |(format, kernels): &(Format, Vec<Kernel>)| {
+            *format == decision.format() && reads_plain_csr(kernels[0]) == reads_plain_csr(kernel)
+        };
+        let known = self.formats.iter().position(is_with);
         let format_index = known.unwrap_or_else(|| {
             self.formats.push((decision.format(), Vec::new()));
             self.formats.len() - 1
@@ -139,6 +144,22 @@ impl Routes {
     /// Each format in use, with its kernels. That of the expected operand is first.
     pub fn formats(&self) -> &[(Format, Vec<Kernel>)] {
         &self.formats
+    }
+
+    /// That of the first format.
+    pub fn main(&self) -> &Route {
+        &self.routes[0]
+    }
+
+    /// Those of any X of up to this width, where its address does not matter.
+    pub fn up_to(&self, width: usize) -> impl Iterator<Item = &Route> {
+        let last = Operand { width, has_contiguous_rows: true }.kind();
+        self.by_kind[..=last].iter().map(|pair| &self.routes[pair.first])
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        let decisions = self.routes.iter().map(|route| route.decision.held_bytes());
+        held(&self.routes) + held(&self.by_kind) + held(&self.formats) + decisions.sum::<usize>()
     }
 
     pub fn expected(&self) -> &Route {
@@ -173,17 +194,20 @@ fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptio
     let keeps_format = options.format.is_some()
         || options.kernel.is_some()
         || stats.format().is_structured()
+        // Each layout would have to take the new values.
+        || options.changing_values
         || matches!(main.format, Format::TwoFour | Format::Bitmap)
         // A GPU would need a second copy of the matrix.
         || matches!(target, Target::Cuda(_));
     let format = if keeps_format { main.format } else { Format::Csr };
     let mut offers = offers_in(&[format], stats, &kernels);
-    if format == Format::Csr {
-        let workload = Workload { stats, target, operand: Operand::expected(options) };
-        offers.retain(|&offer| !cost::estimate(offer, &workload).converts);
-    } else if matches!(target, Target::Cpu { .. }) {
+    let is_cpu = matches!(target, Target::Cpu { .. });
+    if is_cpu && (format != Format::Csr || options.changing_values) {
         // The weights are held once.
         offers.retain(|offer| sparse_cpu::cost::share_layout([main.kernel, offer.kernel]));
+    } else if format == Format::Csr {
+        let workload = Workload { stats, target, operand: Operand::expected(options) };
+        offers.retain(|&offer| !cost::estimate(offer, &workload).converts);
     }
     offers.retain(|&offer| offer != main);
     offers.insert(0, main);

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use sparse_format::{Element, Takes};
+use sparse_format::{Element, Format, Kernel, Takes};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use super::Plan;
 use super::make::Problem;
 use crate::cost::{self, Workload};
-use crate::select::{Candidate, Choice, Operand, candidates};
+use crate::select::{Candidate, Choice, Offer, Operand, candidates};
 use crate::{Backend, Result, Target};
 
 const MOST_CANDIDATES: usize = 5;
@@ -18,6 +18,30 @@ const ROUNDS: usize = 5;
 /// Long next to the clock's tick and a device's synchronisation.
 const BATCH: Duration = Duration::from_micros(500);
 const MOST_CALLS: f64 = 1000.0;
+
+/// What tuning measured of one candidate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    offer: Offer,
+    seconds: f64,
+}
+
+impl Timing {
+    /// The format.
+    pub fn format(&self) -> Format {
+        self.offer.format
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> Kernel {
+        self.offer.kernel
+    }
+
+    /// The time of one product: for the winner in its last race, and for a loser in the one that it lost.
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+}
 
 impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
     /// Holds two plans at a time: the best so far, and its challenger.
@@ -47,6 +71,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
 
         let mut track = Track::new(self.backend, &workload)?;
         let (mut winner, mut timed) = (ranked[0].offer, vec![ranked[0].offer.kernel.name()]);
+        let (mut losers, mut fastest) = (Vec::new(), None);
         for challenger in challengers {
             let choice = Choice::new(challenger.offer, String::new(), &workload);
             let converted = self.matrix.convert(challenger.format());
@@ -55,11 +80,18 @@ impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
                 continue;
             };
             timed.push(challenger.kernel().name());
-            let [best_seconds, seconds] = track.race([&best, &plan])?;
-            if seconds < best_seconds {
+            let seconds = track.race([&best, &plan])?;
+            let mut both = [(winner, 0), (challenger.offer, 1)]
+                .map(|(offer, side)| Timing { offer, seconds: seconds[side] });
+            if seconds[1] < seconds[0] {
                 (best, winner) = (plan, challenger.offer);
+                both.reverse();
             }
+            fastest = Some(both[0]);
+            losers.push(both[1]);
         }
+        losers.sort_by(|left, right| left.seconds.total_cmp(&right.seconds));
+        best.timings = fastest.into_iter().chain(losers).collect();
         let reason = format!(
             "tuning timed {}, and it was the fastest; {}",
             timed.join(", "),

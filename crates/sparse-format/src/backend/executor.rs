@@ -75,6 +75,17 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
     /// Enough for any aggregation of up to this width.
     fn rows_scratch_bytes<T: Element>(rows: &Self::Rows<T>, width: usize) -> usize;
 
+    /// Enough for any product of up to this width with the transpose of a layout of this shape, or
+    /// why it computes none.
+    fn transposed_scratch_bytes<T: Element, X: Element>(
+        &self,
+        _: &Self::Layout<T, X>,
+        _: Shape,
+        _width: usize,
+    ) -> Result<usize, KernelError> {
+        Err(KernelError::no_transpose("a GPU"))
+    }
+
     /// The matrix that a layout of this shape holds, if it [reads back](Self::READS_BACK).
     fn read_back<T: Element, X: Element>(
         _: &Self::Layout<T, X>,
@@ -150,11 +161,6 @@ pub trait Layout: Send + Sync + 'static {
     /// Enough for any of its kernels and any operands of up to this width.
     /// It must not depend on the values, since workspaces outlive them.
     fn scratch_bytes(&self, width: usize) -> usize;
-
-    /// The same for a product with the transpose of a matrix of this shape, or why it computes none.
-    fn transposed_scratch_bytes(&self, _: Shape, _width: usize) -> Result<usize, KernelError> {
-        Err(KernelError::NoTranspose { what: "a GPU" })
-    }
 
     /// All that it has allocated.
     fn footprint(&self) -> Footprint;

@@ -234,7 +234,9 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     /// What a product with the transpose needs, if it computes those. It is not API.
     #[doc(hidden)]
     pub fn transposed_scratch_bytes(&self, width: usize) -> Result<usize, KernelError> {
-        self.exact().map_or(Ok(0), |layout| layout.transposed_scratch_bytes(self.shape, width))
+        self.exact().map_or(Ok(0), |layout| {
+            self.device.transposed_scratch_bytes::<T, X>(layout, self.shape, width)
+        })
     }
 
     /// What a product with the matrix needs. It is not API.

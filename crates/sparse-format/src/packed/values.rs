@@ -38,14 +38,20 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
 impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     /// Learns where `count` values go in a matrix that was packed for changing values. `twin` packs
     /// the same pattern again, with the value that its argument gives for each entry's place.
-    pub fn map_slots<E: From<B::Error>>(
+    pub fn map_slots<E>(
         &mut self,
         count: usize,
         twin: impl Fn(&dyn Fn(u32) -> T) -> Result<Self, E>,
-    ) -> Result<(), E> {
+    ) -> Result<(), E>
+    where
+        B::Error: Into<E>,
+    {
         let device = self.device.clone();
-        let read = |matrix: &mut Self| -> Result<Vec<_>, B::Error> {
-            matrix.all_layouts().map(|layout| device.read_slots::<T, X>(layout)).collect()
+        let read = |matrix: &mut Self| -> Result<Vec<_>, E> {
+            matrix
+                .all_layouts()
+                .map(|layout| device.read_slots::<T, X>(layout).map_err(Into::into))
+                .collect()
         };
         let mut all = read(self)?;
         if all.iter().all(Option::is_none) {
@@ -67,9 +73,10 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
                 }
             }
         }
-        let map =
-            |places: Option<_>| places.map(|places| device.slot_map(places, count)).transpose();
-        (self.slots, self.mapped) = (all.into_iter().map(map).collect::<Result<_, _>>()?, count);
+        let map = |places: Option<_>| {
+            places.map(|places| device.slot_map(places, count).map_err(Into::into)).transpose()
+        };
+        (self.slots, self.mapped) = (all.into_iter().map(map).collect::<Result<_, E>>()?, count);
         Ok(())
     }
 

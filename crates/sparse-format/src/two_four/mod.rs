@@ -34,6 +34,12 @@ pub struct TwoFour<T> {
 }
 
 impl<T: Element> TwoFour<T> {
+    /// `clone`, with an error where that would abort. It is not API.
+    #[doc(hidden)]
+    pub fn try_clone(&self) -> Result<Self, FormatError> {
+        self.with_values(crate::memory::copied(&self.values)?)
+    }
+
     /// Takes mask words laid out as [`Masks`] describes, and the kept values.
     ///
     /// # Errors

@@ -14,6 +14,7 @@ use sparse_format::{Dtype, Element, Format};
 use super::{Variant, entry};
 use crate::Cpu;
 use crate::cost::{Processor, RateKey, Work};
+use crate::runtime::memory::held;
 use crate::runtime::strips::{
     self, Arithmetic, Decoded, Dense, STRIP_ROWS, Source, TILE_COLS, by_arithmetic,
 };
@@ -76,6 +77,10 @@ impl<T: Stored<Accumulator = f32>, D: Dense> Source for Bitmap<T, D> {
 
     fn bytes(&self) -> usize {
         size_of_val(self.stream.as_slice())
+    }
+
+    fn held_bytes(&self) -> usize {
+        held(&self.stream) + held(&self.strips) + held(&self.rows)
     }
 
     fn write_values(&mut self, cpu: &Cpu, values: &[T]) {

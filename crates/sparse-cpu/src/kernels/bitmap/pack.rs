@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use sparse_format::backend::check_padding;
+use sparse_format::backend::{Purpose, check_padding};
 use sparse_format::{Format, Matrix};
 
 use super::{Bitmap, Mask, places};
@@ -20,6 +20,7 @@ const fn mask_len<T>() -> usize {
 pub(super) fn prepare<T: Stored<Accumulator = f32>, D: Dense>(
     cpu: &Cpu,
     matrix: &Matrix<T>,
+    _: Purpose<'_>,
 ) -> Preparation {
     let csr = matrix.to_csr()?;
     let (shape, pattern) = (csr.shape(), csr.pattern());

@@ -9,6 +9,7 @@
 
 pub(super) mod cost;
 mod geometry;
+mod list;
 mod narrow;
 mod pack;
 mod panels;
@@ -75,10 +76,10 @@ const fn small(name: &'static str, size: usize, work: CountWork) -> Entry<Varian
         .mixing(SIXTEEN_BIT)
 }
 
-static PANELS: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32 => |cpu, Bsr(matrix)| {
+static PANELS: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32 => |cpu, Bsr(matrix), _| {
     Blocks::boxed(cpu, matrix.shape(), matrix.pattern(), Values::new(cpu, matrix)?)
 });
-static SPMV: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
+static SPMV: Packer<Cpu> = packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Bsr(matrix), purpose| spmv::prepare(cpu, matrix, purpose.changing_values));
 static TILES: Packer<Cpu> = by_arithmetic!(bf16, i8, i8_f16, i8_bf16, i8_f32 => tiles::prepare);
 
 pub(crate) struct Blocks<T> {

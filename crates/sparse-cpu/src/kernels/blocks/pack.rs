@@ -5,7 +5,7 @@
 
 use sparse_format::Bsr;
 
-use crate::runtime::memory::{CACHE_LINE, push, zeroed_huge_pages};
+use crate::runtime::memory::{CACHE_LINE, held, push, zeroed_huge_pages};
 use crate::runtime::pool;
 use crate::simd::{Isa, Lanes, MAX_LANES, OCTET, Octet, Stored, on_octets};
 use crate::{Cpu, CpuError};
@@ -20,6 +20,8 @@ pub(crate) struct Values<T> {
     edge_blocks: Vec<u32>,
     /// How many of their columns are inside the matrix.
     edge_width: usize,
+    /// Whether it is a dense matrix, whose values came from CSR and not as blocks.
+    pub are_from_csr: bool,
 }
 
 impl<T: Stored> Values<T> {
@@ -27,18 +29,34 @@ impl<T: Stored> Values<T> {
         let len = blocks * size * size;
         let storage = zeroed_huge_pages::<T>(CACHE_LINE / size_of::<T>() + len + MAX_LANES)?;
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
-        Ok(Self { storage, start, len, size, edge_blocks: Vec::new(), edge_width: 0 })
+        Ok(Self {
+            storage,
+            start,
+            len,
+            size,
+            edge_blocks: Vec::new(),
+            edge_width: 0,
+            are_from_csr: true,
+        })
     }
 
     pub fn new(cpu: &Cpu, matrix: &Bsr<T>) -> Result<Self, CpuError> {
         let (pattern, size, cols) = (matrix.pattern(), matrix.block_size(), matrix.shape().cols());
-        let mut values = Self { edge_width: cols % size, ..Self::zeros(size, pattern.nnz())? };
+        let mut values = Self {
+            edge_width: cols % size,
+            are_from_csr: false,
+            ..Self::zeros(size, pattern.nnz())?
+        };
         (0..pattern.shape().rows())
             .filter_map(|block_row| pattern.row_range(block_row).next_back())
             .filter(|&block| pattern.columns()[block] as usize == cols / size)
             .try_for_each(|block| push(&mut values.edge_blocks, block as u32))?;
         values.set(cpu, matrix.values());
         Ok(values)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        held(&self.storage) + held(&self.edge_blocks)
     }
 
     pub fn block_size(&self) -> usize {

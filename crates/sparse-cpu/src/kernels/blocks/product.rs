@@ -17,8 +17,10 @@ use super::{Blocks, GENERAL, geometry, narrow, wide};
 use crate::kernels::Prepared;
 use crate::runtime::epilogue::Output;
 use crate::runtime::memory::Shared;
+use crate::runtime::memory::held;
 use crate::runtime::partition::{aligned_share, steps};
 use crate::runtime::pool::{self, share, threads_for};
+use crate::runtime::slots::Visit;
 use crate::runtime::widen::widen_at;
 use crate::simd::Stored;
 use crate::{Kernel, Scratch};
@@ -41,6 +43,11 @@ impl<T: Stored> Prepared for Blocks<T> {
                 StreamWords::U16(words) => size_of_val(words),
                 StreamWords::U32(words) => size_of_val(words),
             }
+    }
+
+    fn held_bytes(&self) -> usize {
+        let spare = self.values.held_bytes() - size_of_val(self.values.as_slice());
+        self.bytes() + spare + held(&self.work.items) + held(&self.work.splits)
     }
 
     /// The sums of the split rows' pieces, and then the panels.
@@ -73,9 +80,16 @@ impl<T: Stored> Prepared for Blocks<T> {
         }
     }
 
-    fn set_values(&mut self, values: &[u8]) -> bool {
+    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
+        let has_slots = self.values.are_from_csr;
+        if has_slots {
+            visit.stretches(self.values.as_mut_slice());
+        }
+        has_slots
+    }
+
+    fn set_values(&mut self, values: &[u8]) {
         self.values.set(&self.cpu, bytemuck::cast_slice(values));
-        true
     }
 }
 

@@ -12,27 +12,79 @@ use fearless_simd::prelude::*;
 use num_traits::Zero;
 use sparse_format::Bsr;
 
+use super::list::list_block;
 use crate::Cpu;
-use crate::kernels::{Prepared, csr};
-use crate::runtime::by_column::{ByColumn, Job, Spmv, VectorOutput};
+use crate::kernels::{Preparation, csr};
+use crate::runtime::by_column::{ByColumn, Job, OwnedSpmv, Spmv};
+use crate::runtime::entries::{Room, Take};
 use crate::runtime::memory::CACHE_LINE;
 use crate::runtime::partition::Partition;
-use crate::simd::{Isa, QUAD, Quad, Stored, on_octets, prefetch};
+use crate::runtime::slots::Visit;
+use crate::runtime::vector_output::VectorOutput;
+use crate::simd::{Isa, Level, QUAD, Quad, Stored, on_octets, prefetch};
 
 const MAX_SIZE: usize = 6;
 const MAX_AREA: usize = MAX_SIZE * MAX_SIZE;
 const PREFETCH_BYTES: usize = 2048;
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, matrix: Arc<Bsr<T>>) -> Box<dyn Prepared> {
+/// It shares the matrix, unless it will write to it.
+pub(crate) fn prepare<T: Stored>(
+    cpu: &Cpu,
+    matrix: &Arc<Bsr<T>>,
+    changing_values: bool,
+) -> Preparation {
     // A value of a block takes about half the time of an entry that is gathered.
     let weight = matrix.block_size().pow(2) / 2;
-    let partition = Partition::whole_rows(matrix.pattern(), weight, 1, cpu.threads());
-    ByColumn::boxed(cpu, matrix.shape(), partition, Box::new(matrix))
+    let partition = Partition::whole_rows(matrix.pattern().as_rows(), weight, 1, cpu.threads());
+    let own = if changing_values { Arc::new(matrix.try_clone()?) } else { Arc::clone(matrix) };
+    Ok(ByColumn::new(cpu, matrix.shape(), matrix.values().len(), partition).with(own))
+}
+
+impl<T: Stored> OwnedSpmv<T> for Arc<Bsr<T>> {
+    fn bytes(&self) -> usize {
+        csr::plain::bytes(self.pattern(), self.values())
+    }
+
+    fn held_bytes(&self) -> usize {
+        Bsr::held_bytes(self)
+    }
+
+    fn visit_slots(&mut self, _: Visit<'_>) -> bool {
+        false
+    }
+
+    fn set_values(&mut self, values: &[T]) {
+        Arc::make_mut(self).values_mut().copy_from_slice(values);
+    }
 }
 
 impl<T: Stored> Spmv<T> for Arc<Bsr<T>> {
-    fn bytes(&self) -> usize {
-        csr::spmv::bytes(self.pattern(), self.values())
+    /// Its partition counts block rows.
+    fn rows_per_unit(&self) -> usize {
+        self.block_size()
+    }
+
+    fn least_scattered_width(&self) -> usize {
+        16
+    }
+
+    fn list(&self, _: Level, partition: &Partition, task: usize, take: Take<'_>) {
+        let (pattern, size, mut room) = (self.pattern(), self.block_size(), Room::new());
+        let mut batcher = room.batcher(take);
+        for block_row in partition.tasks[task].rows.clone() {
+            for block in pattern.row_range(block_row) {
+                let (place, values) = (
+                    [block_row, pattern.columns()[block] as usize],
+                    &self.values()[block * size * size..],
+                );
+                list_block(
+                    self.shape(),
+                    (place, size),
+                    |row, col| values[row * size + col],
+                    &mut batcher,
+                );
+            }
+        }
     }
 
     unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {
@@ -47,11 +99,6 @@ impl<T: Stored> Spmv<T> for Arc<Bsr<T>> {
                 size => unreachable!("no such kernel takes blocks of {size}"),
             }
         }
-    }
-
-    fn set_values(&mut self, values: &[T]) -> bool {
-        Arc::make_mut(self).values_mut().copy_from_slice(values);
-        true
     }
 }
 

@@ -8,12 +8,12 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use sparse_format::backend::check_padding;
+use sparse_format::backend::{Purpose, check_padding};
 use sparse_format::{CsrPattern, Element, Format, Matrix, Shape};
 
 use crate::Cpu;
 use crate::kernels::Preparation;
-use crate::runtime::memory::{CACHE_LINE, extend, push, zeroed_huge_pages};
+use crate::runtime::memory::{CACHE_LINE, extend, held, push, zeroed_huge_pages};
 use crate::runtime::pool;
 use crate::runtime::strips::{
     Decoded, Dense, STRIP_ROWS, Source, Strips, TILE_COLS, rows_of, split_at_offsets,
@@ -34,7 +34,7 @@ struct Tiles<T, D> {
     strips: Vec<usize>,
     /// Where each tile lies in its strip.
     indices: Vec<u32>,
-    /// The blocks' pattern and size. A dense matrix has neither.
+    /// The blocks' pattern and size. A dense matrix has them only if its values change.
     blocks: Option<(CsrPattern, usize)>,
     arithmetic: PhantomData<D>,
 }
@@ -43,6 +43,7 @@ struct Tiles<T, D> {
 pub(crate) fn prepare<T: Stored<Accumulator = f32>, D: Dense>(
     cpu: &Cpu,
     matrix: &Matrix<T>,
+    purpose: Purpose<'_>,
 ) -> Preparation {
     let (shape, (pattern, size, format)) = (
         matrix.shape(),
@@ -83,7 +84,7 @@ pub(crate) fn prepare<T: Stored<Accumulator = f32>, D: Dense>(
         blocks: None,
         arithmetic: PhantomData,
     };
-    if format == Format::Dense {
+    if format == Format::Dense && !purpose.changing_values {
         tiles.scatter(cpu, (pattern, size), matrix.values());
     } else {
         tiles.blocks = Some((pattern.try_clone()?, size));
@@ -159,7 +160,12 @@ impl<T: Stored<Accumulator = f32>, D: Dense> Source for Tiles<T, D> {
         self.indices.len() * (AREA * size_of::<T>() + size_of::<u32>())
     }
 
-    /// A dense matrix was given its values as it was made, and takes no others.
+    fn held_bytes(&self) -> usize {
+        let pattern = self.blocks.as_ref().map_or(0, |(pattern, _)| pattern.held_bytes());
+        held(&self.storage) + held(&self.strips) + held(&self.indices) + pattern
+    }
+
+    /// A matrix without a pattern was given its values as it was made, and takes no others.
     fn write_values(&mut self, cpu: &Cpu, values: &[T]) {
         if let Some((pattern, size)) = self.blocks.take() {
             self.scatter(cpu, (&pattern, size), values);

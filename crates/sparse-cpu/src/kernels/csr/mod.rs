@@ -1,29 +1,36 @@
 //! The kernels for CSR: one for a vector, and two for an X of several columns.
 
+pub(crate) mod aggregate;
 mod cost;
 pub(crate) mod geometry;
+mod once;
+pub(crate) mod plain;
 pub(crate) mod spmm;
 pub(crate) mod spmv;
+mod view;
 
 use sparse_format::backend::{Entry, Packer};
 use sparse_format::{Format, f16};
 
-use self::spmm::{pairs, rows};
+use self::plain::Plain;
+use self::spmm::pairs;
 use super::{Variant, entry, pack_as, widening_packer};
 use crate::Cpu;
 
+const SIMD: &str = "csr-simd";
+
 pub(super) static KERNELS: &[Entry<Variant>] = &[
     entry(
-        "csr-simd",
+        SIMD,
         Format::Csr,
-        &SIMD,
+        &PLAIN,
         |profile, _| cost::simd(profile),
         "the rows are read as they were given",
     ),
     entry(
         "csr-wide",
         Format::Csr,
-        &WIDE,
+        &PLAIN,
         |profile, _| cost::wide(profile),
         "the rows are read as they were given, and each entry scales a row of X",
     ),
@@ -36,11 +43,19 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
     ),
 ];
 
-widening_packer!(SIMD = |cpu, Csr(matrix)| Ok(spmv::prepare(cpu, matrix.clone())));
-widening_packer!(WIDE = |cpu, Csr(matrix)| rows::prepare(cpu, matrix));
-widening_packer!(PAIRS = |cpu, Csr(matrix)| pairs::prepare(cpu, matrix));
+widening_packer!(
+    PLAIN = |cpu, Csr(matrix), purpose| Ok(Box::new(Plain::new(cpu, matrix, purpose)?))
+);
+widening_packer!(PAIRS = |cpu, Csr(matrix), _| pairs::prepare(cpu, matrix));
 
-/// The product behind a mask. That of `e4m3` runs only if X holds a NaN, so any kernel will do, and
-/// this one takes an X of any type.
-pub(crate) static MASK: Packer<Cpu> =
-    Packer { e4m3: Some(|cpu, matrix, _| pack_as::<f16>(&SIMD, cpu, matrix)), ..WIDE };
+/// The product behind a mask. That of `e4m3` runs only if X holds a NaN, so it can go by column, which
+/// takes an X of any type.
+pub(crate) static MASK: Packer<Cpu> = Packer {
+    e4m3: Some(|cpu, matrix, purpose| pack_as::<f16>(&PLAIN, cpu, matrix, purpose)),
+    ..PLAIN
+};
+
+/// Whether a kernel reads CSR as it was given.
+pub(crate) fn is_plain(variant: &Variant) -> bool {
+    std::ptr::eq(variant.packer, &PLAIN)
+}

@@ -4,59 +4,55 @@
 //! Numerics eight interleaved sums, then the row's last entries in order.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
-use sparse_format::{Csr, CsrPattern};
+use sparse_format::backend::with_words;
 
-use crate::Cpu;
-use crate::kernels::Prepared;
-use crate::runtime::by_column::{ByColumn, Job, Spmv};
+use super::view::{Lows, View};
+use crate::runtime::by_column::{Job, Spmv};
+use crate::runtime::entries::Take;
 use crate::runtime::partition::Partition;
-use crate::simd::{Isa, Lanes, OCTET, Octet, Stored, gather, on_octets};
+use crate::simd::{Index, Isa, Lanes, Level, OCTET, Octet, Stored, gather, on_octets};
 
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: Arc<Csr<T>>) -> Box<dyn Prepared> {
-    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
-    ByColumn::boxed(cpu, csr.shape(), partition, Box::new(csr))
-}
-
-/// The size of a matrix that is read as it was given.
-pub(crate) fn bytes<T>(pattern: &CsrPattern, values: &[T]) -> usize {
-    size_of_val(pattern.offsets()) + size_of_val(pattern.columns()) + size_of_val(values)
-}
-
-impl<T: Stored> Spmv<T> for Arc<Csr<T>> {
-    fn bytes(&self) -> usize {
-        bytes(self.pattern(), self.values())
+impl<T: Stored> Spmv<T> for View<'_, T> {
+    fn list(&self, _: Level, partition: &Partition, task: usize, take: Take<'_>) {
+        let task = &partition.tasks[task];
+        self.list_range(
+            self.rows.offsets.at(task.rows.start)..self.rows.offsets.at(task.rows.end),
+            take,
+        );
+        for piece in &partition.pieces[task.pieces.clone()] {
+            self.list_range(piece.entries.clone(), take);
+        }
     }
 
     unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {
-        let task = &partition.tasks[task];
-        let pattern = self.pattern();
-        let (columns, values) = (pattern.columns(), self.values());
-        let spans = pattern.offsets()[task.rows.start..=task.rows.end].windows(2);
-        // SAFETY: `Csr::new` checked the offsets and columns, the partition keeps within them, and
-        // our caller vouches for the lengths of `x` and `out`.
-        on_octets!(level, simd => unsafe {
-            for (row, span) in task.rows.clone().zip(spans) {
-                let entries = span[0] as usize..span[1] as usize;
-                out.set_row(row, dot(simd, columns, values, entries, x));
+        let (task, values, offsets) =
+            (&partition.tasks[task], self.values, Lows::new(self.rows.offsets));
+        // SAFETY: the offsets and columns were checked, the partition keeps within them, and our
+        // caller vouches for the lengths of `x` and `out`.
+        with_words!(self.rows.columns, columns => on_octets!(level, simd => unsafe {
+            let mut start = offsets.at(task.rows.start) as usize;
+            for row in task.rows.clone() {
+                let end = offsets.at(row + 1) as usize;
+                out.set_row(row, dot(simd, columns, values, start..end, x));
+                start = end;
             }
             for piece in task.pieces.clone() {
                 let entries = partition.pieces[piece].entries.clone();
                 out.pieces_as_rows().set_row(piece, dot(simd, columns, values, entries, x));
             }
-        });
+        }));
     }
 }
 
 /// # Safety
 /// `entries` lies within `columns` and `values`, and each of those columns indexes `x`.
 #[inline(always)]
-pub(crate) unsafe fn dot<T: Stored, S: Isa>(
+pub(crate) unsafe fn dot<T: Stored, S: Isa, I: Index>(
     simd: S,
-    columns: &[u32],
+    columns: &[I],
     values: &[T],
     entries: Range<usize>,
     x: &[T::Accumulator],
@@ -74,7 +70,7 @@ pub(crate) unsafe fn dot<T: Stored, S: Isa>(
             sum = sums.reduce_sum();
         }
         for (&col, value) in last_columns.iter().zip(last_values) {
-            sum += value.widen() * *x.get_unchecked(col as usize);
+            sum += value.widen() * *x.get_unchecked(col.into() as usize);
         }
         sum
     }

@@ -8,6 +8,7 @@
 //!          run's last tile is filled out with a segment that belongs to no row.
 
 mod geometry;
+mod list;
 mod pack;
 mod run;
 
@@ -18,16 +19,19 @@ use self::geometry::{DEPTH, WIDTH};
 use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
 use crate::cost::{Processor, RateKey, Work};
-use crate::runtime::by_column::{ByColumn, Job, Spmv};
+use crate::runtime::by_column::{ByColumn, Job, OwnedSpmv, Spmv};
 use crate::runtime::columns::Columns;
+use crate::runtime::entries::Take;
+use crate::runtime::memory::held;
 use crate::runtime::partition::Partition;
 use crate::runtime::pool;
-use crate::simd::{Slot, Stored, on_octets};
+use crate::runtime::slots::{Slots, Visit};
+use crate::simd::{Level, Slot, Stored, on_octets};
 
 pub(super) static KERNELS: &[Entry<Variant>] =
     &[entry("csr5-8x16", Format::Csr5, &PACKER, work, "{rows}, and work is shared out by entries")];
 
-widening_packer!(PACKER = |cpu, Csr(matrix)| prepare(cpu, matrix));
+widening_packer!(PACKER = |cpu, Csr(matrix), _| prepare(cpu, matrix));
 
 fn work(profile: &Profile<'_>, _: Processor) -> Work {
     Work::by_column(RateKey::Csr5, profile, [profile.nnz, 0.0, 0.0]).with_short_indices(profile)
@@ -60,7 +64,7 @@ impl<T: Stored> Tiles<T> {
 }
 
 fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
-    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
+    let partition = Partition::splitting_rows(csr.pattern().as_rows(), cpu.threads());
     let tasks = pool::try_map(partition.threads, partition.tasks.len(), |task| {
         let task = &partition.tasks[task];
         let rows = &csr.pattern().offsets()[task.rows.start..=task.rows.end];
@@ -70,13 +74,39 @@ fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
         }
         runs.into_iter().collect::<Result<Vec<_>, _>>()
     })?;
-    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(tasks)))
+    Ok(ByColumn::new(cpu, csr.shape(), csr.nnz(), partition).with(tasks))
+}
+
+impl<T: Stored> OwnedSpmv<T> for Vec<Vec<Tiles<T>>> {
+    fn bytes(&self) -> usize {
+        self.iter().flatten().map(Tiles::bytes).sum()
+    }
+
+    fn held_bytes(&self) -> usize {
+        let bytes = |Tiles { descriptors, columns, values, places }: &Tiles<T>| {
+            held(descriptors) + columns.held_bytes() + held(values) + held(places)
+        };
+        held(self) + self.iter().map(held).chain(self.iter().flatten().map(bytes)).sum::<usize>()
+    }
+
+    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
+        visit.tasks(self, |runs| {
+            // A task has its rows, and at most two pieces.
+            let mut arrays = runs.iter_mut().map(|tiles| Slot::flatten(&mut tiles.values));
+            [(); 3].map(|()| Slots::new(arrays.next().unwrap_or_default()))
+        });
+        true
+    }
 }
 
 /// For each task, its whole rows and then its pieces.
 impl<T: Stored> Spmv<T> for Vec<Vec<Tiles<T>>> {
-    fn bytes(&self) -> usize {
-        self.iter().flatten().map(Tiles::bytes).sum()
+    fn list(&self, level: Level, partition: &Partition, task: usize, take: Take<'_>) {
+        let (runs, task) = (&self[task], &partition.tasks[task]);
+        let pieces = partition.pieces[task.pieces.clone()].iter().map(|piece| piece.row);
+        for (tiles, first_row) in runs.iter().zip([task.rows.start].into_iter().chain(pieces)) {
+            tiles.list(level, first_row, take);
+        }
     }
 
     unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {

@@ -5,8 +5,8 @@ use num_traits::Zero;
 
 use super::Tiles;
 use super::geometry::{DEPTH, SUM_VECTORS, WIDTH};
-use crate::runtime::by_column::VectorOutput;
 use crate::runtime::columns::Columns;
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Index, Isa, Lanes, Octet, Stored, gather};
 
 #[repr(align(64))]

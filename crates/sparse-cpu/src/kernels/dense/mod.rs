@@ -26,7 +26,7 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
 ];
 
 static BLOCKS: Packer<Cpu> =
-    packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Csr(matrix)| prepare(cpu, matrix));
+    packer!(f64, f32, f16, bf16, f16_f32, bf16_f32 => |cpu, Csr(matrix), _| prepare(cpu, matrix));
 static TILES: Packer<Cpu> = by_arithmetic!(bf16, i8, i8_f16, i8_bf16, i8_f32 => tiles::prepare);
 
 fn work(profile: &Profile<'_>, _: Processor) -> Work {

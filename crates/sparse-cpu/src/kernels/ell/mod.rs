@@ -9,6 +9,7 @@
 
 mod cost;
 mod geometry;
+mod list;
 mod pack;
 mod run;
 
@@ -20,11 +21,14 @@ use sparse_format::{Csr, Format};
 use self::geometry::GROUP_ROWS;
 use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
-use crate::runtime::by_column::{ByColumn, Job, Spmv};
+use crate::runtime::by_column::{ByColumn, Job, OwnedSpmv, Spmv};
 use crate::runtime::columns::Columns;
+use crate::runtime::entries::Take;
+use crate::runtime::memory::held;
 use crate::runtime::partition::Partition;
 use crate::runtime::pool;
-use crate::simd::{Slot, Stored, on_octets};
+use crate::runtime::slots::{Slots, Visit};
+use crate::simd::{Level, Slot, Stored, on_octets};
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[
     entry("ell-8", Format::Ell, &ELL, cost::work, "{rows}, and each is padded to the longest"),
@@ -37,8 +41,8 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
     ),
 ];
 
-widening_packer!(ELL = |cpu, Csr(matrix)| prepare(cpu, matrix, Format::Ell));
-widening_packer!(HYB = |cpu, Csr(matrix)| prepare(cpu, matrix, Format::Hyb));
+widening_packer!(ELL = |cpu, Csr(matrix), _| prepare(cpu, matrix, Format::Ell));
+widening_packer!(HYB = |cpu, Csr(matrix), _| prepare(cpu, matrix, Format::Hyb));
 
 /// Eight rows, or a task's last few.
 #[derive(Clone, Copy)]
@@ -47,14 +51,6 @@ struct Group {
     used: u32,
     /// Whether they have padding, and so each take a mask from `Packed::live_lanes`.
     is_ragged: bool,
-}
-
-/// An entry of the overflow. Its row counts from the start of its window.
-#[derive(Clone, Copy)]
-struct Coordinate<T> {
-    row: u32,
-    col: u32,
-    value: T,
 }
 
 /// Whole vectors of one row's overflow, which share their row index.
@@ -78,7 +74,9 @@ struct Packed<T: Stored> {
     values: Vec<Slot<T>>,
     live_lanes: Vec<u8>,
     windows: Vec<WindowEnd>,
-    coordinates: Vec<Coordinate<T>>,
+    /// The row, counted from the start of its window, and the column of single entries of the overflow.
+    coordinates: Vec<[u32; 2]>,
+    coordinate_values: Vec<T>,
     stretches: Vec<Stretch>,
     /// The entries of the stretches, and then those of the task's pieces.
     long_columns: Vec<u32>,
@@ -92,9 +90,19 @@ impl<T: Stored> Packed<T> {
             + size_of_val(&*self.groups)
             + size_of_val(&*self.live_lanes)
             + size_of_val(&*self.coordinates)
+            + size_of_val(&*self.coordinate_values)
             + size_of_val(&*self.stretches)
             + size_of_val(&*self.long_columns)
             + size_of_val(&*self.long_values)
+    }
+
+    fn held_bytes(&self) -> usize {
+        let slots = held(&self.groups)
+            + self.columns.held_bytes()
+            + held(&self.values)
+            + held(&self.live_lanes);
+        let singles = held(&self.windows) + held(&self.coordinates) + held(&self.coordinate_values);
+        slots + singles + held(&self.stretches) + held(&self.long_columns) + held(&self.long_values)
     }
 }
 
@@ -103,9 +111,9 @@ fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation {
     let pattern = csr.pattern();
     let (width, partition) = if format == Format::Ell {
         let longest = pattern.row_lengths().max().unwrap_or(0);
-        (longest, Partition::whole_rows(pattern, 1, GROUP_ROWS, cpu.threads()))
+        (longest, Partition::whole_rows(pattern.as_rows(), 1, GROUP_ROWS, cpu.threads()))
     } else {
-        (pattern.median_row_length(), Partition::splitting_rows(pattern, cpu.threads()))
+        (pattern.median_row_length(), Partition::splitting_rows(pattern.as_rows(), cpu.threads()))
     };
     let lanes = |rows: &Range<usize>| rows.len().next_multiple_of(GROUP_ROWS);
     let lanes: usize = partition.tasks.iter().map(|task| lanes(&task.rows)).sum();
@@ -113,12 +121,29 @@ fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, format: Format) -> Preparation {
     check_padding(format, csr.nnz(), lanes.saturating_mul(width), slot_bytes)?;
     let pack = |task| pack::pack(csr, width, &partition, task);
     let tasks = pool::try_map(partition.threads, partition.tasks.len(), pack)?;
-    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(tasks)))
+    Ok(ByColumn::new(cpu, csr.shape(), csr.nnz(), partition).with(tasks))
+}
+
+impl<T: Stored> OwnedSpmv<T> for Vec<Packed<T>> {
+    fn bytes(&self) -> usize {
+        self.iter().map(Packed::bytes).sum()
+    }
+
+    fn held_bytes(&self) -> usize {
+        held(self) + self.iter().map(Packed::held_bytes).sum::<usize>()
+    }
+
+    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
+        visit.tasks(self, |Packed { values, coordinate_values, long_values, .. }| {
+            [Slot::flatten(values), coordinate_values, long_values].map(Slots::new)
+        });
+        true
+    }
 }
 
 impl<T: Stored> Spmv<T> for Vec<Packed<T>> {
-    fn bytes(&self) -> usize {
-        self.iter().map(Packed::bytes).sum()
+    fn list(&self, level: Level, partition: &Partition, task: usize, take: Take<'_>) {
+        self[task].list(level, partition, task, take);
     }
 
     unsafe fn run(&self, Job { level, partition, task, x, out }: Job<'_, T::Accumulator>) {

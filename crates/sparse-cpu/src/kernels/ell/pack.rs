@@ -6,10 +6,10 @@ use std::ops::Range;
 use sparse_format::Csr;
 
 use super::geometry::{GROUP_ROWS, WINDOW};
-use super::{Coordinate, Group, Packed, Stretch, WindowEnd};
+use super::{Group, Packed, Stretch, WindowEnd};
 use crate::CpuError;
 use crate::runtime::columns::{Columns, push_lanes};
-use crate::runtime::memory::{extend, push, reserve, with_capacity, with_huge_pages};
+use crate::runtime::memory::{extend, push, reserve, trim, with_capacity, with_huge_pages};
 use crate::runtime::partition::{Partition, steps};
 use crate::simd::{Slot, Stored};
 
@@ -30,6 +30,7 @@ pub(super) fn pack<T: Stored>(
         live_lanes: Vec::new(),
         windows: with_capacity(task.rows.len().div_ceil(WINDOW))?,
         coordinates: Vec::new(),
+        coordinate_values: Vec::new(),
         stretches: Vec::new(),
         long_columns: Vec::new(),
         long_values: Vec::new(),
@@ -53,6 +54,10 @@ pub(super) fn pack<T: Stored>(
     for piece in &partition.pieces[task.pieces.clone()] {
         packed.push_long(csr, piece.entries.clone())?;
     }
+    trim(&mut packed.coordinates)?;
+    trim(&mut packed.coordinate_values)?;
+    trim(&mut packed.long_columns)?;
+    trim(&mut packed.long_values)?;
     Ok(packed)
 }
 
@@ -95,8 +100,11 @@ impl<T: Stored> Packed<T> {
             self.push_long(csr, entries.start..entries.start + len)?;
         }
         let rest = entries.start + len..entries.end;
-        let rest = csr.pattern().columns()[rest.clone()].iter().zip(&csr.values()[rest]);
-        extend(&mut self.coordinates, rest.map(|(&col, &value)| Coordinate { row, col, value }))
+        extend(
+            &mut self.coordinates,
+            csr.pattern().columns()[rest.clone()].iter().map(|&col| [row, col]),
+        )?;
+        extend(&mut self.coordinate_values, csr.values()[rest].iter().copied())
     }
 
     fn push_long(&mut self, csr: &Csr<T>, entries: Range<usize>) -> Result<(), CpuError> {
@@ -117,11 +125,11 @@ mod tests {
         let rows = lengths.into_iter().enumerate();
         let triplets = rows.flat_map(|(row, n)| (0..n).map(move |col| (row, col, 1.0_f32)));
         let csr = Coo::from_triplets((9, 13), triplets).unwrap().to_csr().unwrap();
-        let packed = pack(&csr, 2, &Partition::splitting_rows(csr.pattern(), 1), 0).unwrap();
+        let packed =
+            pack(&csr, 2, &Partition::splitting_rows(csr.pattern().as_rows(), 1), 0).unwrap();
         assert_eq!(packed.values.len(), 4);
         assert_eq!(packed.live_lanes, [0b1111_0111, 0b1111_0101, 0b1]);
         assert!(packed.long_columns.into_iter().eq(2..10));
-        let coordinates = packed.coordinates.iter().map(|entry| (entry.row, entry.col));
-        assert!(coordinates.eq([(2, 10), (2, 11), (2, 12)]));
+        assert_eq!(packed.coordinates, [[2, 10], [2, 11], [2, 12]]);
     }
 }

@@ -6,9 +6,9 @@ use num_traits::Zero;
 use super::geometry::{GROUP_ROWS, WINDOW};
 use super::{Packed, WindowEnd};
 use crate::kernels::csr::spmv::dot;
-use crate::runtime::by_column::VectorOutput;
 use crate::runtime::columns::Columns;
 use crate::runtime::partition::Partition;
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Index, Isa, Lanes, Octet, Slot, Stored, gather};
 
 /// # Safety
@@ -34,15 +34,16 @@ pub(super) unsafe fn run<T: Stored, S: Isa>(
         for (groups, &end) in packed.groups.chunks(WINDOW / GROUP_ROWS).zip(&packed.windows) {
             let stretches = &packed.stretches[done.stretches..end.stretches];
             let coordinates = &packed.coordinates[done.coordinates..end.coordinates];
+            let values = &packed.coordinate_values[done.coordinates..];
             done = end;
             for stretch in stretches {
                 let entries = long..long + stretch.len as usize;
                 long = entries.end;
                 overflow[stretch.row as usize] = dot(simd, long_columns, long_values, entries, x);
             }
-            for entry in coordinates {
-                *overflow.get_unchecked_mut(entry.row as usize) +=
-                    entry.value.widen() * *x.get_unchecked(entry.col as usize);
+            for (&[row, col], value) in coordinates.iter().zip(values) {
+                *overflow.get_unchecked_mut(row as usize) +=
+                    value.widen() * *x.get_unchecked(col as usize);
             }
             for (group, start) in groups.iter().zip(overflow.as_chunks().0) {
                 let used = slot..slot + group.used as usize;

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use num_traits::Zero;
+use sparse_format::backend::Words;
 use sparse_format::{CsrPattern, Sample};
 use tile_layout::DenseRef;
 
@@ -49,7 +50,8 @@ impl Entries {
         }
         columns[..len].copy_from_slice(pattern.columns());
         let stretches = pattern.columns().chunks(len.div_ceil(8).max(1));
-        let is_scattered = stretches.filter(|columns| parts::is_scattered(columns)).count() > 3;
+        let is_scattered =
+            stretches.filter(|columns| parts::is_scattered(Words::Narrow(columns))).count() > 3;
         Ok(Self { len, rows, columns, is_scattered })
     }
 

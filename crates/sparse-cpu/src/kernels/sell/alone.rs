@@ -12,8 +12,8 @@ use super::pack::Packer;
 use super::read::{Reader, SlotValues};
 use super::{Columns, Kind};
 use crate::CpuError;
-use crate::runtime::by_column::VectorOutput;
 use crate::runtime::memory::reserve;
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Index, Lanes, Level, Octet, Stored, on_octets};
 
 impl<T: Stored> Packer<'_, T> {

@@ -16,11 +16,18 @@ use super::pack::Packer;
 use super::read::{Reader, SlotValues};
 use super::values::same_bits;
 use crate::CpuError;
-use crate::runtime::by_column::VectorOutput;
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Isa, Lanes, Level, Octet, Stored, on_octets};
 
 /// The slices that are summed at once. Their `f64` sums fill half of AVX2's registers.
 const TALL: usize = 4;
+
+/// The slices whose values are stored together, diagonal by diagonal.
+#[inline(always)]
+pub(super) fn slice_groups(slices: usize) -> impl Iterator<Item = Range<usize>> {
+    let tall = (0..slices / TALL).map(|group| group * TALL..(group + 1) * TALL);
+    tall.chain((slices / TALL * TALL..slices).map(|slice| slice..slice + 1))
+}
 
 impl<T: Stored> Packer<'_, T> {
     /// Whether `row` has the columns of the one above, plus one.
@@ -34,15 +41,15 @@ impl<T: Stored> Packer<'_, T> {
         self.count(Kind::Diagonals)?;
         let (first, slices) = (self.entries(rows.start), rows.len() / SLICE_ROWS);
         let (len, values) = (first.len(), &self.values[first.start..][..rows.len() * first.len()]);
-        let is_constant = same_bits(&values[len..], &values[..values.len() - len]);
+        let is_constant =
+            !self.changing_values && same_bits(&values[len..], &values[..values.len() - len]);
         self.push_words(&[rows.start, slices, len, is_constant.into()].map(|word| word as u32))?;
         self.push_words(&self.columns[first.clone()])?;
         if is_constant {
             let mut values = values[..len].iter().map(|value| [value.widen()]);
             return values.try_for_each(|value| self.push_words(bytemuck::cast_slice(&value)));
         }
-        let tall = (0..slices / TALL).map(|group| group * TALL..(group + 1) * TALL);
-        for group in tall.chain((slices / TALL * TALL..slices).map(|slice| slice..slice + 1)) {
+        for group in slice_groups(slices) {
             for entry in first.clone() {
                 for slice in group.clone() {
                     self.push_values(SLICE_ROWS, |lane| entry + (slice * SLICE_ROWS + lane) * len)?;

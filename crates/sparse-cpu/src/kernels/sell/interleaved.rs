@@ -5,7 +5,7 @@ use std::array::from_fn;
 use std::mem::MaybeUninit;
 
 use crate::CpuError;
-use crate::runtime::memory::with_huge_pages;
+use crate::runtime::memory::{held, with_huge_pages};
 
 /// A core draws more from memory through four streams than through one.
 pub(super) const STREAMS: usize = 4;
@@ -36,10 +36,36 @@ impl<E: Copy> Interleaved<E> {
         })
     }
 
+    pub fn streams_mut(&mut self) -> [&mut [E]; STREAMS] {
+        let (len, pitch) = (self.len, self.pitch());
+        let mut shares = self.room.chunks_mut(pitch);
+        from_fn(|stream| {
+            let share = shares.next().expect("each stream has one");
+            // SAFETY: `push` wrote this many of the stream's elements.
+            unsafe { share[..(len + STREAMS - 1 - stream) / STREAMS].assume_init_mut() }
+        })
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &E {
+        assert!(index < self.len);
+        // SAFETY: `push` wrote this element.
+        unsafe { self.room[index % STREAMS * self.pitch() + index / STREAMS].assume_init_ref() }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        held(&self.room)
+    }
+
+    /// Gives back its spare room, if that is worth a copy.
+    pub fn trim(&mut self) -> Result<(), CpuError> {
+        if self.room.len() - self.len > self.len / 8 { self.move_to(self.len) } else { Ok(()) }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, element: E) -> Result<(), CpuError> {
         if self.len == self.room.len() {
-            self.grow()?;
+            self.move_to(self.len + self.len / 4 + STREAMS)?;
         }
         let place = self.len % STREAMS * self.pitch() + self.len / STREAMS;
         self.room[place].write(element);
@@ -52,13 +78,13 @@ impl<E: Copy> Interleaved<E> {
     }
 
     #[cold]
-    fn grow(&mut self) -> Result<(), CpuError> {
-        let mut larger = Self::with_capacity(self.len + self.len / 4 + STREAMS)?;
-        let pitch = larger.pitch();
-        for (to, from) in larger.room.chunks_mut(pitch).zip(self.room.chunks(self.pitch())) {
-            to[..from.len()].copy_from_slice(from);
+    fn move_to(&mut self, capacity: usize) -> Result<(), CpuError> {
+        let mut other = Self::with_capacity(capacity)?;
+        let (pitch, used) = (other.pitch(), self.len.div_ceil(STREAMS));
+        for (to, from) in other.room.chunks_mut(pitch).zip(self.room.chunks(self.pitch())) {
+            to[..used].copy_from_slice(&from[..used]);
         }
-        self.room = larger.room;
+        self.room = other.room;
         Ok(())
     }
 }
@@ -67,18 +93,10 @@ impl<E: Copy> Interleaved<E> {
 mod tests {
     use super::*;
 
-    impl<E: Copy> Interleaved<E> {
-        pub fn get(&self, index: usize) -> E {
-            assert!(index < self.len);
-            // SAFETY: `push` wrote this element.
-            unsafe { (*self.streams()[index % STREAMS])[index / STREAMS] }
-        }
-    }
-
     #[test]
     fn it_keeps_its_elements_as_it_grows() {
         let mut streams = Interleaved::with_capacity(0).unwrap();
         (0..1001).for_each(|element| streams.push(element).unwrap());
-        assert!((0..streams.len()).map(|index| streams.get(index)).eq(0..1001));
+        assert!((0..streams.len()).map(|index| *streams.get(index)).eq(0..1001));
     }
 }

@@ -17,6 +17,7 @@ mod diagonals;
 mod gathers;
 pub(crate) mod geometry;
 mod interleaved;
+mod list;
 mod pack;
 mod panels;
 mod read;
@@ -33,9 +34,13 @@ use self::read::{Reader, SlotValues, Stream};
 use self::values::Values;
 use super::{Preparation, Variant, entry, widening_packer};
 use crate::Cpu;
-use crate::runtime::by_column::{ByColumn, Job, Spmv, VectorOutput};
+use crate::runtime::by_column::{ByColumn, Job, OwnedSpmv, Spmv};
+use crate::runtime::entries::Take;
+use crate::runtime::memory::held;
 use crate::runtime::partition::Partition;
 use crate::runtime::pool;
+use crate::runtime::slots::{Slots, Visit};
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Level, Stored};
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[entry(
@@ -46,7 +51,9 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[entry(
     "{rows}, and grouping like lengths fills the SIMD lanes",
 )];
 
-widening_packer!(PACKER = |cpu, Csr(matrix)| prepare(cpu, matrix));
+widening_packer!(
+    PACKER = |cpu, Csr(matrix), purpose| prepare(cpu, matrix, purpose.changing_values)
+);
 
 /// `count` items of one kind, which its module both writes and reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,19 +147,35 @@ struct SellSpmv<T: Stored> {
     has_panels: bool,
 }
 
-fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
-    let partition = Partition::splitting_rows(csr.pattern(), cpu.threads());
-    let pack = |task| pack::pack(csr, &partition, task);
+fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>, changing_values: bool) -> Preparation {
+    let partition = Partition::splitting_rows(csr.pattern().as_rows(), cpu.threads());
+    let pack = |task| pack::pack(csr, &partition, task, changing_values);
     let tasks = pool::try_map(partition.threads, partition.tasks.len(), pack)?;
     let has_panels =
         tasks.iter().flat_map(|task| &task.steps).any(|step| step.kind == Kind::Resume);
-    let kernel = SellSpmv { tasks, has_panels };
-    Ok(ByColumn::boxed(cpu, csr.shape(), partition, Box::new(kernel)))
+    Ok(ByColumn::new(cpu, csr.shape(), csr.nnz(), partition).with(SellSpmv { tasks, has_panels }))
+}
+
+impl<T: Stored> OwnedSpmv<T> for SellSpmv<T> {
+    fn bytes(&self) -> usize {
+        self.tasks.iter().map(Packed::bytes).sum()
+    }
+
+    fn held_bytes(&self) -> usize {
+        let bytes =
+            |task: &Packed<T>| held(&task.steps) + held(&task.words) + task.values.held_bytes();
+        held(&self.tasks) + self.tasks.iter().map(bytes).sum::<usize>()
+    }
+
+    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
+        visit.tasks(&mut self.tasks, |task| task.values.arrays().map(Slots::new));
+        true
+    }
 }
 
 impl<T: Stored> Spmv<T> for SellSpmv<T> {
-    fn bytes(&self) -> usize {
-        self.tasks.iter().map(Packed::bytes).sum()
+    fn list(&self, level: Level, partition: &Partition, task: usize, take: Take<'_>) {
+        self.tasks[task].list(level, &partition.pieces, take);
     }
 
     fn adds_up_rows(&self) -> bool {

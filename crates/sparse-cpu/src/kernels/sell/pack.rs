@@ -23,6 +23,7 @@ pub(super) fn pack<T: Stored>(
     csr: &Csr<T>,
     partition: &Partition,
     task: usize,
+    changing_values: bool,
 ) -> Result<Packed<T>, CpuError> {
     let task = &partition.tasks[task];
     let offsets = csr.pattern().offsets();
@@ -42,9 +43,12 @@ pub(super) fn pack<T: Stored>(
         values: csr.values(),
         cols: csr.shape().cols(),
         steps: Vec::new(),
-        // Capacity that stays unused is never touched, and so costs no memory.
+        changing_values,
         words: with_capacity((entries + task.rows.len()) * 2 / 3 + 64)?,
-        slots: ValuesBuilder::new(stretches.map(|entries| &csr.values()[entries]), supply),
+        slots: match changing_values {
+            true => ValuesBuilder::plain(entries, supply)?,
+            false => ValuesBuilder::new(stretches.map(|entries| &csr.values()[entries]), supply),
+        },
         scattered: Vec::new(),
     };
     let mut sorter = Sorter::default();
@@ -58,7 +62,9 @@ pub(super) fn pack<T: Stored>(
     for (index, piece) in task.pieces.clone().zip(pieces) {
         packer.push_alone(true, index as u32, piece.entries.clone())?;
     }
-    Ok(Packed { steps: packer.steps, words: packer.words, values: packer.slots.values })
+    packer.steps.shrink_to_fit();
+    packer.words.shrink_to_fit();
+    Ok(Packed { steps: packer.steps, words: packer.words, values: packer.slots.finish()? })
 }
 
 /// The share of the first of these columns whose X would miss a cache of this many lines, cold at first.
@@ -74,6 +80,8 @@ pub(super) struct Packer<'a, T: Stored> {
     pub columns: &'a [u32],
     pub values: &'a [T],
     pub cols: usize,
+    /// Whether every value needs a slot of its own.
+    pub changing_values: bool,
     steps: Vec<Step>,
     pub words: Vec<u32>,
     slots: ValuesBuilder<T>,

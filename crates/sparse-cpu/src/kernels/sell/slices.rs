@@ -11,7 +11,7 @@ use super::read::{Reader, SlotValues};
 use super::window::Row;
 use super::{Columns, Kind};
 use crate::CpuError;
-use crate::runtime::by_column::VectorOutput;
+use crate::runtime::vector_output::VectorOutput;
 use crate::simd::{Index, Level, Stored, on_octets};
 
 impl<T: Stored> Packer<'_, T> {

@@ -14,7 +14,8 @@ fn pack_rows(rows: usize, columns: impl Fn(usize) -> Vec<usize>) -> (Csr<f32>, P
     let entries = (0..rows).flat_map(|row| columns(row).into_iter().map(move |col| (row, col)));
     let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, value.into()));
     let csr = Coo::from_triplets((rows, 1 << 20), triplets).unwrap().to_csr().unwrap();
-    let packed = pack::pack(&csr, &Partition::splitting_rows(csr.pattern(), 1), 0).unwrap();
+    let packed =
+        pack::pack(&csr, &Partition::splitting_rows(csr.pattern().as_rows(), 1), 0).unwrap();
     (csr, packed)
 }
 
@@ -66,7 +67,7 @@ fn a_reader_that_disagrees_with_the_packer_is_caught() {
         let (csr, mut packed) = pack_rows(16, |row| vec![2 * row, 2 * row + 5]);
         spoil(&mut packed);
         let kernel = Box::new(super::SellSpmv { tasks: vec![packed], has_panels: false });
-        let partition = Partition::splitting_rows(csr.pattern(), 1);
+        let partition = Partition::splitting_rows(csr.pattern().as_rows(), 1);
         let matrix = super::ByColumn::boxed(&Cpu::new(), csr.shape(), partition, kernel);
         let (x, mut y) = (vec![0.0_f32; csr.shape().cols()], [0.0_f32; 16]);
         let mut scratch = crate::Scratch::new(matrix.scratch_bytes(1)).unwrap();
@@ -151,7 +152,7 @@ fn scattered_rows_go_by_panels_and_large_matrices_stream() {
     };
     let (scattered, banded) = (matrix(15_000, 100_001, 100_001), matrix(15_000, 100_001, 500));
     let [by_panels, whole] = [&scattered, &banded]
-        .map(|a| pack::pack(a, &Partition::splitting_rows(a.pattern(), 1), 0).unwrap());
+        .map(|a| pack::pack(a, &Partition::splitting_rows(a.pattern().as_rows(), 1), 0).unwrap());
     let resumes = |packed: &Packed<f64>| packed.steps.iter().any(|step| step.kind == Kind::Resume);
     assert!(resumes(&by_panels) && matches!(by_panels.values, Values::Prefetched(_)));
     assert!(!resumes(&whole) && matches!(whole.values, Values::Interleaved(_)));

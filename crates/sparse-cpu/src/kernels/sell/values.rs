@@ -1,10 +1,12 @@
 //! The values of a task's slots, in the most compact form that holds them exactly.
 
+use fearless_simd::prelude::*;
+
 use super::geometry::SLICE_ROWS;
-use super::interleaved::Interleaved;
+use super::interleaved::{Interleaved, STREAMS};
 use crate::CpuError;
-use crate::runtime::memory::{extend, push, with_huge_pages};
-use crate::simd::{Slot, Stored};
+use crate::runtime::memory::{extend, held, push, trim, with_huge_pages};
+use crate::simd::{Isa, Octet, Slot, Stored};
 
 /// A table must save most of the bytes to repay its extra load (`cargo xtask bench spmv/files`).
 const MIN_REPEATS: usize = 6;
@@ -48,11 +50,50 @@ impl<T: Stored> Values<T> {
             Self::Interleaved(slots) => slots.len() * size_of::<Slot<T>>(),
         }
     }
+
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Common(_) => 0,
+            Self::Repeated { table, picks } => held(table) + held(picks),
+            Self::Single(slots) => held(slots),
+            Self::Each(slots) | Self::Prefetched(slots) => held(slots),
+            Self::Interleaved(slots) => slots.held_bytes(),
+        }
+    }
+
+    /// Any one slot, where the kernel reads them all in turn.
+    #[inline(always)]
+    pub fn slot<S: Isa>(&self, simd: S, index: usize) -> Octet<T, S> {
+        T::load(
+            simd,
+            match self {
+                Self::Common(value) => return Octet::<T, S>::splat(simd, value.widen()),
+                Self::Single(slots) => {
+                    let slot = &slots[index].0;
+                    return Octet::<T, S>::from_fn(simd, |lane| slot[lane].into());
+                }
+                Self::Repeated { table, picks } => &table[usize::from(picks[index])].0,
+                Self::Each(slots) | Self::Prefetched(slots) => &slots[index].0,
+                Self::Interleaved(slots) => &slots.get(index).0,
+            },
+        )
+    }
+
+    /// The values of a [plain](ValuesBuilder::plain) form.
+    pub fn arrays(&mut self) -> [&mut [T]; STREAMS] {
+        match self {
+            Self::Each(slots) | Self::Prefetched(slots) => {
+                [Slot::flatten(slots), &mut [], &mut [], &mut []]
+            }
+            Self::Interleaved(slots) => slots.streams_mut().map(Slot::flatten),
+            _ => unreachable!("changing values are stored one by one"),
+        }
+    }
 }
 
 /// Starts with the most compact form, and moves to the next once the values outgrow it.
 pub(super) struct ValuesBuilder<T: Stored> {
-    pub values: Values<T>,
+    values: Values<T>,
     are_single: bool,
     supply: Supply,
     expected_slots: usize,
@@ -84,6 +125,27 @@ impl<T: Stored> ValuesBuilder<T> {
             expected_slots: stretches.clone().map(<[T]>::len).sum::<usize>() / SLICE_ROWS,
             buckets: vec![0; 1 << BUCKET_BITS],
         }
+    }
+
+    /// Stores about this many values one by one, whatever they are.
+    pub fn plain(entries: usize, supply: Supply) -> Result<Self, CpuError> {
+        let values = Values::Repeated { table: Vec::new(), picks: Vec::new() };
+        let expected_slots = entries / SLICE_ROWS;
+        let mut builder =
+            Self { values, are_single: false, supply, expected_slots, buckets: Vec::new() };
+        builder.expand()?;
+        Ok(builder)
+    }
+
+    pub fn finish(mut self) -> Result<Values<T>, CpuError> {
+        match &mut self.values {
+            Values::Common(_) => {}
+            Values::Repeated { table, picks } => trim(table).and_then(|()| trim(picks))?,
+            Values::Single(slots) => trim(slots)?,
+            Values::Each(slots) | Values::Prefetched(slots) => trim(slots)?,
+            Values::Interleaved(slots) => slots.trim()?,
+        }
+        Ok(self.values)
     }
 
     #[inline(always)]
@@ -120,8 +182,8 @@ impl<T: Stored> ValuesBuilder<T> {
             slots: impl ExactSizeIterator<Item = E>,
             expected: usize,
         ) -> Result<Vec<E>, CpuError> {
-            // Room for padding that stays unused is never touched, and so costs no memory.
-            let mut gathered = with_huge_pages(expected + expected / 4 + SLICE_ROWS)?;
+            // This much room for padding is not worth trimming, if none is used.
+            let mut gathered = with_huge_pages(expected + expected / 8)?;
             extend(&mut gathered, slots)?;
             Ok(gathered)
         }
@@ -166,6 +228,7 @@ fn hash<T: Stored>(slot: &Slot<T>) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simd::{Level, on_octets};
 
     #[test]
     fn each_form_is_chosen_where_it_pays_and_keeps_every_bit() {
@@ -176,15 +239,10 @@ mod tests {
                 entries
                     .chunks(SLICE_ROWS)
                     .for_each(|slot| builder.push(|lane| slot[lane]).unwrap());
-                let values = builder.values;
+                let values = builder.finish().unwrap();
                 assert_eq!(values.bytes(), bytes);
-                let slot = |slot: usize| match &values {
-                    Values::Common(value) => [*value; SLICE_ROWS],
-                    Values::Repeated { table, picks } => table[usize::from(picks[slot])].0,
-                    Values::Single(slots) => slots[slot].0.map(f64::from),
-                    Values::Each(slots) | Values::Prefetched(slots) => slots[slot].0,
-                    Values::Interleaved(slots) => slots.get(slot).0,
-                };
+                let slot =
+                    |slot| on_octets!(Level::best(), simd => values.slot(simd, slot).to_array());
                 assert!(same_bits(&entries, &(0..600).flat_map(slot).collect::<Vec<_>>()));
             }
         };

@@ -15,7 +15,7 @@ use sparse_format::{Element, Shape, TwoFour, bf16};
 use super::geometry::TILE_COLS;
 use crate::Cpu;
 use crate::kernels::Preparation;
-use crate::runtime::memory::zeroed_huge_pages;
+use crate::runtime::memory::{held, zeroed_huge_pages};
 use crate::runtime::pool;
 use crate::runtime::strips::{
     Bytes, Decoded, Dot, Pairs, STRIP_ROWS, Source, Strips, rows_of, splat,
@@ -191,6 +191,10 @@ impl<D: Picks> Source for Packed<D> {
 
     fn bytes(&self) -> usize {
         size_of_val(self.lines.as_slice())
+    }
+
+    fn held_bytes(&self) -> usize {
+        held(&self.lines)
     }
 
     fn write_values(&mut self, cpu: &Cpu, values: &[D::Input]) {

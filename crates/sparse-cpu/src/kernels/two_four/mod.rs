@@ -49,14 +49,20 @@ const fn dot(
 
 static FLOATS: Packer<Cpu> = packer!(
     f64, f32, f16, bf16, e4m3, f16_f32, bf16_f32, i8_f16, i8_bf16, i8_f32
-        => |cpu, TwoFour(matrix)| Ok(Box::new(Packed::new(cpu, matrix)?))
+        => |cpu, TwoFour(matrix), _| Ok(Box::new(Packed::new(cpu, matrix)?))
 );
-static BYTES: Packer<Cpu> = packer!(i8 => |cpu, TwoFour(matrix)| dot::prepare_bytes(cpu, matrix));
-static PAIRS: Packer<Cpu> = packer!(bf16 => |cpu, TwoFour(matrix)| dot::prepare_pairs(cpu, matrix));
+static BYTES: Packer<Cpu> =
+    packer!(i8 => |cpu, TwoFour(matrix), _| dot::prepare_bytes(cpu, matrix));
+static PAIRS: Packer<Cpu> =
+    packer!(bf16 => |cpu, TwoFour(matrix), _| dot::prepare_pairs(cpu, matrix));
 
 impl<T: Stored> Prepared for Packed<T> {
     fn bytes(&self) -> usize {
         size_of_val(self.tiles())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.bytes()
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
@@ -77,8 +83,7 @@ impl<T: Stored> Prepared for Packed<T> {
         unsafe { multiply(self, x, out, scratch.as_mut_slice()) }
     }
 
-    fn set_values(&mut self, values: &[u8]) -> bool {
+    fn set_values(&mut self, values: &[u8]) {
         self.write_values(bytemuck::cast_slice(values));
-        true
     }
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use sparse_format::{Shape, TwoFour};
 
 use super::geometry::{QUADS, STRIP_ROWS, TILE_COLS};
+use crate::runtime::entries::{Entries, Room, Take};
 use crate::runtime::memory::with_huge_pages;
 use crate::runtime::pool;
 use crate::simd::{Stored, lane_of};
@@ -88,6 +89,30 @@ impl<T: Stored> Packed<T> {
     /// The rows of these strips that are not padding.
     pub fn rows(&self, strips: Range<usize>) -> Range<usize> {
         strips.start * STRIP_ROWS..self.shape.rows().min(strips.end * STRIP_ROWS)
+    }
+}
+
+impl<T: Stored> Entries for Packed<T> {
+    fn count(&self) -> usize {
+        self.shape.rows() * self.shape.cols() / 2
+    }
+
+    fn parts(&self) -> usize {
+        self.strips()
+    }
+
+    fn list(&self, strip: usize, take: Take<'_>) {
+        let mut room = Room::new();
+        let mut batcher = room.batcher(take);
+        for (tile, left) in self.strip(strip).iter().zip((0..).step_by(TILE_COLS)) {
+            for (offset, row) in self.rows(strip..strip + 1).enumerate() {
+                for slot in 0..TILE_COLS.min(self.shape.cols() - left) / 2 {
+                    let position = tile.positions[lane_of::<T>(offset)] as usize >> (2 * slot) & 3;
+                    let value = tile.quads[slot / 4][offset][slot % 4];
+                    batcher.push(row, left + slot / 2 * 4 + position, value.widen());
+                }
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-pub(crate) use sparse_format::backend::zeroed;
+pub(crate) use sparse_format::backend::{held, zeroed};
 
 use crate::CpuError;
 
@@ -61,6 +61,16 @@ pub(crate) fn collect<E>(items: impl ExactSizeIterator<Item = E>) -> Result<Vec<
     Ok(vector)
 }
 
+/// Gives back a vector's spare room, if that is worth a copy.
+pub(crate) fn trim<E: Copy>(vector: &mut Vec<E>) -> Result<(), CpuError> {
+    if vector.capacity() - vector.len() > vector.len() / 8 {
+        let mut exact = with_huge_pages(vector.len())?;
+        exact.extend_from_slice(vector);
+        *vector = exact;
+    }
+    Ok(())
+}
+
 /// Asks for huge pages wherever whole ones fit in `memory`, which should not have been touched yet.
 /// They save 5% or so in page walks.
 #[cfg(target_os = "linux")]
@@ -81,8 +91,15 @@ fn prefer_huge_pages<E>(memory: &mut [E]) {
 fn prefer_huge_pages<E>(_: &mut [E]) {}
 
 /// A buffer of which each task takes a part of its own.
-#[derive(Clone, Copy)]
 pub(crate) struct Shared<E>(pub *mut E);
+
+impl<E> Clone for Shared<E> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<E> Copy for Shared<E> {}
 
 // SAFETY: it only hands out raw pointers, so each use has an unsafe block that answers for it.
 unsafe impl<E: Send> Sync for Shared<E> {}

@@ -44,6 +44,8 @@ pub(crate) trait Source: Send + Sync + 'static {
 
     fn bytes(&self) -> usize;
 
+    fn held_bytes(&self) -> usize;
+
     /// Takes the values in the order of the matrix that it was made from.
     fn write_values(&mut self, cpu: &Cpu, values: &[Self::Weight]);
 
@@ -111,22 +113,22 @@ impl Arithmetic {
     }
 }
 
-/// Makes a packer, for the listed types, of a function that takes a `Cpu` and a `Matrix` and is generic
+/// Makes a packer, for the listed types, of a function that takes a packer's arguments and is generic
 /// over the weights and a [`Dense`] arithmetic. It chooses as [`Arithmetic::of`] does.
 macro_rules! by_arithmetic {
     (bf16, i8 $(, $floats:ident)* => $($prepare:ident)::+) => {{
         use $crate::runtime::strips::{Bytes, Floats, Pairs};
         use $($prepare)::+ as prepare;
         sparse_format::backend::PerType {
-            bf16: Some(|cpu, matrix, _| match cpu.level.instruction_set().dots_pairs {
-                true => prepare::<_, Pairs<true>>(cpu, matrix),
-                false => prepare::<_, Floats>(cpu, matrix),
+            bf16: Some(|cpu, matrix, purpose| match cpu.level.instruction_set().dots_pairs {
+                true => prepare::<_, Pairs<true>>(cpu, matrix, purpose),
+                false => prepare::<_, Floats>(cpu, matrix, purpose),
             }),
-            i8: Some(|cpu, matrix, _| match cpu.level.instruction_set().has_extended_bytes {
-                true => prepare::<_, Bytes<{ cfg!(target_arch = "aarch64") }>>(cpu, matrix),
-                false => prepare::<_, Bytes<false>>(cpu, matrix),
+            i8: Some(|cpu, matrix, purpose| match cpu.level.instruction_set().has_extended_bytes {
+                true => prepare::<_, Bytes<{ cfg!(target_arch = "aarch64") }>>(cpu, matrix, purpose),
+                false => prepare::<_, Bytes<false>>(cpu, matrix, purpose),
             }),
-            ..sparse_format::per_type!($($floats),* => |cpu, matrix, _| prepare::<_, Floats>(cpu, matrix))
+            ..sparse_format::per_type!($($floats),* => |cpu, matrix, purpose| prepare::<_, Floats>(cpu, matrix, purpose))
         }
     }};
 }

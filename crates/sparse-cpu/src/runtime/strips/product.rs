@@ -8,12 +8,13 @@ use sparse_format::backend::AnyDense;
 use sparse_format::{Dtype, Element, Shape};
 
 use super::dot::parts;
-use super::geometry::{MAX_PASS_WIDTH, Panels, STRIP_ROWS, panel_widths};
+use super::geometry::{MAX_PASS_WIDTH, Panels, STRIP_ROWS, TILE_COLS, panel_widths};
 use super::input::{self, Exponents, Piece};
 use super::{Dot, Source, exact, narrow, rows_of, wide};
 use crate::kernels::{Preparation, Prepared};
+use crate::runtime::entries::{Entries, Room, Take};
 use crate::runtime::epilogue::Output;
-use crate::runtime::memory::{CACHE_LINE, Shared, zeroed};
+use crate::runtime::memory::{CACHE_LINE, Shared, held, zeroed};
 use crate::runtime::pool::{self, share};
 use crate::simd::{Isa, on_octets, with_isa};
 use crate::{Cpu, Kernel, Scratch};
@@ -155,9 +156,39 @@ impl<W: Source> Strips<W> {
     }
 }
 
+impl<W: Source> Entries for Strips<W> {
+    fn count(&self) -> usize {
+        self.tiles * STRIP_ROWS * TILE_COLS
+    }
+
+    fn parts(&self) -> usize {
+        self.shape.rows().div_ceil(STRIP_ROWS)
+    }
+
+    fn list(&self, strip: usize, take: Take<'_>) {
+        let ((mut cursor, len), mut room) = (self.source.start(strip), Room::new());
+        let mut batcher = room.batcher(take);
+        for passed in 0..len {
+            // SAFETY: the loop keeps to the strip's tiles.
+            unsafe {
+                let (top, left) = (strip * STRIP_ROWS, W::index(cursor, passed) * W::Dot::COLS);
+                self.source.visit(&mut cursor, (top, left), &mut |row, col, weight| {
+                    if top + row < self.shape.rows() && left + col < self.shape.cols() {
+                        batcher.push(top + row, left + col, weight);
+                    }
+                });
+            }
+        }
+    }
+}
+
 impl<W: Source> Prepared for Strips<W> {
     fn bytes(&self) -> usize {
         self.source.bytes() + size_of_val(self.starts.as_slice())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.source.held_bytes() + held(&self.starts)
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
@@ -217,7 +248,7 @@ impl<W: Source> Prepared for Strips<W> {
         }
     }
 
-    fn set_values(&mut self, values: &[u8]) -> bool {
+    fn set_values(&mut self, values: &[u8]) {
         let (level, values, threads) =
             (self.cpu.level, bytemuck::cast_slice(values), self.threads(1));
         self.source.write_values(&self.cpu, values);
@@ -229,6 +260,5 @@ impl<W: Source> Prepared for Strips<W> {
                     .map(u32::wrapping_neg);
             });
         }
-        true
     }
 }

@@ -10,7 +10,7 @@ use sparse_format::Element;
 use super::pack::Source;
 use super::panel::{MAX_AHEAD, Panel, widest_within};
 use super::parts::Part;
-use super::product::{Blocking, Spmm, Work};
+use super::product::{Blocking, Layout, Spmm, Work};
 use super::split::SplitRows;
 use crate::kernels::csr::geometry::MIN_STREAMED_BYTES;
 use crate::runtime::epilogue::Output;
@@ -32,7 +32,8 @@ const MIN_AHEAD: usize = 12;
 const MIN_WHOLLY_STREAMED_BYTES: usize = 32 << 20;
 
 pub(super) struct Job<'a, T: Stored> {
-    pub matrix: &'a Spmm<T>,
+    pub matrix: &'a Spmm,
+    pub layout: &'a dyn Layout<T>,
     pub out: Output<'a>,
     pub pieces: Shared<T::Accumulator>,
     pub piece_pitch: usize,
@@ -45,7 +46,7 @@ impl<T: Stored> Job<'_, T> {
     /// # Safety
     /// `source` holds `cols` of X, and no other thread has this part's share of those columns.
     pub unsafe fn run(&self, part: &Part, cols: Range<usize>, source: Source<T>) {
-        let Spmm { cpu, shape, layout, parts, .. } = self.matrix;
+        let Spmm { cpu, shape, parts, .. } = self.matrix;
         let (split, lanes) = (&parts.split, cpu.level.lanes::<T>());
         let Blocking { widest_panel, window_height, revisits_sums } = self.matrix.blocking;
         let widest = if source.col_stride == 1 { widest_panel } else { 1 };
@@ -75,7 +76,7 @@ impl<T: Stored> Job<'_, T> {
                 };
                 let work = Work { part, rows: rows.clone(), split_rows: &split.rows };
                 // SAFETY: our caller vouches for X, and each use below for the window and its sums.
-                unsafe { layout.sum(cpu.level, work, panel) };
+                unsafe { self.layout.sum(cpu.level, work, panel) };
                 col += panel.count * panel.width;
             }
         };

@@ -14,3 +14,5 @@ pub(crate) mod rows;
 mod split;
 #[cfg(test)]
 pub(crate) mod tests;
+
+pub(super) use self::product::Spmm;

@@ -7,19 +7,23 @@
 //! Numerics sums a tile's shared columns, and then its others, each in entry order.
 
 use sparse_format::Csr;
+use sparse_format::backend::AnyDense;
 
 use super::pairing::{Pair, Pairing, Segment};
 use super::panel::{self, Loop, MAX_AHEAD, Panel, Strip};
 use super::parts::{self, Band, Part, Parts};
 use super::product::{Blocking, Layout, Spmm, Work};
 use super::split::SplitRows;
-use crate::kernels::Preparation;
 use crate::kernels::csr::geometry::{MIN_TILE_ENTRIES, PAIRS_PANEL_BYTES, TILE, WINDOW, is_tiled};
-use crate::runtime::memory::with_capacity;
+use crate::kernels::{Preparation, Prepared};
+use crate::runtime::entries::{Entries, Room, Take};
+use crate::runtime::epilogue::Output;
+use crate::runtime::memory::{held, trim, with_capacity};
 use crate::runtime::partition::steps;
 use crate::runtime::pool;
+use crate::runtime::slots::{Slots, Visit};
 use crate::simd::{Isa, Level, Stored};
-use crate::{Cpu, CpuError};
+use crate::{Cpu, CpuError, Kernel, Scratch};
 
 // The tuned constants come from `cargo xtask bench spmm/32`.
 
@@ -37,7 +41,7 @@ pub(super) struct Packed<T> {
 }
 
 pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
-    let (pattern, shape, threads) = (csr.pattern(), csr.shape(), cpu.threads());
+    let (pattern, shape, threads) = (csr.pattern().as_rows(), csr.shape(), cpu.threads());
     let is_tiled = is_tiled(shape.rows(), shape.cols(), csr.nnz(), threads);
     let parts = match is_tiled {
         // A tile of X is fetched once for each window.
@@ -55,11 +59,88 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
             }?;
             packed.mark_window();
             packed.columns.extend([0; MAX_AHEAD]);
+            trim(&mut packed.pairs)?;
+            trim(&mut packed.columns)?;
             Ok(packed)
         })?;
     let widest_panel = Window::<T>::WIDEST;
     let blocking = Blocking { widest_panel, window_height: Some(WINDOW), revisits_sums: is_tiled };
-    Ok(Spmm::boxed(cpu, pattern, parts, blocking, Box::new(packed)))
+    Ok(Box::new(Pairs { spmm: Spmm::new(cpu, pattern, parts, blocking), packed }))
+}
+
+struct Pairs<T> {
+    spmm: Spmm,
+    packed: Vec<Packed<T>>,
+}
+
+impl<T: Stored> Prepared for Pairs<T> {
+    fn bytes(&self) -> usize {
+        let bytes = |Packed { pairs, columns, values, .. }: &Packed<T>| {
+            size_of_val(&pairs[..]) + size_of_val(&columns[MAX_AHEAD..]) + size_of_val(&values[..])
+        };
+        self.packed.iter().map(bytes).sum()
+    }
+
+    fn held_bytes(&self) -> usize {
+        let bytes = |Packed { windows, pairs, columns, values }: &Packed<T>| {
+            held(windows) + held(pairs) + held(columns) + held(values)
+        };
+        self.spmm.held_bytes() + held(&self.packed) + self.packed.iter().map(bytes).sum::<usize>()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        self.spmm.scratch_bytes::<T>(width)
+    }
+
+    unsafe fn multiply(&self, _: Kernel, x: AnyDense<'_>, out: Output<'_>, scratch: &mut Scratch) {
+        // SAFETY: it was packed by these parts, and our caller vouches for the rest.
+        unsafe { self.spmm.multiply(&self.packed, x, out, scratch) }
+    }
+
+    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
+        visit.tasks(&mut self.packed, |packed| [Slots::new(&mut packed.values)]);
+        true
+    }
+}
+
+impl<T: Stored> Entries for Pairs<T> {
+    fn count(&self) -> usize {
+        self.spmm.nnz
+    }
+
+    fn parts(&self) -> usize {
+        self.packed.len()
+    }
+
+    fn list(&self, part: usize, take: Take<'_>) {
+        let (packed, Parts { list, split, .. }, mut room) =
+            (&self.packed[part], &self.spmm.parts, Room::new());
+        let (part, mut batcher, mut column, mut value) = (&list[part], room.batcher(take), 0, 0);
+        for (first, ends) in part.rows.clone().step_by(WINDOW).zip(packed.windows.windows(2)) {
+            for pair in &packed.pairs[ends[0][0]..ends[1][0]] {
+                let rows = pair.rows.map(|place| first + usize::from(place));
+                let rows = if part.band.is_some() {
+                    rows.map(|place| split.rows[place] as usize)
+                } else {
+                    rows
+                };
+                let (shared, by_turns) = (
+                    2 * usize::from(pair.shared),
+                    2 * (usize::from(pair.shared) + pair.both as usize),
+                );
+                for entry in 0..by_turns + pair.rest as usize {
+                    let row = rows[usize::from(entry % 2 == 1 || entry >= by_turns)];
+                    batcher.push(
+                        row,
+                        packed.columns[column] as usize,
+                        packed.values[value].widen(),
+                    );
+                    (column, value) =
+                        (column + usize::from(entry % 2 == 1 || entry >= shared), value + 1);
+                }
+            }
+        }
+    }
 }
 
 impl<T: Stored> Packed<T> {
@@ -114,7 +195,8 @@ impl<T: Stored> Packed<T> {
         band: &Band,
         pairing: &mut Pairing,
     ) -> Result<Self, CpuError> {
-        let piece = |(place, &row)| Segment::new(csr, place, band.entries(csr.pattern(), row));
+        let piece =
+            |(place, &row)| Segment::new(csr, place, band.entries(csr.pattern().as_rows(), row));
         let mut unread: Vec<_> = rows.iter().enumerate().map(piece).collect();
         let entries = unread.iter().map(|piece| piece.columns.len()).sum::<usize>();
         let tile = TILE.max(MIN_TILE_ENTRIES * rows.len() * band.cols.len() / entries.max(1));
@@ -141,13 +223,6 @@ impl<T: Stored> Packed<T> {
 }
 
 impl<T: Stored> Layout<T> for Vec<Packed<T>> {
-    fn bytes(&self) -> usize {
-        let bytes = |Packed { pairs, columns, values, .. }: &Packed<T>| {
-            size_of_val(&pairs[..]) + size_of_val(&columns[MAX_AHEAD..]) + size_of_val(&values[..])
-        };
-        self.iter().map(bytes).sum()
-    }
-
     unsafe fn sum(&self, level: Level, Work { part, rows, .. }: Work<'_>, panel: Panel<T>) {
         let (packed, index) = (&self[part.index], (rows.start - part.rows.start) / WINDOW);
         let ([pair, column, value], [end, ..]) = (packed.windows[index], packed.windows[index + 1]);

@@ -12,7 +12,7 @@ use crate::simd::{
 
 /// Columns of X whose elements are adjacent in each row, and the place for their sums.
 #[derive(Clone, Copy)]
-pub(super) struct Panel<T: Stored> {
+pub(crate) struct Panel<T: Stored> {
     pub x: *const T,
     pub x_pitch: usize,
     /// One that `widest_within` gave.

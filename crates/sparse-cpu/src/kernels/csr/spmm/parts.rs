@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sparse_format::CsrPattern;
+use sparse_format::backend::{RowsRef, Words};
 
 use super::split::SplitRows;
 use crate::runtime::partition::{last_within, steps};
@@ -48,23 +48,25 @@ pub(super) struct Band {
 }
 
 impl Band {
-    /// The entries of `row` that lie in it.
-    pub fn entries(&self, pattern: &CsrPattern, row: u32) -> Range<usize> {
+    /// The entries of `row` that lie in it. The bands share out an unsorted row too, since a search
+    /// for a later edge never ends earlier.
+    pub fn entries(&self, pattern: RowsRef<'_>, row: u32) -> Range<usize> {
         let whole = pattern.row_range(row as usize);
-        let columns = &pattern.columns()[whole.clone()];
-        let at = |edge| whole.start + columns.partition_point(|&col| (col as usize) < edge);
+        let at = |edge| {
+            last_within(whole.start..whole.end + 1, edge, |end| pattern.columns.at(end - 1) + 1)
+        };
         at(self.cols.start)..at(self.cols.end)
     }
 }
 
-pub(super) fn cost(pattern: &CsrPattern) -> usize {
-    pattern.nnz() + ROW_COST * pattern.shape().rows()
+pub(super) fn cost(pattern: RowsRef<'_>) -> usize {
+    pattern.nnz() + ROW_COST * pattern.shape.rows()
 }
 
 impl Parts {
     /// Those of whole rows have `least_height` of them on average, if each thread still gets one.
     pub fn new(
-        pattern: &CsrPattern,
+        pattern: RowsRef<'_>,
         split: SplitRows,
         threads: usize,
         least_height: usize,
@@ -84,26 +86,26 @@ impl Parts {
 }
 
 fn whole_rows(
-    pattern: &CsrPattern,
+    pattern: RowsRef<'_>,
     split: &SplitRows,
     threads: usize,
     least_height: usize,
 ) -> Vec<Part> {
-    let (rows, total) = (pattern.shape().rows(), cost(pattern) - split.entries());
+    let (rows, total) = (pattern.shape.rows(), cost(pattern) - split.entries());
     let wanted = (total / MIN_PART_COST).min(rows / least_height) / threads;
-    let start_of = |row: usize| pattern.offsets()[row] as usize;
+    let start_of = |row: usize| pattern.offsets.at(row);
     let cost_before =
         |row| start_of(row) + ROW_COST * row - split.entries_of_first(split.count_above(row));
     let part = |rows: Range<usize>| {
         let longest = split.between(rows.clone()).max_by_key(Range::len)?;
-        let columns = &pattern.columns()[start_of(longest.start)..start_of(longest.end)];
+        let columns = pattern.columns.slice(start_of(longest.start)..start_of(longest.end));
         Some(Part { index: 0, rows, band: None, is_scattered: is_scattered(columns) })
     };
     let count = threads * wanted.clamp(1, MAX_PARTS_PER_THREAD);
     even_ranges(rows, count, cost_before).filter_map(part).collect()
 }
 
-fn pieces(pattern: &CsrPattern, split: &SplitRows, threads: usize, bands: usize) -> Vec<Part> {
+fn pieces(pattern: RowsRef<'_>, split: &SplitRows, threads: usize, bands: usize) -> Vec<Part> {
     if split.rows.is_empty() {
         return Vec::new();
     }
@@ -135,12 +137,12 @@ fn even_ranges(
 }
 
 /// Whether many of a sample of these columns lie next to none of those just before them.
-pub(crate) fn is_scattered(columns: &[u32]) -> bool {
+pub(crate) fn is_scattered(columns: Words<'_>) -> bool {
     const SAMPLE: usize = 192;
-    let sample = &columns[columns.len().saturating_sub(2 * SAMPLE) / 2..];
-    let sample = &sample[..sample.len().min(2 * SAMPLE)];
+    let first = columns.count().saturating_sub(2 * SAMPLE) / 2;
+    let sample = first..columns.count().min(first + 2 * SAMPLE);
     let (mut recent, mut jumps) = ([u32::MAX; 256], 0);
-    for (place, col) in sample.iter().enumerate() {
+    for (place, col) in sample.clone().map(|entry| columns.at(entry) as u32).enumerate() {
         let group = col / 2 + 1;
         let is_recent = |group: u32| recent[group as usize % recent.len()] == group;
         // The first half only fills the table.

@@ -5,21 +5,20 @@
 
 use std::ops::Range;
 
-use sparse_format::backend::AnyDense;
-use sparse_format::{CsrPattern, Shape};
+use sparse_format::Shape;
+use sparse_format::backend::{AnyDense, RowsRef};
 use tile_layout::DenseRef;
 
 use super::job::Job;
 use super::pack::{self, Source};
 use super::panel::Panel;
 use super::parts::{self, Part, Parts};
-use crate::kernels::Prepared;
 use crate::runtime::epilogue::Output;
-use crate::runtime::memory::{CACHE_LINE, Shared};
+use crate::runtime::memory::{CACHE_LINE, Shared, held};
 use crate::runtime::partition::steps;
 use crate::runtime::pool;
 use crate::simd::{Level, MAX_LANES, Stored};
-use crate::{Cpu, Kernel, Scratch};
+use crate::{Cpu, Scratch};
 
 /// Below this many entries times vectors, a thread's share takes less time than handing it over.
 const MIN_THREAD_WORK: usize = 6_000;
@@ -31,9 +30,7 @@ const MIN_READS_TO_PACK: usize = 12;
 const MIN_READS_TO_ALIGN: usize = 32;
 
 /// A matrix as one kernel keeps it.
-pub(super) trait Layout<T: Stored>: Send + Sync {
-    fn bytes(&self) -> usize;
-
+pub(crate) trait Layout<T: Stored>: Sync {
     /// Writes the sums of `work.rows`, the first of them to row 0 of the panel's.
     ///
     /// # Safety
@@ -53,45 +50,43 @@ pub(super) struct Blocking {
 }
 
 /// Some rows of one of the parts that a layout was made for.
-pub(super) struct Work<'a> {
-    pub part: &'a Part,
+pub(crate) struct Work<'a> {
+    pub(super) part: &'a Part,
     /// All of a part that has a band. Otherwise one of its windows, of which the split rows are left
     /// unwritten, or if the layout has no windows, a stretch without split rows.
     pub rows: Range<usize>,
     pub split_rows: &'a [u32],
 }
 
-pub(super) struct Spmm<T> {
+/// How a layout's work is divided.
+pub(crate) struct Spmm {
     pub cpu: Cpu,
     pub shape: Shape,
-    nnz: usize,
+    pub nnz: usize,
     cost: usize,
-    pub parts: Parts,
-    pub blocking: Blocking,
-    pub layout: Box<dyn Layout<T>>,
+    pub(super) parts: Parts,
+    pub(super) blocking: Blocking,
 }
 
-impl<T: Stored> Spmm<T> {
-    pub fn boxed(
-        cpu: &Cpu,
-        pattern: &CsrPattern,
-        parts: Parts,
-        blocking: Blocking,
-        layout: Box<dyn Layout<T>>,
-    ) -> Box<dyn Prepared> {
-        let (shape, nnz, cost) = (pattern.shape(), pattern.nnz(), parts::cost(pattern));
-        Box::new(Self { cpu: cpu.clone(), shape, nnz, cost, parts, blocking, layout })
+impl Spmm {
+    pub(super) fn new(cpu: &Cpu, pattern: RowsRef<'_>, parts: Parts, blocking: Blocking) -> Self {
+        let (shape, nnz, cost) = (pattern.shape, pattern.nnz(), parts::cost(pattern));
+        Self { cpu: cpu.clone(), shape, nnz, cost, parts, blocking }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        held(&self.parts.list) + self.parts.split.held_bytes()
     }
 
     /// How many threads a product of this width deserves.
-    fn threads(&self, width: usize) -> usize {
+    fn threads<T: Stored>(&self, width: usize) -> usize {
         let work = (self.cost + self.shape.cols().min(self.nnz))
             .saturating_mul(width.div_ceil(self.cpu.level.lanes::<T>()));
         (work / MIN_THREAD_WORK).clamp(1, self.cpu.threads())
     }
 
     /// How X would be packed. One column needs no packing, nor does an X that is mostly unread.
-    fn packing(&self, width: usize) -> Option<Packing> {
+    fn packing<T>(&self, width: usize) -> Option<Packing> {
         (width > 1 && self.nnz > self.shape.cols() / 4).then(|| {
             let pitch = pack::pitch(width.min(self.blocking.widest_panel));
             let len = (self.shape.cols() * pitch).next_multiple_of(CACHE_LINE);
@@ -100,7 +95,12 @@ impl<T: Stored> Spmm<T> {
     }
 
     /// Whether aligned, compact panels are read so much faster than X that copying it pays.
-    fn repays_packing(&self, x: DenseRef<'_, T>, packing: Packing, threads: usize) -> bool {
+    fn repays_packing<T: Stored>(
+        &self,
+        x: DenseRef<'_, T>,
+        packing: Packing,
+        threads: usize,
+    ) -> bool {
         let (width, stride) = (x.layout().cols(), x.layout().row_stride());
         let is_aligned =
             (x.as_ptr().addr() | stride.wrapping_mul(size_of::<T>())).is_multiple_of(64);
@@ -115,7 +115,7 @@ impl<T: Stored> Spmm<T> {
     }
 
     /// The bytes at the start of the scratch that hold the sums of split rows' pieces.
-    fn piece_bytes(&self, width: usize) -> usize {
+    fn piece_bytes<T: Stored>(&self, width: usize) -> usize {
         let pieces = self.parts.split.rows.len() * self.parts.bands;
         (pieces * size_of::<T::Accumulator>()).saturating_mul(piece_pitch(width))
     }
@@ -128,36 +128,56 @@ fn piece_pitch(width: usize) -> usize {
     (lines | usize::from(lines > 2)).saturating_mul(16)
 }
 
-impl<T: Stored> Prepared for Spmm<T> {
-    fn bytes(&self) -> usize {
-        self.layout.bytes()
+impl Spmm {
+    /// Enough for any X of up to this width.
+    pub fn scratch_bytes<T: Stored>(&self, width: usize) -> usize {
+        self.bytes_with::<T>(width, self.packing::<T>(width))
     }
 
-    fn scratch_bytes(&self, width: usize) -> usize {
-        // This never falls as the width grows, though the panels may cease to be private.
-        let packed = self.packing(width).map_or(0, |Packing { len, .. }| {
+    /// Enough for this X.
+    pub fn scratch_bytes_for<T: Stored>(&self, x: AnyDense<'_>) -> usize {
+        self.bytes_with::<T>(x.layout().cols(), self.packing_for::<T>(typed(x)))
+    }
+
+    /// This never falls as the width grows, though the panels may cease to be private.
+    fn bytes_with<T: Stored>(&self, width: usize, packing: Option<Packing>) -> usize {
+        let packed = packing.map_or(0, |Packing { len, .. }| {
             let bytes = len * size_of::<T>();
-            bytes.max(bytes.min(PRIVATE_BYTES) * self.threads(width))
+            bytes.max(bytes.min(PRIVATE_BYTES) * self.threads::<T>(width))
         });
-        self.piece_bytes(width).saturating_add(packed)
+        self.piece_bytes::<T>(width).saturating_add(packed)
     }
 
-    unsafe fn multiply(&self, _: Kernel, x: AnyDense<'_>, out: Output<'_>, scratch: &mut Scratch) {
-        let (width, x) = (x.layout().cols(), x.typed::<T>().expect("it was packed for X's type"));
+    fn packing_for<T: Stored>(&self, x: DenseRef<'_, T>) -> Option<Packing> {
+        let (width, has_rows) = (x.layout().cols(), x.layout().col_stride() == 1);
+        let repays = |each| self.repays_packing(x, each, self.threads::<T>(width));
+        self.packing::<T>(width).filter(|&each| !has_rows || repays(each))
+    }
+
+    /// # Safety
+    /// As for [`Prepared::multiply`](crate::kernels::Prepared::multiply), and the layout was made for
+    /// these parts.
+    pub unsafe fn multiply<T: Stored>(
+        &self,
+        layout: &dyn Layout<T>,
+        x: AnyDense<'_>,
+        out: Output<'_>,
+        scratch: &mut Scratch,
+    ) {
+        let (width, x) = (x.layout().cols(), typed(x));
         let scratch = scratch.as_mut_slice::<u8>().as_mut_ptr();
-        let packed = Shared(scratch.wrapping_add(self.piece_bytes(width)).cast::<T>());
+        let packed = Shared(scratch.wrapping_add(self.piece_bytes::<T>(width)).cast::<T>());
         let job = Job {
             matrix: self,
+            layout,
             out,
             pieces: Shared(scratch.cast()),
             piece_pitch: piece_pitch(width),
         };
-        let threads = self.threads(width);
-        let has_rows = x.layout().col_stride() == 1;
-        let packing = self.packing(width);
+        let threads = self.threads::<T>(width);
         // SAFETY: our caller checked the shapes, and the scratch holds the packed panels.
         unsafe {
-            match packing.filter(|&each| !has_rows || self.repays_packing(x, each, threads)) {
+            match self.packing_for(x) {
                 Some(each) if each.is_private => job.on_private_panels(x, each, packed, threads),
                 Some(Packing { pitch, .. }) => {
                     let (level, to) = (self.cpu.level, (packed, pitch));
@@ -172,6 +192,10 @@ impl<T: Stored> Prepared for Spmm<T> {
         // SAFETY: every task has ended, and each piece has written its sums.
         unsafe { job.add_pieces(width, threads) };
     }
+}
+
+fn typed<T: Stored>(x: AnyDense<'_>) -> DenseRef<'_, T> {
+    x.typed().expect("it was packed for X's type")
 }
 
 #[derive(Clone, Copy)]
@@ -209,13 +233,13 @@ impl<T: Stored> Job<'_, T> {
         let width = x.layout().cols();
         let items = width.div_ceil(pitch) * parts.len();
         pool::run(threads, threads, &|task| {
-            let (first, mut held) = (packed.at(task * len), None);
+            let (first, mut in_place) = (packed.at(task * len), None);
             for item in pool::share(items, threads, task) {
                 let start = item / parts.len() * pitch;
                 let cols = start..width.min(start + pitch);
                 // SAFETY: this copy is the task's own, and so is this part of Y.
                 unsafe {
-                    if held.replace(start) != Some(start) {
+                    if in_place.replace(start) != Some(start) {
                         pack::pack(cpu.level, x, (0..shape.cols(), cols.clone()), (first, pitch));
                     }
                     let source = Source { first: Shared(first), row_stride: pitch, col_stride: 1 };

@@ -4,59 +4,56 @@
 //! Numerics sums in entry order, a long row of a narrow panel as two or four interleaved sums.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use sparse_format::Csr;
+use sparse_format::backend::{RowsRef, Words};
 
 use super::panel::{self, Loop, Panel, Strip};
 use super::parts::Parts;
 use super::product::{Blocking, Layout, Spmm, Work};
 use super::split::SplitRows;
-use crate::Cpu;
-use crate::kernels::Preparation;
 use crate::kernels::csr::geometry::WIDE_PANEL_BYTES;
+use crate::kernels::csr::view::{Lows, View};
 use crate::simd::{Isa, Level, Stored};
+use crate::{Cpu, CpuError};
 
 /// A shorter row overlaps with the next one, which hides the latency of its single sum
 /// (`cargo xtask bench spmm/32`).
 const MIN_INTERLEAVED_ROW: usize = 8;
 
-struct Rows<T>(Arc<Csr<T>>);
-
-pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Arc<Csr<T>>) -> Preparation {
-    let (pattern, threads, widest_panel) = (csr.pattern(), cpu.threads(), Window::<T>::WIDEST);
+pub(crate) fn divide<T: Stored>(cpu: &Cpu, pattern: RowsRef<'_>) -> Result<Spmm, CpuError> {
+    let (threads, widest_panel) = (cpu.threads(), Window::<T>::WIDEST);
     let parts = Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, 1);
     let blocking = Blocking { widest_panel, window_height: None, revisits_sums: false };
-    Ok(Spmm::boxed(cpu, pattern, parts, blocking, Box::new(Rows(Arc::clone(csr)))))
+    Ok(Spmm::new(cpu, pattern, parts, blocking))
 }
 
-impl<T: Stored> Layout<T> for Rows<T> {
-    fn bytes(&self) -> usize {
-        crate::kernels::csr::spmv::bytes(self.0.pattern(), self.0.values())
-    }
-
+impl<T: Stored> Layout<T> for View<'_, T> {
     unsafe fn sum(&self, level: Level, work: Work<'_>, panel: Panel<T>) {
-        let (pattern, rows) = (self.0.pattern(), work.rows);
-        let run = |offsets: &[u32], panel| {
-            let window = Window { offsets, columns: pattern.columns(), values: self.0.values() };
+        let (pattern, rows) = (self.rows, work.rows);
+        let run = |offsets: Words<'_>, panel| {
+            let (rows, offsets) = (offsets.count() - 1, Lows::new(offsets));
+            let window =
+                Window { rows, offsets, columns: Lows::new(pattern.columns), values: self.values };
             // SAFETY: our caller vouches for the panel.
             unsafe { panel::run(level, panel, window) }
         };
         let Some(band) = &work.part.band else {
-            return run(&pattern.offsets()[rows.start..=rows.end], panel);
+            return run(pattern.offsets.slice(rows.start..rows.end + 1), panel);
         };
         for (place, &row) in work.split_rows[rows].iter().enumerate() {
             let (entries, sums) = (band.entries(pattern, row), place * panel.sums_pitch);
             let panel = Panel { sums: panel.sums.wrapping_add(sums), ..panel };
-            run(&[entries.start as u32, entries.end as u32], panel);
+            run(Words::Narrow(&[entries.start as u32, entries.end as u32]), panel);
         }
     }
 }
 
+/// Some rows' offsets, and all the columns and values.
 #[derive(Clone, Copy)]
 struct Window<'a, T> {
-    offsets: &'a [u32],
-    columns: &'a [u32],
+    rows: usize,
+    offsets: Lows,
+    columns: Lows,
     values: &'a [T],
 }
 
@@ -67,8 +64,11 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
     unsafe fn run<S: Isa, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
         let count = if N * Strip::<T, S, L, N>::LANES == Self::WIDEST { panel.count } else { 1 };
         debug_assert_eq!(count, panel.count, "only the widest panels come several at a time");
-        let mut start = self.offsets[0] as usize;
-        for (row, &end) in self.offsets[1..].iter().enumerate() {
+        // SAFETY: there is one more offset than there are rows.
+        let offset = |row| unsafe { self.offsets.at(row) };
+        let mut start = offset(0) as usize;
+        for row in 0..self.rows {
+            let end = offset(row + 1);
             // Finishing one row before the next reads and writes whole rows, which memory prefers.
             for index in 0..count {
                 let panel = &panel.nth(index);
@@ -95,7 +95,7 @@ impl<T: Stored> Window<'_, T> {
                 _ => 1,
             }
         };
-        let ahead = panel.ahead.min(self.columns.len() - end);
+        let ahead = panel.ahead.min(self.values.len() - end);
         let mut sums = [Strip::<T, S, L, N>::zero(simd); 4];
         // SAFETY: our caller vouches for the entries and the panel, and `ahead` stops at the last entry.
         unsafe {
@@ -130,12 +130,9 @@ impl<T: Stored> Window<'_, T> {
         // SAFETY: our caller vouches for both entries, and each column is a row of X.
         unsafe {
             if panel.ahead != 0 {
-                Strip::<T, S, L, N>::prefetch_x(
-                    panel,
-                    self.columns.as_ptr().add(entry.wrapping_add(ahead)).read(),
-                );
+                Strip::<T, S, L, N>::prefetch_x(panel, self.columns.at(entry.wrapping_add(ahead)));
             }
-            let x = Strip::of_x(simd, panel, self.columns.as_ptr().add(entry).read());
+            let x = Strip::of_x(simd, panel, self.columns.at(entry));
             sum.add_scaled(simd, self.values.as_ptr().add(entry).read(), x);
         }
     }

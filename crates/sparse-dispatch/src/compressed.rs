@@ -1,21 +1,21 @@
-//! Copies a matrix that another crate keeps by rows or by columns.
+//! Copies a matrix that the caller keeps by rows or by columns.
 
 use std::ops::Range;
 
 use sparse_format::assembly::{Given, sorted_csr};
-use sparse_format::backend::zeroed;
+use sparse_format::backend::{Compressed, with_words, zeroed};
 use sparse_format::{Coo, Element, FormatError, MAX_EXTENT, Shape};
 
 /// Whether a matrix's lanes are its rows or its columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lanes {
+pub(crate) enum Lanes {
     Rows,
     Columns,
 }
 
 /// Gathers the spans of the caller's indices and values that `lanes` gives. A lane's entries may be
 /// in any order, and there may be gaps between lanes.
-pub(super) fn gather<T: Element, I: Copy>(
+pub(crate) fn gather<T: Element, I: Copy>(
     shape: Shape,
     kind: Lanes,
     lanes: impl Iterator<Item = Range<usize>> + Clone,
@@ -54,4 +54,18 @@ pub(super) fn gather<T: Element, I: Copy>(
         })
     });
     Given::of_entries(matrix, given_values.len(), entries, wants_map)
+}
+
+/// Checks and copies borrowed arrays.
+pub(crate) fn copy<T: Element>(
+    matrix: Compressed<'_, T>,
+    wants_map: bool,
+) -> Result<Given<T>, FormatError> {
+    matrix.check()?;
+    let (rows, kind) =
+        (matrix.rows(), if matrix.is_by_columns() { Lanes::Columns } else { Lanes::Rows });
+    let lanes = (0..rows.shape.rows()).map(|lane| rows.row_range(lane));
+    with_words!(rows.columns, indices => {
+        gather(matrix.shape(), kind, lanes, (indices, matrix.values()), |index| index as usize, wants_map)
+    })
 }
