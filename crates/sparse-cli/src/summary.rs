@@ -1,15 +1,15 @@
 //! What the reports of `multiply` and `inspect` share.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Formatter};
 use std::io::Write;
 
 use serde::Serialize;
-use sparse_dispatch::{Decision, Dtype, Element, Format, Matrix};
+use sparse_dispatch::{Decision, Dtype, Element, Format, Matrix, Plan, Timing};
 use sparse_io::Source;
 use sparse_io::command::{is_unprintable, printable};
 
 use crate::device::Device;
-use crate::units::{count, grouped};
+use crate::units::{count, duration, grouped};
 
 /// The matrix, the device and the planner's choice.
 #[derive(Serialize)]
@@ -27,6 +27,40 @@ pub struct Summary {
     pub format: Format,
     pub kernel: String,
     pub reason: String,
+    /// All that the plan holds, if it could be made.
+    pub plan_bytes: Option<u64>,
+    /// What `--tune` measured, the winner first.
+    timings: Vec<Measured>,
+}
+
+#[derive(Serialize)]
+struct Measured {
+    format: Format,
+    kernel: &'static str,
+    run_seconds: f64,
+}
+
+/// What a report says of a plan, which need not outlive it.
+pub struct Chosen {
+    pub decision: Decision,
+    bytes: Option<u64>,
+    timings: Vec<Measured>,
+}
+
+impl Chosen {
+    pub fn of<T: Element, D: Device>(plan: &Plan<T, D>, decision: &Decision) -> Self {
+        let measured = |timing: &Timing| Measured {
+            format: timing.format(),
+            kernel: timing.kernel().name(),
+            run_seconds: timing.seconds(),
+        };
+        let timings = plan.timings().iter().map(measured).collect();
+        Self { decision: decision.clone(), bytes: Some(plan.bytes() as u64), timings }
+    }
+
+    pub fn without_plan(decision: Decision) -> Self {
+        Self { decision, bytes: None, timings: Vec::new() }
+    }
 }
 
 impl Summary {
@@ -36,7 +70,7 @@ impl Summary {
         scales: Option<String>,
         width: usize,
         device: &impl Device,
-        decision: &Decision,
+        Chosen { decision, bytes, timings }: Chosen,
     ) -> Self {
         Self {
             matrix: source.to_string(),
@@ -51,7 +85,18 @@ impl Summary {
             format: decision.format(),
             kernel: decision.kernel().to_owned(),
             reason: decision.reason().to_owned(),
+            plan_bytes: bytes,
+            timings,
         }
+    }
+
+    /// A table of what `--tune` measured, if it measured anything.
+    pub fn write_timings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(longest) = self.timings.iter().map(|row| row.kernel.len()).max() else { return Ok(()) };
+        writeln!(f, "\nMeasured, for each run:")?;
+        self.timings.iter().try_for_each(|Measured { format, kernel, run_seconds }| {
+            writeln!(f, "  {format:<7} {kernel:<longest$} {:>11}", duration(*run_seconds))
+        })
     }
 
     /// Such as "A.mtx: 2 x 3, 3 entries, f64".

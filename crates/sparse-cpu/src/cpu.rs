@@ -1,6 +1,7 @@
 //! The processor: its instruction set, and how many of its threads to use.
 
 use crate::CpuError;
+use crate::runtime::memory::zeroed_huge_pages;
 use crate::runtime::pool::{MAX_THREADS, cores};
 use crate::simd::{INSTRUCTION_SETS, Level};
 
@@ -62,6 +63,12 @@ impl Cpu {
     /// The name of the instruction set in use, such as `avx2`.
     pub fn instruction_set(&self) -> &'static str {
         self.level.instruction_set().name
+    }
+
+    /// Zeros, in huge pages where they fit, which are far cheaper to touch first. It is not API.
+    #[doc(hidden)]
+    pub fn zeroed<T: bytemuck::Zeroable>(&self, len: usize) -> Result<Vec<T>, CpuError> {
+        zeroed_huge_pages(len)
     }
 
     /// This back end with each instruction set it can run, best first, for checking them all. It is

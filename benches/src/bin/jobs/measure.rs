@@ -1,12 +1,13 @@
 //! The jobs. Each checks our result, and then times the contenders in turns.
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use sparse_benches::inputs::{Operands, random};
 use sparse_benches::timing::{median, sample, settle, timed};
 use sparse_dispatch::{
-    Aggregation, Aggregator, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, Element, Error,
+    Aggregation, Aggregator, Backend, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, Element, Error,
     Format, FormatError, IntoMatrix, MatrixLayout, Plan, PlanOptions, Product, Reduction, multiply,
 };
 
@@ -14,6 +15,7 @@ use crate::scipy::SciPy;
 
 const WIDTH: usize = 32;
 const CHECKED_ROWS: usize = 512;
+static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
 
 pub struct Job {
     pub name: &'static str,
@@ -25,7 +27,7 @@ pub struct Job {
 }
 
 const SINGLE: &[&str] =
-    &["SciPy, ns an entry", "i32 indices", "usize indices", "As CSC, over SciPy's CSC"];
+    &["SciPy, ns an entry", "i32 indices", "Into an old Y", "usize indices", "As CSC, over SciPy's CSC"];
 
 pub static JOBS: [Job; 7] = [
     Job {
@@ -104,12 +106,12 @@ impl Bench {
     }
 }
 
-/// A new Y, as SciPy makes one for each product.
+/// A new Y of zeros, in huge pages if it is large, as SciPy has NumPy make one for each product.
 fn fresh<T: Element>(
     operands: &Operands<T>,
     run: impl FnOnce(Product<'_, T>) -> sparse_dispatch::Result<()>,
 ) -> Vec<T> {
-    let mut y = vec![T::default(); operands.y_len()];
+    let mut y = CPU.zeros(operands.y_len()).expect("there is room for Y");
     operands.with_product(&mut y, run).expect("the operands fit");
     std::hint::black_box(y)
 }
@@ -141,15 +143,16 @@ fn once<T: Element>(bench: &mut Bench, a: &Csr<T>, width: usize) -> Result<Vec<f
     backward.checker(&a.transposed()?, CHECKED_ROWS)?(&by_columns())?;
 
     bench.scipy.load(a, width, false)?;
-    let rows = bench.race(&mut [&mut || drop(narrow()), &mut || drop(wide())], true)?;
+    let mut y = forward.blank_y();
+    let mut reusing = || {
+        let view = CsrRef::new(shape, offsets, columns, values).expect("it was used above");
+        forward.with_product::<T, _>(&mut y, |product| multiply(cpu, &view, product)).expect("the operands fit");
+    };
+    let rows = bench.race(&mut [&mut || drop(narrow()), &mut reusing, &mut || drop(wide())], true)?;
     bench.scipy.load(a, width, true)?;
     let columns = bench.race(&mut [&mut || drop(by_columns())], true)?;
-    Ok(vec![
-        1e9 * rows[2] / a.nnz() as f64,
-        rows[2] / rows[0],
-        rows[2] / rows[1],
-        columns[1] / columns[0],
-    ])
+    let over_scipy = rows[..3].iter().map(|seconds| rows[3] / seconds);
+    Ok([1e9 * rows[3] / a.nnz() as f64].into_iter().chain(over_scipy).chain([columns[1] / columns[0]]).collect())
 }
 
 fn transposed(bench: &mut Bench, a: Csr<f64>) -> Result<Vec<f64>> {

@@ -1,5 +1,6 @@
 //! `sparse inspect`: what the planner sees in a matrix, and what it would choose.
 
+mod numbers;
 mod report;
 mod spy;
 
@@ -9,18 +10,19 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use sparse_dispatch::{
-    CsrPattern, Element, Format, Plan, PlanOptions, Stats, baseline, candidates, select,
+    CsrPattern, Element, Error, Format, Plan, PlanOptions, Stats, baseline, candidates, select,
 };
 use sparse_io::Source;
 use sparse_io::command::{self, check_room};
 
+use self::numbers::Numbers;
 use self::report::{Bucket, Report, Row};
 use crate::device::{Device, with_device, with_element};
 use crate::output::check_not_input;
 use crate::precision::{self, Precision, with_precision};
 use crate::progress;
 use crate::subject::Subject;
-use crate::summary::{self, Summary};
+use crate::summary::{self, Chosen, Summary};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +41,9 @@ pub struct Arguments {
     /// Predict for this many products [default: enough to repay any conversion]
     #[arg(long, value_name = "R")]
     repeat: Option<NonZeroUsize>,
+    /// Time the few best candidates on the device
+    #[arg(long)]
+    tune: bool,
     /// Draw where the entries are
     #[arg(long, value_name = "OUT.png", value_parser = crate::output::named("png"))]
     pub spy: Option<PathBuf>,
@@ -75,17 +80,19 @@ fn inspect<T: Element, D: Device>(
         options = options.expected_runs(runs.get());
     }
     let target = device.target();
-    let decision = select(&stats, &target, &options)?;
-    if T::DTYPE.size() == 1 {
-        // These types have only 2:4, so it is chosen whether or not the matrix fits it.
-        Plan::new(device, a.clone(), options.clone())?;
-    }
+    options = options.tune(arguments.tune);
+    // A matrix can be described even where its plan would not fit.
+    let chosen = match progress::during("planning", || Plan::new(device, &a, options.clone())) {
+        Err(Error::OutOfMemory { .. }) if !arguments.tune => Chosen::without_plan(select(&stats, &target, &options)?),
+        made => made.map(|plan| Chosen::of(&plan, plan.decision()))?,
+    };
     if let Some(path) = &arguments.spy {
         spy::write(path, csr.pattern())?;
     }
     let baseline_format = baseline::recommend(csr.pattern());
     Ok(Report {
-        summary: Summary::new(source, &a, loaded.scales, arguments.width.get(), device, &decision),
+        summary: Summary::new(source, &a, loaded.scales, arguments.width.get(), device, chosen),
+        numbers: Numbers::of(&csr),
         shortest_row: stats.shortest_row(),
         longest_row: stats.longest_row(),
         mean_row: stats.mean_row(),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use sparse_dispatch::{Candidate, Format};
 
+use super::numbers::Numbers;
 use crate::summary::Summary;
 use crate::units::{count, duration, grouped, size};
 
@@ -14,6 +15,8 @@ const LONGEST_BAR: usize = 40;
 pub struct Report {
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(flatten)]
+    pub numbers: Numbers,
     pub shortest_row: usize,
     pub longest_row: usize,
     pub mean_row: f64,
@@ -73,17 +76,23 @@ impl fmt::Display for Report {
             grouped(*shortest_row),
             grouped(*longest_row),
         )?;
+        write!(f, "{}", self.numbers)?;
         let blocks = self.block_size.map_or("none".to_owned(), |size| format!("{size} x {size}"));
         writeln!(f, "blocks    {blocks}")?;
         writeln!(f, "2:4       {}", if self.is_two_four { "yes" } else { "no" })?;
         writeln!(f, "baseline  the fixed rules would pick {}", self.baseline_format)?;
         self.write_histogram(f)?;
         self.write_candidates(f)?;
+        summary.write_timings(f)?;
         writeln!(
             f,
             "\nThe planner chooses {} ({}), because {}.",
             summary.format, summary.kernel, summary.reason
-        )
+        )?;
+        match summary.plan_bytes {
+            Some(bytes) => writeln!(f, "That plan holds {}, with its working memory.", size(bytes)),
+            None => writeln!(f, "That plan does not fit in memory."),
+        }
     }
 }
 
@@ -112,7 +121,7 @@ impl Report {
         let mut line = |[format, kernel, size, plan, run]: [&str; 5]| {
             writeln!(f, "  {format:<7} {kernel:<longest$} {size:>11} {plan:>11} {run:>11}")
         };
-        line(["format", "kernel", "size", "to plan", "each run"])?;
+        line(["format", "kernel", "layout", "to plan", "each run"])?;
         self.candidates.iter().try_for_each(|row| {
             let [plan, run] = [row.predicted_plan_seconds, row.predicted_run_seconds].map(duration);
             line([&row.format.to_string(), row.kernel, &size(row.bytes), &plan, &run])

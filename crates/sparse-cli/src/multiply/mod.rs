@@ -24,7 +24,7 @@ use crate::device::{Device, Input, with_device, with_element};
 use crate::output::check_not_input;
 use crate::precision::{self, Precision, with_precision};
 use crate::progress::{self, Progress};
-use crate::summary::{self, Summary};
+use crate::summary::{self, Chosen, Summary};
 
 /// What is known before A is read.
 struct Job<'a> {
@@ -101,7 +101,7 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
         plan.multiply(scales.iter().fold(product, Product::with_row_scales))
     })?;
     let product = Product::new(&x_view, &mut y_view);
-    let (decision, bytes) = (plan.decision_for(&product).clone(), plan.bytes_for(&product));
+    let (chosen, bytes) = (Chosen::of(&plan, plan.decision_for(&product)), plan.bytes_for(&product));
     drop(plan);
     let y = device.move_out(y)?;
     let y_view = DenseRef::new(&y, y_layout)?;
@@ -109,7 +109,7 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
     let judge = || -> Result<_> {
         let x = device.move_out(x)?;
         let kernel =
-            device.target().kernels().into_iter().find(|it| it.name() == decision.kernel());
+            device.target().kernels().into_iter().find(|it| it.name() == chosen.decision.kernel());
         let kernel = kernel.expect("a decision names one of its device's kernels");
         let wide_a = match (judges_rounding, &original) {
             (true, _) => Some(source.read_matrix::<f64>()?),
@@ -139,7 +139,7 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
         None => {}
     }
     Ok(Report {
-        summary: Summary::new(source, &a.matrix, a.scales, width, device, &decision),
+        summary: Summary::new(source, &a.matrix, a.scales, width, device, chosen),
         transpose,
         threads: arguments.subject.threads(),
         repeat: arguments.repeat.get(),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::check::Check;
 use crate::summary::Summary;
-use crate::units::{count, duration};
+use crate::units::{count, duration, size};
 
 /// The fields of `--json`.
 #[derive(serde::Serialize)]
@@ -33,7 +33,8 @@ impl fmt::Display for Report {
         writeln!(f, "kernel   {}", summary.kernel)?;
         writeln!(f, "why      {}", summary.reason)?;
         writeln!(f, "read     {}", duration(self.read_seconds))?;
-        writeln!(f, "plan     {}", duration(self.plan_seconds))?;
+        let held = summary.plan_bytes.map_or(String::new(), |bytes| format!(", and holds {}", size(bytes)));
+        writeln!(f, "plan     {}{held}", duration(self.plan_seconds))?;
         match self.run_seconds {
             Some(seconds) => {
                 let runs = count(self.repeat, "run", "runs");
@@ -58,6 +59,6 @@ impl fmt::Display for Report {
                 None => {}
             }
         }
-        Ok(())
+        summary.write_timings(f)
     }
 }

@@ -17,7 +17,7 @@ use crate::runtime::memory::Shared;
 use crate::runtime::partition::{MIN_THREAD_COST, aligned_share, steps};
 use crate::runtime::pool;
 use crate::runtime::widen::widen_at;
-use crate::simd::{Index, Level, MAX_LANES, OCTET, Sum, gather, on_octets};
+use crate::simd::{Index, Isa, Level, MAX_LANES, OCTET, Sum, gather, on_octets};
 use crate::{Cpu, Scratch};
 
 /// Up to this width the columns go one at a time.
@@ -326,25 +326,28 @@ impl<'a, A: Sum> Terms<'a, A> {
         }
     }
 
+    /// Several entries are read before the first is stored, since a load may wait for the address of
+    /// each earlier store.
     #[inline(never)]
     unsafe fn add_to_panel<const N: usize>(self, level: Level, x: Lines<A>, sums: Lines<A>) {
-        let terms = self.to.iter().zip(self.from).zip(self.values);
-        on_octets!(level, _simd => for ((&to, &from), &value) in terms {
-            // SAFETY: our caller vouches for both rows.
-            let (x, sums) = unsafe {
-                let x = *x.first.at(from as usize * x.pitch).cast::<[A; N]>();
-                (x, &mut *sums.first.at(to as usize * sums.pitch).cast::<[A; N]>())
-            };
-            let mut new = *sums;
-            for col in 0..N {
-                new[col] += value * x[col];
+        const GROUP: usize = 4;
+        let ((to, last_to), (from, last_from)) = (self.to.as_chunks::<GROUP>(), self.from.as_chunks::<GROUP>());
+        let (values, last_values) = self.values.as_chunks::<GROUP>();
+        let row = |lines: Lines<A>, row: u32| lines.first.at(row as usize * lines.pitch);
+        // SAFETY: our caller vouches for the rows.
+        on_octets!(level, simd => unsafe {
+            for ((to, from), values) in to.iter().zip(from).zip(values) {
+                let to = [row(sums, to[0]), row(sums, to[1]), row(sums, to[2]), row(sums, to[3])];
+                for entry in 0..GROUP {
+                    add_line::<A, _, N>(simd, values[entry], row(x, from[entry]), to[entry]);
+                }
             }
-            *sums = new;
+            for ((&to, &from), &value) in last_to.iter().zip(last_from).zip(last_values) {
+                add_line::<A, _, N>(simd, value, row(x, from), row(sums, to));
+            }
         });
     }
 
-    /// Eight rows are read before the first is stored to, since a load may wait for the address of
-    /// each earlier store.
     #[inline(never)]
     unsafe fn add_to_vector(self, level: Level, x: *const A, sums: *mut A) {
         let ((to, last_to), (from, last_from)) = (self.to.as_chunks(), self.from.as_chunks());
@@ -361,5 +364,23 @@ impl<'a, A: Sum> Terms<'a, A> {
                 *sums.add(to as usize) += value * *x.add(from as usize);
             }
         });
+    }
+}
+
+/// # Safety
+/// Both lines have `N` elements.
+#[inline(always)]
+unsafe fn add_line<A: Sum, S: Isa, const N: usize>(simd: S, value: A, x: *const A, sums: *mut A) {
+    // SAFETY: our caller vouches for them.
+    unsafe {
+        if N < OCTET {
+            let (x, mut new) = (*x.cast::<[A; N]>(), *sums.cast::<[A; N]>());
+            (0..N).for_each(|col| new[col] += value * x[col]);
+            return *sums.cast() = new;
+        }
+        for first in (0..N).step_by(OCTET) {
+            let [x, old] = [A::Octet::load_array(simd, *x.add(first).cast()), A::Octet::load_array(simd, *sums.add(first).cast())];
+            *sums.add(first).cast() = (old + x * value).to_array();
+        }
     }
 }

@@ -297,11 +297,15 @@ impl CpuValueMap {
 
 fn add_duplicates<T: Element>(duplicates: &[[u32; 2]], values: &[T], sums: &mut [T]) {
     if T::DTYPE == T::Accumulator::DTYPE {
-        // Nothing is rounded between the terms, so they need no loop of their own, with its exit.
-        for &[to, from] in duplicates {
-            sums[to as usize] =
-                T::narrow(sums[to as usize].widen() + values[from as usize].widen());
+        // Nothing is rounded between the terms, so they need no loop of their own, with its exit. Some are
+        // read before the first is stored, since a load may wait for the address of each earlier store.
+        let (groups, last) = duplicates.as_chunks::<4>();
+        let term = |&[to, from]: &[u32; 2]| (to as usize, values[from as usize].widen());
+        let mut add = |(to, term): (usize, T::Accumulator)| sums[to] = T::narrow(sums[to].widen() + term);
+        for [a, b, c, d] in groups {
+            [term(a), term(b), term(c), term(d)].into_iter().for_each(&mut add);
         }
+        last.iter().map(term).for_each(add);
         return;
     }
     for terms in duplicates.chunk_by(|left, right| left[0] == right[0]) {

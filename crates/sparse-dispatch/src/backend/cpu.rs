@@ -3,7 +3,7 @@
 use sparse_cpu::{Cpu, CpuValueMap};
 use sparse_format::Element;
 use sparse_format::assembly::ValueMap;
-use sparse_format::backend::{Footprint, check_vector, zeroed};
+use sparse_format::backend::{Footprint, check_vector};
 use tile_layout::{AsDense, DenseRef, Host};
 
 use super::Backend;
@@ -25,7 +25,7 @@ impl Backend for Cpu {
     }
 
     fn zeros<T: Element>(&self, len: usize) -> Result<Vec<T>> {
-        Ok(zeroed(len)?)
+        Ok(self.zeroed(len)?)
     }
 
     fn download<T: Element>(&self, buffer: &(impl AsDense<T> + ?Sized)) -> Result<Vec<T>> {

@@ -10,7 +10,7 @@ use crate::{PlanOptions, Stats, Target};
 /// Transposing an entry, on one thread.
 const TRANSPOSE: f64 = 6.0;
 /// Scattering an entry against a vector, and what each further column adds.
-const SCATTER: [f64; 2] = [1.0, 0.12];
+const SCATTER: [f64; 2] = [1.5, 0.2];
 /// Scattering gains little from more threads than this.
 const MOST_THREADS: usize = 4;
 

@@ -26,8 +26,8 @@ enum Way<T: Element, B: Backend> {
     InPlace(Vec<Option<Gather<T, B>>>),
     /// The same, but the gather has yet to be made from the given matrix's pattern.
     Unmapped(Matrix<()>),
-    /// The layouts depend on them, so the matrix is converted again. Its pattern is kept only if it
-    /// cannot be read back.
+    /// The layouts depend on them, so the matrix is converted again. A pattern that can be
+    /// read back is not kept until it is needed.
     Converted(Option<Matrix<()>>),
 }
 
@@ -183,10 +183,11 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
             }
             Way::Converted(Some(pattern)) => pattern.refilled(self.backend.download(&values)?)?,
             Way::Converted(None) => {
+                // Reading back costs as much as converting, and values that change once will change again.
                 let held = self.layouts.read_back()?;
-                let mut given = if self.options.transpose { held.transposed()? } else { held };
-                given.values_mut().copy_from_slice(&self.backend.download(&values)?);
-                given.into()
+                let given = Matrix::from(if self.options.transpose { held.transposed()? } else { held });
+                self.values.way = Way::Converted(Some(given.refilled(vec![(); self.values.count])?));
+                return self.convert_again(values);
             }
         };
         let matrix = oriented(&changed, &self.options)?;

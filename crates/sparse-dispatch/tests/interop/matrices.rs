@@ -3,7 +3,7 @@
 use faer::sparse::{SparseColMat, SparseRowMat, SymbolicSparseColMat, SymbolicSparseRowMat};
 use insta::assert_snapshot;
 use nalgebra_sparse::{CooMatrix, CscMatrix, CsrMatrix};
-use sparse_dispatch::{Cpu, Csc, Csr5, Ell, Hyb, IntoMatrix, Plan, PlanOptions};
+use sparse_dispatch::{AsSparse, FromCsr, Product, multiply, Cpu, Csc, Csr5, Ell, Hyb, IntoMatrix, Plan, PlanOptions};
 use sprs::{CsMat, CsMatI, CsMatView};
 
 use crate::{ENTRIES, example};
@@ -99,4 +99,33 @@ fn an_extent_past_the_limit_is_refused_not_truncated() {
     let wide = CsMatView::new((1, far[0] + 1), &[0, 1], &far, &[1.0]);
     assert_snapshot!(wide.into_matrix().unwrap_err(), @"4294967297 columns are more than the limit of 2147483647");
     assert_snapshot!(wide.transpose_view().into_matrix().unwrap_err(), @"4294967297 rows are more than the limit of 2147483647");
+}
+
+#[track_caller]
+fn assert_multiplies_as_the_example(matrix: &impl AsSparse<f64>) {
+    let (mut y, mut transposed) = ([f64::NAN; 3], [f64::NAN; 4]);
+    multiply(&Cpu::new(), matrix, Product::new(&[1.0, 10.0, 100.0, 1000.0], &mut y)).unwrap();
+    multiply(&Cpu::new(), matrix, Product::new(&[1.0, 10.0, 100.0], &mut transposed).with_transposed_a()).unwrap();
+    assert_eq!((y, transposed), ([201.0, 0.0, 5430.0], [1.0, 300.0, 402.0, 500.0]));
+}
+
+#[test]
+fn each_crates_matrices_are_made_from_ours_and_multiplied_where_they_lie() {
+    fn check<M: FromCsr<f64> + AsSparse<f64>>() -> M {
+        let theirs = M::from_csr(&example()).unwrap();
+        assert_multiplies_as_the_example(&theirs);
+        theirs
+    }
+    assert_is_the_example(&check::<CsMat<f64>>());
+    assert_multiplies_as_the_example(&check::<CsMatI<f64, i32, u64>>().to_csc());
+    assert_is_the_example(&check::<SparseRowMat<u32, f64>>());
+    assert_multiplies_as_the_example(&check::<SparseColMat<usize, f64>>().as_ref());
+    assert_is_the_example(&check::<CsrMatrix<f64>>());
+    assert_is_the_example(&check::<CscMatrix<f64>>());
+
+    let values = vec![9.0, 1.0, 2.0, 3.0, 4.0, 5.0, 9.0];
+    let tall = CsMat::new((5, 4), vec![0, 1, 3, 3, 6, 7], vec![3, 0, 2, 1, 2, 3, 0], values);
+    assert_multiplies_as_the_example(&tall.slice_outer(1..4));
+    let gapped = SymbolicSparseRowMat::<u32>::new_checked(3, 4, vec![0, 3, 3, 6], Some(vec![2, 0, 3]), vec![0, 2, 99, 1, 2, 3]);
+    assert_multiplies_as_the_example(&SparseRowMat::new(gapped, vec![1.0, 2.0, f64::NAN, 3.0, 4.0, 5.0]));
 }

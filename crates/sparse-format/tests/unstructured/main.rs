@@ -3,6 +3,7 @@
 mod csc;
 mod csr5;
 mod ell;
+mod lines;
 mod sell;
 
 use proptest::collection::vec;

@@ -1,7 +1,7 @@
 //! `csr-simd`: one row at a time, eight entries to a vector.
 //!
 //! Suits    a matrix used too few times to repay a conversion.
-//! Numerics eight interleaved sums, then the row's last entries in order.
+//! Numerics eight interleaved sums, then the row's last entries in order. Among short rows, all in order.
 
 use std::ops::Range;
 
@@ -14,6 +14,10 @@ use crate::runtime::by_column::{Job, Spmv};
 use crate::runtime::entries::Take;
 use crate::runtime::partition::Partition;
 use crate::simd::{Index, Isa, Lanes, Level, OCTET, Octet, Stored, gather, on_octets};
+
+/// Rows of a lesser mean length are summed an entry at a time, which leaves one branch to mispredict
+/// in each (`cargo xtask bench jobs/once/`).
+const SHORT_ROW: usize = 10;
 
 impl<T: Stored> Spmv<T> for View<'_, T> {
     fn list(&self, _: Level, partition: &Partition, task: usize, take: Take<'_>) {
@@ -33,11 +37,22 @@ impl<T: Stored> Spmv<T> for View<'_, T> {
         // SAFETY: the offsets and columns were checked, the partition keeps within them, and our
         // caller vouches for the lengths of `x` and `out`.
         with_words!(self.rows.columns, columns => on_octets!(level, simd => unsafe {
-            let mut start = offsets.at(task.rows.start) as usize;
-            for row in task.rows.clone() {
-                let end = offsets.at(row + 1) as usize;
-                out.set_row(row, dot(simd, columns, values, start..end, x));
-                start = end;
+            let (mut start, mut sums) = (offsets.at(task.rows.start) as usize, [Zero::zero(); OCTET]);
+            let whole = task.rows.start..task.rows.end - task.rows.len() % OCTET;
+            for first in whole.clone().step_by(OCTET) {
+                let are_short = offsets.at(first + OCTET) as usize - start < SHORT_ROW * OCTET;
+                for (sum, row) in sums.iter_mut().zip(first..) {
+                    let entries = start..offsets.at(row + 1) as usize;
+                    start = entries.end;
+                    *sum = match are_short {
+                        true => add_terms(Zero::zero(), columns.get_unchecked(entries.clone()), values.get_unchecked(entries), x),
+                        false => dot(simd, columns, values, entries, x),
+                    };
+                }
+                out.set_adjacent_rows(simd, first, Octet::<T, _>::from_fn(simd, |lane| sums[lane]));
+            }
+            for row in whole.end..task.rows.end {
+                out.set_row(row, dot(simd, columns, values, self.rows.row_range(row), x));
             }
             for piece in task.pieces.clone() {
                 let entries = partition.pieces[piece].entries.clone();
@@ -69,9 +84,17 @@ pub(crate) unsafe fn dot<T: Stored, S: Isa, I: Index>(
             }
             sum = sums.reduce_sum();
         }
-        for (&col, value) in last_columns.iter().zip(last_values) {
-            sum += value.widen() * *x.get_unchecked(col.into() as usize);
-        }
-        sum
+        add_terms(sum, last_columns, last_values, x)
     }
+}
+
+/// # Safety
+/// Each column indexes `x`.
+#[inline(always)]
+unsafe fn add_terms<T: Stored, I: Index>(mut sum: T::Accumulator, columns: &[I], values: &[T], x: &[T::Accumulator]) -> T::Accumulator {
+    for (&col, value) in columns.iter().zip(values) {
+        // SAFETY: the caller vouches for the column.
+        sum += value.widen() * unsafe { *x.get_unchecked(col.into() as usize) };
+    }
+    sum
 }
