@@ -69,7 +69,7 @@ fn products<A: Takes<X>, X: Gives<Y>, Y: Element, B: Backend>(
     let rare = |random: &mut Rng| {
         if random.usize(..odds) == 0 { f64::INFINITY } else { small_integer(random) }
     };
-    let widths: &[usize] = if pattern.is_small() { &[1, 2, 5, 21, 40] } else { &[1, 1, 5] };
+    let widths: &[usize] = if pattern.is_small() { &[1, 2, 5, 21, 40] } else { &[1, 1, 11] };
     let width = widths[random.usize(..widths.len())];
     subject.expect_exact(&plan, &a, &subject.operands::<Y>(random, shape, width, rare))?;
     if scatters || has_copy {

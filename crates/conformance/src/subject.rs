@@ -82,7 +82,7 @@ impl<'a, T: Element, B: Backend> Subject<'a, T, B> {
         pattern.own_widths.unwrap_or(match (self.scale, pattern.is_small(), self.is_wide()) {
             (Scale::Short, ..) => &[1, 9],
             (_, true, true) => &[1, 0, 3, 8, 16, 45, 136],
-            (_, true, false) => &[1, 1, 1, 0, 2, 4, 8, 45],
+            (_, true, false) => &[1, 1, 1, 0, 2, 4, 13, 45],
             (Scale::Card, false, true) => &[1, 16, 40],
             (_, false, true) => &[1, 9],
             (_, false, false) => &[1, 2],

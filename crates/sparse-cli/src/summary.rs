@@ -92,7 +92,9 @@ impl Summary {
 
     /// A table of what `--tune` measured, if it measured anything.
     pub fn write_timings(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some(longest) = self.timings.iter().map(|row| row.kernel.len()).max() else { return Ok(()) };
+        let Some(longest) = self.timings.iter().map(|row| row.kernel.len()).max() else {
+            return Ok(());
+        };
         writeln!(f, "\nMeasured, for each run:")?;
         self.timings.iter().try_for_each(|Measured { format, kernel, run_seconds }| {
             writeln!(f, "  {format:<7} {kernel:<longest$} {:>11}", duration(*run_seconds))

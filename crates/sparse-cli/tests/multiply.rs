@@ -191,6 +191,10 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
     matrix    fem:3:2: 54 x 54, 1,372 entries, f64
     density   47.1%
     rows      16 to 54 entries; mean 25.41, deviation 9.07, variation 0.357, skew 2.13
+    symmetry  in its pattern, but not in its values
+    bandwidth 27 below the diagonal, 27 above
+    diagonal  0 entries are missing, and 0 are zero
+    values    -0.9992 to 0.9999, least magnitude 1.617e-4; 0 zeros, 0 NaNs, 0 infinities
     blocks    2 x 2
     2:4       no
     baseline  the fixed rules would pick bsr:2
@@ -199,7 +203,8 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
                    16 to 31            40  ########################################
                    32 to 63            14  ##############
     ");
-    assert!(text.lines().last().unwrap().starts_with("The planner chooses "), "{text}");
+    assert!(text.lines().nth_back(1).unwrap().starts_with("The planner chooses "), "{text}");
+    assert!(text.lines().last().unwrap().starts_with("That plan holds "), "{text}");
     assert!(fs::read(folder.path().join("spy.png")).unwrap().starts_with(b"\x89PNG"));
     for options in
         ["poisson2d:50 --repeat 1", "poisson2d:50 --repeat 500", "random:500 --repeat 9 --width 32"]
@@ -207,7 +212,7 @@ fn inspect_describes_the_matrix_and_agrees_with_multiply() {
         let seen: Value =
             serde_json::from_str(&stdout(&folder, &format!("inspect {options} --json"))).unwrap();
         let ran = json(&folder, options);
-        for field in ["rows", "nnz", "format", "kernel", "reason"] {
+        for field in ["rows", "nnz", "format", "kernel", "reason", "plan_bytes"] {
             assert_eq!(seen[field], ran[field], "{options}");
         }
         assert_eq!(seen["candidates"][0]["kernel"], ran["kernel"]);
@@ -237,7 +242,7 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
     write_npy_vector(folder.path().join("short.npy"), &[1.0]).unwrap();
     let error = |arguments| failure(&folder, &format!("multiply {arguments} --out y.npy"), 1);
     assert!(error("missing.mtx").contains("missing.mtx"));
-    assert_snapshot!(error("a.mtx --x short.npy"), @"error: A is 2 x 3 and X is 1 x 1, but X must have 3 rows");
+    assert_snapshot!(error("a.mtx --x short.npy"), @"error: A is 2 x 3 and X is 1 x 1, but A X needs an X with 3 rows");
     assert!(
         error("a.mtx --kernel warp").contains(r#"named like "warp"; the choices are csr-simd"#)
     );
@@ -310,5 +315,63 @@ fn real_matrices_pass_the_check_in_each_format() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn inspect_tells_what_a_solver_would_ask() {
+    let folder = folder();
+    let describe = |size: &str, entries: &[&str]| {
+        let header =
+            format!("%%MatrixMarket matrix coordinate real general\n{size} {}\n", entries.len());
+        fs::write(folder.path().join("s.mtx"), header + &entries.join("\n")).unwrap();
+        String::from_iter(stdout(&folder, "inspect s.mtx").split_inclusive('\n').skip(3).take(4))
+            + "\n"
+    };
+    let all = [
+        describe("3 3", &["1 1 2", "3 1 -1e-9", "1 3 -1e-9", "2 2 0", "2 3 0"]),
+        describe("2 2", &["1 2 1234567", "2 1 -1234567"]),
+        describe("2 2", &["1 2 nan", "2 1 inf"]),
+        describe("2 2", &["1 2 0.12345"]),
+        describe("1 2", &[]),
+    ];
+    assert_snapshot!(all.concat(), @r"
+    symmetry  symmetric
+    bandwidth 2 below the diagonal, 2 above
+    diagonal  1 entry is missing, and 1 is zero
+    values    -1.000e-9 to 2, least magnitude 1.000e-9; 2 zeros, 0 NaNs, 0 infinities
+
+    symmetry  skew-symmetric
+    bandwidth 1 below the diagonal, 1 above
+    diagonal  2 entries are missing, and 0 are zero
+    values    -1.235e6 to 1.235e6, least magnitude 1.235e6; 0 zeros, 0 NaNs, 0 infinities
+
+    symmetry  in its pattern, but not in its values
+    bandwidth 1 below the diagonal, 1 above
+    diagonal  2 entries are missing, and 0 are zero
+    values    0 zeros, 1 NaN, 1 infinity
+
+    symmetry  none
+    bandwidth 0 below the diagonal, 1 above
+    diagonal  2 entries are missing, and 0 are zero
+    values    0.1235 to 0.1235, least magnitude 0.1235; 0 zeros, 0 NaNs, 0 infinities
+
+    symmetry  none, as it is not square
+    bandwidth 0 below the diagonal, 0 above
+    diagonal  1 entry is missing, and 0 are zero
+    values    0 zeros, 0 NaNs, 0 infinities
+    ");
+}
+
+#[test]
+fn tuning_shows_each_time_that_it_measured() {
+    let folder = folder();
+    for command in ["inspect", "multiply"] {
+        let line = format!("{command} poisson2d:40 --tune");
+        assert!(stdout(&folder, &line).contains("Measured, for each run:"));
+        let report: Value = serde_json::from_str(&stdout(&folder, &(line + " --json"))).unwrap();
+        let timings = report["timings"].as_array().unwrap();
+        assert!(timings.len() > 1 && timings[0]["kernel"] == report["kernel"], "{report}");
+        assert!(timings.iter().all(|timing| timing["run_seconds"].as_f64().unwrap() > 0.0));
     }
 }

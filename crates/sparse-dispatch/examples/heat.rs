@@ -30,7 +30,8 @@ trait Operator: Sized {
 
 impl Operator for Plan<f64> {
     fn new(size: usize, entries: &[(usize, usize)]) -> Result<Self> {
-        let list = Coo::from_triplets((size, size), entries.iter().map(|&(row, col)| (row, col, 0.0)))?;
+        let list =
+            Coo::from_triplets((size, size), entries.iter().map(|&(row, col)| (row, col, 0.0)))?;
         Ok(Plan::new(&Cpu::new(), list, PlanOptions::new().changing_values(true))?)
     }
 
@@ -73,25 +74,30 @@ impl Operator for Sprs {
 /// The last temperatures, and how many products they took.
 fn simulate<A: Operator>(side: usize) -> Result<(Vec<f64>, usize)> {
     let corners = |node: usize| [node, node + 1, node + side, node + side + 1];
-    let elements: Vec<_> = (0..side * (side - 1)).filter(|node| node % side < side - 1).map(corners).collect();
-    let pairs = |&nodes: &[usize; 4]| nodes.into_iter().flat_map(move |row| nodes.map(|col| (row, col)));
+    let elements: Vec<_> =
+        (0..side * (side - 1)).filter(|node| node % side < side - 1).map(corners).collect();
+    let pairs =
+        |&nodes: &[usize; 4]| nodes.into_iter().flat_map(move |row| nodes.map(|col| (row, col)));
     let entries: Vec<_> = elements.iter().flat_map(pairs).collect();
     let mut masses = vec![0.0; side * side];
     elements.as_flattened().iter().for_each(|&node| masses[node] += 0.25);
 
-    let (mut a, mut values, mut products) = (A::new(side * side, &entries)?, vec![0.0; entries.len()], 0);
+    let (mut a, mut values, mut products) =
+        (A::new(side * side, &entries)?, vec![0.0; entries.len()], 0);
     let mut heat: Vec<_> = (0..side * side).map(|node| f64::from(node % side < side / 3)).collect();
     for _ in 0..STEPS {
         for (nodes, values) in elements.iter().zip(values.as_chunks_mut::<16>().0) {
             let conductivity = 1.0 + nodes.map(|node| heat[node]).iter().sum::<f64>() / 4.0;
             *values = std::array::from_fn(|pair| {
                 let apart = (pair / 4) ^ (pair % 4);
-                TIME_STEP * conductivity * STIFFNESS[apart] / 6.0 + if apart == 0 { 0.25 } else { 0.0 }
+                TIME_STEP * conductivity * STIFFNESS[apart] / 6.0
+                    + if apart == 0 { 0.25 } else { 0.0 }
             });
         }
         a.assemble(&values)?;
         let b: Vec<_> = heat.iter().zip(&masses).map(|(heat, mass)| heat * mass).collect();
-        let (next, steps) = solver::solve(|x, y| a.apply(x, y), &b, 1e-9, 1000)?.ok_or("no convergence")?;
+        let (next, steps) =
+            solver::solve(|x, y| a.apply(x, y), &b, 1e-9, 1000)?.ok_or("no convergence")?;
         (heat, products) = (next, products + steps);
     }
     Ok((heat, products))
@@ -99,7 +105,10 @@ fn simulate<A: Operator>(side: usize) -> Result<(Vec<f64>, usize)> {
 
 fn main() -> Result<()> {
     // `cargo test` hands its own options to an example.
-    let side = std::env::args().nth(1).filter(|side| !side.starts_with('-')).map_or(Ok(12), |side| side.parse())?;
+    let side = std::env::args()
+        .nth(1)
+        .filter(|side| !side.starts_with('-'))
+        .map_or(Ok(12), |side| side.parse())?;
     if side < 2 {
         return Err("the plate needs at least 2 nodes a side".into());
     }

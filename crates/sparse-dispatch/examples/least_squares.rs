@@ -25,13 +25,25 @@ fn solve(a: impl BiLinOp<f64> + Copy, b: &Mat<f64>) -> Result<(Mat<f64>, usize)>
     let (mut x, identity) = (Mat::zeros(a.ncols(), 1), IdentityPrecond { dim: a.ncols() });
     let params = LsmrParams { rel_tolerance: 1e-10, max_iters: MAX_STEPS, ..LsmrParams::default() };
     let mut memory = MemBuffer::new(lsmr_scratch(identity, a, 1, Par::Seq));
-    let outcome = lsmr(x.as_mut(), identity, a, b.as_ref(), params, |_| {}, Par::Seq, MemStack::new(&mut memory));
+    let outcome = lsmr(
+        x.as_mut(),
+        identity,
+        a,
+        b.as_ref(),
+        params,
+        |_| {},
+        Par::Seq,
+        MemStack::new(&mut memory),
+    );
     Ok((x, outcome.map_err(|error| format!("{error:?}"))?.iter_count))
 }
 
 fn main() -> Result<()> {
     // `cargo test` hands its own options to an example.
-    let rows = std::env::args().nth(1).filter(|rows| !rows.starts_with('-')).map_or(Ok(300), |rows| rows.parse())?;
+    let rows = std::env::args()
+        .nth(1)
+        .filter(|rows| !rows.starts_with('-'))
+        .map_or(Ok(300), |rows| rows.parse())?;
     let (cols, mut random) = (rows / 10 + 1, fastrand::Rng::with_seed(1));
     // Some features are far more common than others, as words are.
     let mut list = Coo::empty((rows, cols))?;
@@ -43,7 +55,11 @@ fn main() -> Result<()> {
     multiply(&Cpu::new(), &a, Product::new(&wanted, &mut b))?;
 
     let start = Instant::now();
-    let plan = Plan::new(&Cpu::new(), &a, PlanOptions::new().expected_runs(100).expected_transposed_runs(100))?;
+    let plan = Plan::new(
+        &Cpu::new(),
+        &a,
+        PlanOptions::new().expected_runs(100).expected_transposed_runs(100),
+    )?;
     let (ours, steps) = solve(&plan, &b)?;
     let (our_time, start) = (start.elapsed().as_secs_f64(), Instant::now());
     let (theirs, _) = solve(a.as_ref(), &b)?;

@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use sparse_benches::inputs::{Operands, random};
 use sparse_benches::timing::{median, sample, settle, timed};
 use sparse_dispatch::{
-    Aggregation, Aggregator, Backend, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, Element, Error,
-    Format, FormatError, IntoMatrix, MatrixLayout, Plan, PlanOptions, Product, Reduction, multiply,
+    Aggregation, Aggregator, Backend, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, Element,
+    Error, Format, FormatError, IntoMatrix, MatrixLayout, Plan, PlanOptions, Product, Reduction,
+    multiply,
 };
 
 use crate::scipy::SciPy;
@@ -26,8 +27,13 @@ pub struct Job {
     pub measure: fn(&mut Bench, Csr<f64>) -> Result<Vec<f64>>,
 }
 
-const SINGLE: &[&str] =
-    &["SciPy, ns an entry", "i32 indices", "Into an old Y", "usize indices", "As CSC, over SciPy's CSC"];
+const SINGLE: &[&str] = &[
+    "SciPy, ns an entry",
+    "i32 indices",
+    "Into an old Y",
+    "usize indices",
+    "As CSC, over SciPy's CSC",
+];
 
 pub static JOBS: [Job; 7] = [
     Job {
@@ -146,13 +152,20 @@ fn once<T: Element>(bench: &mut Bench, a: &Csr<T>, width: usize) -> Result<Vec<f
     let mut y = forward.blank_y();
     let mut reusing = || {
         let view = CsrRef::new(shape, offsets, columns, values).expect("it was used above");
-        forward.with_product::<T, _>(&mut y, |product| multiply(cpu, &view, product)).expect("the operands fit");
+        forward
+            .with_product::<T, _>(&mut y, |product| multiply(cpu, &view, product))
+            .expect("the operands fit");
     };
-    let rows = bench.race(&mut [&mut || drop(narrow()), &mut reusing, &mut || drop(wide())], true)?;
+    let rows =
+        bench.race(&mut [&mut || drop(narrow()), &mut reusing, &mut || drop(wide())], true)?;
     bench.scipy.load(a, width, true)?;
     let columns = bench.race(&mut [&mut || drop(by_columns())], true)?;
     let over_scipy = rows[..3].iter().map(|seconds| rows[3] / seconds);
-    Ok([1e9 * rows[3] / a.nnz() as f64].into_iter().chain(over_scipy).chain([columns[1] / columns[0]]).collect())
+    Ok([1e9 * rows[3] / a.nnz() as f64]
+        .into_iter()
+        .chain(over_scipy)
+        .chain([columns[1] / columns[0]])
+        .collect())
 }
 
 fn transposed(bench: &mut Bench, a: Csr<f64>) -> Result<Vec<f64>> {

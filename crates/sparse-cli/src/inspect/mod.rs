@@ -83,7 +83,9 @@ fn inspect<T: Element, D: Device>(
     options = options.tune(arguments.tune);
     // A matrix can be described even where its plan would not fit.
     let chosen = match progress::during("planning", || Plan::new(device, &a, options.clone())) {
-        Err(Error::OutOfMemory { .. }) if !arguments.tune => Chosen::without_plan(select(&stats, &target, &options)?),
+        Err(Error::OutOfMemory { .. }) if !arguments.tune => {
+            Chosen::without_plan(select(&stats, &target, &options)?)
+        }
         made => made.map(|plan| Chosen::of(&plan, plan.decision()))?,
     };
     if let Some(path) = &arguments.spy {

@@ -92,7 +92,11 @@ impl fmt::Display for Numbers {
         let [lower, upper] = [self.lower_bandwidth, self.upper_bandwidth].map(grouped);
         writeln!(f, "bandwidth {lower} below the diagonal, {upper} above")?;
         let missing = count(self.missing_diagonal, "entry is", "entries are");
-        writeln!(f, "diagonal  {missing} missing, and {} zero", count(self.zero_diagonal, "is", "are"))?;
+        writeln!(
+            f,
+            "diagonal  {missing} missing, and {} zero",
+            count(self.zero_diagonal, "is", "are")
+        )?;
         write!(f, "values    ")?;
         if let (Some(least), Some(greatest)) = (self.least_value, self.greatest_value) {
             write!(f, "{} to {}, ", short(least), short(greatest))?;
@@ -100,7 +104,8 @@ impl fmt::Display for Numbers {
         if let Some(magnitude) = self.least_magnitude {
             write!(f, "least magnitude {}; ", short(magnitude))?;
         }
-        let (zeros, nans) = (count(self.explicit_zeros, "zero", "zeros"), count(self.nans, "NaN", "NaNs"));
+        let (zeros, nans) =
+            (count(self.explicit_zeros, "zero", "zeros"), count(self.nans, "NaN", "NaNs"));
         writeln!(f, "{zeros}, {nans}, {}", count(self.infinities, "infinity", "infinities"))
     }
 }

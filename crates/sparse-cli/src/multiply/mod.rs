@@ -101,7 +101,8 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
         plan.multiply(scales.iter().fold(product, Product::with_row_scales))
     })?;
     let product = Product::new(&x_view, &mut y_view);
-    let (chosen, bytes) = (Chosen::of(&plan, plan.decision_for(&product)), plan.bytes_for(&product));
+    let (chosen, bytes) =
+        (Chosen::of(&plan, plan.decision_for(&product)), plan.bytes_for(&product));
     drop(plan);
     let y = device.move_out(y)?;
     let y_view = DenseRef::new(&y, y_layout)?;

@@ -33,7 +33,9 @@ impl fmt::Display for Report {
         writeln!(f, "kernel   {}", summary.kernel)?;
         writeln!(f, "why      {}", summary.reason)?;
         writeln!(f, "read     {}", duration(self.read_seconds))?;
-        let held = summary.plan_bytes.map_or(String::new(), |bytes| format!(", and holds {}", size(bytes)));
+        let held = summary
+            .plan_bytes
+            .map_or(String::new(), |bytes| format!(", and holds {}", size(bytes)));
         writeln!(f, "plan     {}{held}", duration(self.plan_seconds))?;
         match self.run_seconds {
             Some(seconds) => {

@@ -49,6 +49,8 @@ fn json_keys() {
         ("multiply", "poisson2d:3"),
         ("multiply", "poisson2d:3 --check"),
         ("multiply", "poisson2d:3 --check --dtype f32"),
+        ("multiply", "poisson2d:30 --tune"),
+        ("inspect", "poisson2d:30 --tune"),
         ("inspect", "poisson2d:3"),
         ("inspect", "fem:3 --repeat 9"),
     ] {

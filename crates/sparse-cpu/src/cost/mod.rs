@@ -136,7 +136,13 @@ pub fn amounts(
     processor: Processor,
 ) -> Amounts {
     let profile = &as_packed(profile);
-    let work = (variant_of(kernel).expect("the kernel is the CPU's").work)(profile, processor);
+    let mut work = (variant_of(kernel).expect("the kernel is the CPU's").work)(profile, processor);
+    if matches!(
+        work.key,
+        RateKey::CsrSimd | RateKey::Sell | RateKey::Ell | RateKey::Hyb | RateKey::Csr5
+    ) {
+        work = work.or_scattered(profile);
+    }
     let Profile { rows, cols, nnz, width, input, scattered, reach, .. } = *profile;
     let per_pass = (work.stored + 2.0 * rows) * (width / work.passes / 4.0).max(1.0);
     let deserved = (per_pass / MIN_THREAD_COST as f64).floor().clamp(1.0, processor.threads as f64);

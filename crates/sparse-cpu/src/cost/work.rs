@@ -3,6 +3,7 @@
 use sparse_format::backend::Profile;
 
 use super::RateKey;
+use crate::runtime::by_column::LEAST_SCATTERED_WIDTH;
 
 /// The width of the vectors that the rates were fitted with.
 pub(crate) const LANES: f64 = 8.0;
@@ -78,6 +79,24 @@ impl Work {
         let (work, steps) = (Self::by_panel(key, profile, panel), stored * width / LANES);
         let (single, double) = if sum_bytes(profile) > 4.0 { (0.0, steps) } else { (steps, 0.0) };
         Self { steps: [single, work.steps[1] / LANES, double], stores: rows * width, ..work }
+    }
+
+    /// The same, unless X is so wide that the kernel's entries are scattered. The first kind of step
+    /// must be a gathered entry, of which a scattered one costs a dozen, and more with each column.
+    pub fn or_scattered(self, profile: &Profile<'_>) -> Self {
+        let Profile { rows, cols, nnz, width, .. } = *profile;
+        if width < LEAST_SCATTERED_WIDTH as f64 {
+            return self;
+        }
+        let is_staged = profile.element < 4.0 || !profile.has_contiguous_rows;
+        Self {
+            passes: 1.0,
+            steps: [nnz * (12.0 + 0.15 * width * sum_bytes(profile)), 0.0, 0.0],
+            stores: rows * width / LANES,
+            gathers: (nnz, width * sum_bytes(profile)),
+            staged: if is_staged { (rows + cols) * width } else { 0.0 },
+            ..self
+        }
     }
 
     /// The same, for a layout that keeps 16-bit columns where it can.

@@ -23,6 +23,9 @@ use crate::runtime::widen::widen_at;
 use crate::simd::{Level, MAX_LANES, Stored, Sum};
 use crate::{Cpu, Kernel, Scratch};
 
+/// From this width, one reading of the entries beats one for each column (`cargo xtask bench jobs/forced`).
+pub(crate) const LEAST_SCATTERED_WIDTH: usize = 10;
+
 /// A kernel for one column of X.
 pub(crate) trait Spmv<T: Stored>: Sync {
     /// How many rows of the matrix each of its partition's stands for.
@@ -30,9 +33,9 @@ pub(crate) trait Spmv<T: Stored>: Sync {
         1
     }
 
-    /// From this width, one reading of the entries beats one for each column (`cargo xtask bench jobs/forced`).
+    /// From this width, X is scattered.
     fn least_scattered_width(&self) -> usize {
-        4
+        LEAST_SCATTERED_WIDTH
     }
 
     /// Lists the entries of one task's rows and pieces, as [`Entries::list`] does.

@@ -331,7 +331,8 @@ impl<'a, A: Sum> Terms<'a, A> {
     #[inline(never)]
     unsafe fn add_to_panel<const N: usize>(self, level: Level, x: Lines<A>, sums: Lines<A>) {
         const GROUP: usize = 4;
-        let ((to, last_to), (from, last_from)) = (self.to.as_chunks::<GROUP>(), self.from.as_chunks::<GROUP>());
+        let ((to, last_to), (from, last_from)) =
+            (self.to.as_chunks::<GROUP>(), self.from.as_chunks::<GROUP>());
         let (values, last_values) = self.values.as_chunks::<GROUP>();
         let row = |lines: Lines<A>, row: u32| lines.first.at(row as usize * lines.pitch);
         // SAFETY: our caller vouches for the rows.
@@ -379,7 +380,10 @@ unsafe fn add_line<A: Sum, S: Isa, const N: usize>(simd: S, value: A, x: *const 
             return *sums.cast() = new;
         }
         for first in (0..N).step_by(OCTET) {
-            let [x, old] = [A::Octet::load_array(simd, *x.add(first).cast()), A::Octet::load_array(simd, *sums.add(first).cast())];
+            let [x, old] = [
+                A::Octet::load_array(simd, *x.add(first).cast()),
+                A::Octet::load_array(simd, *sums.add(first).cast()),
+            ];
             *sums.add(first).cast() = (old + x * value).to_array();
         }
     }

@@ -301,7 +301,8 @@ fn add_duplicates<T: Element>(duplicates: &[[u32; 2]], values: &[T], sums: &mut 
         // read before the first is stored, since a load may wait for the address of each earlier store.
         let (groups, last) = duplicates.as_chunks::<4>();
         let term = |&[to, from]: &[u32; 2]| (to as usize, values[from as usize].widen());
-        let mut add = |(to, term): (usize, T::Accumulator)| sums[to] = T::narrow(sums[to].widen() + term);
+        let mut add =
+            |(to, term): (usize, T::Accumulator)| sums[to] = T::narrow(sums[to].widen() + term);
         for [a, b, c, d] in groups {
             [term(a), term(b), term(c), term(d)].into_iter().for_each(&mut add);
         }

@@ -1,7 +1,7 @@
 //! The matrix in each of a plan's formats.
 
 use once_cell::race::OnceBox;
-use sparse_format::backend::{Footprint, Purpose};
+use sparse_format::backend::{Footprint, Purpose, held};
 use sparse_format::{Csr, Element, Format, Kernel, Matrix, PackedMatrix, Takes};
 
 use super::Routes;
@@ -88,7 +88,8 @@ impl<T: Takes<X>, B: Backend, X: Element> Layouts<T, B, X> {
     }
 
     pub fn footprint(&self) -> Footprint {
-        self.iter().map(PackedMatrix::footprint).sum()
+        self.iter().map(PackedMatrix::footprint).sum::<Footprint>()
+            + Footprint::on_host(held(&self.packed))
     }
 }
 

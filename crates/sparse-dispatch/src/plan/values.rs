@@ -102,8 +102,9 @@ impl<T: Element, B: Backend> Values<T, B> {
             Order::Mapped(map) => held(&map.firsts) + held(&map.duplicates),
             _ => 0,
         };
+        let list = if let Way::InPlace(gathers) = &self.way { held(gathers) } else { 0 };
         let gathers = gathers.iter().chain([&self.sums]).flatten().map(Gather::footprint);
-        Footprint::on_host(map + pattern.map_or(0, Matrix::held_bytes)) + gathers.sum()
+        Footprint::on_host(map + list + pattern.map_or(0, Matrix::held_bytes)) + gathers.sum()
     }
 }
 
@@ -185,8 +186,10 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
             Way::Converted(None) => {
                 // Reading back costs as much as converting, and values that change once will change again.
                 let held = self.layouts.read_back()?;
-                let given = Matrix::from(if self.options.transpose { held.transposed()? } else { held });
-                self.values.way = Way::Converted(Some(given.refilled(vec![(); self.values.count])?));
+                let given =
+                    Matrix::from(if self.options.transpose { held.transposed()? } else { held });
+                self.values.way =
+                    Way::Converted(Some(given.refilled(vec![(); self.values.count])?));
                 return self.convert_again(values);
             }
         };

@@ -3,7 +3,9 @@
 use faer::sparse::{SparseColMat, SparseRowMat, SymbolicSparseColMat, SymbolicSparseRowMat};
 use insta::assert_snapshot;
 use nalgebra_sparse::{CooMatrix, CscMatrix, CsrMatrix};
-use sparse_dispatch::{AsSparse, FromCsr, Product, multiply, Cpu, Csc, Csr5, Ell, Hyb, IntoMatrix, Plan, PlanOptions};
+use sparse_dispatch::{
+    AsSparse, Cpu, Csc, Csr5, Ell, FromCsr, Hyb, IntoMatrix, Plan, PlanOptions, Product, multiply,
+};
 use sprs::{CsMat, CsMatI, CsMatView};
 
 use crate::{ENTRIES, example};
@@ -105,7 +107,12 @@ fn an_extent_past_the_limit_is_refused_not_truncated() {
 fn assert_multiplies_as_the_example(matrix: &impl AsSparse<f64>) {
     let (mut y, mut transposed) = ([f64::NAN; 3], [f64::NAN; 4]);
     multiply(&Cpu::new(), matrix, Product::new(&[1.0, 10.0, 100.0, 1000.0], &mut y)).unwrap();
-    multiply(&Cpu::new(), matrix, Product::new(&[1.0, 10.0, 100.0], &mut transposed).with_transposed_a()).unwrap();
+    multiply(
+        &Cpu::new(),
+        matrix,
+        Product::new(&[1.0, 10.0, 100.0], &mut transposed).with_transposed_a(),
+    )
+    .unwrap();
     assert_eq!((y, transposed), ([201.0, 0.0, 5430.0], [1.0, 300.0, 402.0, 500.0]));
 }
 
@@ -126,6 +133,15 @@ fn each_crates_matrices_are_made_from_ours_and_multiplied_where_they_lie() {
     let values = vec![9.0, 1.0, 2.0, 3.0, 4.0, 5.0, 9.0];
     let tall = CsMat::new((5, 4), vec![0, 1, 3, 3, 6, 7], vec![3, 0, 2, 1, 2, 3, 0], values);
     assert_multiplies_as_the_example(&tall.slice_outer(1..4));
-    let gapped = SymbolicSparseRowMat::<u32>::new_checked(3, 4, vec![0, 3, 3, 6], Some(vec![2, 0, 3]), vec![0, 2, 99, 1, 2, 3]);
-    assert_multiplies_as_the_example(&SparseRowMat::new(gapped, vec![1.0, 2.0, f64::NAN, 3.0, 4.0, 5.0]));
+    let gapped = SymbolicSparseRowMat::<u32>::new_checked(
+        3,
+        4,
+        vec![0, 3, 3, 6],
+        Some(vec![2, 0, 3]),
+        vec![0, 2, 99, 1, 2, 3],
+    );
+    assert_multiplies_as_the_example(&SparseRowMat::new(
+        gapped,
+        vec![1.0, 2.0, f64::NAN, 3.0, 4.0, 5.0],
+    ));
 }

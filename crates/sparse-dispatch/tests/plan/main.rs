@@ -6,13 +6,12 @@ mod workloads;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-
 use insta::assert_snapshot;
 use rayon::prelude::*;
 use sparse_cpu::CpuMatrix;
 use sparse_dispatch::{
-    Activation, Backend, Bsr, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error,
-    Format, OperandError, Plan, PlanOptions, Product, Sampler, Stats, TwoFour, bf16, select,
+    Activation, Backend, Coo, Cpu, Csr, DenseLayout, DenseMut, DenseRef, Error, Format,
+    OperandError, Plan, PlanOptions, Product, Sampler, Stats, select,
 };
 
 /// Large enough for threads, with a first row long enough to be split among them.
@@ -128,8 +127,8 @@ fn mistakes_are_named_and_change_nothing() {
     let options = PlanOptions::new().kernel("csr-simd");
     let mut plan = Plan::new(&Cpu::new(), arrowhead(100), options).unwrap();
     let (x, mut y) = ([1.0; 100], [7.0; 100]);
-    assert_snapshot!(plan.spmv(&x[..3], &mut y).unwrap_err(), @"A is 100 x 100 and X is 3 x 1, but X must have 100 rows");
-    assert_snapshot!(plan.spmv(&x, &mut y[..3]).unwrap_err(), @"A is 100 x 100 and X is 100 x 1, so Y must be 100 x 1, but it is 3 x 1");
+    assert_snapshot!(plan.spmv(&x[..3], &mut y).unwrap_err(), @"A is 100 x 100 and X is 3 x 1, but A X needs an X with 100 rows");
+    assert_snapshot!(plan.spmv(&x, &mut y[..3]).unwrap_err(), @"A is 100 x 100 and X is 100 x 1, so Y = A X must be 100 x 1, but it is 3 x 1");
     assert_snapshot!(plan.set_values(&[1.0]).unwrap_err(), @"the values must be a contiguous vector of 199 elements, not a 1 x 1 view with strides (1, 1)");
     let small = Plan::new(&Cpu::new(), arrowhead(2), PlanOptions::new()).unwrap();
     let result = plan.multiply_with(Product::new(&x, &mut y), &mut small.workspace(1).unwrap());

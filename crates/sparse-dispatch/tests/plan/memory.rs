@@ -4,15 +4,12 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
-use insta::assert_snapshot;
-use rayon::prelude::*;
-use sparse_cpu::CpuMatrix;
 use sparse_dispatch::{
-    Activation, Backend, Bsr, Coo, Csc, CsrRef, Dtype, multiply, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error,
-    Format, OperandError, Plan, PlanOptions, Product, Sampler, Stats, TwoFour, bf16, select,
+    AsDense, Backend, Bsr, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, DenseRef, Dtype,
+    Error, Format, Plan, PlanOptions, Product, TwoFour, bf16, multiply,
 };
 
-use crate::{arrowhead, product, stencil, two_threads};
+use crate::{arrowhead, two_threads};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -135,7 +132,6 @@ fn a_pruned_layer_is_held_once() {
     }
 }
 
-
 /// Uneven rows near the diagonal, with values that do not repeat.
 fn banded(size: usize) -> Csr<f32> {
     let mut random = fastrand::Rng::with_seed(1);
@@ -169,7 +165,10 @@ fn every_kernel() -> impl Iterator<Item = (PlanOptions, Csr<f32>)> {
 fn a_plan_reports_what_the_allocator_sees() {
     let variants: [fn(PlanOptions) -> PlanOptions; 2] =
         [|plain| plain, |plain| plain.changing_values(true).expected_width(5)];
-    let free = [(PlanOptions::new(), banded(3000)), (PlanOptions::new().expected_transposed_runs(1 << 30), banded(3000))];
+    let free = [
+        (PlanOptions::new(), banded(3000)),
+        (PlanOptions::new().expected_transposed_runs(1 << 30), banded(3000)),
+    ];
     for (options, a) in every_kernel().chain(free) {
         let (a, size) = (Csc::from_csr(&a).unwrap(), a.shape().rows());
         let (x, mut y) = (vec![1.0_f32; size * 40], vec![0.0_f32; size * 40]);
@@ -180,7 +179,10 @@ fn a_plan_reports_what_the_allocator_sees() {
             let plan = Plan::new(&one_thread(), &a, variant(options.clone())).unwrap();
             for _ in ["as planned", "after use"] {
                 let (seen, reported) = (HELD.get().wrapping_sub(before), plan.bytes());
-                assert!(seen.abs_diff(reported) < 1500, "{reported} bytes, not {seen}, in {plan:?}");
+                assert!(
+                    seen.abs_diff(reported) < 1500,
+                    "{reported} bytes, not {seen}, in {plan:?}"
+                );
                 plan.spmm(&x, &mut y).unwrap();
                 plan.multiply_transposed(&x, &mut y).unwrap();
             }
@@ -206,7 +208,7 @@ fn a_plan_for_vectors_holds_no_csr_until_a_wide_x_comes() {
     let before = ALLOCATIONS.get();
     plan.multiply_with(Product::new(&x, &mut y), &mut workspace).unwrap();
     assert_eq!(ALLOCATIONS.get(), before);
-    assert_eq!(y.get(7, 31), Some(&(2.0 * a.row(7).0.len() as f32)));
+    assert_eq!(y.as_dense().get(7, 31), Some(&(2.0 * a.row(7).0.len() as f32)));
 }
 
 #[test]
@@ -214,7 +216,10 @@ fn changing_values_allocate_nothing() {
     for (options, a) in every_kernel() {
         let twice = Coo::from_triplets(a.shape(), a.triplets().chain(a.triplets())).unwrap();
         let options = options.changing_values(true);
-        let mut plans = [Plan::new(&one_thread(), &a, options.clone()), Plan::new(&one_thread(), &twice, options)];
+        let mut plans = [
+            Plan::new(&one_thread(), &a, options.clone()),
+            Plan::new(&one_thread(), &twice, options),
+        ];
         for (plan, values) in plans.iter_mut().zip([a.values(), twice.values()]) {
             let (plan, before) = (plan.as_mut().unwrap(), ALLOCATIONS.get());
             plan.set_values(values).unwrap();
@@ -226,8 +231,8 @@ fn changing_values_allocate_nothing() {
 #[test]
 fn a_single_product_copies_nothing() {
     let a = banded(20_000);
-    let [offsets, columns] =
-        [a.pattern().offsets(), a.pattern().columns()].map(|all| Vec::from_iter(all.iter().map(|&word| i64::from(word))));
+    let [offsets, columns] = [a.pattern().offsets(), a.pattern().columns()]
+        .map(|all| Vec::from_iter(all.iter().map(|&word| i64::from(word))));
     let view = CsrRef::new(a.shape(), &offsets, &columns, a.values()).unwrap();
     let (x, mut y) = (vec![1.0_f32; 20_000], vec![0.0_f32; 20_000]);
     REFUSED_SIZE.set(4096);

@@ -1,11 +1,8 @@
 //! Decisions that are saved and given back.
 
 use insta::assert_snapshot;
-use rayon::prelude::*;
-use sparse_cpu::CpuMatrix;
 use sparse_dispatch::{
-    Activation, Backend, Bsr, Coo, Cpu, Csr, Decision, DenseLayout, DenseMut, DenseRef, Error,
-    Format, OperandError, Plan, PlanOptions, Product, Sampler, Stats, TwoFour, bf16, select,
+    Cpu, Decision, DenseLayout, DenseMut, DenseRef, Format, Plan, PlanOptions, Product, TwoFour,
 };
 
 use crate::{arrowhead, product, stencil, two_threads};
@@ -158,4 +155,3 @@ fn a_saved_format_that_is_refused_is_planned_afresh() {
     let afresh = plan(PlanOptions::new().decision(serde_json::from_str(&text).unwrap()));
     assert!(afresh.decision().reason().contains("stale (ell would pad"), "{}", afresh.decision());
 }
-

@@ -2,7 +2,7 @@
 
 use tile_layout::DenseRef;
 
-use crate::backend::{Checked, Executor, Footprint, Layout, Packer, Purpose};
+use crate::backend::{Checked, Executor, Footprint, Layout, Packer, Purpose, held};
 use crate::given::check_value_order;
 use crate::{
     Csr, Dtype, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Product,
@@ -159,7 +159,9 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     pub fn footprint(&self) -> Footprint {
         let layouts = self.layouts.iter().chain(self.mask.as_ref().map(|mask| &mask.exact));
         let maps = self.slots.iter().flatten().map(B::slot_map_footprint);
-        layouts.map(|layout| layout.footprint()).chain(maps).sum()
+        let lists =
+            Footprint::on_host(held(&self.layouts) + held(&self.readers) + held(&self.slots));
+        layouts.map(|layout| layout.footprint()).chain(maps).sum::<Footprint>() + lists
     }
 
     /// The matrix again, if its back end reads back. Fill counts as entries, unless it is masked. It is

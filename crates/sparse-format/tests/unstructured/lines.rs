@@ -9,7 +9,9 @@ use sparse_format::{Coo, Csr, FormatError, bf16};
 /// ```
 fn example() -> Csr<f64> {
     let mut list = Coo::empty((3, 4)).unwrap();
-    for (row, col, value) in [(2, 3, 5.0), (0, 0, 1.0), (2, 2, 1.0), (0, 2, 2.0), (2, 1, 3.0), (2, 2, 3.0)] {
+    for (row, col, value) in
+        [(2, 3, 5.0), (0, 0, 1.0), (2, 2, 1.0), (0, 2, 2.0), (2, 1, 3.0), (2, 2, 3.0)]
+    {
         list.push(row, col, value).unwrap();
     }
     assert!(matches!(list.push(3, 0, 1.0), Err(FormatError::EntryOutOfRange { row: 3, .. })));
@@ -19,7 +21,10 @@ fn example() -> Csr<f64> {
 #[test]
 fn entries_the_diagonal_and_sums_are_read() {
     let a = example();
-    assert_eq!([a.get(2, 1), a.get(1, 1), a.get(3, 0), a.get(0, 1 << 32)], [Some(3.0), None, None, None]);
+    assert_eq!(
+        [a.get(2, 1), a.get(1, 1), a.get(3, 0), a.get(0, 1 << 32)],
+        [Some(3.0), None, None, None]
+    );
     assert_eq!(a.diagonal().unwrap(), [1.0, 0.0, 4.0]);
     assert_eq!(a.transposed().unwrap().diagonal().unwrap(), [1.0, 0.0, 4.0]);
     assert_eq!(a.row_sums().unwrap(), [3.0, 0.0, 12.0]);
@@ -45,7 +50,10 @@ fn rows_and_columns_are_scaled_by_one_factor_each() {
 fn any_range_of_rows_is_a_matrix() {
     let (a, dense) = (example(), example().to_dense().unwrap());
     for (start, end) in (0..=3).flat_map(|start| (start..=3).map(move |end| (start, end))) {
-        assert_eq!(a.slice_rows(start..end).unwrap().to_dense().unwrap(), dense[4 * start..4 * end]);
+        assert_eq!(
+            a.slice_rows(start..end).unwrap().to_dense().unwrap(),
+            dense[4 * start..4 * end]
+        );
     }
     let error = a.slice_rows(2..4).unwrap_err().to_string();
     assert_eq!(error, "rows 2 to 4 are not a range within the 3 x 4 matrix");

@@ -15,7 +15,7 @@ use sparse_format::Bsr;
 use super::list::list_block;
 use crate::Cpu;
 use crate::kernels::{Preparation, csr};
-use crate::runtime::by_column::{ByColumn, Job, OwnedSpmv, Spmv};
+use crate::runtime::by_column::{ByColumn, Job, LEAST_SCATTERED_WIDTH, OwnedSpmv, Spmv};
 use crate::runtime::entries::{Room, Take};
 use crate::runtime::memory::CACHE_LINE;
 use crate::runtime::partition::Partition;
@@ -65,7 +65,7 @@ impl<T: Stored> Spmv<T> for Arc<Bsr<T>> {
     }
 
     fn least_scattered_width(&self) -> usize {
-        16
+        2 * LEAST_SCATTERED_WIDTH
     }
 
     fn list(&self, _: Level, partition: &Partition, task: usize, take: Take<'_>) {

@@ -2,7 +2,9 @@
 
 use sparse_format::backend::Profile;
 
-use super::geometry::{MIN_STREAMED_BYTES, PAIRS_PANEL_BYTES, TILE, WIDE_PANEL_BYTES, is_tiled};
+use super::geometry::{
+    MIN_STREAMED_BYTES, PAIRS_PANEL_BYTES, TILE, WIDE_PANEL_BYTES, is_tiled, tile_of,
+};
 use crate::cost::{LANES, RateKey, Work, sum_bytes};
 
 /// What a row costs `csr-pairs`, which takes it out of order, in rows of `csr-wide`.
@@ -57,7 +59,7 @@ pub(super) fn pairs(profile: &Profile<'_>, threads: usize) -> Work {
     };
     let tiles = (cols / TILE as f64).ceil();
     if is_tiled(rows as usize, cols as usize, nnz as usize, threads) {
-        let stores = work.stores * tiles;
+        let stores = work.stores * (cols / tile_of(element as usize) as f64).ceil();
         return Work { key: RateKey::CsrTiled, stores, gathers: (0.0, 0.0), ..work };
     }
     if tiles <= 2.0 || nnz * structure.hub_share < cols {

@@ -9,6 +9,12 @@ pub(super) const PAIRS_PANEL_BYTES: usize = 128;
 pub(super) const WINDOW: usize = 256;
 /// This many rows of its widest panel take 24 KiB, and so fit L1.
 pub const TILE: usize = 192;
+
+/// The same for a matrix that is tiled throughout, where a 16-bit X leaves room for twice the rows.
+pub(super) const fn tile_of(element_bytes: usize) -> usize {
+    if element_bytes < 4 { 2 * TILE } else { TILE }
+}
+
 /// With fewer entries of a row in each tile, reloading its sums costs more than L1 saves.
 pub(super) const MIN_TILE_ENTRIES: usize = 6;
 

@@ -91,7 +91,12 @@ pub(crate) unsafe fn dot<T: Stored, S: Isa, I: Index>(
 /// # Safety
 /// Each column indexes `x`.
 #[inline(always)]
-unsafe fn add_terms<T: Stored, I: Index>(mut sum: T::Accumulator, columns: &[I], values: &[T], x: &[T::Accumulator]) -> T::Accumulator {
+unsafe fn add_terms<T: Stored, I: Index>(
+    mut sum: T::Accumulator,
+    columns: &[I],
+    values: &[T],
+    x: &[T::Accumulator],
+) -> T::Accumulator {
     for (&col, value) in columns.iter().zip(values) {
         // SAFETY: the caller vouches for the column.
         sum += value.widen() * unsafe { *x.get_unchecked(col.into() as usize) };

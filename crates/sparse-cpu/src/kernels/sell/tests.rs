@@ -15,7 +15,7 @@ fn pack_rows(rows: usize, columns: impl Fn(usize) -> Vec<usize>) -> (Csr<f32>, P
     let triplets = entries.zip(1_u16..).map(|((row, col), value)| (row, col, value.into()));
     let csr = Coo::from_triplets((rows, 1 << 20), triplets).unwrap().to_csr().unwrap();
     let packed =
-        pack::pack(&csr, &Partition::splitting_rows(csr.pattern().as_rows(), 1), 0).unwrap();
+        pack::pack(&csr, &Partition::splitting_rows(csr.pattern().as_rows(), 1), 0, false).unwrap();
     (csr, packed)
 }
 
@@ -66,9 +66,10 @@ fn a_reader_that_disagrees_with_the_packer_is_caught() {
     let check = |spoil: fn(&mut Packed<f32>), expected: &str| {
         let (csr, mut packed) = pack_rows(16, |row| vec![2 * row, 2 * row + 5]);
         spoil(&mut packed);
-        let kernel = Box::new(super::SellSpmv { tasks: vec![packed], has_panels: false });
+        let kernel = super::SellSpmv { tasks: vec![packed], has_panels: false };
         let partition = Partition::splitting_rows(csr.pattern().as_rows(), 1);
-        let matrix = super::ByColumn::boxed(&Cpu::new(), csr.shape(), partition, kernel);
+        let matrix =
+            super::ByColumn::new(&Cpu::new(), csr.shape(), csr.nnz(), partition).with(kernel);
         let (x, mut y) = (vec![0.0_f32; csr.shape().cols()], [0.0_f32; 16]);
         let mut scratch = crate::Scratch::new(matrix.scratch_bytes(1)).unwrap();
         // SAFETY: the operands fit, and the checks under test stop the reader within its streams.
@@ -118,6 +119,7 @@ fn patchwork(random: &mut Rng, cols: u32, value: fn(&mut Rng) -> f64) -> Csr<f64
 fn check<T: Element>(cpu: &Cpu, a: &Csr<f64>, random: &mut Rng) {
     let kernel = crate::kernels().find(|kernel| kernel.format() == Format::Sell).unwrap();
     let matrix = CpuMatrix::new(cpu, &a.clone().cast::<T>().unwrap().into(), &[kernel]).unwrap();
+    assert!(matrix.read_back().unwrap().unwrap() == a.clone().cast::<T>().unwrap());
     // An infinity shows any lane that reads a column that its row lacks, or pads with its own.
     let input = |_| if random.u8(..) == 0 { f64::INFINITY } else { random.i8(-2..=2).into() };
     let x: Vec<_> = (0..a.shape().cols()).map(input).collect();
@@ -151,8 +153,9 @@ fn scattered_rows_go_by_panels_and_large_matrices_stream() {
         Csr::new((rows, cols as usize), offsets, columns, values).unwrap()
     };
     let (scattered, banded) = (matrix(15_000, 100_001, 100_001), matrix(15_000, 100_001, 500));
-    let [by_panels, whole] = [&scattered, &banded]
-        .map(|a| pack::pack(a, &Partition::splitting_rows(a.pattern().as_rows(), 1), 0).unwrap());
+    let [by_panels, whole] = [&scattered, &banded].map(|a| {
+        pack::pack(a, &Partition::splitting_rows(a.pattern().as_rows(), 1), 0, false).unwrap()
+    });
     let resumes = |packed: &Packed<f64>| packed.steps.iter().any(|step| step.kind == Kind::Resume);
     assert!(resumes(&by_panels) && matches!(by_panels.values, Values::Prefetched(_)));
     assert!(!resumes(&whole) && matches!(whole.values, Values::Interleaved(_)));

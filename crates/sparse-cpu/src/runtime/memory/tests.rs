@@ -18,6 +18,10 @@ thread_local! {
     static GRANTS: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
+fn is_refused(size: usize) -> bool {
+    size >= LARGE && GRANTS.replace(GRANTS.get().saturating_sub(1)) == 0
+}
+
 struct Rationed;
 
 #[global_allocator]
@@ -26,11 +30,20 @@ static ALLOCATOR: Rationed = Rationed;
 // SAFETY: it is the system's allocator, but for returning null, which any allocator may.
 unsafe impl GlobalAlloc for Rationed {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() >= LARGE && GRANTS.replace(GRANTS.get().saturating_sub(1)) == 0 {
+        if is_refused(layout.size()) {
             return std::ptr::null_mut();
         }
         // SAFETY: our caller vouches for the layout.
         unsafe { System.alloc(layout) }
+    }
+
+    /// As with the system's, giving room back never fails.
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if size > layout.size() && is_refused(size) {
+            return std::ptr::null_mut();
+        }
+        // SAFETY: our caller vouches for the memory, its layout and the size.
+        unsafe { System.realloc(memory, layout, size) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {

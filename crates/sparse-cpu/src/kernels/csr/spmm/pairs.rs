@@ -14,7 +14,9 @@ use super::panel::{self, Loop, MAX_AHEAD, Panel, Strip};
 use super::parts::{self, Band, Part, Parts};
 use super::product::{Blocking, Layout, Spmm, Work};
 use super::split::SplitRows;
-use crate::kernels::csr::geometry::{MIN_TILE_ENTRIES, PAIRS_PANEL_BYTES, TILE, WINDOW, is_tiled};
+use crate::kernels::csr::geometry::{
+    MIN_TILE_ENTRIES, PAIRS_PANEL_BYTES, TILE, WINDOW, is_tiled, tile_of,
+};
 use crate::kernels::{Preparation, Prepared};
 use crate::runtime::entries::{Entries, Room, Take};
 use crate::runtime::epilogue::Output;
@@ -177,11 +179,13 @@ impl<T: Stored> Packed<T> {
                 }
                 continue;
             }
-            for cols in steps(0..csr.shape().cols(), TILE) {
+            for cols in steps(0..csr.shape().cols(), tile_of(size_of::<T>())) {
                 // The first tile keeps empty rows, since it starts every sum.
                 let resumes = cols.start > 0;
                 segments.clear();
-                segments.extend(unread.iter_mut().map(|unread| unread.take_before(cols.end, TILE)));
+                segments.extend(
+                    unread.iter_mut().map(|unread| unread.take_before(cols.end, cols.len())),
+                );
                 segments.retain(|segment| !resumes || !segment.columns.is_empty());
                 pairing.push(&mut packed, &segments, resumes)?;
             }

@@ -99,7 +99,7 @@ unsafe fn run_whole<T: Stored, R: Loop<T>, S: Isa>(simd: S, panel: Panel<T>, row
     shape!(WHOLE x 2 if true, width > lanes);
     shape!(WHOLE x 1 if true, width == lanes);
     shape!(8 x 2 if Vector::<T, S>::LEN > 8, width >= 8);
-    shape!(4 x 1 if size_of::<T>() >= 4, width == 4);
+    shape!(4 x 1 if true, width == 4);
     shape!(4 x 2 if true, width >= 4);
     shape!(2 x 2 if true, width >= 2);
     shape!(1 x 1 if true, width == 1);

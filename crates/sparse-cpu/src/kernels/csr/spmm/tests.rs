@@ -144,7 +144,7 @@ fn a_pruned_layer_is_summed_over_windows_tiles_and_packed_panels() {
 #[test]
 fn the_pieces_of_huge_rows_are_added_up() {
     let a = matrix(9000, [9000, 2, 0, 8000, 7000, 5, 5, 9000]);
-    assert_eq!(SplitRows::for_threads(a.pattern(), 3).unwrap().rows, [0, 3, 4, 7]);
+    assert_eq!(SplitRows::for_threads(a.pattern().as_rows(), 3).unwrap().rows, [0, 3, 4, 7]);
     check::<f32>(&threads(3), &a, [1, 21].into_iter().flat_map(each_layout));
     check::<bf16>(&threads(3), &a, each_layout(70).step_by(3));
 }
@@ -153,7 +153,7 @@ fn the_pieces_of_huge_rows_are_added_up() {
 fn hubs_sweep_x_together_and_their_neighbours_stay_whole() {
     let is_hub = |row: usize| row % 7 == 3 || (250..270).contains(&row);
     let a = matrix(3000, (0..530).map(|row| if is_hub(row) { 40 + row } else { row % 5 }));
-    let split = SplitRows::for_cache(a.pattern(), 2).unwrap().rows;
+    let split = SplitRows::for_cache(a.pattern().as_rows(), 2).unwrap().rows;
     assert!(split.iter().map(|&row| row as usize).eq((0..530).filter(|&row| is_hub(row))));
     check::<f32>(&threads(2), &a, [3, 32, 77].into_iter().flat_map(each_layout));
     check::<f64>(&threads(1), &a, each_layout(21).step_by(3));
@@ -221,7 +221,7 @@ fn parts_cover_every_row_and_entry_once() {
     for _ in 0..200 {
         let lengths = (0..random.usize(..9)).map(|_| [0, 1, 40, 1500, 4000][random.usize(..5)]);
         let a = matrix(4000, lengths.collect::<Vec<_>>());
-        let (pattern, threads) = (a.pattern(), random.usize(1..9));
+        let (pattern, threads) = (a.pattern().as_rows(), random.usize(1..9));
         let split = [SplitRows::for_threads, SplitRows::for_cache][random.usize(..2)];
         let Parts { list, split, bands } =
             Parts::new(pattern, split(pattern, threads).unwrap(), threads, 1);
