@@ -25,13 +25,25 @@ pub extern "C" fn sparse_emulator_fail_allocation(nth: u64) {
 /// How many of the allocations that this thread made are not yet freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn sparse_emulator_live_allocations() -> u64 {
-    let mut count = 0;
-    driver::call("sparse_emulator_live_allocations", |driver| {
+    live_sizes("sparse_emulator_live_allocations").len() as u64
+}
+
+/// The bytes of those allocations.
+#[unsafe(no_mangle)]
+pub extern "C" fn sparse_emulator_live_bytes() -> u64 {
+    live_sizes("sparse_emulator_live_bytes").into_iter().sum::<usize>() as u64
+}
+
+fn live_sizes(call: &'static str) -> Vec<usize> {
+    let mut sizes = Vec::new();
+    driver::call(call, |driver| {
         let contexts = driver.contexts.values();
-        count = contexts.map(|context| context.memory.count_made_by(thread::current().id())).sum();
+        sizes.extend(
+            contexts.flat_map(|context| context.memory.sizes_made_by(thread::current().id())),
+        );
         Ok(())
     });
-    count as u64
+    sizes
 }
 
 /// Runs this thread's later launches in the order `ascending`, `descending`, or that of a decimal

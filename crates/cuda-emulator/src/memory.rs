@@ -121,8 +121,9 @@ impl Memory {
         live.chain(self.quarantine.iter().map(|buffer| (buffer.range.clone(), "freed allocation")))
     }
 
-    pub fn count_made_by(&self, thread: ThreadId) -> usize {
-        self.live.values().filter(|(_, maker)| *maker == thread).count()
+    pub fn sizes_made_by(&self, thread: ThreadId) -> impl Iterator<Item = usize> {
+        let own = self.live.values().filter(move |(_, maker)| *maker == thread);
+        own.map(|(buffer, _)| buffer.range.len())
     }
 }
 
