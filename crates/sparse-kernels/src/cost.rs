@@ -1,5 +1,7 @@
 //! The work of a product, which each family counts and the planner prices. It is not API.
 
+use std::mem::discriminant;
+
 use sparse_format::backend::Profile;
 
 use crate::{DeviceInfo, Kernel};
@@ -49,6 +51,15 @@ pub struct Load {
     pub threads: f64,
     /// The most dependent loads of any one thread.
     pub longest_chain: f64,
+}
+
+/// Whether two of this crate's kernels, which take the same matrix, read one copy of its values.
+pub fn share_layout(kernels: [Kernel; 2]) -> bool {
+    let [first, second] = kernels.map(|kernel| {
+        let variant = crate::kernels::find(kernel).expect("the kernel is CUDA's");
+        (discriminant(&kernel.format()), variant.copy())
+    });
+    first == second
 }
 
 /// The load of a product by one of this crate's kernels, which supports the profile's matrix.

@@ -1,11 +1,20 @@
 //! A GPU as a back end: the checks that only it needs, and the calls into the families.
 
-use sparse_format::backend::{Checked, Executor, Mask, ProductJob, SampleJob, ValuesJob};
-use sparse_format::{Element, Format, Kernel, KernelError, Matrix, Shape};
+use std::sync::Arc;
+
+use sparse_format::backend::{
+    AggregationJob, Checked, Executor, Footprint, Mask, ProductJob, SampleJob, ValuesJob,
+};
+use sparse_format::{
+    Aggregation, Csr, Element, Format, Kernel, KernelError, Matrix, Product, Shape,
+};
+use tile_layout::AsDense;
 
 use crate::driver::{Cuda, CudaError, Device, DeviceBuffer, Result};
-use crate::kernels::launch::{Launch, Layout, NonFiniteFinder, Operands, Packer, Source};
-use crate::kernels::{self, DeviceTwoFour, Pattern};
+use crate::kernels::launch::{
+    Launch, Layout, NonFiniteFinder, Operands, Packer, Picks, Refill, Source,
+};
+use crate::kernels::{self, Aggregator, DeviceTwoFour, Pattern};
 
 /// Working memory for one call at a time, from the `scratch` of a matrix or a sampler. Most need
 /// none, and it then takes no device memory. Dropping it waits for the GPU.
@@ -13,6 +22,27 @@ use crate::kernels::{self, DeviceTwoFour, Pattern};
 /// It holds nothing between calls, so it serves any matrix or sampler that it fits.
 #[derive(Debug)]
 pub struct Scratch(DeviceBuffer<u8>);
+
+impl Cuda {
+    /// Checks that the product's operands are on this GPU, and makes the context current.
+    fn launch_of<'a, T: Element>(
+        &self,
+        product: &'a Product<'_, T, Device>,
+        scratch: &Scratch,
+    ) -> Result<Launch<'a, T>> {
+        let (x, y, multiplier) = (product.x(), product.y(), product.multiplier());
+        let stream = self.stream_for(&[
+            ("X", Some(x.space())),
+            ("Y", Some(y.space())),
+            ("the bias", product.bias().map(|bias| bias.space())),
+            ("the multiplier", multiplier.map(|multiplier| multiplier.space())),
+            ("the row scales", product.row_scales().map(|scales| scales.space())),
+            ("the column scales", product.column_scales().map(|scales| scales.space())),
+        ])?;
+        let (operands, scratch) = (Operands::new(product), scratch.0.address());
+        Ok(Launch { stream, x, y, multiplier, operands, scratch })
+    }
+}
 
 // In the safety comments below, the stream is the one of all safe work on the GPU, unless the caller
 // of `with_stream` has taken on the ordering. Buffers wait for the GPU before they are freed.
@@ -25,6 +55,9 @@ impl Executor for Cuda {
     type Layout<T: Element, X: Element> = Layout<X>;
     type Detector = NonFiniteFinder;
     type Pattern<T: Element> = Pattern;
+    type Rows<T: Element> = Aggregator<T>;
+    /// One for each of the layout's arrays.
+    type SlotMap = Vec<Picks>;
 
     /// Room for the detector's flag at the start of the scratch, which keeps the rest aligned.
     const DETECTOR_BYTES: usize = 256;
@@ -75,6 +108,35 @@ impl Executor for Cuda {
         pattern.scratch_bytes::<T>(width)
     }
 
+    fn pack_rows<T: Element>(&self, csr: &Arc<Csr<T>>) -> Result<Aggregator<T>> {
+        Aggregator::new(self, csr)
+    }
+
+    fn rows_scratch_bytes<T: Element>(rows: &Aggregator<T>, width: usize) -> usize {
+        rows.scratch_bytes(width)
+    }
+
+    fn read_slots<T: Element, X: Element>(
+        &self,
+        layout: &mut Layout<X>,
+    ) -> Result<Option<Vec<Vec<u32>>>> {
+        let Refill::Mapped(slots) = &layout.refill else { return Ok(None) };
+        // SAFETY: a layout is private to the `PackedMatrix` that packed it on this GPU.
+        unsafe { slots.read(self) }.map(Some)
+    }
+
+    fn slot_map(&self, sources: Vec<Vec<u32>>, count: usize) -> Result<Vec<Picks>> {
+        sources.into_iter().map(|firsts| Picks::new(self, count, &firsts, &[])).collect()
+    }
+
+    fn slot_map_footprint(map: &Vec<Picks>) -> Footprint {
+        Footprint { host: 0, device: map.iter().map(Picks::bytes).sum() }
+    }
+
+    fn scratch_footprint(scratch: &Scratch) -> Footprint {
+        Footprint { host: 0, device: scratch.0.bytes() }
+    }
+
     fn scratch(&self, bytes: usize) -> Result<Scratch> {
         DeviceBuffer::allocate(self, bytes).map(Scratch)
     }
@@ -88,22 +150,12 @@ impl Executor for Cuda {
         job: Checked<ProductJob<'_, '_, T, Self, X>>,
     ) -> Result<()> {
         let ProductJob { kernel, layout: prepared, mask, product, scratch } = job.into_inner();
-        let (x, y) = (product.x(), product.y());
-        let stream = self.stream_for(&[
-            ("X", Some(x.space())),
-            ("Y", Some(y.space())),
-            ("the bias", product.bias().map(|bias| bias.space())),
-            ("the multiplier", product.multiplier().map(|multiplier| multiplier.space())),
-            ("the row scales", product.row_scales().map(|scales| scales.space())),
-            ("the column scales", product.column_scales().map(|scales| scales.space())),
-        ])?;
+        let launch @ Launch { stream, x, operands, .. } = self.launch_of(&product, scratch)?;
         let (dtype, layout, address) = (X::DTYPE, x.layout(), x.as_ptr().addr());
         if !kernel.takes(dtype, layout, address) {
             let kernel = kernel.name();
             return Err(CudaError::UnaddressableX { kernel, dtype, layout, address });
         }
-        let (operands, multiplier) = (Operands::new(&product), product.multiplier());
-        let launch = Launch { stream, x, y, multiplier, operands, scratch: scratch.0.address() };
         // SAFETY: the job was checked, as were its devices above, and the views vouch for their elements.
         unsafe {
             let Some(Mask { detector, exact }) = mask else {
@@ -128,14 +180,40 @@ impl Executor for Cuda {
         unsafe { pattern.launch(stream, sample, scratch.0.address()) }
     }
 
+    fn run_aggregation<T: Element>(
+        &self,
+        job: Checked<AggregationJob<'_, '_, T, Self>>,
+    ) -> Result<()> {
+        let AggregationJob { rows, aggregation, scratch } = job.into_inner();
+        let Aggregation { reduction, product, values, argmax, .. } = aggregation;
+        let argmax = argmax.as_ref().map(AsDense::as_dense);
+        self.stream_for(&[
+            ("the values", values.map(|values| values.space())),
+            ("the argmax", argmax.map(|argmax| argmax.space())),
+        ])?;
+        let launch = self.launch_of(&product, scratch)?;
+        // SAFETY: the job was checked, as were its devices above, and it borrows the argmax exclusively.
+        unsafe { rows.launch(&launch, reduction, values, argmax) }
+    }
+
     fn write_values<T: Element, X: Element>(
         &self,
         job: Checked<ValuesJob<'_, T, Self, X>>,
     ) -> Result<()> {
-        let ValuesJob { layouts, values } = job.into_inner();
+        let ValuesJob { layout, slots, values } = job.into_inner();
         let stream = self.stream_for(&[("the values", Some(values.space()))])?;
-        let mut all = layouts.iter().flat_map(|layout| &layout.values);
-        // SAFETY: the job has as many values as the matrix, and their device was checked above.
-        all.try_for_each(|own| unsafe { own.replace(stream, values.as_ptr() as u64) })
+        // SAFETY: the job has as many values as the map was made for, or without one as the layout's
+        // source had. Their device was checked above.
+        unsafe {
+            match (&layout.refill, slots) {
+                (Refill::Mapped(own), Some(map)) => own.write(stream, map, values),
+                (Refill::InOrder(all), None) => {
+                    all.iter().try_for_each(|own| own.replace(stream, values.as_ptr() as u64))
+                }
+                _ => unreachable!(
+                    "a layout that is packed from CSR takes values only through its map"
+                ),
+            }
+        }
     }
 }

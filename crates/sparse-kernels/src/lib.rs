@@ -95,9 +95,6 @@ mod kernels;
 #[cfg(feature = "cuda")]
 mod matrix;
 
-#[cfg(feature = "cuda")]
-#[doc(hidden)]
-pub use driver::sys;
 pub use info::DeviceInfo;
 pub use kernels::kernels;
 pub use sparse_format::Kernel;
@@ -109,3 +106,6 @@ pub use {
     kernels::DeviceTwoFour,
     matrix::{CudaMatrix, CudaSampler},
 };
+#[cfg(feature = "cuda")]
+#[doc(hidden)]
+pub use {driver::sys, kernels::DeviceValueMap};

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 
-use sparse_format::backend::Executor;
+use sparse_format::backend::{Executor, Purpose};
 use sparse_format::{Element, Kernel, Matrix, PackedMatrix, PackedPattern, Product};
 
 use crate::driver::{Cuda, Device, Result};
@@ -38,7 +38,8 @@ impl<T: Element> CudaMatrix<T> {
     /// Also if the matrix is on another GPU.
     pub fn from_device(cuda: &Cuda, matrix: &DeviceTwoFour<T>, kernels: &[Kernel]) -> Result<Self> {
         cuda.space().check_holds("the matrix", matrix.values.space())?;
-        PackedMatrix::from_source(cuda, Source::TwoFour(matrix), kernels).map(Self)
+        let purpose = Purpose { kernels, changing_values: false };
+        PackedMatrix::from_source(cuda, Source::TwoFour(matrix), purpose).map(Self)
     }
 
     /// Makes the zeros that fill this matrix's format contribute nothing: whenever X holds a NaN or

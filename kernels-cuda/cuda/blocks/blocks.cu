@@ -1,27 +1,31 @@
 // Block-sparse products without shared tiles, and the kernels that serve every block product.
 // Each entry point is named blocks_<kernel>_<element type>.
 //
-// sass blocks_narrow_*: HMMA\.16816
-// sass blocks_narrow_4_*: LDG\.E\.EF\.64 && LDG\.E\.64\.CONSTANT
-// sass blocks_narrow_8_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
-// sass blocks_narrow_16_*: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
+// sass blocks_narrow_*f16: HMMA\.16816
+// sass blocks_narrow_4_*f16: LDG\.E\.EF\.64 && LDG\.E\.64\.CONSTANT
+// sass blocks_narrow_8_*f16: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
+// sass blocks_narrow_16_*f16: LDG\.E\.EF\.128 && LDG\.E\.128\.CONSTANT
+// sass blocks_narrow_*_f32: LDG\.E.*\.128 && FFMA && SHFL\.BFLY
 // sass blocks_general_*: [DF]FMA && SHFL\.BFLY
 // sass blocks_general_f32: LDG\.E\.128\.CONSTANT
 // sass blocks_general_*f16: LDG\.E\.64\.CONSTANT
 // sass blocks_spmv_*: LDG\.E\.EF\.(64|128) && SHFL\.BFLY
 // sass blocks_spmv_*_f64: LDG\.E\.EF\.128
 // sass blocks_spmv_*_f32: LDG\.E\.EF\.128
-// sass blocks_spmv_4_f32: LDG\.E\.128\.CONSTANT
+// sass blocks_spmv_4_column_f32: LDG\.E\.128\.CONSTANT
 // sass blocks_sum_parts_*: LDG\.E\.EF
 // sass blocks_repack_*: LDG && STG
-// loop blocks_narrow_*: HMMA, 190 instructions, 1 round trip
+// loop blocks_narrow_*f16: HMMA, 190 instructions, 1 round trip
+// loop blocks_narrow_*_f32: LDG\.E.*\.128, 380 instructions, 1 round trip
 // loop blocks_general_*: LDG\.E.*\.CONSTANT, 300 instructions, 1 round trip
-// loop blocks_spmv_*f16: LDG\.E\.EF, 170 instructions, 1 round trip
-// loop blocks_spmv_*_f32: LDG\.E\.EF, 115 instructions, 1 round trip
-// loop blocks_spmv_*_f64: LDG\.E\.EF, 125 instructions, 1 round trip
+// loop blocks_spmv_?_column_*f16: LDG\.E\.EF, 170 instructions, 1 round trip
+// loop blocks_spmv_?_column_f32: LDG\.E\.EF, 115 instructions, 1 round trip
+// loop blocks_spmv_?_column_f64: LDG\.E\.EF, 125 instructions, 1 round trip
+// loop blocks_spmv_?_panel_*: LDG\.E\.EF, 420 instructions, 1 round trip
 
 #include "blocks/general.cuh"
 #include "blocks/narrow.cuh"
+#include "blocks/narrow_single.cuh"
 #include "blocks/repack.cuh"
 #include "blocks/spmv.cuh"
 #include "blocks/sum_parts.cuh"
@@ -35,11 +39,15 @@ using namespace sparse::blocks;
     if (!args.job.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);          \
   }
 
-#define SPMV(T, size)                                                                            \
-  extern "C" __global__ void __launch_bounds__(spmv::kThreads, spmv::Block<T, size>::kMinBlocks) \
-      blocks_spmv_##size##_##T(spmv::Args<T> args) {                                             \
-    if (!args.job.operands.is_gated_off()) spmv::run<T, size>(args);                             \
+#define SPMV_FORM(name, T, ...)                                            \
+  extern "C" __global__ void                                               \
+  __launch_bounds__(spmv::kThreads, spmv::Block<__VA_ARGS__>::kMinBlocks)  \
+      blocks_spmv_##name##_##T(spmv::Args<T> args) {                       \
+    if (!args.job.operands.is_gated_off()) spmv::run<__VA_ARGS__>(args);   \
   }
+
+#define SPMV(T, size) \
+  SPMV_FORM(size##_column, T, T, size, 1) SPMV_FORM(size##_panel, T, T, size, kPanelColumns)
 
 #define REPACK(T)                                                                    \
   extern "C" __global__ void __launch_bounds__(repack::kThreads, repack::kMinBlocks) \
@@ -64,4 +72,7 @@ EVERY_TYPE(f16)
 EVERY_TYPE(bf16)
 SIXTEEN_BIT(f16)
 SIXTEEN_BIT(bf16)
+PRODUCT(narrow_4, f32, narrow_single, kMaxThreads, 4)
+PRODUCT(narrow_8, f32, narrow_single, kMaxThreads, 8)
+PRODUCT(narrow_16, f32, narrow_single, kMaxThreads, 16)
 REPACK(i8)

@@ -8,7 +8,8 @@
 // sass blocks_mixed_spmv_4_*: LDG\.E\.EF\.128
 // sass blocks_mixed_spmv_6_*: LDG\.E\.EF\.128
 // loop blocks_mixed_general_*: LDG\.E.*\.CONSTANT, 320 instructions, 1 round trip
-// loop blocks_mixed_spmv_*: LDG\.E\.EF, 400 instructions, 1 round trip
+// loop blocks_mixed_spmv_?_column_*: LDG\.E\.EF, 400 instructions, 1 round trip
+// loop blocks_mixed_spmv_?_panel_*: LDG\.E\.EF, 900 instructions, 1 round trip
 
 #include "blocks/general.cuh"
 #include "blocks/spmv.cuh"
@@ -22,8 +23,12 @@ using namespace sparse::blocks;
     if (!args.job.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);   \
   }
 
-#define SPMV(W, T, size) \
-  PRODUCT(spmv_##size, W, T, spmv, (spmv::Block<T, size, W>::kMinBlocks), T, size, W)
+#define SPMV_FORM(name, W, T, ...) \
+  PRODUCT(spmv_##name, W, T, spmv, (spmv::Block<__VA_ARGS__>::kMinBlocks), __VA_ARGS__)
+
+#define SPMV(W, T, size)                        \
+  SPMV_FORM(size##_column, W, T, T, size, 1, W) \
+  SPMV_FORM(size##_panel, W, T, T, size, kPanelColumns, W)
 
 #define ENTRY_POINTS(W, T)                                \
   SPMV(W, T, 2) SPMV(W, T, 3) SPMV(W, T, 4) SPMV(W, T, 6) \

@@ -1,7 +1,7 @@
 // A block-sparse matrix of any block size and type times X, on CUDA cores. X is of T, and the matrix
 // of W, which may be narrower.
 //
-// Suits    what no other kernel takes, and f32 with a narrow X.
+// Suits    what no other kernel takes, and f32 with an X of middling width.
 // Layout   BSR. A warp takes a strip of kSide rows of an item. 2^col_lanes_log2 of its lanes lie
 //          along X's columns, with kSide each, and the rest along the strip. If the block size
 //          allows, each of those takes a run of kDepth columns, in one load a row.

@@ -41,6 +41,38 @@ struct Args {
   Form x_form;
 };
 
+// The rows that a block computes.
+template <unsigned kRows>
+struct Strip {
+  Item item;
+  unsigned first_row;
+
+  template <typename T>
+  __device__ __forceinline__ explicit Strip(const Args<T>& args) {
+    const unsigned strips_log2 = kRows < 16 ? 0 : args.strips_log2;
+    item = args.job.item(blockIdx.x >> strips_log2);
+    first_row = (blockIdx.x & ((1 << strips_log2) - 1)) * kRows;
+  }
+
+  // Adds up `warp_sums[warp][row][column]` of kWidth columns. Holds a barrier.
+  template <unsigned kWidth, typename T, typename WarpSums>
+  __device__ __forceinline__ void deliver(const Job<T>& job, const WarpSums& warp_sums) const {
+    __syncthreads();
+    const bool is_by_rows = job.operands.y_col_stride < job.operands.y_row_stride;
+#pragma unroll 1
+    for (unsigned index = threadIdx.x; index < kRows * kWidth; index += blockDim.x) {
+      const unsigned row = is_by_rows ? index / kWidth : index % kRows;
+      const unsigned col = is_by_rows ? index % kWidth : index / kRows;
+      float sum = warp_sums[0][row][col];
+#pragma unroll 1
+      for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp) {
+        sum += warp_sums[warp][row][col];
+      }
+      job.deliver(item, first_row + row, blockIdx.y * kWidth + col, sum);
+    }
+  }
+};
+
 // A run of 16-bit elements, two to a word.
 template <unsigned kRun>
 using Run = Pack<uint32_t, kRun / 2>;
@@ -144,17 +176,15 @@ template <typename T, unsigned kRows>
 __device__ __forceinline__ void run(const Args<T>& args) {
   constexpr unsigned kDown = (kRows + 7) / 8;
   __shared__ float warp_sums[kMaxThreads / kWarpSize][8 * kDown][kCols + 1];
-  const unsigned strips_log2 = kRows < 16 ? 0 : args.strips_log2;
-  const Item item = args.job.item(blockIdx.x >> strips_log2);
-  const unsigned first_row = (blockIdx.x & ((1 << strips_log2) - 1)) * kRows;
+  const Strip<kRows> strip(args);
 
   float sums[kDown][4] = {};
   if (args.x_form == Form::kColumnRuns) {
-    add_share<Form::kColumnRuns, kRows>(sums, args, item, first_row);
+    add_share<Form::kColumnRuns, kRows>(sums, args, strip.item, strip.first_row);
   } else if (args.x_form == Form::kRowPairs) {
-    add_share<Form::kRowPairs, kRows>(sums, args, item, first_row);
+    add_share<Form::kRowPairs, kRows>(sums, args, strip.item, strip.first_row);
   } else {
-    add_share<Form::kElements, kRows>(sums, args, item, first_row);
+    add_share<Form::kElements, kRows>(sums, args, strip.item, strip.first_row);
   }
 
   const unsigned g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
@@ -163,17 +193,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     warp_sums[threadIdx.x / kWarpSize][index / 4 * 8 + 2 * t + index % 2][2 * g + index / 2 % 2] =
         sums[index / 4][index % 4];
   }
-  __syncthreads();
-  const bool is_by_rows = args.job.operands.y_col_stride < args.job.operands.y_row_stride;
-#pragma unroll 1
-  for (unsigned index = threadIdx.x; index < kRows * kCols; index += blockDim.x) {
-    const unsigned row = is_by_rows ? index / kCols : index % kRows;
-    const unsigned col = is_by_rows ? index % kCols : index / kRows;
-    float sum = warp_sums[0][row][col];
-#pragma unroll 1
-    for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp) sum += warp_sums[warp][row][col];
-    args.job.deliver(item, first_row + row, blockIdx.y * kCols + col, sum);
-  }
+  strip.template deliver<kCols>(args.job, warp_sums);
 }
 
 }  // namespace sparse::blocks::narrow_x

@@ -1,5 +1,5 @@
 // Small kernels that serve several families. Each entry point is named
-// common_<kernel>_<element type>.
+// common_<kernel>_<element type>, and one that widens has the narrower type before that.
 //
 // sass common_find_non_finite_*: LDG\.E\.128 && RED
 // sass common_gather_*: LDG && STG
@@ -24,6 +24,12 @@ using namespace sparse::spmm;
 
 #define UNGATED(kernel, T) ENTRY_POINT(kernel, T, 4, true)
 
+#define WIDENING_GATHER(W, T)                                       \
+  extern "C" __global__ void __launch_bounds__(gather::kThreads, 4) \
+      common_gather_##W##_##T(gather::Args<T, W> args) {            \
+    gather::run(args);                                              \
+  }
+
 #define ENTRY_POINTS(T)                                                \
   UNGATED(find_non_finite, T) UNGATED(gather, T)                       \
   ENTRY_POINT(pack, T, pack::kMinBlocks, !args.product.is_gated_off()) \
@@ -37,3 +43,8 @@ UNGATED(find_non_finite, e4m3)
 UNGATED(gather, e4m3)
 UNGATED(gather, i8)
 UNGATED(masked_product, e4m3)
+WIDENING_GATHER(f16, f32)
+WIDENING_GATHER(bf16, f32)
+WIDENING_GATHER(i8, f16)
+WIDENING_GATHER(i8, bf16)
+WIDENING_GATHER(i8, f32)

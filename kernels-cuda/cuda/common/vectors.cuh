@@ -36,8 +36,7 @@ struct Rows {
 template <typename T>
 using Plane = Vector<Accumulator<T>>;
 
-// The sums of a 16-bit vector take two planes. Shared memory keeps those apart, so that adjacent
-// lanes touch adjacent banks.
+// The sums of a 16-bit vector take two planes.
 template <typename T>
 constexpr unsigned kPlanes = sizeof(Accumulator<T>) / sizeof(T);
 
@@ -58,35 +57,58 @@ struct Sums {
       (*this)[item] += value * x[item];
     }
   }
+};
 
-  __device__ __forceinline__ void add(Sums other) {
-#pragma unroll
-    for (unsigned item = 0; item < kVector<T>; ++item) (*this)[item] += other[item];
+// An item as the 16-byte pieces in which it is moved.
+template <typename Item>
+struct Planes {
+  using Piece = Vector<typename Item::Sum>;
+  static constexpr unsigned kCount = sizeof(Item) / sizeof(Piece);
+  static_assert(sizeof(Item) % sizeof(Piece) == 0, "a short piece would need loads of its own");
+
+  Piece pieces[kCount];
+
+  static __device__ __forceinline__ Planes of(const Item& item) {
+    Planes planes;
+    memcpy(&planes, &item, sizeof(item));
+    return planes;
+  }
+
+  __device__ __forceinline__ Item item() const {
+    Item item;
+    memcpy(&item, this, sizeof(item));
+    return item;
   }
 };
 
-// An array of sums in shared memory.
-template <typename T, unsigned kCount>
-struct SharedSums {
-  Plane<T> planes[kPlanes<T>][kCount];
+// An array in shared memory. It keeps an item's planes apart, so that adjacent lanes touch adjacent
+// banks.
+template <typename Item, unsigned kCount>
+struct SharedPlanes {
+  using Piece = typename Planes<Item>::Piece;
 
-  __device__ __forceinline__ void set(unsigned index, const Sums<T>& sums) {
-    set_at_byte(index * kWidestLoadBytes, sums);
+  Piece planes[Planes<Item>::kCount][kCount];
+
+  __device__ __forceinline__ void set(unsigned index, const Item& item) {
+    set_at_byte(index * kWidestLoadBytes, item);
   }
 
-  __device__ __forceinline__ void set_at_byte(unsigned byte, const Sums<T>& sums) {
+  __device__ __forceinline__ void set_at_byte(unsigned byte, const Item& item) {
+    const auto own = Planes<Item>::of(item);
 #pragma unroll
-    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) {
+    for (unsigned plane = 0; plane < Planes<Item>::kCount; ++plane) {
       char* first = reinterpret_cast<char*>(planes[plane]);
-      *reinterpret_cast<Plane<T>*>(first + byte) = sums.planes[plane];
+      *reinterpret_cast<Piece*>(first + byte) = own.pieces[plane];
     }
   }
 
-  __device__ __forceinline__ Sums<T> get(unsigned index) const {
-    Sums<T> sums;
+  __device__ __forceinline__ Item get(unsigned index) const {
+    Planes<Item> own;
 #pragma unroll
-    for (unsigned plane = 0; plane < kPlanes<T>; ++plane) sums.planes[plane] = planes[plane][index];
-    return sums;
+    for (unsigned plane = 0; plane < Planes<Item>::kCount; ++plane) {
+      own.pieces[plane] = planes[plane][index];
+    }
+    return own.item();
   }
 };
 

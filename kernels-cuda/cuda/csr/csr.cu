@@ -14,6 +14,7 @@
 // Rows of a wide X must move 16 bytes at a time:
 // sass csr_wide_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E\.128\.CONSTANT && STS\.128 && STG\.E\.128
 // sass csr_strided_*: LDGSTS\.E\.BYPASS.*\.128 && STS\.128 && STG\.E\.128
+// sass csr_column_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E(\.64|\.U16)?\.CONSTANT
 // sass csr_carries_*: LDG\.E\.EF\.128 && STG\.E\.128
 // sass csr_staged_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // dynamic-shared csr_staged_*: 82944
@@ -22,6 +23,7 @@
 // loop csr_wide_*f16: LDG\.E\.128\.CONSTANT, 420 instructions, 1 round trip
 // loop csr_wide_f32: LDG\.E\.128\.CONSTANT, 175 instructions, 1 round trip
 // loop csr_wide_f64: LDG\.E\.128\.CONSTANT, 140 instructions, 1 round trip
+// loop csr_column_*: STS\.128, 160 instructions, 1 round trip
 
 #include "csr/carries.cuh"
 #include "csr/lanes.cuh"
@@ -30,22 +32,31 @@
 #include "csr/wide.cuh"
 
 using namespace sparse;
+using spmm::Kept;
+using spmm::Partial;
 
 static_assert(sizeof(spmm::staged::Shared<f32>) == 82944, "the host and the line above say so");
 
-#define ENTRY_POINT(name, T, kernel, operands, ...)                                  \
-  extern "C" __global__ void __launch_bounds__(kernel::kThreads, kernel::kMinBlocks) \
-      csr_##name##_##T(kernel::Args<T> args) {                                       \
-    if (!args.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);               \
+#define ENTRY_POINT(name, T, kernel, min_blocks, operands, ...)              \
+  extern "C" __global__ void __launch_bounds__(kernel::kThreads, min_blocks) \
+      csr_##name##_##T(kernel::Args<T> args) {                               \
+    if (!args.operands.is_gated_off()) kernel::run<__VA_ARGS__>(args);       \
   }
 
-#define LANES(T, lanes) ENTRY_POINT(lanes_##lanes, T, csr_lanes, operands, T, lanes)
-#define WIDE(T, kernel) ENTRY_POINT(kernel, T, spmm::kernel, output.operands, T)
+#define LANES(T, lanes) \
+  ENTRY_POINT(lanes_##lanes, T, csr_lanes, csr_lanes::kMinBlocks, operands, T, lanes)
+#define WIDE(name, T, kernel, min_blocks, ...) \
+  ENTRY_POINT(name, T, spmm::kernel, min_blocks, output.operands, __VA_ARGS__)
 
+// `strided` and `column` read X where it lies, for when a copy into rows would not pay.
 #define ENTRY_POINTS(T)                                                     \
   LANES(T, 1) LANES(T, 2) LANES(T, 4) LANES(T, 8) LANES(T, 16) LANES(T, 32) \
-  ENTRY_POINT(merge, T, csr_merge, operands, T)                             \
-  WIDE(T, wide) WIDE(T, strided) WIDE(T, carries) WIDE(T, staged)
+  ENTRY_POINT(merge, T, csr_merge, csr_merge::kMinBlocks, operands, T)      \
+  WIDE(wide, T, wide, 6, Partial<T, Kept::kSum>)                            \
+  WIDE(strided, T, wide, 4, Partial<T, Kept::kSum>, false)                  \
+  WIDE(column, T, wide, 6, Partial<T, Kept::kSum, 1>, false)                \
+  WIDE(carries, T, carries, 4, Partial<T, Kept::kSum>)                      \
+  WIDE(staged, T, staged, spmm::staged::kMinBlocks, T)
 
 ENTRY_POINTS(f64)
 ENTRY_POINTS(f32)

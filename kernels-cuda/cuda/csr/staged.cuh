@@ -124,7 +124,7 @@ __device__ __forceinline__ void add_stage(const Buffer<T>& buffer, Sums<T> (&sum
 // Goes through shared memory, so that either layout of Y is written in whole lines.
 template <typename T>
 __device__ __forceinline__ void store_panel(const Args<T>& args, const Sums<T> (&sums)[kWarpRows]) {
-  using Cells = SharedSums<T, kPanelRows * kWarpSize>;
+  using Cells = SharedPlanes<Sums<T>, kPanelRows * kWarpSize>;
   static_assert(sizeof(Cells) <= sizeof(Shared<T>), "the sums take the buffers' place");
   Cells& cells = *ptx::dynamic_shared<Cells>();
   __syncthreads();

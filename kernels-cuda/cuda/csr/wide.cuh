@@ -1,4 +1,5 @@
 // Y = alpha * A * X + beta * Y for A in CSR, gathering rows of X, with work shared out by entries.
+// Its `Partial` says what takes the place of the sum, so it computes aggregations too.
 //
 // Suits    any row lengths and any width from a few columns up; above all graphs.
 // Layout   plain CSR, cut into tiles by the host. A block takes one tile and 2^lanes_log2 vectors of
@@ -8,16 +9,16 @@
 //          touches at most kMaxRows rows, and at most kCells >> lanes_log2; one more tile marks
 //          the end; X and Y are disjoint.
 //          Without kHasRows it reads X where it lies, an element at a time, and ignores `x`.
+//          A `Partial` of one item needs that, and an X of one column.
 // Numerics sums in an order that the tiles fix. The entries that pad a tile to whole chunks go to
 //          sums that are dropped. A row that tiles share is not written here: each part goes
 //          unrounded to `carries`, for carries.cuh. beta == 0 never reads Y.
 // Launch   up to tile_count by ceil(vectors / 2^lanes_log2) blocks, static shared memory.
 #pragma once
 
-#include "common/vectors.cuh"
 #include "common/warp.cuh"
-#include "csr/matrix.cuh"
 #include "csr/merge.cuh"
+#include "csr/partial.cuh"
 #include "ptx/async_copy.cuh"
 #include "ptx/held_index.cuh"
 #include "ptx/scheduling.cuh"
@@ -27,7 +28,6 @@ namespace sparse::spmm::wide {
 using csr_merge::Tile;
 
 constexpr unsigned kThreads = 128;
-constexpr unsigned kMinBlocks = 6;
 constexpr unsigned kSlots = 1024;
 // The vectors of X that a lane has in flight.
 constexpr unsigned kChunk = kCsrAlignment;
@@ -39,12 +39,15 @@ static_assert(kSlots == kThreads * kChunk, "each thread clears the marks of one 
 template <typename T>
 struct Args {
   Output<T> output;
+  Reduction reduction;
   Rows<T> x;
   Csr<T> matrix;
   const Tile* tiles;
-  Sums<T>* carries;  // [carry][vector]
+  void* carries;  // [carry][vector]
   uint32_t tile_count;
   uint32_t lanes_log2;
+  // The values in whole, aligned chunks. A caller's own need be neither aligned nor padded.
+  uint32_t aligned_values;
 };
 
 // The groups that hold a row's first and last entry. An empty row has them the wrong way round.
@@ -53,17 +56,19 @@ struct alignas(2) Groups {
   uint8_t last;
 };
 
-template <typename T>
+template <typename Part>
 struct Shared {
+  using T = typename Part::Element;
+
   alignas(16) uint32_t columns[kSlots];
   alignas(16) T values[kSlots];
   // At a row's last slot, its `mark_of`. Elsewhere 0.
   alignas(16) uint16_t marks[kSlots];
   Groups groups[kMaxRows];
   // What each row's last group has summed of it, and one spare row.
-  SharedSums<T, kCells<T> + kWarpSize> ends;
+  SharedPlanes<Part, kCells<T> + kWarpSize> ends;
   // What each thread has summed since the last row that it ended.
-  SharedSums<T, kThreads> tails;
+  SharedPlanes<Part, kThreads> tails;
 };
 
 // A tile's extent. Slots count entries from the aligned entry `base`.
@@ -91,12 +96,30 @@ __device__ __forceinline__ void copy_slots(Item* to, const Item* from, unsigned 
   }
 }
 
-// Fills `columns`, `values`, `marks` and `groups`. Holds two barriers.
 template <typename T>
-__device__ __forceinline__ void stage(const Csr<T>& matrix, uint32_t first_row, Span span,
-                                      unsigned lanes_log2, Shared<T>& shared) {
+__device__ __forceinline__ void copy_one_by_one(T* to, const T* from, unsigned end_slot) {
+  T items[kChunk];
+#pragma unroll
+  for (unsigned turn = 0; turn < kChunk; ++turn) {
+    const unsigned slot = turn * kThreads + threadIdx.x;
+    items[turn] = slot < end_slot ? load_streamed(from + slot) : T{};
+  }
+#pragma unroll
+  for (unsigned turn = 0; turn < kChunk; ++turn) to[turn * kThreads + threadIdx.x] = items[turn];
+}
+
+// Fills `columns`, `values`, `marks` and `groups`. Holds two barriers.
+template <typename T, typename Part>
+__device__ __forceinline__ void stage(const Args<T>& args, uint32_t first_row, Span span,
+                                      Shared<Part>& shared) {
+  const Csr<T>& matrix = args.matrix;
+  const unsigned lanes_log2 = args.lanes_log2;
   copy_slots(shared.columns, matrix.columns + span.base, span.end_slot);
-  copy_slots(shared.values, matrix.values + span.base, span.end_slot);
+  if (span.base + span.end_slot <= args.aligned_values) {
+    copy_slots(shared.values, matrix.values + span.base, span.end_slot);
+  } else {
+    copy_one_by_one(shared.values, matrix.values + span.base, span.end_slot);
+  }
   ptx::cp_async_commit();
   reinterpret_cast<Vector<uint32_t>*>(shared.marks)[threadIdx.x] = {};
   __syncthreads();
@@ -130,8 +153,8 @@ __device__ __forceinline__ void read_chunk(const Item* chunk, Item (&items)[kChu
   }
 }
 
-// One lane's vector of each row of X.
-template <typename T, bool kHasRows>
+// The first kItems of one lane's vector of each row of X.
+template <typename T, bool kHasRows, unsigned kItems>
 struct Input {
   Rows<T> rows;
   uint64_t col_stride;
@@ -153,8 +176,9 @@ struct Input {
       const char* from = rows.first + row * rows.stride;
       Vector<T> elements = {};
 #pragma unroll
-      for (unsigned item = 0; item < kVector<T>; ++item, from += col_stride) {
-        if (item < inside) elements.items[item] = load_cached(reinterpret_cast<const T*>(from));
+      for (unsigned item = 0; item < kItems; ++item, from += col_stride) {
+        if (item > 0 && item >= inside) continue;
+        elements.items[item] = load_cached(reinterpret_cast<const T*>(from));
       }
       LoadedVector<T> loaded;
       memcpy(&loaded, &elements, sizeof(loaded));
@@ -163,14 +187,16 @@ struct Input {
   }
 };
 
-// Sums this group's run of slots into `ends` and `tails`.
-template <typename T, bool kHasRows>
-__device__ __forceinline__ void walk(Input<T, kHasRows> x, Span span, unsigned lane,
-                                     unsigned lanes_log2, Shared<T>& shared) {
+// Reduces this group's run of slots into `ends` and `tails`.
+template <typename T, typename X, typename Part>
+__device__ __forceinline__ void walk(const Args<T>& args, X x, Span span, unsigned lane,
+                                     Shared<Part>& shared) {
+  const unsigned lanes_log2 = args.lanes_log2;
+  const auto sign = Part::kIsSum ? 1 : args.reduction.template sign<Accumulator<T>>();
   const unsigned first = (threadIdx.x >> lanes_log2) * span.group_slots;
   const unsigned end = min(first + span.group_slots, span.end_slot);
   const unsigned to_own_place = held_index(lane * kWidestLoadBytes + 1);
-  Sums<T> sums = {};
+  Part part = Part::of_no_terms();
 #pragma unroll 1
   for (unsigned slot = first; slot < end; slot += kChunk) {
     uint32_t columns[kChunk];
@@ -180,39 +206,43 @@ __device__ __forceinline__ void walk(Input<T, kHasRows> x, Span span, unsigned l
     for (unsigned item = 0; item < kChunk; ++item) gathered[item] = x[columns[item]];
     T values[kChunk];
     read_chunk(shared.values + slot, values);
+    const auto add = [&](unsigned item) {
+      part.add(sign * widen(values[item]), columns[item], gathered[item]);
+    };
     const auto marks = *reinterpret_cast<const Vector<uint32_t>*>(shared.marks + slot);
     if ((marks.items[0] | marks.items[1] | marks.items[2] | marks.items[3]) == 0) {
 #pragma unroll
-      for (unsigned item = 0; item < kChunk; ++item) sums.add(widen(values[item]), gathered[item]);
+      for (unsigned item = 0; item < kChunk; ++item) add(item);
       continue;
     }
 #pragma unroll
     for (unsigned item = 0; item < kChunk; ++item) {
-      sums.add(widen(values[item]), gathered[item]);
+      add(item);
       const unsigned mark = marks.items[item / 2] >> item % 2 * 16 & 0xffff;
       if (mark != 0) {
-        shared.ends.set_at_byte(mark ^ to_own_place, sums);
-        sums = {};
+        shared.ends.set_at_byte(mark ^ to_own_place, part);
+        part = Part::of_no_terms();
       }
     }
   }
-  shared.tails.set(threadIdx.x, sums);
+  shared.tails.set(threadIdx.x, part);
 }
 
-template <typename T>
-__device__ __forceinline__ Sums<T> sum_of(Cell cell, unsigned lanes_log2, const Shared<T>& shared) {
+template <typename Part>
+__device__ __forceinline__ Part part_of(Cell cell, unsigned lanes_log2, const Shared<Part>& shared) {
   const Groups groups = shared.groups[cell.row];
-  Sums<T> sums = {};
+  Part part = Part::of_no_terms();
 #pragma unroll 2
   for (unsigned group = groups.first; group < groups.last; ++group) {
-    sums.add(shared.tails.get((group << lanes_log2) + cell.lane));
+    part.add(shared.tails.get((group << lanes_log2) + cell.lane));
   }
-  if (groups.first <= groups.last) sums.add(shared.ends.get(cell.place(lanes_log2)));
-  return sums;
+  if (groups.first <= groups.last) part.add(shared.ends.get(cell.place(lanes_log2)));
+  return part;
 }
 
-template <typename T, bool kHasRows>
-__device__ __forceinline__ void sum_tile(const Args<T>& args, uint32_t number, Shared<T>& shared) {
+template <bool kHasRows, typename T, typename Part>
+__device__ __forceinline__ void reduce_tile(const Args<T>& args, uint32_t number,
+                                            Shared<Part>& shared) {
   const Output<T>& output = args.output;
   const unsigned log2 = args.lanes_log2;
 
@@ -223,12 +253,12 @@ __device__ __forceinline__ void sum_tile(const Args<T>& args, uint32_t number, S
   const unsigned group_slots = ((end_slot << log2) + kSlots - 1) / kSlots * kChunk;
   const unsigned rows = next.row - tile.row + next.starts_mid_row;
   const Span span{base, tile.entry - base, end_slot, rows, group_slots};
-  stage(args.matrix, tile.row, span, log2, shared);
+  stage(args, tile.row, span, shared);
 
   const uint32_t first_vector = blockIdx.y << log2;
   const unsigned lane = threadIdx.x & ((1u << log2) - 1);
   if (first_vector + lane < output.vectors) {
-    walk(Input<T, kHasRows>(args, first_vector + lane), span, lane, log2, shared);
+    walk(args, Input<T, kHasRows, Part::kItems>(args, first_vector + lane), span, lane, shared);
   }
   __syncthreads();
 
@@ -237,40 +267,26 @@ __device__ __forceinline__ void sum_tile(const Args<T>& args, uint32_t number, S
     const Cell cell = output.cell(index, rows, log2);
     const uint32_t vector = first_vector + cell.lane;
     if (vector >= output.vectors) continue;
-    const Sums<T> sums = sum_of(cell, log2, shared);
+    const Part part = part_of(cell, log2, shared);
     const bool is_head = cell.row == 0 && tile.starts_mid_row;
     if (is_head || (cell.row == rows - 1 && next.starts_mid_row)) {
       const uint64_t carry = is_head ? tile.carry : next.carry - 1;
-      args.carries[carry * output.vectors + vector] = sums;
+      auto* carries = static_cast<Planes<typename Part::Carry>*>(args.carries);
+      carries[carry * output.vectors + vector] = Planes<typename Part::Carry>::of(part.carry());
     } else {
-      output.store(tile.row + cell.row, vector, sums);
+      args.reduction.store(output, args.matrix, tile.row + cell.row, vector, part);
     }
   }
 }
 
-template <typename T, bool kHasRows = true>
+template <typename Part, bool kHasRows = true, typename T>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Shared<T> shared;
+  __shared__ Shared<Part> shared;
   // A tile's first barrier comes before it overwrites anything that the last one's stores read.
 #pragma unroll 1
   for (uint32_t number = blockIdx.x; number < args.tile_count; number += gridDim.x) {
-    sum_tile<T, kHasRows>(args, number, shared);
+    reduce_tile<kHasRows>(args, number, shared);
   }
 }
 
 }  // namespace sparse::spmm::wide
-
-// The same product for any X, where a copy into rows would not pay.
-namespace sparse::spmm::strided {
-
-using wide::Args;
-using wide::kThreads;
-
-constexpr unsigned kMinBlocks = 4;
-
-template <typename T>
-__device__ __forceinline__ void run(const Args<T>& args) {
-  wide::run<T, false>(args);
-}
-
-}  // namespace sparse::spmm::strided

@@ -7,7 +7,7 @@
 // Assumes  each column is padding or indexes x; x and y are disjoint.
 // Numerics sums in an order that the tiles fix. A row that tiles share is not written here: each
 //          part goes unrounded to `carries`, for sum_carries.cuh. beta == 0 never reads y.
-// Launch   ceil((tiles + ceil(empty_count / kEntries)) / kWarps) by width blocks.
+// Launch   ceil((tiles + ceil(empty_count / kEntries)) / kWarps) by ceil(width / kColumns) blocks.
 #pragma once
 
 #include "common/segments.cuh"
@@ -18,8 +18,8 @@ using segments::kEntries;
 using segments::kThreads;
 using segments::kWarps;
 
-template <typename T>
-constexpr unsigned kMinBlocks = sell::kMinBlocks<T>;
+template <typename T, unsigned kColumns>
+constexpr unsigned kMinBlocks = sell::kMinBlocks<T, kColumns>;
 constexpr uint32_t kConsecutive = 0xffffffff;
 
 struct alignas(16) Pointer {
@@ -41,11 +41,13 @@ struct Args {
   Accumulator<T>* carries;
   uint32_t carries_per_column;
   uint32_t empty_count;
+  uint32_t width;
 };
 
-template <typename T>
+template <typename T, unsigned kColumns>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Accumulator<T> shared[kWarps][segments::kSums];
+  using Sum = Accumulator<T>;
+  __shared__ Sum shared[kWarps][kColumns][segments::kSums];
   const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
   const uint32_t tile = blockIdx.x * kWarps + warp;
   if (tile >= args.tiles.count) {
@@ -53,29 +55,35 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     const uint32_t end = min(first + kEntries, args.empty_count);
 #pragma unroll 1
     for (uint32_t index = first + lane; index < end; index += kWarpSize) {
-      args.operands.store(load_streamed(args.empty_rows + index), blockIdx.y, 0);
+      const Sum zeros[kColumns] = {};
+      store_panel(args.operands, args.width, load_streamed(args.empty_rows + index), zeros);
     }
     return;
   }
 
   const Pointer pointer = load_cached(args.pointers + tile);
-  const Input<T> input = input_of(args.operands).after(pointer);
-  const unsigned count = sum_tile(args.tiles, tile, input, shared[warp]);
-  Accumulator<T>* carries =
-      args.carries + uint64_t{blockIdx.y} * args.carries_per_column + pointer.carry;
+  Panel<T, kColumns> panel(args.operands, args.width);
+  panel.follow(pointer);
+  const unsigned count = sum_tile(args.tiles, tile, panel, shared[warp]);
 #pragma unroll 1
   for (unsigned segment = lane; segment < count; segment += kWarpSize) {
-    const Accumulator<T> sum = shared[warp][segment];
-    if (segment == 0 && pointer.carries_first) {
-      carries[0] = sum;
-    } else if (segment == count - 1 && pointer.carries_last) {
-      carries[pointer.carries_first] = sum;
+    Sum sums[kColumns];
+#pragma unroll
+    for (unsigned own = 0; own < kColumns; ++own) sums[own] = shared[warp][own][segment];
+    const bool is_first_carry = segment == 0 && pointer.carries_first;
+    if (is_first_carry || (segment == count - 1 && pointer.carries_last)) {
+      Sum* carry = args.carries + pointer.carry + (is_first_carry ? 0 : pointer.carries_first);
+#pragma unroll
+      for (unsigned own = 0; own < kColumns; ++own) {
+        const uint64_t col = panel_column<kColumns>(own, args.width);
+        carry[col * args.carries_per_column] = sums[own];
+      }
     } else {
       const uint32_t distance =
           pointer.first_empty_offset == kConsecutive
               ? segment
               : load_streamed(args.empty_offsets + pointer.first_empty_offset + segment);
-      args.operands.store(pointer.row + distance, blockIdx.y, sum);
+      store_panel(args.operands, args.width, pointer.row + distance, sums);
     }
   }
 }

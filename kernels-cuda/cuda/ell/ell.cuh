@@ -7,7 +7,7 @@
 // Assumes  as sell.cuh does; the encoding is kNarrow or kWide; `segment_offsets` may be null.
 // Numerics sums the slots, then the overflow's segments, and rounds once. Padding never reads x;
 //          beta == 0 never reads y.
-// Launch   ceil(rows / kThreads) by width blocks, no shared memory.
+// Launch   ceil(rows / kThreads) by ceil(width / kColumns) blocks, no shared memory.
 #pragma once
 
 #include "common/sum_carries.cuh"
@@ -16,8 +16,8 @@
 namespace sparse::ell {
 
 constexpr unsigned kThreads = sell::kThreads;
-template <typename T>
-constexpr unsigned kMinBlocks = sell::kMinBlocks<T>;
+template <typename T, unsigned kColumns>
+constexpr unsigned kMinBlocks = sell::kMinBlocks<T, kColumns>;
 // A row with more segments is summed by its whole warp.
 constexpr unsigned kOwnSegments = 4;
 
@@ -34,14 +34,15 @@ struct Args {
   uint32_t slots;
   uint32_t slice_sectors;
   sell::Encoding encoding;
+  uint32_t width;
 };
 
 // Every lane of the warp must call this.
 template <typename T>
-__device__ __forceinline__ Accumulator<T> sum_overflow(const Args<T>& args, uint32_t first,
-                                                       uint32_t end) {
+__device__ __forceinline__ Accumulator<T> sum_overflow(const Args<T>& args, uint32_t col,
+                                                       uint32_t first, uint32_t end) {
   using Sum = Accumulator<T>;
-  const Sum* segments = args.segments + uint64_t{blockIdx.y} * args.segments_per_column;
+  const Sum* segments = args.segments + uint64_t{col} * args.segments_per_column;
   Sum sum = 0;
 #pragma unroll
   for (unsigned own = 0; own < kOwnSegments; ++own) {
@@ -60,7 +61,7 @@ __device__ __forceinline__ Accumulator<T> sum_overflow(const Args<T>& args, uint
   return sum;
 }
 
-template <typename T>
+template <typename T, unsigned kColumns>
 __device__ __forceinline__ void run(const Args<T>& args) {
   const uint32_t row = blockIdx.x * kThreads + threadIdx.x, index = row / kWarpSize;
   // Lanes past the last row meet only padding, and warps past it get no slots. Those do not just
@@ -71,14 +72,24 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     first_segment = load_cached(args.segment_offsets + row);
     end_segment = load_cached(args.segment_offsets + row + 1);
   }
-  const sell::Args<T> matrix{args.operands, nullptr, args.indices, args.values, nullptr, args.rows};
+  const sell::Args<T> matrix{
+      args.operands, nullptr, args.indices, args.values, nullptr, args.rows, args.width};
   const sell::Slice slice{index * kWarpSize * slots, index * args.slice_sectors, slots,
                           args.encoding};
-  Accumulator<T> sum = args.encoding == sell::kNarrow
-                           ? sell::sum_row<sell::kNarrow>(matrix, slice, row)
-                           : sell::sum_row<sell::kWide>(matrix, slice, row);
-  if (args.segment_offsets) sum += sum_overflow(args, first_segment, end_segment);
-  if (row < args.rows) args.operands.store(row, blockIdx.y, sum);
+  Accumulator<T> sums[kColumns] = {};
+  if (args.encoding == sell::kNarrow) {
+    sell::add_row<sell::kNarrow>(matrix, slice, row, sums);
+  } else {
+    sell::add_row<sell::kWide>(matrix, slice, row, sums);
+  }
+  if (args.segment_offsets) {
+#pragma unroll
+    for (unsigned own = 0; own < kColumns; ++own) {
+      const uint32_t col = panel_column<kColumns>(own, args.width);
+      sums[own] += sum_overflow(args, col, first_segment, end_segment);
+    }
+  }
+  if (row < args.rows) store_panel(args.operands, args.width, row, sums);
 }
 
 }  // namespace sparse::ell

@@ -5,7 +5,7 @@
 //          The segments' sums go to `sums` in order, and the columns of X follow one another.
 // Assumes  each column is padding or indexes x.
 // Numerics sums in an order that the tiles fix, and does not round.
-// Launch   ceil(tiles / kWarps) by width blocks, static shared memory.
+// Launch   ceil(tiles / kWarps) by ceil(width / kColumns) blocks, static shared memory.
 #pragma once
 
 #include "common/segments.cuh"
@@ -15,8 +15,8 @@ namespace sparse::hyb_overflow {
 using segments::kThreads;
 using segments::kWarps;
 
-template <typename T>
-constexpr unsigned kMinBlocks = sell::kMinBlocks<T>;
+template <typename T, unsigned kColumns>
+constexpr unsigned kMinBlocks = sell::kMinBlocks<T, kColumns>;
 
 template <typename T>
 struct Args {
@@ -25,21 +25,26 @@ struct Args {
   const uint32_t* first_segments;
   Accumulator<T>* sums;
   uint32_t sums_per_column;
+  uint32_t width;
 };
 
-template <typename T>
+template <typename T, unsigned kColumns>
 __device__ __forceinline__ void run(const Args<T>& args) {
-  __shared__ Accumulator<T> shared[kWarps][segments::kSums];
+  __shared__ Accumulator<T> shared[kWarps][kColumns][segments::kSums];
   const unsigned warp = threadIdx.x / kWarpSize;
   const uint32_t tile = blockIdx.x * kWarps + warp;
   if (tile >= args.tiles.count) return;
   const uint32_t first = load_cached(args.first_segments + tile);
-  const Input<T> input = input_of(args.operands).after(first);
-  const unsigned count = sum_tile(args.tiles, tile, input, shared[warp]);
-  Accumulator<T>* sums = args.sums + uint64_t{blockIdx.y} * args.sums_per_column + first;
+  Panel<T, kColumns> panel(args.operands, args.width);
+  panel.follow(first);
+  const unsigned count = sum_tile(args.tiles, tile, panel, shared[warp]);
 #pragma unroll 1
   for (unsigned segment = threadIdx.x % kWarpSize; segment < count; segment += kWarpSize) {
-    sums[segment] = shared[warp][segment];
+#pragma unroll
+    for (unsigned own = 0; own < kColumns; ++own) {
+      const uint64_t col = panel_column<kColumns>(own, args.width);
+      (args.sums + col * args.sums_per_column + first)[segment] = shared[warp][own][segment];
+    }
   }
 }
 

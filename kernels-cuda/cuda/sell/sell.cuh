@@ -1,4 +1,5 @@
 // y = alpha * A * x + beta * y for A in sliced ELL: a warp per slice of 32 rows, a lane per row.
+// One pass over the matrix serves kColumns columns of X.
 //
 // Suits    many rows, whose lengths are similar after sorting; above all stencils and meshes.
 // Layout   a slice's slots come in chunks of 8. In a whole chunk, each lane's items are grouped
@@ -11,18 +12,21 @@
 // Assumes  an unfilled slot has the value zero and, if it has an index, all its bits set; each
 //          column indexes x; `row_order` is null or a permutation; x and y are disjoint.
 // Numerics sums in column order. Padding never reads x; beta == 0 never reads y.
-// Launch   ceil(rows / kThreads) by width blocks, no shared memory.
+// Launch   ceil(rows / kThreads) by ceil(width / kColumns) blocks, no shared memory.
 #pragma once
 
-#include "common/input.cuh"
+#include "common/panel.cuh"
 #include "common/warp.cuh"
 #include "ptx/held_index.cuh"
 
 namespace sparse::sell {
 
 constexpr unsigned kThreads = 128;
-template <typename T>
-constexpr unsigned kMinBlocks = sizeof(T) == 8 ? 9 : sizeof(T) == 4 ? 10 : 12;
+template <typename T, unsigned kColumns>
+constexpr unsigned kMinBlocks = kColumns > 1     ? (sizeof(T) == 8 ? 4 : 6)
+                                : sizeof(T) == 8 ? 9
+                                : sizeof(T) == 4 ? 10
+                                                 : 12;
 constexpr unsigned kChunk = 8;
 constexpr unsigned kSectorWords = 8;
 constexpr uint32_t kWidePadding = 0xffffffff;
@@ -45,6 +49,7 @@ struct Args {
   const T* values;
   const uint32_t* row_order;
   uint32_t rows;
+  uint32_t width;
 };
 
 // The 32-bit words that the columns of one whole chunk take.
@@ -70,9 +75,9 @@ __device__ __forceinline__ void load_chunk(const Item* chunk, unsigned slots,
 }
 
 // Reads this lane's x for each filled slot of a chunk. The other slots get zero.
-template <Encoding kEncoding, bool kWhole, typename T>
-__device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
-                                       unsigned slots, uint32_t row, T (&x)[kChunk]) {
+template <Encoding kEncoding, bool kWhole, typename T, unsigned kColumns>
+__device__ __forceinline__ void gather(const Panel<T, kColumns>& panel, const uint32_t* words,
+                                       unsigned slots, uint32_t row, T (&x)[kChunk][kColumns]) {
   if constexpr (kEncoding == kWide) {
     uint32_t columns[kChunk];
 #pragma unroll
@@ -81,7 +86,7 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
     issue_earlier_loads();
 #pragma unroll
     for (unsigned slot = 0; slot < kChunk; ++slot) {
-      x[slot] = input.at_if(columns[slot] != kWidePadding, columns[slot]);
+      panel.read_if(columns[slot] != kWidePadding, columns[slot], x[slot]);
     }
   } else {
     // Slices with equal diagonals share one copy of them, so these loads are worth caching.
@@ -98,7 +103,7 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
       for (unsigned slot = 0; slot < kChunk; ++slot) {
         // Held as a word, or it would be unpacked once to compare and once to add.
         const uint32_t offset = held_index(offsets[slot]);
-        x[slot] = input.at_if(offset != kNarrowPadding, base(slot) + offset);
+        panel.read_if(offset != kNarrowPadding, base(slot) + offset, x[slot]);
       }
     } else {
       const auto* masks = reinterpret_cast<const uint8_t*>(words + kChunk);
@@ -107,41 +112,43 @@ __device__ __forceinline__ void gather(Input<T> input, const uint32_t* words,
 #pragma unroll
       for (unsigned slot = 0; slot < kChunk; ++slot) {
         // A diagonal left of the main one wraps round.
-        x[slot] = input.at_if(filled & (1u << slot), row + base(slot));
+        panel.read_if(filled & (1u << slot), row + base(slot), x[slot]);
       }
     }
   }
 }
 
-template <Encoding kEncoding, bool kWhole, typename T>
-__device__ __forceinline__ void add_chunk(Input<T> input, const uint32_t* words,
+template <Encoding kEncoding, bool kWhole, typename T, unsigned kColumns>
+__device__ __forceinline__ void add_chunk(const Panel<T, kColumns>& panel, const uint32_t* words,
                                           const T* chunk, unsigned slots, uint32_t row,
-                                          Accumulator<T>& sum) {
-  T values[kChunk] = {}, x[kChunk];
+                                          Accumulator<T> (&sums)[kColumns]) {
+  T values[kChunk] = {}, x[kChunk][kColumns];
   load_chunk<kWhole>(chunk, slots, values);
-  gather<kEncoding, kWhole>(input, words, slots, row, x);
+  gather<kEncoding, kWhole>(panel, words, slots, row, x);
 #pragma unroll
-  for (unsigned slot = 0; slot < kChunk; ++slot) sum += widen(values[slot]) * widen(x[slot]);
+  for (unsigned index = 0; index < kChunk * kColumns; ++index) {
+    const unsigned slot = index / kColumns, own = index % kColumns;
+    sums[own] += widen(values[slot]) * widen(x[slot][own]);
+  }
 }
 
-template <Encoding kEncoding, typename T>
-__device__ __forceinline__ Accumulator<T> sum_row(const Args<T>& args, Slice slice, uint32_t row) {
+template <Encoding kEncoding, typename T, unsigned kColumns>
+__device__ __forceinline__ void add_row(const Args<T>& args, Slice slice, uint32_t row,
+                                        Accumulator<T> (&sums)[kColumns]) {
   const uint32_t* words = args.indices + uint64_t{slice.first_index_sector} * kSectorWords;
   const T* chunk = args.values + slice.first_value;
-  const Input<T> input = input_of(args.operands);
-  Accumulator<T> sum = 0;
+  const Panel<T, kColumns> panel(args.operands, args.width);
   uint32_t slots = slice.slots;
 #pragma unroll 1
   for (; slots >= kChunk; slots -= kChunk) {
-    add_chunk<kEncoding, true>(input, words, chunk, kChunk, row, sum);
+    add_chunk<kEncoding, true>(panel, words, chunk, kChunk, row, sums);
     words += kChunkWords<kEncoding>;
     chunk += kChunk * kWarpSize;
   }
-  if (slots > 0) add_chunk<kEncoding, false>(input, words, chunk, slots, row, sum);
-  return sum;
+  if (slots > 0) add_chunk<kEncoding, false>(panel, words, chunk, slots, row, sums);
 }
 
-template <typename T>
+template <typename T, unsigned kColumns>
 __device__ __forceinline__ void run(const Args<T>& args) {
   const uint32_t position = blockIdx.x * kThreads + threadIdx.x;
   // Lanes past the last row stay with their warp, and meet only padding.
@@ -150,10 +157,15 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   const Slice slice = load_cached(args.slices + position / kWarpSize);
   const uint32_t row =
       args.row_order && has_row ? load_streamed(args.row_order + position) : position;
-  const Accumulator<T> sum = slice.encoding == kDiagonal ? sum_row<kDiagonal>(args, slice, row)
-                             : slice.encoding == kNarrow ? sum_row<kNarrow>(args, slice, row)
-                                                         : sum_row<kWide>(args, slice, row);
-  if (has_row) args.operands.store(row, blockIdx.y, sum);
+  Accumulator<T> sums[kColumns] = {};
+  if (slice.encoding == kDiagonal) {
+    add_row<kDiagonal>(args, slice, row, sums);
+  } else if (slice.encoding == kNarrow) {
+    add_row<kNarrow>(args, slice, row, sums);
+  } else {
+    add_row<kWide>(args, slice, row, sums);
+  }
+  if (has_row) store_panel(args.operands, args.width, row, sums);
 }
 
 }  // namespace sparse::sell

@@ -3,12 +3,23 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef};
 
 use super::context::Context;
 use super::sys::{self, CUdeviceptr, Status};
 use super::{Cuda, CudaError, Device, Result, check};
+
+/// The total size of some buffers, wherever they have since been moved or shared.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Meter(Arc<AtomicUsize>);
+
+impl Meter {
+    pub fn bytes(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}
 
 /// An array in GPU memory, from [`Cuda::upload`] or [`Cuda::zeros`].
 ///
@@ -18,6 +29,7 @@ pub struct DeviceBuffer<T> {
     context: Arc<Context>,
     address: CUdeviceptr,
     len: usize,
+    meter: Option<Meter>,
     element: PhantomData<T>,
 }
 
@@ -39,7 +51,11 @@ impl<T> DeviceBuffer<T> {
                 status => check(status, format_args!("allocate {bytes} bytes"))?,
             }
         }
-        Ok(Self { context, address, len, element: PhantomData })
+        let meter = cuda.meter.clone();
+        if let Some(Meter(total)) = &meter {
+            total.fetch_add(bytes, Ordering::Relaxed);
+        }
+        Ok(Self { context, address, len, meter, element: PhantomData })
     }
 
     /// The number of elements.
@@ -84,6 +100,9 @@ impl<T> AsDenseMut<T, Device> for DeviceBuffer<T> {
 
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
+        if let Some(Meter(total)) = &self.meter {
+            total.fetch_sub(self.bytes(), Ordering::Relaxed);
+        }
         // A launch outlives its borrows, and the driver does not promise that freeing waits.
         if self.address != 0 && self.context.drain() {
             // SAFETY: `allocate` made this allocation, and no work on it is left.

@@ -9,7 +9,7 @@ use sparse_format::backend::{check_vector, zeroed};
 use tile_layout::{AsDense, Space};
 
 use super::context::{self, Context};
-use super::{CUstream, CudaError, DeviceBuffer, Result, check, sys};
+use super::{CUstream, CudaError, DeviceBuffer, Meter, Result, check, sys};
 use crate::DeviceInfo;
 
 /// The memory of one GPU, as the space of a dense view. [`Cuda::space`] gives it.
@@ -37,6 +37,7 @@ impl Device {
 pub struct Cuda {
     pub(crate) context: Arc<Context>,
     stream: CUstream,
+    pub(super) meter: Option<Meter>,
 }
 
 // SAFETY: the driver lets any thread use a stream.
@@ -51,7 +52,7 @@ impl Cuda {
     /// Says whether the driver or the device is missing.
     pub fn new(ordinal: usize) -> Result<Self> {
         let context = Context::get(ordinal)?;
-        Ok(Self { stream: context.stream, context })
+        Ok(Self { stream: context.stream, context, meter: None })
     }
 
     /// The number of GPUs, which may be zero.
@@ -99,7 +100,12 @@ impl Cuda {
     /// same buffers or scratch.
     #[must_use]
     pub unsafe fn with_stream(&self, stream: *mut c_void) -> Self {
-        Self { context: Arc::clone(&self.context), stream }
+        Self { stream, ..self.clone() }
+    }
+
+    /// A handle whose buffers count towards `meter` for as long as they live.
+    pub(crate) fn with_meter(&self, meter: &Meter) -> Self {
+        Self { meter: Some(meter.clone()), ..self.clone() }
     }
 
     /// Copies to a new buffer, and waits for the copy.

@@ -10,6 +10,7 @@ pub mod sys;
 mod tensor_map;
 
 pub use buffer::DeviceBuffer;
+pub(crate) use buffer::Meter;
 pub use cust_scope::CustScope;
 pub use error::CudaError;
 pub use handle::{Cuda, Device};

@@ -20,9 +20,13 @@ use sparse_format::backend::{self, Entry, Profile};
 use sparse_format::{Dtype, Format, Kernel};
 
 #[cfg(feature = "cuda")]
-pub use self::two_four::launch::DeviceTwoFour;
+pub(crate) use self::{
+    common::launch,
+    csr::launch::{Aggregator, MASK},
+    sample::Pattern,
+};
 #[cfg(feature = "cuda")]
-pub(crate) use self::{common::launch, csr::launch::MASK, sample::Pattern};
+pub use self::{common::launch::DeviceValueMap, two_four::launch::DeviceTwoFour};
 use crate::DeviceInfo;
 use crate::cost::Load;
 
@@ -37,6 +41,11 @@ pub(crate) trait Variant: Sync + 'static {
     /// Lays a matrix out for it. Kernels that name the same one share that layout.
     #[cfg(feature = "cuda")]
     fn packer(&self) -> &'static launch::Packer;
+
+    /// Names the copy of the values that it reads, where its format has more than one.
+    fn copy(&self) -> &'static str {
+        ""
+    }
 
     /// The work of one product.
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load;

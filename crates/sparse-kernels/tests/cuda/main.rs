@@ -1,10 +1,14 @@
 //! Tests that run on a GPU or on the emulator.
 
+mod aggregate;
 mod case;
+mod controls;
 mod cust;
+mod footprint;
 mod memory;
 mod problem;
 mod products;
 mod two_four;
+mod values;
 mod wgmma;
 mod wide;

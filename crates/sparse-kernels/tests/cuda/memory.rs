@@ -5,6 +5,7 @@ use std::thread;
 use sparse_format::{FormatError, Product};
 use sparse_kernels::{Cuda, CudaError, CudaMatrix, DeviceBuffer, Scratch};
 
+use crate::controls::Controls;
 use crate::problem::{kernel, scalar_product, spmv_kernels, upload, vector, with_row_lengths};
 
 const _: () = {
@@ -80,7 +81,10 @@ fn bad_operands_are_refused_before_any_launch() {
     let error = a
         .multiply(kernel("csr-merge"), Product::new(&cuda.zeros(4).unwrap(), &mut y), &mut enough)
         .unwrap_err();
-    assert_eq!(error.to_string(), "A is 2 x 1513 and X is 4 x 1, but X must have 1513 rows");
+    assert_eq!(
+        error.to_string(),
+        "A is 2 x 1513 and X is 4 x 1, but A X needs an X with 1513 rows"
+    );
     assert_eq!(cuda.download(&y).unwrap(), [7.0, 7.0]);
 }
 
@@ -104,17 +108,8 @@ fn a_failed_allocation_is_an_error_and_leaks_nothing() {
     for len in [1 << 45, usize::MAX] {
         assert!(matches!(cuda.zeros::<f64>(len), Err(CudaError::OutOfMemory { .. })));
     }
-    if !cuda.info().is_emulated() {
+    let Some(Controls { fail_allocation, live_allocations, .. }) = Controls::of(&cuda) else {
         return;
-    }
-    // SAFETY: the emulator is already loaded under this name, and exports these signatures.
-    let (fail_allocation, live_allocations, _driver) = unsafe {
-        let driver = libloading::Library::new("libcuda.so.1").unwrap();
-        (
-            *driver.get::<extern "C" fn(u64)>(b"sparse_emulator_fail_allocation").unwrap(),
-            *driver.get::<extern "C" fn() -> u64>(b"sparse_emulator_live_allocations").unwrap(),
-            driver,
-        )
     };
     let a = with_row_lengths(&[5, 1500]);
     for kernel in spmv_kernels() {

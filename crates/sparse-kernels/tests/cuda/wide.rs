@@ -6,16 +6,16 @@ use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use crate::problem::{kernel, matrix, scalar_product, vector, with_row_lengths};
 
-type Layout = fn(usize, usize) -> DenseLayout;
+pub type Layout = fn(usize, usize) -> DenseLayout;
 
-const ROWS: Layout = DenseLayout::row_major;
-const COLUMNS: Layout = DenseLayout::col_major;
+pub const ROWS: Layout = DenseLayout::row_major;
+pub const COLUMNS: Layout = DenseLayout::col_major;
 /// Aligned rows, with a gap after each.
-const PADDED: Layout =
+pub const PADDED: Layout =
     |rows, cols| DenseLayout::strided(rows, cols, (cols + 1).next_multiple_of(8), 1);
 
 /// An operand's buffer, with NaN in its gaps.
-fn lay_out<T: Element>(layout: DenseLayout, value: impl Fn(usize, usize) -> f64) -> Vec<T> {
+pub fn lay_out<T: Element>(layout: DenseLayout, value: impl Fn(usize, usize) -> f64) -> Vec<T> {
     let place = |row, col| row * layout.row_stride() + col * layout.col_stride();
     let mut buffer = vec![T::from_f64(f64::NAN); place(layout.rows() - 1, layout.cols() - 1) + 1];
     for (row, col) in (0..layout.rows()).flat_map(|row| (0..layout.cols()).map(move |c| (row, c))) {
@@ -88,6 +88,19 @@ fn groups_of_every_size_take_skewed_rows() {
     check::<f64>("csr-wide", &a, 67, COLUMNS, PADDED);
     check::<f16>("csr-wide", &a, 136, ROWS, ROWS);
     check::<bf16>("csr-wide", &a, 5, PADDED, COLUMNS);
+}
+
+#[test]
+fn the_kernels_for_vectors_take_whole_and_ragged_panels() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    let lengths: Vec<_> = (0..100).map(|_| rng.usize(..64) >> rng.u32(..7)).collect();
+    let a = with_row_lengths(&[lengths, vec![1400, 0, 0, 9]].concat());
+    for name in ["sell-32", "ell-thread", "hyb-segmented", "csr5-32x8"] {
+        check::<f64>(name, &a, 2, ROWS, COLUMNS);
+        check::<f32>(name, &a, 9, COLUMNS, PADDED);
+        check::<f16>(name, &a, 4, PADDED, ROWS);
+        check::<bf16>(name, &a, 7, ROWS, ROWS);
+    }
 }
 
 #[test]

@@ -24,10 +24,14 @@ pub fn load(method: Method, block: usize, profile: &Profile<'_>, device: &Device
             return Load { reread: load.reread / block as f64, ..load };
         }
         Method::Narrow => {
-            // It multiplies all of its columns, but reads only those that X has.
-            let tile = (block.min(narrow::MAX_SIDE), narrow::COLS.min(width));
-            padding = narrow::COLS as f64 / tile.1 as f64;
-            ByTiles::new(tile, Unit::Mma, narrow::LEAST_TURNS * narrow::WARP_DEPTH)
+            let cols = narrow::cols(element_bytes);
+            let tile = (block.min(narrow::MAX_SIDE), cols.min(width));
+            let unit = if element_bytes == 2 { Unit::Mma } else { Unit::StreamingCores };
+            if unit == Unit::Mma {
+                // It multiplies all of its columns, but reads only those that X has.
+                padding = cols as f64 / tile.1 as f64;
+            }
+            ByTiles::new(tile, unit, narrow::LEAST_TURNS * narrow::WARP_DEPTH)
         }
         Method::Grouped => {
             let Tiling { block_rows, cols, slots, depth, .. } = Tiling::new(element_bytes, block);

@@ -5,15 +5,24 @@ use tile_layout::MatrixLayout;
 use super::pack::pieces::{PieceLayout, PieceOrder};
 use crate::kernels::common::VECTOR_BYTES;
 
-/// Of `blocks/narrow.cuh`.
+/// Of `blocks/narrow.cuh`, and for `f32` of `blocks/narrow_single.cuh`.
 pub mod narrow {
     /// The most columns in a slab, and the most rows in a strip.
     pub const MAX_SIDE: usize = 16;
-    pub const COLS: usize = 16;
     /// The columns of a strip that a warp has in flight.
     pub const WARP_DEPTH: usize = 64;
     /// A part takes at least this many turns, since joining parts costs a launch.
     pub const LEAST_TURNS: usize = 8;
+
+    /// The columns of X in one pass.
+    pub fn cols(element_bytes: usize) -> usize {
+        if element_bytes == 2 { 16 } else { 8 }
+    }
+
+    /// The warps that fit on a multiprocessor.
+    pub fn resident_warps(element_bytes: usize) -> usize {
+        if element_bytes == 2 { 24 } else { 16 }
+    }
 }
 
 /// Of `blocks/general.cuh`.

@@ -25,9 +25,17 @@ pub(super) enum Method {
 impl Method {
     pub const fn dtypes(self) -> &'static [Dtype] {
         match self {
-            Self::Grouped => &[Dtype::F32, Dtype::F16, Dtype::Bf16],
-            Self::Narrow => &[Dtype::F16, Dtype::Bf16],
+            Self::Grouped | Self::Narrow => &[Dtype::F32, Dtype::F16, Dtype::Bf16],
             Self::Spmv | Self::General => Dtype::FLOATS,
+        }
+    }
+
+    /// The narrow and the grouped kernels read one copy of the values, and each other kernel its own.
+    pub const fn copy(self) -> &'static str {
+        match self {
+            Self::Grouped | Self::Narrow => "pieces",
+            Self::Spmv => "steps",
+            Self::General => "blocks",
         }
     }
 
@@ -73,6 +81,10 @@ impl Variant for Method {
     #[cfg(feature = "cuda")]
     fn packer(&self) -> &'static super::launch::Packer {
         &launch::PACKER
+    }
+
+    fn copy(&self) -> &'static str {
+        Method::copy(*self)
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {

@@ -1,9 +1,9 @@
-//! The two ways in which kernels count their work: a column of X at a time, or by tiles of Y.
+//! The two ways in which kernels count their work: a few columns of X at a time, or by tiles of Y.
 
 use sparse_format::Format;
 use sparse_format::backend::{Profile, miss_share};
 
-use super::SECTOR_BYTES;
+use super::{PANEL_COLUMNS, SECTOR_BYTES};
 use crate::DeviceInfo;
 use crate::cost::{Load, Unit};
 
@@ -24,10 +24,12 @@ pub fn far_share(profile: &Profile<'_>, device: &DeviceInfo) -> f64 {
     miss_share(profile.reach * profile.width * input_bytes(profile), device.l2_bytes() as f64 / 2.0)
 }
 
-/// A kernel that reads the matrix once for each column of X, and X through an index for each entry.
+/// A kernel that reads the matrix once for each panel of X, and X through an index for each entry.
 pub struct ByColumn {
     pub launches: f64,
-    /// For one column.
+    /// The columns of X in one pass.
+    pub panel: usize,
+    /// For one pass.
     pub threads: f64,
     pub longest_chain: f64,
     /// The reads and instructions that it spends, over those that it needs.
@@ -39,6 +41,7 @@ impl ByColumn {
     pub fn by_rows(profile: &Profile<'_>) -> Self {
         Self {
             launches: 1.0,
+            panel: PANEL_COLUMNS,
             threads: profile.rows,
             longest_chain: profile.longest_row,
             waste: 1.0,
@@ -48,21 +51,34 @@ impl ByColumn {
     /// Each thread takes a `share` of the entries and rows, and a second launch joins split rows.
     pub fn by_entries(profile: &Profile<'_>, share: usize, waste: f64) -> Self {
         let threads = (profile.nnz + profile.rows) / share as f64;
-        Self { launches: 2.0, threads, longest_chain: 2.0 * share as f64, waste }
+        Self {
+            launches: 2.0,
+            panel: PANEL_COLUMNS,
+            threads,
+            longest_chain: 2.0 * share as f64,
+            waste,
+        }
     }
 
     pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
         let Profile { nnz, stored, bytes, width, .. } = *profile;
         let element = input_bytes(profile);
-        // A column of a row-major X has each element in a sector of its own.
-        let is_strided = width > 1.0 && profile.has_contiguous_rows;
-        let scattered = if is_strided { 1.0 } else { profile.scattered };
-        let gathered = nnz * (scattered * SECTOR_BYTES as f64 + (1.0 - scattered) * element);
+        let panel = if width > 1.0 { self.panel as f64 } else { 1.0 };
+        let (passes, sector) = ((width / panel).ceil(), SECTOR_BYTES as f64);
+        // In a row-major X, each entry finds its whole panel in a sector of its own.
+        let gathered = match width > 1.0 && profile.has_contiguous_rows {
+            true => passes * nnz * sector,
+            false => {
+                width * nnz * (profile.scattered * sector + (1.0 - profile.scattered) * element)
+            }
+        };
+        // Counted from the loops in `docs/cuda-kernels.md`.
+        let instructions = 2.0 + 6.0 * panel;
         Load {
-            streamed: width * (bytes + gathered * far_share(profile, device)),
-            reread: width * (gathered + bytes * (self.waste - 1.0)),
-            operations: width * stored * self.waste * 8.0,
-            threads: self.threads * width,
+            streamed: passes * bytes + gathered * far_share(profile, device),
+            reread: gathered + passes * bytes * (self.waste - 1.0),
+            operations: passes * stored * self.waste * instructions,
+            threads: self.threads * passes,
             ..Load::of(profile, self.launches, self.longest_chain)
         }
     }

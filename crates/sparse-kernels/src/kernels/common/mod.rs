@@ -12,5 +12,8 @@ pub(super) mod pack {
 pub(crate) const WARP_SIZE: usize = 32;
 /// The most that a thread loads at once.
 pub(crate) const VECTOR_BYTES: usize = 16;
+/// The columns of X that a kernel for vectors multiplies in one pass, if it has a form for that.
+/// Mirrors `common/panel.cuh`.
+pub(crate) const PANEL_COLUMNS: usize = 4;
 /// The least that a read from the L2 cache moves.
 pub(crate) const SECTOR_BYTES: usize = 32;

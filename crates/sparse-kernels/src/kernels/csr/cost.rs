@@ -18,7 +18,7 @@ pub(super) fn load(method: Method, profile: &Profile<'_>, device: &DeviceInfo) -
         Method::Lanes(lanes) => by_lanes(lanes.into(), profile).load(profile, device),
         Method::Merge => {
             let share = MERGE_SLOTS / MERGE_THREADS as usize;
-            ByColumn::by_entries(profile, share, 1.6).load(profile, device)
+            ByColumn { panel: 1, ..ByColumn::by_entries(profile, share, 1.6) }.load(profile, device)
         }
         Method::Wide => by_vectors(nnz, profile, device),
         Method::Staged => {
@@ -37,7 +37,7 @@ fn by_lanes(lanes: f64, profile: &Profile<'_>) -> ByColumn {
     // Lanes that cover less than a sector leave the rest to be fetched again.
     let refetches = (mean.min(SECTOR / 4.0) / lanes).max(1.0).sqrt();
     let (threads, longest_chain) = (profile.rows * lanes, (profile.longest_row / lanes).ceil());
-    ByColumn { launches: 1.0, threads, longest_chain, waste: slots / mean * refetches }
+    ByColumn { launches: 1.0, panel: 1, threads, longest_chain, waste: slots / mean * refetches }
 }
 
 /// For a kernel that `reads` this many whole rows of X, after copying an X that is not row-major.

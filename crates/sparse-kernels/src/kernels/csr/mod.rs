@@ -48,6 +48,10 @@ impl Variant for Method {
         if matches!(self, Self::Staged) { &launch::STAGED } else { &launch::SHARED }
     }
 
+    fn copy(&self) -> &'static str {
+        if matches!(self, Self::Staged) { "panels" } else { "" }
+    }
+
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
         cost::load(*self, &widened(profile), device)
     }

@@ -8,7 +8,7 @@ use crate::kernels::launch::*;
 static MODULE: Module = module!("csr5");
 
 pub(super) static PACKER: Packer = packer!(
-    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| prepare(cuda, matrix).map(Layout::single)
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| prepare(cuda, matrix).map(Batched::into_layout)
 );
 
 #[repr(C)]
@@ -21,10 +21,11 @@ struct Args<T: Element> {
     carries: CUdeviceptr,
     carries_per_column: u32,
     empty_count: u32,
+    width: u32,
 }
 
 fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Batched<T>> {
-    let kernel = EntryPoint::load(cuda, &MODULE, "tiles", T::DTYPE, THREADS)?;
+    let kernel = Forms::load::<T>(cuda, &MODULE, "tiles", THREADS)?;
     let (packed, mut own) = (PackedTiles::new(csr)?, Batched::new(cuda));
     let lists = Pointers::new(csr.pattern(), &packed);
     let tiles = Tiles::upload(&mut own.arrays, &packed)?;
@@ -32,7 +33,7 @@ fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Batched<T>> {
     let empty_offsets = own.arrays.add(&lists.empty_offsets)?;
     let empty_rows = own.arrays.add(&lists.empty_rows)?;
     let (carries_per_column, empty_count) = (lists.split.carries(), lists.empty_rows.len() as u32);
-    let args = move |operands, carries| Args {
+    let args = move |Batch { operands, width, scratch: carries }| Args {
         operands,
         tiles,
         pointers,
@@ -41,6 +42,7 @@ fn prepare<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Batched<T>> {
         carries,
         carries_per_column,
         empty_count,
+        width,
     };
     let warps = tiles.count + empty_count.div_ceil(ENTRIES as u32);
     // SAFETY: the tiles and their pointers describe a validated matrix, and write every carry.

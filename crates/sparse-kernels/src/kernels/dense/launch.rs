@@ -6,8 +6,7 @@ use super::{BLOCK, KERNELS};
 use crate::kernels::blocks;
 use crate::kernels::launch::*;
 
-pub(super) static PACKER: Packer =
-    packer!(f64, f32, f16, bf16 + mixed => |cuda, Csr(matrix), own| prepare(cuda, matrix, own));
+pub(super) static PACKER: Packer = packer!(f64, f32, f16, bf16 + mixed => |cuda, Csr(matrix), own| prepare(cuda, matrix, own.kernels));
 
 /// A block without any entry is left out, since it would add only zeros.
 fn prepare<W: Element, T: Element>(
@@ -21,5 +20,9 @@ fn prepare<W: Element, T: Element>(
         }
         error
     })?;
-    blocks::launch::prepare(cuda, &filled, kernels, |kernel| variant_in(KERNELS, kernel).0)
+    let (mut layout, slots) =
+        blocks::launch::prepare(cuda, &filled, kernels, |kernel| variant_in(KERNELS, kernel).0)?;
+    // New values come in the order of the CSR, not of the blocks.
+    layout.refill = Refill::Fixed(slots);
+    Ok(layout)
 }

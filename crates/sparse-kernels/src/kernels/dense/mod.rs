@@ -35,6 +35,10 @@ impl Variant for Dense {
         &launch::PACKER
     }
 
+    fn copy(&self) -> &'static str {
+        self.0.copy()
+    }
+
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
         blocks::cost::load(self.0, BLOCK, profile, device)
     }

@@ -15,6 +15,7 @@ pub(super) fn count(method: Method, profile: &Profile<'_>) -> ByColumn {
             threads: rows.max(nnz * structure.overflow_share / DEPTH as f64),
             longest_chain: (structure.median_row + DEPTH) as f64,
             waste: 1.1,
+            ..ByColumn::by_rows(profile)
         },
     }
 }

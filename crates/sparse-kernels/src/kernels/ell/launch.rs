@@ -10,10 +10,10 @@ use crate::kernels::launch::*;
 static MODULE: Module = module!("ell");
 
 pub(super) static ELL: Packer = packer!(
-    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| ell(cuda, matrix).map(Layout::single)
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| ell(cuda, matrix).map(Batched::into_layout)
 );
 pub(super) static HYB: Packer = packer!(
-    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| hyb(cuda, matrix).map(Layout::single)
+    f64, f32, f16, bf16 + widened => |cuda, Csr(matrix), _| hyb(cuda, matrix).map(Batched::into_layout)
 );
 
 const THREADS: u32 = 128;
@@ -31,6 +31,7 @@ struct Args<T: Element> {
     slots: u32,
     slice_sectors: u32,
     encoding: u32,
+    width: u32,
 }
 
 #[repr(C)]
@@ -40,6 +41,7 @@ struct OverflowArgs<T: Element> {
     first_segments: CUdeviceptr,
     sums: CUdeviceptr,
     sums_per_column: u32,
+    width: u32,
 }
 
 fn ell<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Batched<T>> {
@@ -52,18 +54,19 @@ fn hyb<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Batched<T>> {
         return sum_rows(cuda, hyb.ell(), own, 0);
     }
     let packed = PackedTiles::new(&hyb.overflow().clone().to_csr()?)?;
-    let kernel = EntryPoint::load(cuda, &MODULE, "overflow", T::DTYPE, segments::THREADS)?;
+    let kernel = Forms::load::<T>(cuda, &MODULE, "overflow", segments::THREADS)?;
     let tiles = Tiles::upload(&mut own.arrays, &packed)?;
     let first_segments = own.arrays.add(&packed.first_segments)?;
     let segment_offsets = own.arrays.add(&packed.segment_offsets(csr.shape().rows()))?;
     let sums_per_column = packed.segment_rows.len() as u32;
     own.sums_per_column = sums_per_column;
-    let args = move |operands, sums| OverflowArgs {
+    let args = move |Batch { operands, width, scratch: sums }| OverflowArgs {
         operands,
         tiles,
         first_segments,
         sums,
         sums_per_column,
+        width,
     };
     // SAFETY: the tiles hold a validated matrix, and the scratch has a sum for each segment.
     let own = unsafe { own.then(kernel, tiles.count.div_ceil(segments::WARPS), args) };
@@ -77,12 +80,12 @@ fn sum_rows<T: Element>(
     mut own: Batched<T>,
     segment_offsets: CUdeviceptr,
 ) -> Result<Batched<T>> {
-    let kernel = EntryPoint::load(cuda, &MODULE, "thread", T::DTYPE, THREADS)?;
+    let kernel = Forms::load::<T>(cuda, &MODULE, "thread", THREADS)?;
     let PackedEll { indices, values, encoding, slice_sectors } = PackedEll::new(ell);
-    let (indices, values) = (own.arrays.add(&indices)?, own.arrays.add(&values)?);
+    let (indices, values) = (own.arrays.add(&indices)?, own.arrays.add_values(&values)?);
     let (rows, slots) = (ell.shape().rows() as u32, ell.width() as u32);
     let segments_per_column = own.sums_per_column;
-    let args = move |operands, segments| Args {
+    let args = move |Batch { operands, width, scratch: segments }| Args {
         operands,
         indices,
         values,
@@ -94,6 +97,7 @@ fn sum_rows<T: Element>(
         slots,
         slice_sectors,
         encoding: encoding as u32,
+        width,
     };
     // SAFETY: `PackedEll::new` laid out a validated matrix, and the launch that `hyb` adds writes
     // every segment's sum first.

@@ -58,6 +58,10 @@ impl Variant for Form {
         if self.method == Blocks { &launch::BLOCKS } else { &launch::TWO_FOUR }
     }
 
+    fn copy(&self) -> &'static str {
+        "swizzled"
+    }
+
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
         cost::count(*self).load(profile, device)
     }

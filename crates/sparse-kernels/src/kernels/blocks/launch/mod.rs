@@ -7,7 +7,6 @@ mod narrow;
 mod spmv;
 mod values;
 
-use std::ptr::addr_eq;
 use std::sync::Arc;
 
 use sparse_format::BlockStream;
@@ -23,7 +22,7 @@ static MODULE: Module = module!("blocks");
 static MIXED_MODULE: Module = module!("blocks_mixed");
 
 pub(super) static PACKER: Packer = packer!(
-    f64, f32, f16, bf16 + mixed => |cuda, Bsr(matrix), own| prepare(cuda, matrix, own, method_of)
+    f64, f32, f16, bf16 + mixed => |cuda, Bsr(matrix), own| prepare(cuda, matrix, own.kernels, method_of).map(|(layout, _)| layout)
 );
 
 fn method_of(kernel: Kernel) -> Method {
@@ -58,15 +57,16 @@ impl<W: Element, T: Element> Prepared<T> for Blocks<W, T> {
     }
 }
 
-/// Lays `matrix` out for `kernels`, the `method` of each of which takes its block size and type.
+/// Lays `matrix` out for `kernels`, the `method` of each of which takes its block size and type. Also
+/// gives the arrays of its values.
 pub(in crate::kernels) fn prepare<W: Element, T: Element>(
     cuda: &Cuda,
     matrix: &Bsr<W>,
     kernels: &[Kernel],
     method: fn(Kernel) -> Method,
-) -> Result<Box<Layout<T>>> {
+) -> Result<(Box<Layout<T>>, Vec<SlotArray>)> {
     // The narrow and grouped kernels share one copy of the values.
-    let (mut in_pieces, mut all_values) = (None, Vec::<Arc<dyn Values>>::new());
+    let (mut in_pieces, mut all_values) = (None, Vec::<Arc<PackedValues<W>>>::new());
     if kernels.iter().any(|&kernel| matches!(method(kernel), Method::Grouped | Method::Narrow)) {
         let tiling = Tiling::new(size_of::<W>(), matrix.block_size());
         let stages =
@@ -75,15 +75,14 @@ pub(in crate::kernels) fn prepare<W: Element, T: Element>(
             Arc::new(PackedValues::in_pieces(cuda, tiling.piece_layout(), &stages.sources)?);
         in_pieces = Some((tiling, stages, values));
     }
-    let mut layout = Layout::new(kernels, vec![], |kernel| {
+    let mut layout = Layout::new(kernels, Refill::InOrder(vec![]), |kernel| {
         let blocks: Blocks<W, T> = match (method(kernel), &in_pieces) {
             (Method::Narrow, Some(shared)) => narrow::prepare(cuda, matrix, shared)?,
             (Method::Grouped, Some(shared)) => grouped::prepare(cuda, matrix, shared)?,
             (Method::Spmv, _) => spmv::prepare(cuda, matrix)?,
             _ => general::prepare(cuda, matrix)?,
         };
-        if !all_values.iter().any(|known| addr_eq(Arc::as_ptr(known), Arc::as_ptr(&blocks.values)))
-        {
+        if !all_values.iter().any(|known| Arc::ptr_eq(known, &blocks.values)) {
             all_values.push(blocks.values.clone());
         }
         Ok(Box::new(blocks))
@@ -93,8 +92,9 @@ pub(in crate::kernels) fn prepare<W: Element, T: Element>(
         // SAFETY: the upload left the context current, and these are the matrix's own values.
         unsafe { own.replace(cuda.raw_stream(), values.address()) }?;
     }
-    layout.values = all_values;
-    cuda.synchronize().map(|()| layout)
+    let slots = all_values.iter().map(|own| SlotArray::of(&own.packed)).collect();
+    layout.refill = Refill::InOrder(all_values.into_iter().map(|own| own as _).collect());
+    cuda.synchronize().map(|()| (layout, slots))
 }
 
 #[cfg(test)]
@@ -110,8 +110,9 @@ mod tests {
             kernel.supports(Format::Bsr(16), Dtype::F16) && method_of(*kernel) != Method::General
         };
         let kernels: Vec<_> = crate::kernels().filter(is_wanted).collect();
-        let layout = prepare::<_, f16>(&Cuda::new(0).unwrap(), &a, &kernels, method_of).unwrap();
-        assert_eq!((kernels.len(), layout.values.len()), (2, 1));
+        let (_, arrays) =
+            prepare::<_, f16>(&Cuda::new(0).unwrap(), &a, &kernels, method_of).unwrap();
+        assert_eq!((kernels.len(), arrays.len()), (2, 1));
     }
 
     #[test]
@@ -122,6 +123,7 @@ mod tests {
             let a = Bsr::new((4, 8), 4, vec![0, count], (0..count).collect(), values).unwrap();
             prepare::<_, f16>(&Cuda::new(0).unwrap(), &a, &[narrow], method_of)
                 .unwrap()
+                .0
                 .get(narrow)
                 .bytes()
         });

@@ -1,18 +1,17 @@
-//! The host side of `blocks/narrow.cuh`.
+//! The host side of `blocks/narrow.cuh` and `blocks/narrow_single.cuh`.
 
 use std::sync::Arc;
 
 use super::job::{Job, Pass, Work};
 use super::{Blocks, MODULE, PackedValues};
 use crate::kernels::blocks::geometry::Tiling;
-use crate::kernels::blocks::geometry::narrow::{COLS, LEAST_TURNS, MAX_SIDE, WARP_DEPTH};
+use crate::kernels::blocks::geometry::narrow::{self, LEAST_TURNS, MAX_SIDE, WARP_DEPTH};
 use crate::kernels::blocks::pack::slabs::slabs;
 use crate::kernels::blocks::pack::stages::Stages;
 use crate::kernels::blocks::pack::work::Grain;
 use crate::kernels::launch::*;
 
 const MAX_WARPS: usize = 8;
-const WARPS_PER_MULTIPROCESSOR: usize = 24;
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
@@ -41,14 +40,15 @@ pub(super) fn prepare<W: Element, T: Element>(
     let side = block.min(MAX_SIDE);
     // A block has as many slabs as strips.
     let strips = block / side;
-    let resident_warps = cuda.info().multiprocessors() * WARPS_PER_MULTIPROCESSOR;
+    let resident_warps = cuda.info().multiprocessors() * narrow::resident_warps(size_of::<W>());
+    let tile_cols = narrow::cols(size_of::<W>());
     // As many warps share a strip as still run in one wave, and have a turn each.
     let block_rows = pattern.shape().rows().max(1);
     let turns = (pattern.nnz() * block / block_rows).div_ceil(WARP_DEPTH);
     let warps = (resident_warps / (block_rows * strips)).min(turns).clamp(1, MAX_WARPS);
     let grain = Grain {
         resident: resident_warps.div_ceil(warps * strips),
-        tile_cols: COLS,
+        tile_cols,
         least_units: LEAST_TURNS * warps * WARP_DEPTH / side,
     };
 
@@ -73,7 +73,7 @@ pub(super) fn prepare<W: Element, T: Element>(
         // SAFETY: the slabs name pieces of a validated matrix, the form was checked above, and the
         // pass vouches for the launch.
         unsafe {
-            pass.run(COLS, |job, tiles| {
+            pass.run(tile_cols, |job, tiles| {
                 let args = Args { job, pieces, slabs, strips_log2: strips.ilog2(), x_form };
                 kernel.launch(launch.stream, [job.item_count * strips, tiles], args)
             })

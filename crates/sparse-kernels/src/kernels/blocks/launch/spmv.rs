@@ -7,6 +7,7 @@ use super::job::{Job, Pass, Work};
 use super::{Blocks, MIXED_MODULE, MODULE, PackedValues};
 use crate::kernels::blocks::pack::steps::{LANES, Steps, choose_lanes, step_order};
 use crate::kernels::blocks::pack::work::Grain;
+use crate::kernels::common::PANEL_COLUMNS;
 use crate::kernels::launch::*;
 
 const WARPS: u32 = 4;
@@ -34,15 +35,17 @@ pub(super) fn prepare<W: Element, T: Element>(
     let stored = step_count * order.len();
     check_padding(Format::Bsr(block), matrix.values().len(), stored, size_of::<W>())?;
     let steps = Steps::new(pattern, block, shape.cols(), lanes);
-    let grain = Grain { resident, tile_cols: 1, least_units: LEAST_STEPS };
+    let grain = Grain { resident, tile_cols: PANEL_COLUMNS, least_units: LEAST_STEPS };
     let (name, threads) = (format!("spmv_{block}"), WARPS * LANES as u32);
-    let kernel = load_pair::<W, T>(cuda, [&MODULE, &MIXED_MODULE], &name, threads)?;
+    let load = |name: &str| load_pair::<W, T>(cuda, [&MODULE, &MIXED_MODULE], name, threads);
+    let forms = Forms::load_with(&name, load)?;
     let mut arrays = Uploads::new(cuda);
     let (block_columns, lanes_log2) = (arrays.add(&steps.block_columns)?, lanes.ilog2());
     let start = move |pass: Pass<'_, T>| {
         let Pass { launch, values, .. } = pass;
         let run = (1 << block.trailing_zeros()).min(16 / size_of::<T>());
         let layout = launch.x.layout();
+        let (kernel, _) = forms.for_width(layout.cols());
         let x_is_vector = u32::from(
             layout.rows().is_multiple_of(block)
                 && layout.has_contiguous_columns()
@@ -51,9 +54,9 @@ pub(super) fn prepare<W: Element, T: Element>(
         // SAFETY: `Steps::new` laid out a validated matrix, the vectors were checked above, and the
         // pass vouches for the launch.
         unsafe {
-            pass.run(1, |job, columns| {
+            pass.run(PANEL_COLUMNS, |job, passes| {
                 let args = Args { job, values, block_columns, lanes_log2, x_is_vector };
-                kernel.launch(launch.stream, [job.item_count.div_ceil(WARPS), columns], args)
+                kernel.launch(launch.stream, [job.item_count.div_ceil(WARPS), passes], args)
             })
         }
     };

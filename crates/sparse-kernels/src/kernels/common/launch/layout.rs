@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use sparse_format::backend::{self, AnyDense};
+use sparse_format::backend::{self, AnyDense, Footprint, Purpose};
 use tile_layout::DenseRef;
 
 use super::*;
+use crate::driver::Meter;
 
 /// A matrix in the form that its kernels are laid out from.
 #[derive(Clone, Copy)]
@@ -18,33 +19,36 @@ pub enum Source<'a, T> {
 pub(crate) type Packer = backend::Packer<Cuda>;
 
 /// Makes a [`Packer`] of an expression that gives a boxed [`Layout`], for the listed element types.
-/// It sees one variant of [`Source`], and the kernels to prepare for.
+/// It sees one variant of [`Source`], and the [`Purpose`].
 ///
 /// `+ mixed` adds the pairs of types. So does `+ widened`, and the CSR then comes in X's type.
 macro_rules! packer {
-    ($($type:ident),+ + widened => |$cuda:ident, Csr($matrix:ident), $kernels:pat_param| $body:expr) => {
-        packer!($($type),+ + mixed => |$cuda, Csr(given), $kernels| {
+    ($($type:ident),+ + widened => |$cuda:ident, Csr($matrix:ident), $purpose:pat_param| $body:expr) => {
+        packer!($($type),+ + mixed => |$cuda, Csr(given), $purpose| {
             $crate::kernels::launch::with_widened(given, |$matrix| $body)
         })
     };
-    ($($type:ident),+ $(+ $mixed:ident)? => |$cuda:ident, $format:ident($matrix:ident), $kernels:pat_param| $body:expr) => {
-        sparse_format::per_type!($($type),+ $(+ $mixed)? => |$cuda, source, $kernels| match source {
-            $crate::kernels::launch::Source::$format($matrix) => $body,
-            _ => unreachable!("`PackedMatrix` gives a packer only the format of its kernels"),
+    ($($type:ident),+ $(+ $mixed:ident)? => |$cuda:ident, $format:ident($matrix:ident), $purpose:pat_param| $body:expr) => {
+        sparse_format::per_type!($($type),+ $(+ $mixed)? => |cuda, source, purpose| {
+            $crate::kernels::launch::Layout::pack(cuda, source, purpose, |$cuda, $purpose| match source {
+                $crate::kernels::launch::Source::$format($matrix) => $body,
+                _ => unreachable!("`PackedMatrix` gives a packer only the format of its kernels"),
+            })
         })
     };
 }
 pub(crate) use packer;
 
-/// Owns the arrays that a kernel only reads, so that its arguments need only their addresses.
+/// Owns the arrays that a kernel reads, so that its arguments need only their addresses.
 pub struct Uploads {
     cuda: Cuda,
     buffers: Vec<DeviceBuffer<u8>>,
+    pub(crate) slots: Vec<SlotArray>,
 }
 
 impl Uploads {
     pub fn new(cuda: &Cuda) -> Self {
-        Self { cuda: cuda.clone(), buffers: Vec::new() }
+        Self { cuda: cuda.clone(), buffers: Vec::new(), slots: Vec::new() }
     }
 
     /// The address is valid for as long as `self` lives, and null for an empty array.
@@ -52,6 +56,13 @@ impl Uploads {
         let buffer = self.cuda.upload_plain::<u8>(bytemuck::cast_slice(array))?;
         let address = buffer.address();
         self.buffers.push(buffer);
+        Ok(address)
+    }
+
+    /// The same for an array of the matrix's values, which new ones may replace.
+    pub fn add_values<T: Element>(&mut self, values: &[T]) -> Result<CUdeviceptr> {
+        let address = self.add(values)?;
+        self.slots.push(SlotArray::at::<T>(address, values.len()));
         Ok(address)
     }
 
@@ -84,27 +95,56 @@ pub trait Values: Send + Sync {
     unsafe fn replace(&self, stream: CUstream, values: CUdeviceptr) -> Result<()>;
 }
 
+/// How new values reach a layout.
+pub(crate) enum Refill {
+    /// In the order of its source, a structured format.
+    InOrder(Vec<Arc<dyn Values>>),
+    /// They do not, though these arrays hold its values.
+    Fixed(Vec<SlotArray>),
+    /// Through a map of its slots. It was packed for changing values.
+    Mapped(Slots),
+}
+
 /// A matrix on the device, laid out for the kernels of one packer.
 pub struct Layout<T: Element> {
     kernels: Vec<Kernel>,
     prepared: Vec<Box<dyn Prepared<T>>>,
-    pub(crate) values: Vec<Arc<dyn Values>>,
+    pub(crate) refill: Refill,
+    meter: Meter,
 }
 
 impl<T: Element> Layout<T> {
+    /// What every packer does around its own `body`. No arrangement depends on the values, so all can
+    /// take new ones.
+    pub(crate) fn pack<W: Element>(
+        cuda: &Cuda,
+        _: Source<'_, W>,
+        purpose: Purpose<'_>,
+        body: impl FnOnce(&Cuda, Purpose<'_>) -> Result<Box<Self>>,
+    ) -> Result<Box<Self>> {
+        let meter = Meter::default();
+        let mut layout = body(&cuda.with_meter(&meter), purpose)?;
+        if let (Refill::Fixed(arrays), true) = (&mut layout.refill, purpose.changing_values) {
+            layout.refill = Refill::Mapped(Slots::new(cuda, std::mem::take(arrays), W::DTYPE)?);
+        }
+        layout.meter = meter;
+        Ok(layout)
+    }
+
     /// Calls `prepare` for each kernel.
     pub(crate) fn new(
         kernels: &[Kernel],
-        values: Vec<Arc<dyn Values>>,
+        refill: Refill,
         prepare: impl FnMut(Kernel) -> Result<Box<dyn Prepared<T>>>,
     ) -> Result<Box<Self>> {
         let prepared = kernels.iter().copied().map(prepare).collect::<Result<_>>()?;
-        Ok(Box::new(Self { kernels: kernels.into(), prepared, values }))
+        Ok(Box::new(Self { kernels: kernels.into(), prepared, refill, meter: Meter::default() }))
     }
 
-    /// For a packer that has one kernel and takes no new values. It answers to any kernel.
-    pub(crate) fn single(prepared: impl Prepared<T> + 'static) -> Box<Self> {
-        Box::new(Self { kernels: vec![], prepared: vec![Box::new(prepared)], values: vec![] })
+    /// For a packer of CSR that has one kernel, which owns the `slots`. It answers to any kernel.
+    pub(crate) fn single(slots: Vec<SlotArray>, prepared: impl Prepared<T> + 'static) -> Box<Self> {
+        let (refill, meter) = (Refill::Fixed(slots), Meter::default());
+        Box::new(Self { kernels: vec![], prepared: vec![Box::new(prepared)], refill, meter })
     }
 
     pub(crate) fn get(&self, kernel: Kernel) -> &dyn Prepared<T> {
@@ -119,6 +159,11 @@ impl<T: Element> backend::Layout for Layout<T> {
 
     fn scratch_bytes(&self, width: usize) -> usize {
         self.prepared.iter().map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
+    }
+
+    /// The host keeps no array that grows with the matrix.
+    fn footprint(&self) -> Footprint {
+        Footprint { host: 0, device: self.meter.bytes() }
     }
 }
 

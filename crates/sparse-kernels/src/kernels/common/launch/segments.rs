@@ -19,7 +19,7 @@ impl Tiles {
     pub fn upload<T: Element>(arrays: &mut Uploads, tiles: &PackedTiles<T>) -> Result<Self> {
         Ok(Self {
             columns: arrays.add(&tiles.columns)?,
-            values: arrays.add(&tiles.values)?,
+            values: arrays.add_values(&tiles.values)?,
             descriptors: arrays.add(&tiles.descriptors)?,
             count: (tiles.descriptors.len() / LANES) as u32,
         })

@@ -52,7 +52,7 @@ impl<T: Element> Batched<T> {
         }
         self.sums_per_column = carries_per_column;
         let kernel = EntryPoint::load(cuda, &COMMON, "sum_carries", T::DTYPE, THREADS)?;
-        let args = move |operands, carries| Args {
+        let args = move |Batch { operands, scratch: carries, .. }| Args {
             operands,
             split_rows,
             carries,

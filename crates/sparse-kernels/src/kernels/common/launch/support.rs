@@ -1,7 +1,6 @@
-//! Masks and gathers: the host side of `common/{find_non_finite,masked_product,gather}.cuh`.
+//! Masks: the host side of `common/find_non_finite.cuh` and `common/masked_product.cuh`.
 
-use sparse_format::backend::check_vector;
-use tile_layout::{AsDense, DenseRef};
+use tile_layout::DenseRef;
 
 use super::*;
 use crate::driver::{check, sys};
@@ -82,14 +81,15 @@ pub struct MaskedProduct<T> {
 }
 
 impl<T: Element> MaskedProduct<T> {
-    pub fn new(cuda: &Cuda, csr: &Csr<T>) -> Result<Self> {
-        Ok(Self {
+    pub fn pack(cuda: &Cuda, csr: &Csr<T>) -> Result<Box<Layout<T>>> {
+        let own = Self {
             entry_point: EntryPoint::load(cuda, &COMMON, "masked_product", T::DTYPE, THREADS)?,
             offsets: cuda.upload_plain(csr.pattern().offsets())?,
             columns: cuda.upload_plain(csr.pattern().columns())?,
             values: cuda.upload(csr.values())?,
             max_blocks: RESIDENT_BLOCKS * cuda.info().multiprocessors(),
-        })
+        };
+        Ok(Layout::single(vec![SlotArray::of(&own.values)], own))
     }
 }
 
@@ -111,49 +111,5 @@ impl<T: Element> Prepared<T> for MaskedProduct<T> {
         let blocks = (rows * width).div_ceil(THREADS as usize).min(self.max_blocks);
         // SAFETY: `Csr` checked its indices, and the caller vouches for the operands.
         unsafe { self.entry_point.launch(launch.stream, [blocks as u32, 1], args) }
-    }
-}
-
-#[repr(C)]
-struct GatherArgs {
-    source: CUdeviceptr,
-    order: CUdeviceptr,
-    target: CUdeviceptr,
-    source_count: u64,
-    count: u64,
-}
-
-impl Cuda {
-    /// Starts `target[i] = source[order[i]]`, with zero where that is past the end of `source`. It is
-    /// not API.
-    ///
-    /// # Errors
-    /// If `source` is not a contiguous vector, `target` and `order` differ in length, or something
-    /// is on another GPU.
-    #[doc(hidden)]
-    pub fn gather<T: Element>(
-        &self,
-        source: DenseRef<'_, T, Device>,
-        order: &DeviceBuffer<u32>,
-        target: &mut DeviceBuffer<T>,
-    ) -> Result<()> {
-        check_vector("source", source.layout().rows(), source.layout())?;
-        check_vector("target", order.len(), target.as_dense().layout())?;
-        let spaces = [source.space(), order.space(), target.space()];
-        let stream = self.stream_for(&spaces.map(|space| ("an operand", Some(space))))?;
-        if order.is_empty() {
-            return Ok(());
-        }
-        let entry_point = EntryPoint::load(self, &COMMON, "gather", T::DTYPE, THREADS)?;
-        let args = GatherArgs {
-            source: source.as_ptr() as CUdeviceptr,
-            order: order.address(),
-            target: target.address(),
-            source_count: source.layout().rows() as u64,
-            count: order.len() as u64,
-        };
-        let blocks = u32::try_from(order.len().div_ceil(THREADS as usize)).unwrap_or(u32::MAX);
-        // SAFETY: the lengths were checked above, and the kernel checks each index.
-        unsafe { entry_point.launch(stream, [blocks, 1], args) }
     }
 }

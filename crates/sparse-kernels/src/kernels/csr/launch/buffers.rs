@@ -4,11 +4,12 @@ use crate::kernels::csr::geometry::CSR_ALIGNMENT;
 use crate::kernels::launch::*;
 
 /// Mirrors `Csr`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Arrays {
     offsets: CUdeviceptr,
     columns: CUdeviceptr,
-    values: CUdeviceptr,
+    pub values: CUdeviceptr,
 }
 
 pub(super) struct CsrBuffers<T> {
@@ -28,6 +29,15 @@ impl<T: Element> CsrBuffers<T> {
 
     pub fn bytes(&self) -> usize {
         self.offsets.bytes() + self.columns.bytes() + self.values.bytes()
+    }
+
+    /// The padding included.
+    pub fn stored(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn slots(&self) -> Vec<SlotArray> {
+        vec![SlotArray::of(&self.values)]
     }
 
     pub fn addresses(&self) -> Arrays {

@@ -55,14 +55,15 @@ impl Feed {
         total(self.batch(false)).max(total(self.batch(width >= self.least_copied_width)))
     }
 
-    /// Calls `start` with each batch's Y, its X if that is in vectors, and the kernel's own scratch.
+    /// Calls `start` with each batch's first column, its Y, and its X if that is in vectors. The kernel's
+    /// own scratch comes first.
     ///
     /// # Safety
     /// As for `Prepared::launch`, with the scratch that [`scratch_bytes`](Self::scratch_bytes) asks for.
     pub unsafe fn run<T: Element>(
         &self,
         launch: &Launch<'_, T>,
-        start: impl Fn(Output<T>, Option<Rows>, CUdeviceptr) -> Result<()>,
+        start: impl Fn(usize, Output<T>, Option<Rows>) -> Result<()>,
     ) -> Result<()> {
         let (y, total_width) = (launch.y_access(vector::<T>()), launch.x.layout().cols());
         let (is_by_rows, is_vector) = (y.is_by_rows, y.is_by_rows & y.is_vector);
@@ -82,7 +83,7 @@ impl Feed {
             let x = (may_copy || !must_copy).then(rows).transpose()?;
             let operands = launch.operands.skip_columns(first);
             let (width, vectors) = (width as u32, vectors as u32);
-            start(Output { operands, width, vectors, is_by_rows, is_vector }, x, launch.scratch)?;
+            start(first, Output { operands, width, vectors, is_by_rows, is_vector }, x)?;
         }
         Ok(())
     }

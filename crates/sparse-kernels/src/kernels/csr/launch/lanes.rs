@@ -24,7 +24,7 @@ pub(super) fn prepare<T: Element>(
     let kernel = EntryPoint::load(cuda, &MODULE, &format!("lanes_{lanes}"), T::DTYPE, THREADS)?;
     let mut own = Batched::new(cuda);
     own.shared_bytes = matrix.bytes();
-    let args = move |operands, _| Args { operands, matrix: matrix.addresses(), rows };
+    let args = move |Batch { operands, .. }| Args { operands, matrix: matrix.addresses(), rows };
     // SAFETY: `Csr::new` validated the matrix.
     Ok(unsafe { own.then(kernel, rows.div_ceil(THREADS / lanes), args) })
 }

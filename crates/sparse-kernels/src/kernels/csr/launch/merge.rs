@@ -30,7 +30,7 @@ pub(super) fn prepare<T: Element>(
     let mut own = Batched::new(cuda);
     own.shared_bytes = matrix.bytes();
     let tiles = own.arrays.add(&tiles)?;
-    let args = move |operands, carries| Args {
+    let args = move |Batch { operands, scratch: carries, .. }| Args {
         operands,
         matrix: matrix.addresses(),
         tiles,

@@ -35,10 +35,14 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub fn new<T: Element>(cuda: &Cuda, csr: &Csr<T>) -> Result<Self> {
+    pub fn pack<T: Element>(
+        cuda: &Cuda,
+        csr: &Csr<T>,
+        changing_values: bool,
+    ) -> Result<Box<Layout<T>>> {
         let entry_point = EntryPoint::load(cuda, &MODULE, "staged", T::DTYPE, THREADS)?;
         let (panels, mut arrays) = (Panels::new(csr), Uploads::new(cuda));
-        Ok(Self {
+        let own = Self {
             entry_point: entry_point.with_shared_memory(SHARED_BYTES as u32)?,
             matrix: Matrix {
                 panel_offsets: arrays.add(&panels.panel_offsets)?,
@@ -49,7 +53,15 @@ impl Staged {
             },
             arrays,
             feed: Feed::new::<T>(cuda, csr.shape().cols(), LANES as usize, 0)?,
-        })
+        };
+        // The lists mix values with places, so it takes an array to find them again.
+        let mut slots = Vec::new();
+        if changing_values {
+            let len = panels.lists.len() / size_of::<T::Accumulator>();
+            let pairs = cuda.upload_plain(&panels.value_pairs::<T::Accumulator>())?;
+            slots.push(SlotArray::at::<T::Accumulator>(own.matrix.lists, len).in_pairs(pairs));
+        }
+        Ok(Layout::single(slots, own))
     }
 }
 
@@ -66,7 +78,7 @@ impl<T: Element> Prepared<T> for Staged {
         let (matrix, panels) = (self.matrix, self.matrix.rows.div_ceil(PANEL_ROWS as u32));
         // SAFETY: `Panels::new` laid out a validated matrix, and our caller vouches for the launch.
         unsafe {
-            self.feed.run(launch, |output, x, _| {
+            self.feed.run(launch, |_, output, x| {
                 let grid = [panels, output.vectors.div_ceil(LANES)];
                 let args = Args { output, x: x.expect("any width is copied"), matrix };
                 self.entry_point.launch(launch.stream, grid, args)

@@ -66,6 +66,19 @@ impl Panels {
         panels
     }
 
+    /// Where each pair of values starts, if the lists are taken as an array of sums.
+    pub fn value_pairs<Sum>(&self) -> Vec<u64> {
+        let (places, pair) = (size_of::<[u32; 2]>(), size_of::<[u32; 2]>() + size_of::<[Sum; 2]>());
+        let of_stage = |span: &[u64]| {
+            let first = span[0] + size_of::<Bounds>() as u64;
+            // What pads a list is shorter than a pair.
+            let count = (span[1] - first) as usize / pair;
+            (first + places as u64..).step_by(pair).take(count)
+        };
+        let bytes = self.list_offsets.windows(2).flat_map(of_stage);
+        bytes.map(|byte| byte / size_of::<Sum>() as u64).collect()
+    }
+
     /// Appends a stage, and leaves it empty.
     fn push<Sum: Element>(&mut self, stage: &mut Stage<Sum>) {
         stage.x_rows.resize(DEPTH, UNUSED_LINE);

@@ -19,8 +19,7 @@ static MMA_MODULE: Module = module!("two_four_mma");
 static EIGHT_BIT_MODULE: Module = module!("two_four_8bit");
 static MIXED_MODULE: Module = module!("two_four_mixed");
 
-pub(super) static PACKER: Packer =
-    packer!(f64, f32, f16, bf16, i8, e4m3 + mixed => |cuda, TwoFour(a), own| prepare(cuda, a, own));
+pub(super) static PACKER: Packer = packer!(f64, f32, f16, bf16, i8, e4m3 + mixed => |cuda, TwoFour(a), own| prepare(cuda, a, own.kernels));
 
 const SUM_THREADS: u32 = 256;
 
@@ -30,7 +29,7 @@ fn prepare<W: Element, T: Element>(
     own: &[Kernel],
 ) -> Result<Box<Layout<T>>> {
     let packed = Arc::new(Packed::new::<T>(cuda, a)?);
-    Layout::new(own, vec![packed.clone()], |kernel| {
+    Layout::new(own, Refill::InOrder(vec![packed.clone()]), |kernel| {
         Ok(Box::new(Product::<W, T>::new(cuda, &packed, kernel)?))
     })
 }

@@ -18,10 +18,10 @@ pub(super) static MODULE: Module = module!("wgmma");
 
 pub(super) static TWO_FOUR: Packer = packer!(
     f16, bf16, i8, e4m3
-        => |cuda, TwoFour(matrix), own| prepare(cuda, Pieces::of_two_four(cuda, matrix)?, own)
+        => |cuda, TwoFour(matrix), own| prepare(cuda, Pieces::of_two_four(cuda, matrix)?, own.kernels)
 );
 pub(super) static BLOCKS: Packer = packer!(
-    f16, bf16 => |cuda, Bsr(matrix), own| prepare(cuda, Pieces::of_blocks(cuda, matrix)?, own)
+    f16, bf16 => |cuda, Bsr(matrix), own| prepare(cuda, Pieces::of_blocks(cuda, matrix)?, own.kernels)
 );
 
 const THREADS: u32 = 384;
@@ -55,7 +55,7 @@ const _: () =
 fn prepare<T: Element>(cuda: &Cuda, pieces: Pieces, own: &[Kernel]) -> Result<Box<Layout<T>>> {
     let pieces = Arc::new(pieces);
     let prepare = |kernel| Ok(Box::new(Product::new::<T>(cuda, &pieces, kernel)?) as _);
-    Layout::new(own, vec![pieces.clone()], prepare)
+    Layout::new(own, Refill::InOrder(vec![pieces.clone()]), prepare)
 }
 
 struct Product {
