@@ -12,6 +12,7 @@
 // together csr_merge_*: LDG\.E\.EF\.(64|128)
 //
 // Rows of a wide X must move 16 bytes at a time:
+// sass csr_wide_*: SHFL\.UP
 // sass csr_wide_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E\.128\.CONSTANT && STS\.128 && STG\.E\.128
 // sass csr_strided_*: LDGSTS\.E\.BYPASS.*\.128 && STS\.128 && STG\.E\.128
 // sass csr_column_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E(\.64|\.U16)?\.CONSTANT

@@ -3,7 +3,7 @@
 //
 // sass extremes_wide_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E\.128\.CONSTANT && STS\.128 && STG\.E\.128
 // sass extremes_argmax_*: LDGSTS\.E\.BYPASS.*\.128 && LDG\.E\.128\.CONSTANT && STS\.128 && STG\.E\.128
-// sass extremes_column_*: LDGSTS\.E\.BYPASS.*\.128
+// sass extremes_column_*: LDGSTS\.E\.BYPASS.*\.128 && SHFL\.UP
 // sass extremes_carries_*: LDG\.E\.EF\.128 && STG\.E\.128
 //
 // All of a turn's gathers must be in flight together. The loop has two ways through it.

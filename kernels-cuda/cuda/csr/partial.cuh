@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "common/vectors.cuh"
+#include "common/warp.cuh"
 #include "csr/matrix.cuh"
 
 namespace sparse::spmm {
@@ -68,6 +69,19 @@ struct alignas(16) Partial : Winners<kKept == Kept::kGreatestAndColumn ? kCount 
   __device__ __forceinline__ void add(const Partial& later) {
 #pragma unroll
     for (unsigned item = 0; item < kCount; ++item) add(item, later.values[item], later.column(item));
+  }
+
+  // That of the lane this far below. Every lane of the warp must call it.
+  __device__ __forceinline__ Partial shuffled_up(unsigned distance) const {
+    Partial below = {};
+#pragma unroll
+    for (unsigned item = 0; item < kCount; ++item) {
+      below.values[item] = __shfl_up_sync(kAllLanes, values[item], distance);
+      if constexpr (kHasColumns) {
+        below.columns[item] = __shfl_up_sync(kAllLanes, column(item), distance);
+      }
+    }
+    return below;
   }
 
   __device__ __forceinline__ Carry carry() const {

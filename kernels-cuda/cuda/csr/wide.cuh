@@ -67,7 +67,7 @@ struct Shared {
   Groups groups[kMaxRows];
   // What each row's last group has summed of it, and one spare row.
   SharedPlanes<Part, kCells<T> + kWarpSize> ends;
-  // What each thread has summed since the last row that it ended.
+  // What each group, and those before it in its warp, have summed since a row last ended.
   SharedPlanes<Part, kThreads> tails;
 };
 
@@ -187,16 +187,17 @@ struct Input {
   }
 };
 
-// Reduces this group's run of slots into `ends` and `tails`.
+// Reduces this group's run of slots into `ends`, and leaves the rest in `part`. Returns whether that
+// continues what the group before it left.
 template <typename T, typename X, typename Part>
-__device__ __forceinline__ void walk(const Args<T>& args, X x, Span span, unsigned lane,
-                                     Shared<Part>& shared) {
+__device__ __forceinline__ bool walk(const Args<T>& args, X x, Span span, unsigned lane,
+                                     Part& part, Shared<Part>& shared) {
   const unsigned lanes_log2 = args.lanes_log2;
   const auto sign = Part::kIsSum ? 1 : args.reduction.template sign<Accumulator<T>>();
   const unsigned first = (threadIdx.x >> lanes_log2) * span.group_slots;
   const unsigned end = min(first + span.group_slots, span.end_slot);
   const unsigned to_own_place = held_index(lane * kWidestLoadBytes + 1);
-  Part part = Part::of_no_terms();
+  bool continues = first < end;
 #pragma unroll 1
   for (unsigned slot = first; slot < end; slot += kChunk) {
     uint32_t columns[kChunk];
@@ -215,6 +216,7 @@ __device__ __forceinline__ void walk(const Args<T>& args, X x, Span span, unsign
       for (unsigned item = 0; item < kChunk; ++item) add(item);
       continue;
     }
+    continues = false;
 #pragma unroll
     for (unsigned item = 0; item < kChunk; ++item) {
       add(item);
@@ -225,15 +227,32 @@ __device__ __forceinline__ void walk(const Args<T>& args, X x, Span span, unsign
       }
     }
   }
-  shared.tails.set(threadIdx.x, part);
+  return continues;
+}
+
+// Joins the tails that continue one another within a warp, so that a long row is not left to one
+// thread. Short rows leave it no step to take. Every lane of the warp must call it.
+template <typename Part>
+__device__ __forceinline__ Part scan_tails(Part tail, bool continues, unsigned lanes_log2) {
+  const unsigned lane = threadIdx.x % kWarpSize, lanes = 1 << lanes_log2;
+  const unsigned restarts = __ballot_sync(kAllLanes, !continues && (lane & (lanes - 1)) == 0);
+  const unsigned reach = __clz((restarts | 1u) << (kWarpSize - 1 - lane));
+#pragma unroll 1
+  for (unsigned distance = lanes; __any_sync(kAllLanes, distance <= reach); distance *= 2) {
+    Part joined = tail.shuffled_up(distance);
+    joined.add(tail);
+    if (distance <= reach) tail = joined;
+  }
+  return tail;
 }
 
 template <typename Part>
 __device__ __forceinline__ Part part_of(Cell cell, unsigned lanes_log2, const Shared<Part>& shared) {
   const Groups groups = shared.groups[cell.row];
   Part part = Part::of_no_terms();
-#pragma unroll 2
+#pragma unroll 1
   for (unsigned group = groups.first; group < groups.last; ++group) {
+    group = min(group | ((kWarpSize >> lanes_log2) - 1), groups.last - 1u);
     part.add(shared.tails.get((group << lanes_log2) + cell.lane));
   }
   if (groups.first <= groups.last) part.add(shared.ends.get(cell.place(lanes_log2)));
@@ -257,9 +276,13 @@ __device__ __forceinline__ void reduce_tile(const Args<T>& args, uint32_t number
 
   const uint32_t first_vector = blockIdx.y << log2;
   const unsigned lane = threadIdx.x & ((1u << log2) - 1);
+  Part tail = Part::of_no_terms();
+  bool continues = false;
   if (first_vector + lane < output.vectors) {
-    walk(args, Input<T, kHasRows, Part::kItems>(args, first_vector + lane), span, lane, shared);
+    const Input<T, kHasRows, Part::kItems> x(args, first_vector + lane);
+    continues = walk(args, x, span, lane, tail, shared);
   }
+  shared.tails.set(threadIdx.x, scan_tails(tail, continues, log2));
   __syncthreads();
 
 #pragma unroll 1
