@@ -46,10 +46,10 @@
 //! | `2:4-mma-*` | tiles on sparse tensor cores | 8- and 16-bit 2:4 against a wide X |
 //! | `2:4-wgmma-*` | a pipeline of warpgroups, on Hopper only | 8- and 16-bit 2:4 against a wide X |
 //! | `2:4-fma` | tiles on CUDA cores | `f32` and `f64` 2:4 against a wide X |
-//! | `bsr-narrow-*` | streams the blocks once, on tensor cores | 16-bit blocks against a narrow X |
+//! | `bsr-narrow-*` | streams the blocks once | blocks of 4 to 64 against a narrow X |
 //! | `bsr-grouped-*` | block rows that share tiles of X | blocks of 4 to 64 against a wide X |
 //! | `bsr-wgmma-*` | as `2:4-wgmma-*` | 16-bit blocks of 64 or 128 against a wide X |
-//! | `bsr-spmv-*` | a block per thread | blocks of 2, 3, 4 or 6 against a vector |
+//! | `bsr-spmv-*` | a block per thread | blocks of 2, 3, 4 or 6 against a few columns |
 //! | `bsr-general` | CUDA cores | any block size, and `f64` |
 //! | `dense-*` | the block kernels, on filled blocks of 64 | a nearly full matrix |
 //!
@@ -59,8 +59,9 @@
 //!
 //! [`Kernel::supports`] says which formats and element types a kernel takes, and
 //! [`Kernel::supports_mixed`] which it multiplies by a wider X. Each takes operands of
-//! any width, though the kernels for vectors read the matrix again for each column. Only the
-//! `wgmma` kernels limit X's strides and alignment: see [`Kernel::takes`]. They also
+//! any width. `csr-thread` to `csr-merge` read the matrix again for each column, and the other
+//! kernels for vectors for every four. Only the `wgmma` kernels limit X's strides and alignment,
+//! unless their names end in `-copy`: see [`Kernel::takes`]. They also
 //! [might hang a card](Kernel::may_hang).
 //! `2:4-mma-256x128` needs 138 KiB of shared memory, which some cards lack.
 //!

@@ -30,9 +30,11 @@ using namespace sparse::spmm;
     gather::run(args);                                              \
   }
 
-#define ENTRY_POINTS(T)                                                \
-  UNGATED(find_non_finite, T) UNGATED(gather, T)                       \
-  ENTRY_POINT(pack, T, pack::kMinBlocks, !args.product.is_gated_off()) \
+#define EVERY_TYPE(T) \
+  UNGATED(gather, T) ENTRY_POINT(pack, T, pack::kMinBlocks, !args.product.is_gated_off())
+
+#define ENTRY_POINTS(T)                     \
+  EVERY_TYPE(T) UNGATED(find_non_finite, T) \
   ENTRY_POINT(sum_carries, T, sum_carries::kMinBlocks, !args.operands.is_gated_off())
 
 ENTRY_POINTS(f64)
@@ -40,8 +42,8 @@ ENTRY_POINTS(f32)
 ENTRY_POINTS(f16)
 ENTRY_POINTS(bf16)
 UNGATED(find_non_finite, e4m3)
-UNGATED(gather, e4m3)
-UNGATED(gather, i8)
+EVERY_TYPE(e4m3)
+EVERY_TYPE(i8)
 UNGATED(masked_product, e4m3)
 WIDENING_GATHER(f16, f32)
 WIDENING_GATHER(bf16, f32)

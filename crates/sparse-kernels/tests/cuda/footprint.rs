@@ -4,6 +4,7 @@ use sparse_format::backend::{Executor, Footprint};
 use sparse_format::{Dtype, Format, Matrix, f16};
 use sparse_kernels::cost::share_layout;
 use sparse_kernels::{Cuda, CudaMatrix, Kernel};
+use tile_layout::DenseLayout;
 
 use crate::controls::Controls;
 use crate::problem::{kernel, with_row_lengths};
@@ -78,4 +79,20 @@ fn kernels_that_share_a_layout_hold_the_values_once() {
         }
     }
     assert!(!share_layout(["sell-32", "ell-thread"].map(kernel)));
+}
+
+#[test]
+fn every_layout_has_a_kernel_for_any_x_in_each_of_its_types() {
+    let odd = DenseLayout::strided(4, 3, 7, 2);
+    for (kernel, &dtype) in
+        sparse_kernels::kernels().flat_map(|own| Dtype::ALL.iter().map(move |dtype| (own, dtype)))
+    {
+        let stands_in = |other: Kernel| {
+            share_layout([kernel, other])
+                && other.supports(kernel.format(), dtype)
+                && other.takes(dtype, odd, 1)
+        };
+        let is_unused = !kernel.supports(kernel.format(), dtype);
+        assert!(is_unused || sparse_kernels::kernels().any(stands_in), "{kernel:?} in {dtype}");
+    }
 }

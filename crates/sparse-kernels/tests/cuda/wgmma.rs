@@ -142,6 +142,27 @@ fn wgmma_adds_to_y_whichever_way_the_last_tile_took() {
     }
 }
 
+/// These matrices are small enough for a batch to be one tile wide.
+#[test]
+fn wgmma_copies_an_x_that_it_cannot_address_in_batches() {
+    let Some(cuda) = hopper() else { return };
+    let odd = Lie { multiple: 1, offset: 1, ..COLS };
+    let gated = Case {
+        activation: Some(Activation::Relu),
+        scales_columns: true,
+        multiplier: Some(ROWS),
+        ..case(264, odd, ROWS)
+    };
+    for kernel in wgmma_kernels().filter(|kernel| kernel.name().ends_with("copy")) {
+        check::<f16, f16>(&cuda, kernel, &matrix(kernel, 72, 140), gated);
+        let adding = Case { adds: true, ..case(259, Lie { step: 2, ..ROWS }, COLS) };
+        check::<bf16, f32>(&cuda, kernel, &matrix(kernel, 72, 36), adding);
+    }
+    let kernel = kernel("2:4-wgmma-128x128-copy");
+    check::<i8, i32>(&cuda, kernel, &matrix(kernel, 9, 132), case(130, ROWS, ROWS));
+    check::<E4m3, f32>(&cuda, kernel, &matrix(kernel, 9, 20), case(3, odd, COLS));
+}
+
 /// Left in the tensor cores, a sum past 2^14 would lose each later product of 1.
 #[test]
 fn wgmma_promotes_e4m3_sums_before_they_lose_small_terms() {

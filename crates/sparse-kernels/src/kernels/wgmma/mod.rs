@@ -32,6 +32,9 @@ pub(super) static KERNELS: &[Entry<Form>] = &[
     wgmma("bsr-wgmma-64x256", Blocks, (64, 256), 1, HALVES),
     wgmma("bsr-wgmma-128x128", Blocks, (128, 128), 1, HALVES),
     wgmma("bsr-wgmma-128x256", Blocks, (128, 256), 1, HALVES),
+    copying(wgmma("2:4-wgmma-128x128-copy", TwoFour, (128, 128), 1, &[F16, Bf16, I8, E4m3])),
+    copying(wgmma("bsr-wgmma-64x256-copy", Blocks, (64, 256), 1, HALVES)),
+    copying(wgmma("bsr-wgmma-128x128-copy", Blocks, (128, 128), 1, HALVES)),
 ];
 
 const fn wgmma(
@@ -44,12 +47,21 @@ const fn wgmma(
     // A tile of blocks is one block high.
     let format = if matches!(method, Blocks) { Format::Bsr(rows) } else { Format::TwoFour };
     let merit = "warpgroups multiply its tiles on Hopper's tensor cores";
-    let mut entry = Entry::new(name, format, Form { method, rows, cols, cluster }, merit);
+    let mut entry =
+        Entry::new(name, format, Form { method, rows, cols, cluster, copies_x: false }, merit);
     entry.description.takes_only = Some(lines::can_address);
     entry.description.is_proven = ARE_PROVEN;
     entry.description.may_hang = !ARE_PROVEN;
     entry.description.has_short_sums = true;
     entry.taking(dtypes)
+}
+
+/// The same kernel for any X, so that a plan needs no second layout of the matrix for an odd one.
+const fn copying(mut entry: Entry<Form>) -> Entry<Form> {
+    entry.variant.copies_x = true;
+    entry.description.takes_only = None;
+    entry.description.merit = "X is copied into aligned columns for Hopper's tensor cores";
+    entry
 }
 
 impl Variant for Form {
@@ -63,7 +75,7 @@ impl Variant for Form {
     }
 
     fn load(&self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
-        cost::count(*self).load(profile, device)
+        cost::load(*self, profile, device)
     }
 
     fn runs_on(&self, device: &DeviceInfo) -> bool {

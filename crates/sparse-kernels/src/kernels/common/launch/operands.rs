@@ -22,6 +22,16 @@ impl From<AnyDense<'_, Device>> for LikeY {
     }
 }
 
+impl LikeY {
+    /// This array without its first columns.
+    pub fn skip_columns(self, columns: usize) -> Self {
+        Self {
+            first: self.first.wrapping_add(self.col_stride.wrapping_mul(columns as u64)),
+            ..self
+        }
+    }
+}
+
 /// Mirrors the type in `common/operands.cuh`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -109,10 +119,7 @@ impl<T: Element> Operands<T> {
             x: skip(self.x, self.x_col_stride),
             y: skip(self.y, self.y_col_stride),
             column_scales: skip(self.column_scales, scale_bytes),
-            multiplier: LikeY {
-                first: skip(self.multiplier.first, self.multiplier.col_stride),
-                ..self.multiplier
-            },
+            multiplier: self.multiplier.skip_columns(columns),
             ..self
         }
     }

@@ -66,11 +66,27 @@ impl Copier {
         target: CUdeviceptr,
         product: Option<Operands<T>>,
     ) -> Result<Rows> {
+        if Self::must_copy(view) {
+            // SAFETY: our caller vouches for the same.
+            return unsafe { self.copy(stream, view, target, product) };
+        }
+        let [stride, _] = byte_strides(view.layout(), size_of::<T>());
+        Ok(Rows { first: view.as_ptr() as CUdeviceptr, stride })
+    }
+
+    /// The same, but it always copies. The copy's rows follow one another.
+    ///
+    /// # Safety
+    /// As for [`rows`](Self::rows), when that must copy.
+    pub unsafe fn copy<T: Element>(
+        &self,
+        stream: CUstream,
+        view: DenseRef<'_, T, Device>,
+        target: CUdeviceptr,
+        product: Option<Operands<T>>,
+    ) -> Result<Rows> {
         let (source, layout) = (view.as_ptr() as CUdeviceptr, view.layout());
         let [row_stride, col_stride] = byte_strides(layout, size_of::<T>());
-        if !Self::must_copy(view) {
-            return Ok(Rows { first: source, stride: row_stride });
-        }
         let vectors = layout.cols().div_ceil(vector::<T>());
         let lanes = vectors.next_power_of_two().min(WARP_SIZE * size_of::<T>() / SECTOR_BYTES);
         let tiles_across = vectors.div_ceil(lanes);

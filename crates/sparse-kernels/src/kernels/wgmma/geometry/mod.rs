@@ -26,6 +26,8 @@ pub struct Form {
     pub cols: usize,
     /// How many blocks, with tiles one above the other, share X.
     pub cluster: usize,
+    /// Whether it copies an X that no tensor map describes.
+    pub copies_x: bool,
 }
 
 /// Y in clusters' tiles, and the blocks that take them in turn.
@@ -39,6 +41,12 @@ pub struct Grid {
 }
 
 impl Form {
+    /// The columns of X that are copied at once: whole tiles, in about a quarter of the matrix's room.
+    /// That fills an H100 where the matrix is 4096 square and 2:4.
+    pub fn copied_columns(self, matrix_bytes: usize, column_bytes: usize) -> usize {
+        (matrix_bytes / 4 / column_bytes.max(1) / self.cols).max(1) * self.cols
+    }
+
     /// For a Y that is not empty.
     pub fn grid(self, rows: usize, width: usize, x_bytes: usize, device: &DeviceInfo) -> Grid {
         let (down, across) = (rows.div_ceil(self.rows * self.cluster), width.div_ceil(self.cols));

@@ -5,10 +5,11 @@ mod pieces;
 use std::sync::Arc;
 
 use sparse_format::backend::AnyDense;
+use tile_layout::{DenseLayout, DenseRef};
 
 use self::pieces::Pieces;
 use super::KERNELS;
-use super::geometry::lines::Lines;
+use super::geometry::lines::{Lines, can_address};
 use super::geometry::{Form, Method, STEP_BYTES};
 use crate::DeviceInfo;
 use crate::driver::{CudaError, TensorMap};
@@ -59,9 +60,12 @@ fn prepare<T: Element>(cuda: &Cuda, pieces: Pieces, own: &[Kernel]) -> Result<Bo
 }
 
 struct Product {
+    kernel: Kernel,
     pieces: Arc<Pieces>,
     form: Form,
     entry_point: EntryPoint,
+    /// For a form that takes any X.
+    copier: Option<Copier>,
     device: DeviceInfo,
 }
 
@@ -80,15 +84,24 @@ impl Product {
         if found < needed {
             return Err(CudaError::TooFewRegisters { kernel: kernel.name(), found, needed });
         }
-        Ok(Self { pieces: Arc::clone(pieces), form, entry_point, device: cuda.info().clone() })
+        let copier = form.copies_x.then(|| Copier::load::<T>(cuda)).transpose()?;
+        let (pieces, device) = (Arc::clone(pieces), cuda.info().clone());
+        Ok(Self { kernel, pieces, form, entry_point, copier, device })
+    }
+
+    /// The most columns of X that are copied at once, and the bytes of each.
+    fn batch<T>(&self) -> (usize, usize) {
+        let bytes = Copier::bytes::<T>(1, self.pieces.shape.cols());
+        (self.form.copied_columns(self.pieces.bytes(), bytes), bytes)
     }
 
     /// The map of an X that is not empty, and whether its lines are rows.
-    fn describe_x<T: Element>(&self, launch: &Launch<'_, T>) -> Result<(TensorMap, bool)> {
-        let (address, size) = (launch.x.as_ptr().addr(), size_of::<T>());
-        let Lines { by_rows, length, count, pitch_bytes } =
-            Lines::of_x(T::DTYPE, launch.x.layout(), address)
-                .expect("`run_product` checked that the kernel takes X");
+    fn describe_x<T: Element>(&self, x: DenseRef<'_, T, Device>) -> Result<(TensorMap, bool)> {
+        let (dtype, layout, address, size) =
+            (T::DTYPE, x.layout(), x.as_ptr().addr(), size_of::<T>());
+        let kernel = self.kernel.name();
+        let Lines { by_rows, length, count, pitch_bytes } = Lines::of_x(dtype, layout, address)
+            .ok_or(CudaError::UnaddressableX { kernel, dtype, layout, address })?;
         let depth = STEP_BYTES / size;
         let share = if by_rows { depth } else { self.form.cols } / self.form.cluster;
         let (extents, swizzle) = ([length, count], TensorMap::SWIZZLE_128B);
@@ -96,18 +109,20 @@ impl Product {
             TensorMap::new(address as u64, size, extents, pitch_bytes, [depth, share], swizzle);
         Ok((map?, by_rows))
     }
-}
 
-impl<T: Element> Prepared<T> for Product {
-    fn bytes(&self) -> usize {
-        self.pieces.bytes()
-    }
-
-    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
-        let (shape, y) = (self.pieces.shape, launch.y.layout());
-        let x_bytes = shape.cols().saturating_mul(y.cols() * size_of::<T>());
-        let (x, x_by_rows) =
-            if x_bytes > 0 { self.describe_x(launch)? } else { Default::default() };
+    /// Computes the columns of Y from `first` on, for which `x` stands.
+    ///
+    /// # Safety
+    /// As for `Prepared::launch`. `first` is a multiple of a tile's columns, and Y has those of `x`.
+    unsafe fn launch_columns<T: Element>(
+        &self,
+        launch: &Launch<'_, T>,
+        first: usize,
+        x: DenseRef<'_, T, Device>,
+    ) -> Result<()> {
+        let (y, width) = (launch.y.layout(), x.layout().cols());
+        let x_bytes = self.pieces.shape.cols().saturating_mul(width * size_of::<T>());
+        let (x, x_by_rows) = if x_bytes > 0 { self.describe_x(x)? } else { Default::default() };
         // A lone row or column is long only one way.
         let y_by_rows = y.cols() > 1 && (y.rows() == 1 || y.col_stride() < y.row_stride());
         let is_aligned = |array: &AnyDense<'_, Device>| {
@@ -119,16 +134,16 @@ impl<T: Element> Prepared<T> for Product {
         } else {
             launch.multiplier.filter(is_aligned)
         };
-        let grid = self.form.grid(y.rows(), y.cols(), x_bytes, &self.device);
+        let grid = self.form.grid(y.rows(), width, x_bytes, &self.device);
         let args = Args {
             x,
-            operands: launch.operands,
-            incoming: incoming.map(LikeY::from).unwrap_or_default(),
+            operands: launch.operands.skip_columns(first),
+            incoming: incoming.map(LikeY::from).unwrap_or_default().skip_columns(first),
             pieces: self.pieces.memory.address(),
             block_rows: self.pieces.block_rows.address(),
             step_columns: self.pieces.step_columns.address(),
             rows: y.rows() as u32,
-            width: y.cols() as u32,
+            width: width as u32,
             steps: self.pieces.steps as u32,
             down: grid.down as u32,
             across: grid.across as u32,
@@ -138,8 +153,45 @@ impl<T: Element> Prepared<T> for Product {
             y_by_rows,
             y_is_aligned: is_aligned(&launch.y),
         };
-        // SAFETY: `Lines` checked each alignment that `args` claims, `takes` the width, and `new`
+        // SAFETY: `Lines` checked each alignment that `args` claims, `can_address` or a batch the width, and `new`
         // the registers. No memory holds a Y of 2^31 tiles. The caller vouches for the operands.
         unsafe { self.entry_point.launch(launch.stream, [grid.blocks as u32, 1], args) }
+    }
+}
+
+impl<T: Element> Prepared<T> for Product {
+    fn bytes(&self) -> usize {
+        self.pieces.bytes()
+    }
+
+    fn scratch_bytes(&self, width: usize) -> usize {
+        let (most, bytes) = self.batch::<T>();
+        if self.form.copies_x { width.min(most) * bytes } else { 0 }
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
+        let Launch { stream, x, operands, scratch, .. } = *launch;
+        let is_addressable = can_address(T::DTYPE, x.layout(), x.as_ptr().addr());
+        let Some(copier) = self.copier.as_ref().filter(|_| !is_addressable) else {
+            // SAFETY: `run_product` checked that the kernel takes X, and our caller vouches for the rest.
+            return unsafe { self.launch_columns(launch, 0, x) };
+        };
+        let (depth, width, (most, bytes)) =
+            (x.layout().rows(), x.layout().cols(), self.batch::<T>());
+        for first in (0..width).step_by(most) {
+            let count = most.min(width - first);
+            let batch = x.block(0..depth, first..first + count).expect("those columns are X's");
+            let layout = DenseLayout::strided(depth, count, 1, bytes / size_of::<T>());
+            // SAFETY: the scratch has room for a batch in this layout, and the stream runs the copy
+            // before the product. Our caller vouches for the rest.
+            unsafe {
+                if depth > 0 {
+                    copier.copy(stream, batch.transposed(), scratch, Some(operands))?;
+                }
+                let copy = DenseRef::from_raw_parts(scratch as *const T, layout, x.space());
+                self.launch_columns(launch, first, copy)?;
+            }
+        }
+        Ok(())
     }
 }
