@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_kit::Family;
-use sparse_conformance::Scale;
+use sparse_conformance::{Scale, check_aggregations};
 use sparse_dispatch::{Bsr, Cuda, DenseLayout, DenseRef, Element, Sample, TwoFour, bf16, f16};
 use sparse_kernels::CudaSampler;
 
@@ -14,10 +14,11 @@ const SAMPLE_WIDTH: usize = 104;
 
 type Check = fn(&Cuda, Scale) -> Result<()>;
 
-/// Each has a check for every element type.
-pub const ALL: [(&str, Family, [Check; 4]); 2] = [
-    ("2:4-prune", Family::TwoFour, [prune::<f64>, prune::<f32>, prune::<f16>, prune::<bf16>]),
-    ("bsr-sample", Family::Blocks, [sample::<f64>, sample::<f32>, sample::<f16>, sample::<bf16>]),
+/// The checks of each cover every element type.
+pub const ALL: [(&str, Family, &[Check]); 3] = [
+    ("csr-aggregate", Family::Spmm, &[check_aggregations]),
+    ("2:4-prune", Family::TwoFour, &[prune::<f64>, prune::<f32>, prune::<f16>, prune::<bf16>]),
+    ("bsr-sample", Family::Blocks, &[sample::<f64>, sample::<f32>, sample::<f16>, sample::<bf16>]),
 ];
 
 fn layouts(rows: usize, cols: usize) -> [DenseLayout; 2] {
