@@ -166,7 +166,8 @@ impl<T: Element> Prepared<T> for Product {
 
     fn scratch_bytes(&self, width: usize) -> usize {
         let (most, bytes) = self.batch::<T>();
-        if self.form.copies_x { width.min(most) * bytes } else { 0 }
+        // A matrix without rows is never launched, however long X is.
+        if self.form.copies_x && self.pieces.shape.rows() > 0 { width.min(most) * bytes } else { 0 }
     }
 
     unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
