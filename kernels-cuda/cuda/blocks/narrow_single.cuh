@@ -1,8 +1,8 @@
 // An f32 block-sparse matrix times a narrow X, on CUDA cores, straight from global memory.
 //
 // Suits    blocks of 4 to 64 and a few times kCols columns, where reading the matrix is the cost.
-// Layout   as in narrow.cuh, but grouped.cuh's pieces of f32 lie column by column. A lane takes kSide
-//          rows of kSide columns of a slab, in one load a column.
+// Layout   as in narrow.cuh, but grouped.cuh's pieces of f32 lie column by column. A lane takes
+//          kSide rows of kSide columns of a slab, in one load a column.
 // Assumes  kRows = min(block size, 16); columns outside the matrix are zero. It ignores x_form.
 // Numerics each lane sums in order, a fixed tree joins them, and the warps' sums are added in order.
 //          Padding meets only zeros.

@@ -1,8 +1,8 @@
 // Puts values of W in another order, as T, and adds up those that meet.
 //
 // Suits    new values, on their way into a matrix's sorted order or into the slots of a layout.
-// Layout   place i takes source[firsts[i]], or zero if that is past the source's end. To that it adds
-//          the values that `others` names from other_offsets[i] up to other_offsets[i + 1].
+// Layout   place i takes source[firsts[i]], or zero if that is past the source's end. To that it
+//          adds the values that `others` names from other_offsets[i] up to other_offsets[i + 1].
 // Assumes  T holds every W exactly; `others` index the source; source and target are disjoint.
 // Numerics sums in the order given, and rounds once. A lone value of T keeps its bits.
 // Launch   ceil(count / kThreads) blocks, no shared memory.

@@ -1,5 +1,5 @@
-// ELL and HYB times a few columns. The matrix must arrive by 16-byte evict-first loads, and x through
-// the read-only cache. Columns and values must be in flight together, and then all of x.
+// ELL and HYB times a few columns. The matrix must arrive by 16-byte evict-first loads, and x
+// through the read-only cache. Columns and values must be in flight together, and then all of x.
 //
 // sass ell_*: LDG\.E\.EF\.128 && LDG\.E(\.64|\.U16)?\.CONSTANT
 // sass ell_overflow_*: SHFL\.UP
