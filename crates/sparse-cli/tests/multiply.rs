@@ -168,8 +168,11 @@ fn an_operand_that_wgmma_cannot_address_goes_to_a_kernel_that_is_named() {
     }
     for (width, is_addressable) in [(64, true), (63, false)] {
         let report = json(&folder, &format!("{options} --kernel wgmma --width {width}"));
-        assert_eq!(report["kernel"].as_str().unwrap().contains("wgmma"), is_addressable);
-        assert_eq!(report["reason"].as_str().unwrap().contains("cannot address"), !is_addressable);
+        let kernel = report["kernel"].as_str().unwrap();
+        assert!(
+            kernel.contains("wgmma") && kernel.ends_with("-copy") != is_addressable,
+            "{kernel}"
+        );
     }
 }
 

@@ -39,7 +39,13 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         let Problem { target, stats, options, matrix, .. } = problem;
         drop(matrix);
         if cost::wants_transposed_copy(&stats, &target, &options) {
-            plan.transpose = Some(Box::new(Self::make(backend, given, options.for_transpose())?));
+            let is_optional = plan.layouts.main().transposed_scratch_bytes(1).is_ok()
+                && (options.format, &options.kernel) == (None, &None);
+            plan.transpose = match Self::make(backend, given, options.for_transpose()) {
+                // As with any conversion that the planner chose itself, it can do without.
+                Err(_) if is_optional => None,
+                made => Some(Box::new(made?)),
+            };
         }
         Ok(plan)
     }

@@ -61,7 +61,11 @@ impl Routes {
             if !takes_any_operand(kernel) {
                 let mut others = match saved {
                     Some([_, stand_in]) => vec![stand_in],
-                    None => offers_in(&[offer.format], stats, &target.kernels()),
+                    None => {
+                        let mut kernels = target.kernels();
+                        kernels.retain(|&other| share_layout(target, [kernel, other]));
+                        offers_in(&[offer.format], stats, &kernels)
+                    }
                 };
                 others.retain(|other| takes_any_operand(other.kernel));
                 otherwise = all.route_among(&others, Some(kernel), &workload, false);
@@ -188,6 +192,13 @@ pub(super) fn takes_any_operand(kernel: Kernel) -> bool {
     describe(kernel).takes_only.is_none()
 }
 
+fn share_layout(target: &Target, kernels: [Kernel; 2]) -> bool {
+    match target {
+        Target::Cuda(_) => sparse_kernels::cost::share_layout(kernels),
+        Target::Cpu { .. } => sparse_cpu::cost::share_layout(kernels),
+    }
+}
+
 /// What may serve the operands that were not expected.
 fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptions) -> Vec<Offer> {
     let kernels = allowed_kernels(target, options).expect("the main kernel was one of them");
@@ -201,11 +212,10 @@ fn alternatives(main: Offer, stats: &Stats, target: &Target, options: &PlanOptio
         || matches!(target, Target::Cuda(_));
     let format = if keeps_format { main.format } else { Format::Csr };
     let mut offers = offers_in(&[format], stats, &kernels);
-    let is_cpu = matches!(target, Target::Cpu { .. });
-    if is_cpu && (format != Format::Csr || options.changing_values) {
+    if format != Format::Csr || options.changing_values {
         // The weights are held once.
-        offers.retain(|offer| sparse_cpu::cost::share_layout([main.kernel, offer.kernel]));
-    } else if format == Format::Csr {
+        offers.retain(|offer| share_layout(target, [main.kernel, offer.kernel]));
+    } else {
         let workload = Workload { stats, target, operand: Operand::expected(options) };
         offers.retain(|&offer| !cost::estimate(offer, &workload).converts);
     }

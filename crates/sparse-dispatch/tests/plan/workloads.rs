@@ -2,8 +2,8 @@
 
 use insta::assert_snapshot;
 use sparse_dispatch::{
-    Aggregation, Aggregator, Bsr, Coo, Cpu, CscRef, CsrRef, DenseLayout, DenseMut, DenseRef,
-    Format, IntoMatrix, Plan, PlanOptions, Product, Reduction, multiply,
+    Aggregation, Aggregator, Bsr, Coo, Cpu, CscRef, CsrRef, DenseLayout, DenseMut, DenseRef, E4m3,
+    Element, Format, IntoMatrix, Plan, PlanOptions, Product, Reduction, multiply,
 };
 
 use crate::{arrowhead, stencil, two_threads};
@@ -237,4 +237,17 @@ fn values_change_in_place_in_a_matrix_that_outgrows_the_cache() {
     let mut plan = Plan::new(&two_threads(), zeros, options).unwrap();
     plan.set_values(a.values()).unwrap();
     assert!(plan.to_csr().unwrap() == a);
+}
+
+#[test]
+fn a_transpose_that_no_format_takes_is_scattered() {
+    let one = |value: f64| E4m3::from_f64(value);
+    let a =
+        Coo::from_triplets((4, 4), (0..4).flat_map(|row| [(row, 0, one(1.0)), (row, 3, one(2.0))]))
+            .unwrap();
+    let plan =
+        Plan::new(&Cpu::new(), a, PlanOptions::new().expected_transposed_runs(1 << 30)).unwrap();
+    let mut y = [f32::NAN; 4];
+    plan.multiply_transposed(&[one(3.0); 4], &mut y).unwrap();
+    assert_eq!(y, [12.0, 0.0, 0.0, 24.0]);
 }
