@@ -13,7 +13,8 @@ use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
 
 pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
-const PYTHON_SOURCES: &[&str] = &["examples/pruning", "crates/gpu-kit/torch_peers.py"];
+const PYTHON_SOURCES: &[&str] =
+    &["examples/pruning", "crates/gpu-kit/torch_peers.py", "benches/src/bin/jobs/scipy_peer.py"];
 /// What a release build changes.
 const RELEASE_SETTINGS: &[&str] =
     &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];

@@ -1,6 +1,6 @@
 //! The sizes that are reported, against what the emulator's allocator sees.
 
-use sparse_format::backend::{Executor, Footprint};
+use sparse_format::backend::Executor;
 use sparse_format::{Dtype, Format, Matrix, f16};
 use sparse_kernels::cost::share_layout;
 use sparse_kernels::{Cuda, CudaMatrix, Kernel};
@@ -27,19 +27,23 @@ fn matrix_for(kernel: Kernel) -> Matrix<f16> {
 fn every_layout_reports_what_it_allocated() {
     let cuda = Cuda::new(0).unwrap();
     let Some(Controls { live_bytes, .. }) = Controls::of(&cuda) else { return };
-    let seen = || Footprint { host: 0, device: live_bytes() as usize };
+    let seen = || live_bytes() as usize;
     for kernel in kernels_of(&cuda, Dtype::F16) {
         let a = matrix_for(kernel);
         let packed = CudaMatrix::new(&cuda, &a, &[kernel]).unwrap();
-        assert_eq!(packed.footprint(), seen(), "{kernel:?}");
+        assert_eq!(packed.footprint().device, seen(), "{kernel:?}");
         let masked = packed.masked_by(&a).unwrap();
         let scratch = masked.scratch(9).unwrap();
-        assert_eq!(masked.footprint() + Cuda::scratch_footprint(&scratch), seen(), "{kernel:?}");
+        assert_eq!(
+            (masked.footprint() + Cuda::scratch_footprint(&scratch)).device,
+            seen(),
+            "{kernel:?}"
+        );
     }
     for kernel in kernels_of(&cuda, Dtype::F16).filter(|kernel| !kernel.format().is_structured()) {
         let csr = matrix_for(kernel).to_csr().unwrap();
         let changing = values::changing::<f16, f16>(&cuda, &csr, kernel, true);
-        assert_eq!(changing.footprint(), seen(), "{kernel:?}");
+        assert_eq!(changing.footprint().device, seen(), "{kernel:?}");
     }
 }
 
@@ -49,8 +53,8 @@ fn plain_csr_needs_no_map_of_its_slots() {
     let a = with_row_lengths(&[5, 0, 1500]);
     let fixed = CudaMatrix::new(&cuda, &a.clone().into(), &[merge]).unwrap();
     assert_eq!(
-        values::changing::<f64, f64>(&cuda, &a, merge, false).footprint(),
-        fixed.footprint()
+        values::changing::<f64, f64>(&cuda, &a, merge, false).footprint().device,
+        fixed.footprint().device
     );
 }
 

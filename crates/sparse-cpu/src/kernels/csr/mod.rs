@@ -18,6 +18,7 @@ use super::{Variant, entry, pack_as, widening_packer};
 use crate::Cpu;
 
 const SIMD: &str = "csr-simd";
+const WIDE: &str = "csr-wide";
 
 pub(super) static KERNELS: &[Entry<Variant>] = &[
     entry(
@@ -28,7 +29,7 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
         "the rows are read as they were given",
     ),
     entry(
-        "csr-wide",
+        WIDE,
         Format::Csr,
         &PLAIN,
         |profile, _| cost::wide(profile),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use sparse_format::backend::{AnyDense, Purpose};
 use sparse_format::{Csr, CsrPattern};
 
-use super::SIMD;
 use super::spmm::{Spmm, rows};
 use super::view::View;
+use super::{SIMD, WIDE};
 use crate::kernels::Prepared;
 use crate::runtime::by_column::ByColumn;
 use crate::runtime::entries::{Entries, Take};
@@ -19,7 +19,8 @@ use crate::{Cpu, CpuError, Kernel, Scratch};
 
 pub(crate) struct Plain<T> {
     pub csr: Arc<Csr<T>>,
-    by_column: ByColumn,
+    /// `csr-wide` alone has no need of it, nor of its scratch.
+    by_column: Option<ByColumn>,
     spmm: Spmm,
 }
 
@@ -32,9 +33,10 @@ impl<T: Stored> Plain<T> {
     /// It shares the matrix, unless it will write to it.
     pub fn new(cpu: &Cpu, csr: &Arc<Csr<T>>, purpose: Purpose<'_>) -> Result<Self, CpuError> {
         let rows = csr.pattern().as_rows();
-        let partition = Partition::splitting_rows(rows, cpu.threads());
+        let is_only_wide = matches!(purpose.kernels, [kernel] if kernel.name() == WIDE);
+        let partition = (!is_only_wide).then(|| Partition::splitting_rows(rows, cpu.threads()));
         Ok(Self {
-            by_column: ByColumn::new(cpu, rows.shape, csr.nnz(), partition),
+            by_column: partition.map(|parts| ByColumn::new(cpu, rows.shape, csr.nnz(), parts)),
             spmm: rows::divide::<T>(cpu, rows)?,
             csr: if purpose.changing_values { Arc::new(csr.try_clone()?) } else { Arc::clone(csr) },
         })
@@ -56,9 +58,9 @@ impl<T: Stored> Plain<T> {
     ) {
         // SAFETY: both were divided by this pattern, and our caller vouches for the rest.
         unsafe {
-            match by_column {
-                true => self.by_column.multiply(&view, x, out, scratch),
-                false => self.spmm.multiply(&view, x, out, scratch),
+            match by_column.then(|| self.by_column.as_ref().expect("it was made for this kernel")) {
+                Some(by_column) => by_column.multiply(&view, x, out, scratch),
+                None => self.spmm.multiply(&view, x, out, scratch),
             }
         }
     }
@@ -84,11 +86,13 @@ impl<T: Stored> Prepared for Plain<T> {
     }
 
     fn held_bytes(&self) -> usize {
-        self.csr.held_bytes() + self.by_column.held_bytes() + self.spmm.held_bytes()
+        let by_column = self.by_column.as_ref().map_or(0, ByColumn::held_bytes);
+        self.csr.held_bytes() + by_column + self.spmm.held_bytes()
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
-        self.by_column.scratch_bytes(&self.view(), width).max(self.spmm.scratch_bytes::<T>(width))
+        let by_column = self.by_column.iter().map(|each| each.scratch_bytes(&self.view(), width));
+        by_column.fold(self.spmm.scratch_bytes::<T>(width), usize::max)
     }
 
     /// As a mask it is given another family's kernel, and for `e4m3` an X of another type.
