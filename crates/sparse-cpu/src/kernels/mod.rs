@@ -6,6 +6,7 @@ pub(crate) mod csr;
 mod csr5;
 mod dense;
 mod ell;
+mod list;
 pub(crate) mod sample;
 pub(crate) mod sell;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use sparse_format::{Csr, Element};
 
 use crate::runtime::entries::{BATCH, Batch, Entries, Take};
 use crate::runtime::partition::{last_within, steps};
-use crate::simd::{Level, OCTET, Stored, on_octets};
+use crate::simd::{Index, Level, OCTET, Stored, on_octets};
 
 /// The entries of one part, for [`Entries`].
 const PART: usize = 16 * BATCH;
@@ -36,20 +36,24 @@ impl<T: Stored> View<'_, T> {
         let mut widened = [[T::Accumulator::default(); OCTET]; BATCH / OCTET];
         on_octets!(self.level, simd => for own in steps(entries, BATCH) {
             let mut filled = 0;
-            with_words!(offsets, offsets => for &end in &offsets[row + 1..] {
-                let len = (end as usize).min(own.end) - own.start;
-                loop {
-                    rows[filled..][..OCTET].fill(row as u32);
-                    filled += OCTET;
-                    if filled >= len {
+            if row + 8 * BATCH < offsets.count() && offsets.at(row + 8 * BATCH) < own.end {
+                row = with_words!(offsets, offsets => find_rows(offsets, row, own.clone(), &mut rows));
+            } else {
+                with_words!(offsets, offsets => for &end in &offsets[row + 1..] {
+                    let len = (end as usize).min(own.end) - own.start;
+                    loop {
+                        rows[filled..][..OCTET].fill(row as u32);
+                        filled += OCTET;
+                        if filled >= len {
+                            break;
+                        }
+                    }
+                    if end as usize >= own.end {
                         break;
                     }
-                }
-                if end as usize >= own.end {
-                    break;
-                }
-                (filled, row) = (len, row + 1);
-            });
+                    (filled, row) = (len, row + 1);
+                });
+            }
             let columns = match columns.slice(own.clone()) {
                 Words::Narrow(columns) => columns,
                 Words::Wide(columns) => {
@@ -70,6 +74,29 @@ impl<T: Stored> View<'_, T> {
             take(Batch { rows: &rows[..own.len()], columns, values });
         });
     }
+}
+
+/// Writes the row of each entry, where most rows are empty, and returns the last. None is before `row`.
+#[inline(always)]
+fn find_rows<O: Index>(
+    offsets: &[O],
+    mut row: usize,
+    entries: Range<usize>,
+    rows: &mut [u32],
+) -> usize {
+    const STEP: usize = 2 * OCTET;
+    for (entry, found) in entries.zip(rows) {
+        let is_passed = |&end: &O| end.into() as u32 <= entry as u32;
+        while offsets.get(row + STEP).is_some_and(is_passed) {
+            row += STEP;
+        }
+        row += match offsets[row + 1..].first_chunk::<STEP>() {
+            Some(ends) => ends.iter().map(|end| u32::from(is_passed(end))).sum::<u32>() as usize,
+            None => offsets[row + 1..].partition_point(is_passed),
+        };
+        *found = row as u32;
+    }
+    row
 }
 
 impl<T: Stored> Entries for View<'_, T> {
