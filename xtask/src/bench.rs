@@ -7,18 +7,18 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cuda::Device;
-use crate::{DATA_VARIABLE, gpu_kit, pip, shell};
+use crate::{DATA_VARIABLE, gpu_kit, pip, python, shell};
 
 const COMPARE: &str = "compare";
 const PLANNER: &str = "planner";
 const SCALING: &str = "scaling";
 const JOBS: &str = "jobs";
+const PYTHON: &str = "python";
 /// AMD's data analytics wheel holds AOCL-Sparse, which needs none of its Python dependencies.
 const AOCL_WHEELS: &[&str] = &["--no-deps", "aoclda==5.3.*"];
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 /// Intel's current wheel is built for SYCL and needs its run time, and its OpenMP wheel is from 2023.
 const ONEDNN_PACKAGES: &[&str] = &["onednn=3.13.*=omp_*"];
-const SCIPY_WHEELS: &[&str] = &["scipy>=1.15"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -30,7 +30,7 @@ enum Processor {
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only the cases whose names contain one of these, such as spmv/files or layers. In their
-    /// place, `jobs` times what surrounds a product, `regret` judges the planner, `fit` prints its
+    /// place, `jobs` times what surrounds a product, `python` the Python package, `regret` judges the planner, `fit` prints its
     /// rates, and `scaling` shows the cost per entry as matrices grow;
     /// `regret/spmv` or `scaling/10M` runs a part
     #[arg(value_name = "FILTER")]
@@ -87,7 +87,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
 
     ensure!(binary != SCALING || matrices.is_none(), "`scaling` generates its matrices");
-    let mut bench = build(binary)?;
+    let mut bench = if binary == PYTHON { build_python()? } else { build(binary)? };
     if binary == COMPARE {
         add_peers(&mut bench)?.args(runs.map(|runs| format!("--runs={runs}")));
         bench.arg("--json").arg(json).arg("--tables").arg(in_target("bench.md"));
@@ -96,7 +96,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     }
     if binary == JOBS {
-        bench.env("PYTHONPATH", pip::install("scipy", SCIPY_WHEELS)?);
+        bench.env("PYTHONPATH", python::scipy()?);
     }
     let test_matrices = || Some(shell::path_variable(DATA_VARIABLE)?.join("matrices"));
     if binary == SCALING {
@@ -113,6 +113,7 @@ fn binary_for(filter: &str) -> &'static str {
         Some("fit" | "regret") => PLANNER,
         Some(SCALING) => SCALING,
         Some(JOBS) => JOBS,
+        Some(PYTHON) => PYTHON,
         _ => COMPARE,
     }
 }
@@ -138,6 +139,17 @@ fn build(binary: &str) -> Result<Command> {
     cargo.args(["--bin", binary, "--target-dir"]).arg(&target_dir);
     shell::run(cargo.current_dir(shell::root()))?;
     Ok(Command::new(target_dir.join("release").join(binary)))
+}
+
+fn build_python() -> Result<Command> {
+    let mut cargo = shell::cargo();
+    cargo.args(["build", "--release", "--package=sparse-python"]).current_dir(shell::root());
+    shell::run(&mut cargo)?;
+    let folder = shell::target_dir().join("python");
+    python::assemble(&shell::target_dir().join("release").join(python::NATIVE_LIBRARY), &folder)?;
+    let mut python = python::interpreter(&folder)?;
+    python.arg(shell::root().join("benches/python/main.py"));
+    Ok(python)
 }
 
 fn add_peers(compare: &mut Command) -> Result<&mut Command> {

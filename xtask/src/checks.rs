@@ -9,12 +9,17 @@ use cuda_emulator::Architecture;
 
 use crate::cuda::{Device, Environment};
 use crate::shell::step;
-use crate::{DATA_VARIABLE, api, machine_code, pip, shell, workspace};
+use crate::{DATA_VARIABLE, api, machine_code, pip, python, shell, workspace};
 
 pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
-const PYTHON_SOURCES: &[&str] =
-    &["examples/pruning", "crates/gpu-kit/torch_peers.py", "benches/src/bin/jobs/scipy_peer.py"];
+const PYTHON_SOURCES: &[&str] = &[
+    "examples/pruning",
+    "crates/gpu-kit/torch_peers.py",
+    "benches/src/bin/jobs/scipy_peer.py",
+    "benches/python",
+    "python/sparse_dispatch",
+];
 /// What a release build changes.
 const RELEASE_SETTINGS: &[&str] =
     &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];
@@ -77,6 +82,10 @@ pub fn test() -> Result<()> {
         run_tests(cargo()?.arg("--doc"))?;
         tested.push(kernels);
     }
+
+    step("The Python package");
+    let devices = [Device::Emulated(Architecture::default())].into_iter().chain(card);
+    python::test(&mut environment, &devices.collect::<Vec<_>>())?;
 
     step("The CUDA build without a driver");
     starts_anywhere(&Environment::target_dir().join("debug/sparse"))

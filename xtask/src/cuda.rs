@@ -130,14 +130,19 @@ impl Environment {
     /// A Cargo command in this environment.
     pub fn cargo(&self) -> Command {
         let mut cargo = shell::cargo();
-        self.apply_to(&mut cargo)
+        self.apply_to_build(&mut cargo);
+        cargo
+    }
+
+    /// Puts Cargo, or a program that calls it, in this environment.
+    pub fn apply_to_build<'a>(&self, builder: &'a mut Command) -> &'a mut Command {
+        self.apply_to(builder)
             // Unlike `CARGO_TARGET_DIR`, this does not move the tools for a test of this package.
             .env("CARGO_BUILD_TARGET_DIR", Self::target_dir())
             .env_remove("CARGO_TARGET_DIR")
             .env("CUDA_LIBRARY_PATH", emulator_dir().join("link"))
             .env("NVCC", &self.toolkit.nvcc)
-            .env("SPARSE_KERNEL_CACHE", &self.toolkit.cache);
-        cargo
+            .env("SPARSE_KERNEL_CACHE", &self.toolkit.cache)
     }
 
     /// A Cargo command on the whole workspace, with every `cuda` feature.

@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 use cuda_emulator::Architecture;
 
 use crate::cuda::{Device, Environment, emulator_dir};
-use crate::{pip, shell};
+use crate::{pip, python, shell};
 
 const MAX_BYTES: u64 = 45 << 20;
 const WORKER: &str = "gpu-kit-worker";
+const NATIVE_MODULE: &str = "python/sparse_dispatch/_native.abi3.so";
 /// Only their headers are used.
 const VENDOR_WHEELS: &[&str] =
     &["--no-deps", "nvidia-cusparse==12.6.3.*", "nvidia-cublas==13.1.0.*"];
@@ -36,6 +37,7 @@ pub fn run(Arguments { out, rehearse, debug }: Arguments) -> Result<()> {
         let stand_ins = build_stand_ins(&environment)?;
         let mut run = Command::new(out.join("run"));
         run.arg(out.join("rehearsal")).args(["--seconds=1800", "--rounds=1", "--rehearse"]);
+        run.env("PYTHONPATH", python::tools()?);
         shell::run(environment.apply_to(run.arg(stand_ins)))?;
     }
     Ok(())
@@ -52,15 +54,18 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
         (cargo, "debug")
     } else {
         let mut cargo = environment.cargo();
-        cargo.args(["build", "--release", "--package=gpu-kit", "--features=cuda"]);
+        cargo.args(["build", "--release", "--package=gpu-kit", "--package=sparse-python"]);
+        cargo.arg("--features=gpu-kit/cuda,sparse-python/cuda");
         (cargo, "release")
     };
-    shell::run(cargo.args(["--bin=gpu-kit", "--bin", WORKER]).current_dir(shell::root()))?;
+    shell::run(cargo.args(["--lib", "--bin=gpu-kit", "--bin", WORKER]).current_dir(shell::root()))?;
     for (built, shipped) in [("gpu-kit", "run"), (WORKER, WORKER)] {
         let built = Environment::target_dir().join(profile).join(built);
         shell::run(Command::new("strip").arg(built).arg("-o").arg(out.join(shipped)))?;
     }
     fs::copy(source("torch_peers.py"), out.join("torch_peers.py"))?;
+    let library = Environment::target_dir().join(profile).join(python::NATIVE_LIBRARY);
+    python::assemble(&library, &out.join("python"))?;
 
     let probes = environment.toolkit.recipe().modules(source("probes")).build(out)?;
     environment.run_with(Device::Emulated(Architecture::default()), &probes)?;
@@ -68,7 +73,7 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
     fs::write(out.join("models.json"), models)?;
 
     let files =
-        ["run", WORKER, "torch_peers.py", "probes.fatbin", "probes_hopper.fatbin", "models.json"];
+        ["run", WORKER, NATIVE_MODULE, "probes.fatbin", "probes_hopper.fatbin", "models.json"];
     let bytes =
         files.iter().map(|file| Ok(fs::metadata(out.join(file))?.len())).sum::<Result<u64>>()?;
     ensure!(

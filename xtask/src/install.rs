@@ -9,7 +9,7 @@ use cuda_emulator::Architecture;
 use serde_json::{Value, json};
 
 use crate::cuda::{Device, Environment};
-use crate::{shell, workspace};
+use crate::{pip, python, shell, workspace};
 
 const PROGRAM: &str = include_str!("../user-program/main.rs");
 const PROGRAM_OUTPUT: &str = "[5.0, 6.0]\n";
@@ -40,12 +40,13 @@ pub fn check() -> Result<()> {
         check.command(origin)?;
         check.cpu_program(origin)?;
     }
+    check.python()?;
     check.cuda.run_on(Device::Emulated(Architecture::default()))?;
     for (name, origin) in &origins {
         shell::step(&format!("A CUDA program, from {name}"));
         check.cuda_program(origin)?;
     }
-    eprintln!("Both ways of installing work.");
+    eprintln!("Every way of installing works.");
     Ok(())
 }
 
@@ -141,12 +142,51 @@ impl Check {
         // With the same versions, every build here shares its dependencies.
         fs::copy(self.repository().join("Cargo.lock"), folder.join("Cargo.lock"))?;
         fs::write(folder.join("src/main.rs"), PROGRAM)?;
-        let readme = fs::read_to_string(self.repository().join("README.md"))?;
-        let listing = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
-        fs::write(folder.join("src/bin/readme.rs"), listing.context("the README has no Rust")?.0)?;
+        fs::write(folder.join("src/bin/readme.rs"), self.readme_program("rust")?)?;
 
         shell::run(&mut self.run(shell::cargo(), origin, "readme"))?;
         expect_product(&mut self.run(shell::cargo(), origin, "program"))
+    }
+
+    fn readme_program(&self, language: &str) -> Result<String> {
+        let readme = fs::read_to_string(self.repository().join("README.md"))?;
+        let rest = readme.split_once(&format!("```{language}\n")).map(|(_, rest)| rest);
+        let listing = rest.and_then(|rest| rest.split_once("```"));
+        Ok(listing.with_context(|| format!("the README has no {language}"))?.0.into())
+    }
+
+    /// Installs the Python package in each way, and runs the README's program.
+    fn python(&self) -> Result<()> {
+        let maturin = || {
+            Ok::<_, anyhow::Error>(
+                self.cargo(python::maturin(&self.cuda, &self.repository())?, &self.repository()),
+            )
+        };
+        let (wheel, source) = (self.scratch.join("wheel"), self.scratch.join("source"));
+        python::build_wheel(maturin()?, &wheel)?;
+        shell::run(maturin()?.args(["sdist", "--out"]).arg(&source))?;
+        let only_file = |folder: &Path| -> Result<_> {
+            Ok(folder.read_dir()?.next().context("maturin wrote nothing")??.path())
+        };
+        let url = format!("git+file://{}", self.repository().display());
+        for (name, package) in [
+            ("the wheel with CUDA", only_file(&wheel)?),
+            ("the source distribution", only_file(&source)?),
+            ("a git URL", url.into()),
+        ] {
+            shell::step(&format!("A Python program, from {name}"));
+            let site = self.scratch.join(name);
+            let mut pip = self.cargo(pip::command(&["--no-deps", "--target"]), &self.scratch);
+            shell::run(pip.arg(&site).arg(package))?;
+            for file in ["py.typed", "_native.pyi", "torch/__init__.py"] {
+                ensure!(site.join("sparse_dispatch").join(file).is_file(), "{name} lacks {file}");
+            }
+            let mut python = Command::new("python3");
+            python.env("PYTHONPATH", python::scipy()?).current_dir(&site);
+            let output = shell::read(python.arg("-c").arg(self.readme_program("python")?))?;
+            ensure!(output.starts_with("[3. 3.] from "), "the program printed {output:?}");
+        }
+        Ok(())
     }
 
     fn cuda_program(&self, origin: &Origin) -> Result<()> {

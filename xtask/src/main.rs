@@ -10,6 +10,7 @@ mod install;
 mod machine_code;
 mod memcheck;
 mod pip;
+mod python;
 mod shell;
 mod toolkit;
 mod workspace;
@@ -48,8 +49,14 @@ enum Task {
     Memcheck(memcheck::Arguments),
     /// Test and lint the CPU kernels for 64-bit Arm, under QEMU
     Aarch64(aarch64::Arguments),
-    /// Install the last commit from a git URL and from packages, and use it as a user would
+    /// Install the last commit from a git URL and from packages, for Rust and Python, and use it as a user would
     CheckInstall,
+    /// Build the Python package's wheel with the CUDA kernels; it also runs where there is no GPU
+    Wheel {
+        /// Where to write it [default: target/wheels]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
     /// Time our products beside other libraries'
     Bench(bench::Arguments),
     /// Compile the CUDA kernels, print what each uses, and check their machine code
@@ -88,6 +95,10 @@ fn main() -> Result<()> {
         Task::Memcheck(arguments) => memcheck::run(arguments),
         Task::Aarch64(arguments) => aarch64::run(arguments),
         Task::CheckInstall => install::check(),
+        Task::Wheel { out } => python::build_wheel(
+            python::maturin(&Environment::set_up()?, shell::root())?,
+            &out.unwrap_or_else(|| shell::target_dir().join("wheels")),
+        ),
         Task::Bench(arguments) => bench::run(arguments),
         Task::BuildKernels { out } => {
             let out = out.unwrap_or_else(|| shell::target_dir().join("kernels"));

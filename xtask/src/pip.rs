@@ -23,16 +23,19 @@ pub fn install_with_libraries(name: &str, requirements: &[&str]) -> Result<PathB
     )
 }
 
+/// `pip install`, with these options.
+pub fn command(options: &[&str]) -> Command {
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]).args(options);
+    pip.env("PIP_ROOT_USER_ACTION", "ignore").stdout(io::stderr());
+    pip
+}
+
 /// The last of `options` takes the folder.
 fn install_with(options: &[&str], name: &str, requirements: &[&str]) -> Result<PathBuf> {
     install_once(name, requirements, |folder| {
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]).args(options);
-        pip.arg(folder)
-            .args(requirements)
-            .env("PIP_ROOT_USER_ACTION", "ignore")
-            .stdout(io::stderr());
-        shell::run(&mut pip).with_context(|| format!("installing {name} needs Python 3 with pip"))
+        shell::run(command(options).arg(folder).args(requirements))
+            .with_context(|| format!("installing {name} needs Python 3 with pip"))
     })
 }
 

@@ -90,18 +90,13 @@ inputs!(f64 => f64, f32 => f32, f16 => f16, bf16 => bf16, i8 => i32, E4m3 => f32
 
 /// Calls `$function::<T, _>` with the element type that `$dtype` names.
 macro_rules! with_element {
-    ($dtype:expr, $function:ident $arguments:tt) => {{
-        use sparse_dispatch::{Dtype, E4m3, bf16, f16};
-        match $dtype {
-            Dtype::F64 => $function::<f64, _> $arguments,
-            Dtype::F32 => $function::<f32, _> $arguments,
-            Dtype::F16 => $function::<f16, _> $arguments,
-            Dtype::Bf16 => $function::<bf16, _> $arguments,
-            Dtype::I8 => $function::<i8, _> $arguments,
-            Dtype::E4m3 => $function::<E4m3, _> $arguments,
-            other => Err(anyhow::anyhow!("this command does not take {other} elements")),
-        }
-    }};
+    ($dtype:expr, $function:ident $arguments:tt) => {
+        sparse_dispatch::sparse_format::with_dtype!(
+            $dtype,
+            Chosen => $function::<Chosen, _> $arguments,
+            other => Err(anyhow::anyhow!("this command does not take {other} elements"))
+        )
+    };
 }
 
 pub(crate) use {with_device, with_element};

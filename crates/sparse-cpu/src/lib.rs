@@ -45,6 +45,8 @@ pub use error::CpuError;
 pub use executor::CpuMatrix;
 pub use kernels::kernels;
 pub use kernels::sample::CpuSampler;
+#[doc(hidden)]
+pub use runtime::pool::team;
 pub use runtime::scratch::Scratch;
 #[doc(hidden)]
 pub use runtime::slots::CpuValueMap;

@@ -62,6 +62,30 @@ impl Dtype {
     }
 }
 
+/// Evaluates `$body` with `$T` naming the element type of a [`Dtype`], which is one of `Dtype::ALL`, or
+/// after `floats` one of `Dtype::FLOATS`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_dtype {
+    ([$($variant:ident: $type:ty),*] $dtype:expr, $T:ident => $body:expr, $other:pat => $otherwise:expr) => {
+        match $dtype {
+            $($crate::Dtype::$variant => {
+                type $T = $type;
+                $body
+            })*
+            $other => $otherwise,
+        }
+    };
+    (floats $($rest:tt)*) => {
+        $crate::with_dtype!([F64: f64, F32: f32, F16: $crate::f16, Bf16: $crate::bf16] $($rest)*)
+    };
+    ($($rest:tt)*) => {
+        $crate::with_dtype!(
+            [F64: f64, F32: f32, F16: $crate::f16, Bf16: $crate::bf16, I8: i8, E4m3: $crate::E4m3] $($rest)*
+        )
+    };
+}
+
 impl Display for Dtype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

@@ -43,6 +43,7 @@ pub struct Kernel {
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     Probe,
+    Python,
     ShortConformance,
     Conformance,
     Memcheck,
@@ -127,7 +128,9 @@ impl Report {
         self.error = error.map(|error| format!("{error:#}"));
         // A card may be too slow for all the timing and sanitizing, but a rehearsal has no excuse.
         let is_bad = |Check { step, outcome, .. }: &Check| match step {
-            Step::Memcheck | Step::Racecheck | Step::Timing if !self.is_rehearsal => {
+            Step::Python | Step::Memcheck | Step::Racecheck | Step::Timing
+                if !self.is_rehearsal =>
+            {
                 outcome.verdict == Verdict::Failed
             }
             _ => outcome.verdict != Verdict::Passed,

@@ -23,6 +23,7 @@ const MAX_PROCESSES: usize = 8;
 /// A task of a few seconds counts as hung after this share of the whole time.
 const PATIENCE: f64 = 0.075;
 /// Shares of the time left when each begins, so what a step does not use goes to those after it.
+const PYTHON_SHARE: f64 = 0.15;
 const SHORT_SHARE: f64 = 0.4;
 const CONFORMANCE_SHARE: f64 = 0.25;
 const SANITIZER_SHARE: f64 = 0.15;
@@ -63,6 +64,9 @@ pub fn run_all(arguments: &Arguments, journal: &Journal) -> Result<()> {
     if !arguments.only_timing {
         journal.announce(&format!("Probing the PTX wrappers on {}", survey.device.name));
         run.resume(Step::Probe, &["probe"], Vec::new(), run.soon());
+        if arguments.filter.is_empty() {
+            run.check_python();
+        }
     }
     run.check_and_time(&survey, first);
     (run.deadline, run.patience) = (deadline, run.patience / 2);
@@ -139,6 +143,27 @@ impl Run<'_> {
             });
         }
         Ok(survey)
+    }
+
+    /// Runs the Python package's CUDA tests, on the arrays of each library that is installed.
+    fn check_python(&self) {
+        self.journal.announce("Checking the Python package");
+        let limits = Limits::until(self.share(PYTHON_SHARE));
+        let device = if self.arguments.rehearse.is_some() { "emulator" } else { "card" };
+        let run = |arguments: &[&str]| {
+            let mut python = Command::new("python3");
+            python.arg("-B").args(arguments).current_dir(self.kit.join("python"));
+            python.env("LD_LIBRARY_PATH", &self.library_path).env("SPARSE_TEST_CUDA", device);
+            process::run(python, "python", limits, self.journal, drop)
+        };
+        let outcome = match run(&["-c", "import hypothesis, pytest, scipy"]) {
+            End::Succeeded => {
+                run(&["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/test_cuda.py"])
+                    .outcome()
+            }
+            missing => Outcome::new(Verdict::Skipped, missing.outcome().detail),
+        };
+        self.note(Step::Python, "test_cuda.py", outcome);
     }
 
     fn check_and_time(&self, survey: &Survey, families: &[Family]) {

@@ -65,8 +65,12 @@ impl Cuda {
         result.and_then(|value| Ok(ordered.map(|()| value)?))
     }
 
-    /// Makes the later work of the live stream `then` wait for the earlier work of `first`.
-    unsafe fn order(&self, first: CUstream, then: CUstream) -> Result<(), CudaError> {
+    /// Makes the later work of `then` wait for the earlier work of `first`. It is not API.
+    ///
+    /// # Safety
+    /// Both streams are live.
+    #[doc(hidden)]
+    pub unsafe fn order(&self, first: CUstream, then: CUstream) -> Result<(), CudaError> {
         self.context.make_current()?;
         let mut event = null_mut();
         // SAFETY: the driver writes only `event`, refuses to record it on a stream of another

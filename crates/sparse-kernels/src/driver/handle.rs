@@ -21,6 +21,11 @@ pub struct Device {
 impl Space for Device {}
 
 impl Device {
+    /// The number that [`Cuda::new`] was given.
+    pub fn ordinal(self) -> usize {
+        self.ordinal
+    }
+
     pub(crate) fn check_holds(self, what: &'static str, space: Self) -> Result<()> {
         if space == self {
             return Ok(());

@@ -15,6 +15,7 @@ mod fork;
 mod in_rayon;
 mod slot;
 mod sync;
+pub mod team;
 mod threads;
 mod workers;
 
@@ -59,11 +60,14 @@ pub(crate) fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
 /// Unsafe code relies on this: no index is given out twice, and no task is running when it returns or
 /// unwinds. If a task panics, so does this call.
 pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let threads = threads.min(tasks);
+    let threads = threads.min(tasks).min(team::limit());
     if threads <= 1 {
         return (0..tasks).for_each(task);
     }
     let caller = Caller::arrive();
+    if let Some(team) = team::current() {
+        return team::run(team, Job { threads, tasks, task });
+    }
     if let Some(available) = in_rayon::threads() {
         return in_rayon::run(Job { threads: threads.min(available), tasks, task });
     }

@@ -1,0 +1,147 @@
+//! Sparse matrices on their way from Python, and back.
+
+use std::path::PathBuf;
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use sparse_dispatch::sparse_format::backend::zeroed;
+use sparse_dispatch::{Coo, CscRef, Csr, CsrRef, Element, Shape};
+use sparse_io::Source;
+
+use crate::array::{Array, Indices};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Csr,
+    Csc,
+    Coo,
+}
+
+impl FromPyObject<'_, '_> for Storage {
+    type Error = PyErr;
+
+    fn extract(name: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match &*name.extract::<std::borrow::Cow<'_, str>>()? {
+            "csr" => Ok(Self::Csr),
+            "csc" => Ok(Self::Csc),
+            "coo" => Ok(Self::Coo),
+            other => Err(Error::of_value(format!("no matrix is stored as {other:?}")).into()),
+        }
+    }
+}
+
+/// A matrix's storage, its shape, and its two arrays of indices: offsets first, or else rows first.
+#[derive(Clone, Copy, FromPyObject)]
+pub struct Pattern(pub Storage, pub (usize, usize), pub Array, pub Array);
+
+/// A matrix in whichever of our types holds a [`Pattern`].
+pub enum Given<'a, T> {
+    Rows(CsrRef<'a, T>),
+    Columns(CscRef<'a, T>),
+    List(Coo<T>),
+}
+
+/// Evaluates `$body` for the matrix inside a [`Given`], whatever its type.
+macro_rules! with_given {
+    ($given:expr, $matrix:ident => $body:expr) => {
+        match $given {
+            crate::matrix::Given::Rows($matrix) => $body,
+            crate::matrix::Given::Columns($matrix) => $body,
+            crate::matrix::Given::List($matrix) => $body,
+        }
+    };
+}
+pub(crate) use with_given;
+
+macro_rules! with_indices {
+    ($array:expr, $indices:ident => $body:expr) => {
+        match $array.indices()? {
+            Indices::Narrow($indices) => $body,
+            Indices::Wide($indices) => $body,
+        }
+    };
+}
+
+impl Pattern {
+    pub fn shape(&self) -> Shape {
+        self.1.into()
+    }
+
+    pub fn nnz(&self) -> usize {
+        self.3.layout.rows()
+    }
+
+    /// Whether the indices are of a type that can be read, and the offsets, if any, use them all.
+    pub fn is_ready(&self) -> bool {
+        let (Ok(first), Ok(_)) = (self.2.indices().map(Indices::words), self.3.indices()) else {
+            return false;
+        };
+        let last = first.count().checked_sub(1).map(|last| first.at(last));
+        self.0 == Storage::Coo || last == Some(self.nnz())
+    }
+
+    pub fn with_values<'a, T: Element>(&'a self, values: &'a [T]) -> Result<Given<'a, T>> {
+        let Self(storage, shape, first, second) = self;
+        with_indices!(first, first => with_indices!(second, second => Ok(match storage {
+            Storage::Csr => Given::Rows(CsrRef::new(*shape, first, second, values)?),
+            Storage::Csc => Given::Columns(CscRef::new(*shape, first, second, values)?),
+            Storage::Coo => {
+                let mut own = zeroed(values.len())?;
+                own.copy_from_slice(values);
+                Given::List(Coo::new(*shape, narrowed(first)?, narrowed(second)?, own)?)
+            }
+        })))
+    }
+}
+
+fn narrowed<I: Copy + std::fmt::Display + TryInto<u32>>(indices: &[I]) -> Result<Vec<u32>> {
+    let mut all = zeroed(indices.len())?;
+    for (narrow, &index) in all.iter_mut().zip(indices) {
+        *narrow = index
+            .try_into()
+            .map_err(|_| Error::of_value(format!("the index {index} is outside the matrix")))?;
+    }
+    Ok(all)
+}
+
+/// The shape, and NumPy arrays of the offsets, the columns and the values, in a type that NumPy has.
+pub type CsrArrays = ((usize, usize), Py<PyAny>, Py<PyAny>, Py<PyAny>);
+
+pub fn into_arrays<T: Element>(py: Python<'_>, csr: Csr<T>) -> Result<CsrArrays> {
+    fn parts<T: Element + numpy::Element>(py: Python<'_>, csr: Csr<T>) -> CsrArrays {
+        let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_parts());
+        let [offsets, columns] = [offsets, columns]
+            .map(|words| bytemuck::cast_vec::<_, i32>(words).into_pyarray(py).into_any().unbind());
+        (
+            (shape.rows(), shape.cols()),
+            offsets,
+            columns,
+            values.into_pyarray(py).into_any().unbind(),
+        )
+    }
+    Ok(if size_of::<T>() == 8 {
+        parts(py, csr.cast::<f64>()?)
+    } else {
+        parts(py, csr.cast::<f32>()?)
+    })
+}
+
+/// Reads a matrix file.
+#[pyfunction]
+pub fn read(py: Python<'_>, path: PathBuf, tensor: Option<String>) -> Result<CsrArrays> {
+    let source =
+        tensor.into_iter().fold(Source::new(path)?.applying_scales(true), Source::with_tensor);
+    match source.dtype()?.size() {
+        8 => into_arrays(py, py.detach(|| source.read_csr::<f64>())?),
+        _ => into_arrays(py, py.detach(|| source.read_csr::<f32>())?),
+    }
+}
+
+/// Evaluates `$body` with `$T` naming the floating-point type of an array.
+macro_rules! with_float {
+    ($array:expr, $T:ident => $body:expr) => {
+        sparse_dispatch::sparse_format::with_dtype!(floats $array.float_type()?, $T => $body, other => unreachable!("{other} is no float"))
+    };
+}
+pub(crate) use with_float;

@@ -1,0 +1,27 @@
+"""Lets threadpoolctl see and limit our threads."""
+
+import os
+from contextlib import suppress
+
+from . import _native
+
+# It is not required, and its releases before 3.2 take no other library's controller.
+with suppress(ImportError):
+    from threadpoolctl import LibController, register
+
+    class _Controller(LibController):  # type: ignore[misc]
+        user_api = internal_api = "sparse_dispatch"
+        filename_prefixes = (os.path.basename(_native.__file__).lower(),)
+        # Other packages have a module of the same name.
+        check_symbols = ("sparse_dispatch_marker",)
+
+        def get_num_threads(self) -> int:
+            return _native.thread_limit()
+
+        def set_num_threads(self, num_threads: int) -> None:
+            _native.set_thread_limit(num_threads)
+
+        def get_version(self) -> str:
+            return _native.__version__
+
+    register(_Controller)

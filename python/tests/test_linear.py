@@ -1,0 +1,182 @@
+import copy
+import gc
+import io
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+import sparse_dispatch.torch as st
+from sparse_dispatch.torch import _weights
+
+
+def pruned(pattern="2:4", inputs=64, outputs=48, dtype=torch.float32, bias=True, seed=0):
+    torch.manual_seed(seed)
+    dense = nn.Linear(inputs, outputs, bias, dtype=dtype)
+    st.prune(dense, pattern, method="magnitude", progress=False)
+    return dense, st.SparseLinear.from_dense(dense)
+
+
+@pytest.mark.parametrize("pattern", ["2:4", 0.5, 0.95])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("leading", [(), (0,), (1,), (2, 19), (3, 1, 2)])
+def test_results_and_gradients_are_the_dense_layers(pattern, dtype, leading):
+    dense, layer = pruned(pattern, dtype=dtype, bias=leading != (1,))
+    x = torch.randn(*leading, 128, dtype=dtype)[..., ::2].requires_grad_()
+    exact_x, dense = x.detach().double().requires_grad_(), dense.double()
+    y, exact = layer(x), dense(exact_x)
+    seed = torch.randn_like(y)
+    y.backward(seed), exact.backward(seed.double())
+    pairs = [(y, exact), (x.grad, exact_x.grad)]
+    pairs += [(layer.values.grad, dense.weight.grad[dense.weight != 0])]
+    pairs += [] if dense.bias is None else [(layer.bias.grad, dense.bias.grad)]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours, theirs.to(dtype))
+
+
+def test_second_derivatives_through_x_are_right():
+    dense, layer = pruned(inputs=8, outputs=5, dtype=torch.float64)
+    x = torch.randn(3, 8, dtype=torch.float64, requires_grad=True)
+    for each in (dense, layer):
+        [slope] = torch.autograd.grad(each(x).tanh().sum(), x, create_graph=True)
+        slope.square().sum().backward()
+    torch.testing.assert_close(layer.values.grad, dense.weight.grad[dense.weight != 0])
+
+
+@pytest.mark.parametrize("pattern", ["2:4", 0.9])
+@pytest.mark.parametrize("options", [{}, {"foreach": True}, {"fused": True}])
+def test_training_follows_the_masked_dense_layer(pattern, options):
+    dense, layer = pruned(pattern)
+    mask, x = dense.weight != 0, torch.randn(20, 64, requires_grad=True)
+    dense.weight.register_hook(lambda gradient: gradient * mask)
+    for each in (dense, layer):
+        optimiser = torch.optim.SGD(each.parameters(), 0.1, **options)
+        for _ in range(4):
+            optimiser.zero_grad()
+            each(x).square().mean().backward()
+            each(x)
+            optimiser.step()
+    torch.testing.assert_close(layer(x), dense(x))
+    torch.testing.assert_close(layer.eval()(x), dense(x))
+
+
+@pytest.mark.parametrize(
+    "double",
+    [
+        lambda layer: layer.values.mul_(2),
+        lambda layer: layer.values.data.mul_(2),
+        lambda layer: setattr(layer.values, "data", 2 * layer.values),
+        lambda layer: setattr(layer, "values", nn.Parameter(2 * layer.values)),
+        lambda layer: layer.load_state_dict({"weight": 2 * layer.weight}),
+    ],
+)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_every_write_reaches_the_product(double, mode):
+    with mode():
+        (_, layer), x = pruned(bias=False), torch.randn(64)
+        for each in (layer, copy.deepcopy(layer)):
+            y = each(x)
+            for factor in (2, 4):
+                double(each)
+                torch.testing.assert_close(each(x), factor * y)
+
+
+def test_state_dicts_are_those_of_dense_layers():
+    (dense, layer), (other, _), x = pruned(), pruned(0.8, seed=1), torch.randn(64)
+    torch.testing.assert_close(layer.state_dict(), dense.state_dict())
+    layer(x)
+    layer.load_state_dict(other.state_dict())
+    torch.testing.assert_close(layer(x), other(x))
+    with pytest.raises(RuntimeError, match=r"weight has shape \(2, 2\), not \(48, 64\)"):
+        layer.load_state_dict({"weight": torch.eye(2), "bias": other.bias})
+    assert layer.load_state_dict({}, strict=False).missing_keys == ["weight", "bias"]
+    torch.testing.assert_close(layer(x), other(x))
+
+
+def test_a_layer_is_saved_whole_and_converted():
+    (dense, layer), x, file = pruned(), torch.randn(3, 64), io.BytesIO()
+    layer(x)
+    torch.save(layer, file)
+    again = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert torch.equal(again(x), layer(x)) and type(again.values) is type(layer.values)
+    torch.testing.assert_close(layer.to(torch.float64)(x.double()), dense.double()(x.double()))
+    assert layer.to("meta")(x.double().to("meta")).shape == (3, 48)
+
+
+def test_a_stray_zero_does_not_spoil_a_two_four_weight():
+    dense, _ = pruned(inputs=256, outputs=64)
+    dense.weight.data[0, :4] = 0
+    assert st.SparseLinear.from_dense(dense).values.numel() == 128 * 64
+
+
+def test_autocast_gives_its_type():
+    (dense, layer), x = pruned(), torch.randn(3, 64)
+    with torch.autocast("cpu", torch.bfloat16):
+        y = layer(x.bfloat16())
+    torch.testing.assert_close(y, dense(x.bfloat16().float()).bfloat16())
+
+
+def test_a_plan_goes_with_its_layer():
+    gc.collect()
+    before, (_, layer) = len(_weights._cache), pruned()
+    layer(torch.randn(64)).sum().backward()
+    assert len(_weights._cache) == before + 1
+    del layer
+    gc.collect()
+    assert len(_weights._cache) == before
+
+
+def test_the_operator_passes_opcheck():
+    (_, layer), x = pruned(), torch.randn(2, 3, 64, requires_grad=True)
+    values = layer.values.detach().requires_grad_()
+    arguments = (x, values, layer.bitmask, layer.bias, 64, 1, False)
+    torch.library.opcheck(torch.ops.sparse_dispatch.linear, arguments)
+
+
+def test_a_compiled_model_trains():
+    (dense, layer), x = pruned(), torch.randn(5, 64, requires_grad=True)
+    compiled = torch.compile(nn.Sequential(layer, nn.ReLU()), fullgraph=True)
+    for _ in range(2):
+        ours, theirs = compiled(x), dense(x).relu()
+        torch.testing.assert_close(ours, theirs)
+        to_x, to_values = torch.autograd.grad(ours.sum(), [x, layer.values])
+        dense_x, to_weight = torch.autograd.grad(theirs.sum(), [x, dense.weight])
+        torch.testing.assert_close((to_x, to_values), (dense_x, to_weight[dense.weight != 0]))
+        layer.values.data.neg_(), dense.weight.data.neg_()
+
+
+def test_an_export_holds_the_product():
+    (dense, layer), x = pruned(), torch.randn(2, 64)
+    with torch.no_grad():
+        exported = torch.export.export(layer, (torch.ones(2, 64),)).module()
+        torch.testing.assert_close(exported(x), dense(x))
+
+
+def test_bad_input_says_what_is_wrong():
+    _, layer = pruned()
+    with pytest.raises(ValueError, match=r"64 inputs, but x has shape \(64, 2\)"):
+        layer(torch.ones(64, 2))
+    with pytest.raises(TypeError, match="array of f32, but got one of f64"):
+        layer(torch.ones(64).double())
+    with pytest.raises(TypeError, match="not Conv1d"):
+        st.SparseLinear.from_dense(nn.Conv1d(1, 1, 1))
+
+
+COUNT_NEW_THREADS = """
+import os, torch, sparse_dispatch.torch as st
+torch.set_num_threads(2)
+weight, x = torch.randn(512, 512).relu(), torch.randn(64, 512, requires_grad=True)
+torch.ones(1 << 20).sum(), (x @ weight).sum().backward()
+before = len(os.listdir("/proc/self/task"))
+st.SparseLinear(weight)(x).sum().backward()
+st.spmm(weight.to_sparse_csr(), x.T, reduce="mean").sum().backward()
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads")
+def test_products_run_on_pytorchs_own_threads():
+    command = [sys.executable, "-Wignore", "-c", COUNT_NEW_THREADS]
+    assert int(subprocess.check_output(command)) == 0
