@@ -11,6 +11,8 @@ JOBS = {
     "plans": "scipy_jobs",
     "once": "scipy_jobs",
     "solvers": "scipy_jobs",
+    "products": "spgemm_jobs",
+    "gram": "spgemm_jobs",
     "graphs": "torch_jobs",
     "model": "torch_jobs",
 }
@@ -23,20 +25,19 @@ def main() -> None:
     parser.add_argument("filters", nargs="+")
     arguments = parser.parse_args()
     for text in arguments.filters:
-        _, job, part, *_ = [*text.split("/"), "", ""]
+        job, part = f"{text}//".split("/")[1:3]
         if job and job not in JOBS:
             parser.error(f"the jobs are {', '.join(JOBS)}, not {job!r}")
         files = sorted(arguments.matrices.glob("*.*tx*")) if arguments.matrices else []
         matrices = {
             path.name.split(".")[0]: sd.read(path).astype(float)
             for path in files
-            if part in path.name and job != "model"
+            if part in path.name and job not in ("gram", "model")
         }
-        if not matrices and job != "model":
+        if not matrices and job not in ("gram", "model"):
             parser.error("no matrix was found; give --matrices a folder of .mtx files")
         for name in [job] if job else JOBS:
-            run = getattr(importlib.import_module(JOBS[name]), name)
-            run(matrices, arguments.rounds)
+            getattr(importlib.import_module(JOBS[name]), name)(matrices, arguments.rounds)
 
 
 main()

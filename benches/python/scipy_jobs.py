@@ -51,7 +51,8 @@ def plans(matrices: Matrices, rounds: int) -> None:
 
 def once(matrices: Matrices, rounds: int) -> None:
     header("sd.matmul, over SciPy", "Matrix", "CSR", "CSC", "COO", "CSR, f32, width 32")
-    large, small = [], []
+    large: list[list[float]] = []
+    small: list[list[float]] = []
     for name, whole in matrices.items():
         # The first rows of each matrix make the small cases.
         tops = [whole[: np.searchsorted(whole.indptr, count)] for count in (1000, 10_000)]

@@ -36,7 +36,7 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def summary(name: str, columns: Sequence[Sequence[float]]) -> None:
+def summary(name: str, columns: Sequence[Sequence[float]], skipped: int = 0) -> None:
     """Each column's geometric mean, and its least in brackets."""
     means = (f"{statistics.geometric_mean(own):.2f}x ({min(own):.2f}x)" for own in columns)
-    row(f"**{name}**", *means)
+    row(f"**{name}**", *[""] * skipped, *means)

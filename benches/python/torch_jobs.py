@@ -31,7 +31,7 @@ def graphs(matrices: dict[str, Any], rounds: int) -> None:
             theirs, *ours = _race_network(a, min(rounds, 3 if a.nnz > 1e6 else rounds))
             rows.append([theirs / seconds for seconds in ours])
             row(name, f"{theirs * 1e3:.1f}", *(f"{ratio:.2f}x" for ratio in rows[-1]))
-    summary("Geometric mean (least) |", list(zip(*rows, strict=True)))
+    summary("Geometric mean (least)", list(zip(*rows, strict=True)), skipped=1)
 
 
 def _race_network(pattern: Any, rounds: int) -> list[float]:

@@ -5,5 +5,18 @@ from ._matmul import matmul
 from ._matrix import read
 from ._native import __version__
 from ._plan import Decision, Plan, plan
+from ._product_plan import ProductPlan, plan_product
+from ._sparse import add, gram
 
-__all__ = ["Decision", "Plan", "__version__", "matmul", "plan", "read"]
+__all__ = [
+    "Decision",
+    "Plan",
+    "ProductPlan",
+    "__version__",
+    "add",
+    "gram",
+    "matmul",
+    "plan",
+    "plan_product",
+    "read",
+]

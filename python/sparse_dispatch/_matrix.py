@@ -6,16 +6,17 @@ SciPy's own conversions trust a matrix's indices, so none is used here.
 from __future__ import annotations
 
 import itertools
+import math
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from . import _native
+from . import _gpu, _native
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 _TRANSPOSED = {"csr": "csc", "csc": "csr"}
 
 
@@ -53,12 +54,47 @@ class Pattern(NamedTuple):
         return Pattern("csr", mask.shape, offsets.astype(np.int64), columns[mask])
 
 
+class Order(NamedTuple):
+    """How a caller's array of values gives those of a pattern."""
+
+    shape: tuple[int, ...]
+    #: Which elements of the flattened array are the entries, in the pattern's order.
+    picks: slice | Array
+
+    def from_host(self, given: Any, dtype: np.dtype[Any]) -> Array:
+        """The entries of an array for a matrix of this type."""
+        if _gpu.holds(given):
+            raise ValueError("the plan is on the CPU, so the values must be too")
+        data = np.asarray(given)
+        if data.dtype == object and all(isinstance(row, list) for row in data.flat):
+            data = np.array([*itertools.chain.from_iterable(data.flat)] or np.zeros(0, bool))
+        self._check(data.shape)
+        if not np.can_cast(data.dtype, dtype, "same_kind"):
+            raise TypeError(f"a matrix of {dtype} cannot take values of {data.dtype}")
+        return data.reshape(-1)[self.picks]
+
+    def from_gpu(self, given: Any) -> Any:
+        if not _gpu.holds(given):
+            raise ValueError("the plan is on a GPU, so the values must be too")
+        if not isinstance(self.picks, slice):
+            raise ValueError("a DIA matrix takes no values from a GPU; plan its tocsr()")
+        self._check(tuple(given.shape))
+        return (given if len(given.shape) == 1 else given.reshape(-1))[self.picks]
+
+    def _check(self, shape: tuple[int, ...]) -> None:
+        if shape not in (self.shape, (math.prod(self.shape),)):
+            raise ValueError(f"expected values of shape {self.shape}, but got {shape}")
+
+
 class Matrix(NamedTuple):
     pattern: Pattern
     #: The caller's array of values, in its own shape and type.
     data: Array
-    #: Which elements of the flattened `data` are the entries, in the pattern's order.
     picks: slice | Array
+
+    @property
+    def order(self) -> Order:
+        return Order(self.data.shape, self.picks)
 
     @property
     def values(self) -> Array:
@@ -75,7 +111,7 @@ def of_sparse(a: Any) -> Matrix:
         return _of_diagonals(a)
     if a.format == "lil":
         rows = np.repeat(np.arange(len(a.rows)), [len(row) for row in a.rows])
-        cols, data = flattened(a.rows, np.int64), flattened(a.data, a.dtype)
+        cols, data = _flattened(a.rows, np.int64), _flattened(a.data, a.dtype)
     else:
         a = a.tocoo(copy=False)
         rows, cols, data = _indices(a.row), _indices(a.col), np.asarray(a.data)
@@ -89,7 +125,7 @@ def of_dense(a: Any, keeps_zeros: bool) -> Matrix:
     return Matrix(Pattern.of_mask(mask), a, slice(None) if keeps_zeros else mask.ravel())
 
 
-def flattened(lists: Array, dtype: Any) -> Array:
+def _flattened(lists: Array, dtype: Any) -> Array:
     return np.fromiter(itertools.chain.from_iterable(lists), dtype)
 
 
@@ -154,5 +190,10 @@ def read(path: str | os.PathLike[str], tensor: str | None = None) -> scipy.spars
     unless the file stores a narrower type, which gives float32.
     """
     os.stat(path)  # Raises the OSError that Python's users expect.
-    shape, offsets, columns, values = _native.read(path, tensor)
-    return scipy.sparse.csr_array((values, columns, offsets), shape=shape)
+    return sorted_csr(*_native.read(path, tensor))
+
+
+def sorted_csr(shape: tuple[int, int], offsets: Array, columns: Array, values: Array) -> Any:
+    matrix = scipy.sparse.csr_array((values, columns, offsets), shape=shape)
+    matrix.has_canonical_format = True
+    return matrix

@@ -49,7 +49,9 @@ def multiply(
 ) -> Array:
     """Runs `product`, which takes floats, for a matrix of this type and `reach`."""
     if scipy.sparse.issparse(operand):
-        raise TypeError("the second operand must be dense")
+        raise TypeError(
+            "a plan multiplies dense operands; for two sparse matrices, see plan_product"
+        )
     x = np.asarray(operand)
     if x.dtype.kind not in "biufc" or not np.can_cast(x.dtype, np.complex128):
         raise TypeError(f"cannot multiply by an array of {x.dtype}")
@@ -58,7 +60,9 @@ def multiply(
 
     result = np.promote_types(dtype, x.dtype)
     if dtype.kind != "f" and x.dtype.kind in "biu":
-        return _exactly(product, reach(), readable(x, np.float64), result)
+        x = readable(x, np.float64)
+        check_exact(reach() * np.abs(x).max(initial=0))
+        return narrowed(product(x), result)
     if result.kind == "c":
         # The real and imaginary parts go as neighbouring columns.
         pairs = contiguous(x if x.ndim == 2 else x[:, None], result)
@@ -67,15 +71,17 @@ def multiply(
     return product(readable(x, np.promote_types(result, np.float32)))
 
 
-def _exactly(
-    product: Callable[[Array], Array], reach: float, x: Array, result: np.dtype[Any]
-) -> Array:
-    if reach * np.abs(x).max(initial=0) > _EXACT:
+def check_exact(bound: float) -> None:
+    """Refuses a product of integers whose sums of magnitudes may reach this."""
+    if bound > _EXACT:
         raise ValueError(
             "a sum of these integers could pass 2**52, and so might not be exact; "
             "convert an operand to float64 to accept rounding"
         )
-    y = product(x)
+
+
+def narrowed(y: Array, result: np.dtype[Any]) -> Array:
+    """The result in SciPy's type. Where SciPy would wrap an integer, it is refused."""
     if result.kind in "iu" and y.size:
         for extreme in (int(y.min()), int(y.max())):
             if not np.iinfo(result).min <= extreme <= np.iinfo(result).max:
@@ -83,4 +89,4 @@ def _exactly(
                     f"the product holds {extreme}, which does not fit {result}; "
                     "convert an operand to a wider type"
                 )
-    return y.astype(result)
+    return y.astype(result, copy=False)

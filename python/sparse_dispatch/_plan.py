@@ -35,7 +35,7 @@ class Decision(NamedTuple):
         return f"{self.format} ({self.kernel}): {self.reason}"
 
 
-class Plan(LinearOperator):  # type: ignore[misc]
+class Plan(LinearOperator):
     """A sparse matrix in the format that multiplies fastest. `plan` makes one."""
 
     def __init__(self, planned: Planned, is_transposed: bool) -> None:

@@ -57,8 +57,7 @@ class Planned:
         #: Whether `source` is known to give the entries in the caller's order.
         self.has_given_order = is_kept
         self._values = None if gpu is None else values.copy()
-        self.data_shape = matrix.data.shape
-        self.picks = matrix.picks if options.changing_values else slice(None)
+        self._order = matrix.order if options.changing_values else None
         self.reach = self._reach(matrix.pattern, values)
 
         #: Its number, and how often its values have changed.
@@ -72,8 +71,8 @@ class Planned:
 
     @property
     def nbytes(self) -> int:
-        kept = [*(self._pattern or ()), self._values, self.picks]
-        arrays = sum(each.nbytes for each in kept if isinstance(each, np.ndarray))
+        kept = [*(self._pattern or ()), self._values, *(self._order or ())]
+        arrays: int = sum(each.nbytes for each in kept if isinstance(each, np.ndarray))
         return arrays + sum(plan.nbytes for plan in list(self._plans.values()))
 
     def pattern(self) -> Pattern:
@@ -111,46 +110,25 @@ class Planned:
         return plan, is_transposed and not is_copy
 
     def set_values(self, given: Any) -> None:
-        if not self.options.changing_values or self._pattern is None:
+        if self._order is None or self._pattern is None:
             raise ValueError("to set values, plan with changing_values=True")
-        if _gpu.holds(given):
-            self._set_from_gpu(given)
+        plans = list(self._plans.items())
+        if self.gpu is not None and _gpu.holds(given):
+            if any(dtype != self.float_type for (dtype, _), _ in plans):
+                raise ValueError(
+                    "a plan that has multiplied another type takes new values only from the host"
+                )
+            with _gpu.borrowed(self.gpu, self._order.from_gpu(given)) as [capsule]:
+                for _, plan in plans:
+                    plan.set_values(capsule, False)
+            self._values = None
         else:
-            values = _operand.contiguous(self._checked(given), self.float_type)
+            values = _operand.contiguous(self._order.from_host(given, self.dtype), self.float_type)
             self.reach = self._reach(self._pattern, values)
-            for (dtype, _), plan in list(self._plans.items()):
+            for (dtype, _), plan in plans:
                 plan.set_values(_operand.contiguous(values, dtype), False)
             self._values = None if self.gpu is None else values.copy()
         self.handle = self.handle + [0, 1]
-
-    def _checked(self, given: Any) -> Array:
-        data = np.asarray(given)
-        if data.dtype == object and data.shape == self.shape[:1]:
-            data = np.array(list(itertools.chain.from_iterable(data)) or np.zeros(0, bool))
-        if data.shape not in (self.data_shape, (int(np.prod(self.data_shape)),)):
-            raise ValueError(f"expected values of shape {self.data_shape}, but got {data.shape}")
-        if data.dtype.kind not in "biuf" or not np.can_cast(data.dtype, self.dtype, "same_kind"):
-            raise TypeError(f"a matrix of {self.dtype} cannot take values of {data.dtype}")
-        return data.reshape(-1)[self.picks]
-
-    def _set_from_gpu(self, given: Any) -> None:
-        if self.gpu is None:
-            raise ValueError("the matrix is on the CPU, so its values must be too")
-        values = given if len(given.shape) == 1 else given.reshape(-1)
-        if not isinstance(self.picks, slice):
-            raise ValueError("a DIA matrix takes new values only from the host")
-        if values.shape[0] != np.prod(self.data_shape):
-            raise ValueError(
-                f"expected values of shape {self.data_shape}, but got {tuple(given.shape)}"
-            )
-        if len(self._plans) > 1 + ((self.float_type, True) in self._plans):
-            raise ValueError(
-                "a plan that has multiplied another type takes new values only from the host"
-            )
-        with _gpu.borrowed(self.gpu, values[self.picks]) as [capsule]:
-            for plan in list(self._plans.values()):
-                plan.set_values(capsule, False)
-        self._values = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         pattern, values = self.source()
@@ -158,8 +136,7 @@ class Planned:
         state = {
             "pattern": tuple(pattern),
             "values": values,
-            "data_shape": self.data_shape if options.changing_values else values.shape,
-            "picks": self.picks,
+            "order": tuple(self._order or (values.shape, slice(None))),
             "dtype": self.dtype,
             "gpu": self.gpu,
             "options": dataclasses.asdict(options),
@@ -172,10 +149,11 @@ class Planned:
 
 def restore(state: dict[str, Any]) -> Planned:
     """Stored pickles name this function, so it must go on reading every earlier state."""
-    data = np.zeros(state["data_shape"], state["values"].dtype)
-    data.reshape(-1)[state["picks"]] = state["values"]
+    shape, picks = state["order"]
+    data = np.zeros(shape, state["values"].dtype)
+    data.reshape(-1)[picks] = state["values"]
     planned = Planned(
-        _matrix.Matrix(Pattern(*state["pattern"]), data, state["picks"]),
+        _matrix.Matrix(Pattern(*state["pattern"]), data, picks),
         state["dtype"],
         state["gpu"],
         Options(**state["options"]),

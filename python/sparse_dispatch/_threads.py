@@ -9,7 +9,7 @@ from . import _native
 with suppress(ImportError):
     from threadpoolctl import LibController, register
 
-    class _Controller(LibController):  # type: ignore[misc]
+    class _Controller(LibController):
         user_api = internal_api = "sparse_dispatch"
         filename_prefixes = (os.path.basename(_native.__file__).lower(),)
         # Other packages have a module of the same name.

@@ -27,9 +27,10 @@ def laplacian(side):
 
 
 @st.composite
-def matrices(draw, formats=FORMATS, dtypes=MATRIX_TYPES):
+def matrices(draw, formats=FORMATS, dtypes=MATRIX_TYPES, rows=None, cols=None):
     """With duplicates, explicit zeros and unsorted entries, where the format has them."""
-    rows, cols, rng = draw(extents), draw(extents), draw(generators)
+    rows, cols = (draw(extents) if given is None else given for given in (rows, cols))
+    rng = draw(generators)
     name, dtype = draw(st.sampled_from(formats)), draw(st.sampled_from(dtypes))
     count = int(rows * cols * draw(st.sampled_from([0, 0.1, 0.5, 2])))
     row, col = (rng.integers(0, max(extent, 1), count) for extent in (rows, cols))

@@ -87,6 +87,15 @@ def test_operands_that_do_not_fit_are_refused(library):
         plan @ up(numbers(53))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sparse_product_takes_new_values(library, dtype):
+    (up, down), a = library, matrix(dtype=dtype)
+    plan = sd.plan_product(a, a.T, device="cuda")
+    values = down(plan.values(up(a.data), up(2 * a.data)))
+    product = sp.csr_array((values, plan.indices, plan.indptr), plan.shape)
+    np.testing.assert_array_equal(product.toarray(), 2 * (a @ a.T).toarray(), strict=True)
+
+
 def test_the_native_calls_of_the_pytorch_layers(library):
     from sparse_dispatch import _gpu, _matrix, _native
 

@@ -116,7 +116,6 @@ def test_a_corrupted_index_is_an_error(a, wild, data):
         (sp.eye(2).tocsr(), np.ones((2, 2, 2)), ValueError, "one or two axes, not 3"),
         (sp.eye(2).tocsr(), 2.0, ValueError, "one or two axes, not 0"),
         (sp.eye(2).tocsr(), ["a", "b"], TypeError, "cannot multiply by an array of <U1"),
-        (sp.eye(2).tocsr(), sp.eye(2), TypeError, "must be dense"),
         (sp.coo_array((2**31, 2)), np.ones((2, 0)), ValueError, "2147483648"),
         (sp.eye(2).tocsr(), np.broadcast_to(1.0, (2, 2**50)), MemoryError, "allocate"),
     ],

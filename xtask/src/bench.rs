@@ -19,6 +19,7 @@ const AOCL_WHEELS: &[&str] = &["--no-deps", "aoclda==5.3.*"];
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
 /// Intel's current wheel is built for SYCL and needs its run time, and its OpenMP wheel is from 2023.
 const ONEDNN_PACKAGES: &[&str] = &["onednn=3.13.*=omp_*"];
+const SPARSE_PRODUCT_WHEELS: &[&str] = &["python-graphblas", "sp_matmul_rs", "sparse_dot_topn"];
 const OPENBLAS_WHEELS: &[&str] = &["scipy-openblas32==0.3.*"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -147,15 +148,20 @@ fn build_python() -> Result<Command> {
     shell::run(&mut cargo)?;
     let folder = shell::target_dir().join("python");
     python::assemble(&shell::target_dir().join("release").join(python::NATIVE_LIBRARY), &folder)?;
-    let mut python = python::interpreter(&folder)?;
-    python.arg(shell::root().join("benches/python/main.py"));
+    let peers = pip::install("sparse-products", SPARSE_PRODUCT_WHEELS)?;
+    let mut python = python::interpreter(&[&folder, &peers])?;
+    python.arg(shell::root().join("benches/python/main.py")).env("LD_LIBRARY_PATH", mkl_folder()?);
     Ok(python)
 }
 
-fn add_peers(compare: &mut Command) -> Result<&mut Command> {
+fn mkl_folder() -> Result<PathBuf> {
     let mkl = pip::install_with_libraries("mkl", MKL_WHEELS)?;
     // Debian's pip puts `local` under any prefix.
-    let mkl = mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" });
+    Ok(mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" }))
+}
+
+fn add_peers(compare: &mut Command) -> Result<&mut Command> {
+    let mkl = mkl_folder()?;
     let openblas = pip::install("openblas", OPENBLAS_WHEELS)?.join("scipy_openblas32/lib");
     let onednn = pip::install_from_conda("onednn", ONEDNN_PACKAGES)?.join("lib");
     let aocl = pip::install("aocl", AOCL_WHEELS)?.join("aoclda.libs");

@@ -132,11 +132,13 @@ fn lint_python() -> Result<()> {
         linter.env("PYTHONPATH", &linters).current_dir(shell::root());
         shell::run(linter.args(options).args(PYTHON_SOURCES))
     };
-    run("ruff", &["format", "--no-cache", "--check"])?;
-    run("ruff", &["check", "--no-cache", "--extend-select=B,I,UP"])?;
-    // PyTorch is too large to install for its types, so none is looked for.
+    run("ruff", &["format", "--no-cache", "--check", "python/tests"])?;
+    run("ruff", &["check", "--no-cache", "--extend-select=B,I,UP", "python/tests"])?;
+    // The linters do not wait for PyTorch's gigabytes, so no library's types are looked for.
+    let unseen =
+        ["--ignore-missing-imports", "--allow-subclassing-any", "--allow-untyped-decorators"];
     run(
         "mypy",
-        &["--strict", "--no-site-packages", "--ignore-missing-imports", "--cache-dir=/dev/null"],
+        &[&["--strict", "--no-site-packages", "--cache-dir=/dev/null"], &unseen[..]].concat(),
     )
 }

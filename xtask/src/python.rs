@@ -33,10 +33,10 @@ pub fn tools() -> Result<PathBuf> {
     pip::install("python", TOOL_WHEELS)
 }
 
-/// Python, able to import the tools and the package that is in `folder`.
-pub fn interpreter(folder: &Path) -> Result<Command> {
+/// Python, able to import the tools and what is in these folders.
+pub fn interpreter(folders: &[&Path]) -> Result<Command> {
     let mut python = Command::new("python3");
-    python.env("PYTHONPATH", std::env::join_paths([folder, &tools()?])?);
+    python.env("PYTHONPATH", std::env::join_paths([&[&*tools()?], folders].concat())?);
     Ok(python)
 }
 
@@ -62,7 +62,7 @@ pub fn test(environment: &mut Environment, devices: &[Device]) -> Result<()> {
     let folder = shell::target_dir().join("python");
     assemble(&build_for_tests(environment)?, &folder)?;
     let pytest = |tests: &str| -> Result<Command> {
-        let mut python = interpreter(&folder)?;
+        let mut python = interpreter(&[&folder])?;
         python.args(["-m", "pytest", "--quiet", "-p", "no:cacheprovider"]).current_dir(&folder);
         python.arg(shell::root().join(tests));
         Ok(python)

@@ -12,6 +12,7 @@ mod operands;
 mod patterns;
 mod pitfalls;
 mod properties;
+mod spgemm;
 mod subject;
 mod training;
 
@@ -20,6 +21,7 @@ use sparse_dispatch::{Backend, Dtype, Element, Kernel, Target, bf16, f16};
 
 pub use crate::aggregation::check_aggregations;
 pub use crate::once::check_single_products;
+pub use crate::spgemm::{check_sparse_plans, check_sparse_products};
 use crate::subject::Subject;
 pub use crate::training::check_training;
 

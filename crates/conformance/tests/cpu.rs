@@ -3,8 +3,8 @@
 #![cfg(not(feature = "cuda"))]
 
 use sparse_conformance::{
-    Scale, check_aggregations, check_kernel, check_single_products, check_training,
-    selected_kernels,
+    Scale, check_aggregations, check_kernel, check_single_products, check_sparse_plans,
+    check_sparse_products, check_training, selected_kernels,
 };
 use sparse_dispatch::{Backend, Cpu, Format};
 
@@ -52,6 +52,15 @@ fn samples_and_gradients_are_right() {
         for cpu in Cpu::new().each_instruction_set() {
             check_training(&cpu, format, scale()).unwrap();
         }
+    }
+}
+
+#[test]
+fn sparse_products_are_right() {
+    for cpu in cpus() {
+        check_sparse_products(&cpu, scale())
+            .and_then(|()| check_sparse_plans(&cpu, scale()))
+            .unwrap();
     }
 }
 

@@ -5,7 +5,7 @@
 #![cfg(feature = "cuda")]
 
 use sparse_conformance::{
-    Scale, check_aggregations, check_kernel, check_training, selected_kernels,
+    Scale, check_aggregations, check_kernel, check_sparse_plans, check_training, selected_kernels,
 };
 use sparse_dispatch::{
     Backend, Coo, Cuda, DenseLayout, DenseRef, Error, Format, KernelError, Plan, PlanOptions,
@@ -43,6 +43,11 @@ fn samples_and_gradients_are_right() {
     for format in [Format::Csr, Format::TwoFour].into_iter().chain(blocks) {
         check_training(&Cuda::new(0).unwrap(), format, Scale::Short).unwrap();
     }
+}
+
+#[test]
+fn sparse_products_are_right() {
+    check_sparse_plans(&Cuda::new(0).unwrap(), Scale::Short).unwrap();
 }
 
 #[test]

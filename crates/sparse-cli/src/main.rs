@@ -39,7 +39,7 @@ Examples:
 #[derive(Parser)]
 #[command(name = "sparse", version, after_help = EXAMPLES)]
 enum Command {
-    /// Multiply a matrix by a vector or a dense matrix
+    /// Multiply a matrix by a vector, a dense matrix or a sparse one
     Multiply(Box<multiply::Arguments>),
     /// Describe a matrix, and say which format and kernel suit it
     Inspect(inspect::Arguments),

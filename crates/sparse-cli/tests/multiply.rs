@@ -378,3 +378,65 @@ fn tuning_shows_each_time_that_it_measured() {
         assert!(timings.iter().all(|timing| timing["run_seconds"].as_f64().unwrap() > 0.0));
     }
 }
+
+#[test]
+fn a_sparse_output_asks_for_a_sparse_product() {
+    let folder = folder();
+    let read = |name: &str| {
+        let source = sparse_io::Source::new(folder.path().join(name)).unwrap();
+        source.read_csr::<f64>().unwrap().triplets().collect::<Vec<_>>()
+    };
+    for device in DEVICES {
+        let report = json(
+            &folder,
+            &format!("a.mtx --x a.mtx --transpose --out c.npz --check --device {device}"),
+        );
+        assert_eq!(
+            read("c.npz"),
+            [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 2.0), (1, 1, 4.0), (2, 2, 9.0)]
+        );
+        assert_eq!(
+            (&report["multiplications"], &report["relative_error"]),
+            (&5.into(), &0.0.into())
+        );
+        let report = json(
+            &folder,
+            &format!(
+                "powerlaw:200 --x random:200:9 --sparse --dtype f32 --check --device {device}"
+            ),
+        );
+        assert!(report["relative_error"].as_f64().unwrap() < 1e-6, "{report}");
+    }
+    stdout(
+        &folder,
+        "multiply c.npz --x a.mtx --transpose-x --top 1 --threshold 6 --out best.mtx.gz",
+    );
+    assert_eq!(read("best.mtx.gz"), [(1, 0, 10.0), (2, 1, 27.0)]);
+    let text = stdout(&folder, "multiply a.mtx --x a.mtx --transpose-x --check");
+    assert_snapshot!(text.lines().take(3).collect::<Vec<_>>().join("\n"), @"");
+}
+
+#[test]
+fn a_sparse_product_refuses_what_it_cannot_do() {
+    let folder = folder();
+    let header = "%%MatrixMarket matrix coordinate";
+    fs::write(
+        folder.path().join("n.mtx"),
+        format!("{header} integer general\n1 1 1\n1 1 100000001\n"),
+    )
+    .unwrap();
+    fs::write(folder.path().join("big.mtx"), format!("{header} real general\n1 1 1\n1 1 1e30\n"))
+        .unwrap();
+    let refusals = [
+        "a.mtx --out c.npz",
+        "a.mtx --x a.mtx --out c.npz",
+        "a.mtx --x a.mtx --transpose-x --out c.npy",
+        "a.mtx --x a.mtx --transpose-x --out a.mtx",
+        "a.mtx --x a.mtx --transpose-x --format sell",
+        "a.mtx --x a.mtx --transpose-x --dtype bf16",
+        "n.mtx --x n.mtx --out c.npz",
+        "big.mtx --x big.mtx --out c.npz --dtype f32 --check",
+    ];
+    assert_snapshot!(refusals.map(|line| failure(&folder, &format!("multiply {line}"), 1)).join("\n"), @"");
+    assert!(!folder.path().join("c.npz").exists());
+}

@@ -46,6 +46,8 @@ pub use executor::CpuMatrix;
 pub use kernels::kernels;
 pub use kernels::sample::CpuSampler;
 #[doc(hidden)]
+pub use kernels::spgemm;
+#[doc(hidden)]
 pub use runtime::pool::team;
 pub use runtime::scratch::Scratch;
 #[doc(hidden)]

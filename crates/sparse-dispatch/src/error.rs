@@ -67,6 +67,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     AmbiguousPackedOrder { format: Format },
+    #[error("the threshold is NaN")]
+    #[non_exhaustive]
+    NanThreshold {},
     #[error("a mean row length must be finite and not negative, but is {mean_row}")]
     #[non_exhaustive]
     MeanRow { mean_row: f64 },

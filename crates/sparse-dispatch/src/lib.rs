@@ -24,6 +24,7 @@
 //! | Multiply by the transpose too | [`Plan::multiply_transposed`] |
 //! | Change the values | [`PlanOptions::changing_values`] and [`Plan::set_values`] |
 //! | Take a mean or a maximum, or give values for one call | An [`Aggregator`] |
+//! | Multiply by another sparse matrix | [`multiply_sparse`], [`multiply_top`], [`gram`], or for values that change a [`SparsePlan`] |
 //! | Get the gradient of the values | A [`Sampler`] |
 //! | See a choice without making a plan | [`select`] and [`candidates`] |
 //! | Check a result | [`reference`](mod@reference) |
@@ -47,6 +48,7 @@ mod options;
 mod plan;
 mod sampler;
 mod select;
+mod spgemm;
 mod stats;
 mod target;
 mod workspace;
@@ -72,6 +74,9 @@ pub use sparse_format::{
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
 pub use sparse_kernels::{Cuda, CudaError, CustScope, Device, DeviceBuffer, DeviceTwoFour, cust};
+pub use spgemm::{
+    SparseDecision, SparsePlan, add, gram, gram_dense, multiply_sparse, multiply_top,
+};
 pub use stats::Stats;
 pub use target::Target;
 pub use tile_layout::{

@@ -47,14 +47,14 @@ pub(crate) mod private {
     use super::*;
 
     pub trait Arrays<T> {
-        fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()>;
+        fn with_arrays<R>(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<R>) -> Result<R>;
     }
 }
 
 macro_rules! arrays {
     ($($type:ty),* => |$matrix:ident| $view:expr) => {$(
         impl<T: Element> private::Arrays<T> for $type {
-            fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+            fn with_arrays<R>(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<R>) -> Result<R> {
                 let $matrix = self;
                 run($view.into())
             }

@@ -56,6 +56,16 @@ impl<T: Element> Csr<T> {
         Ok(csr)
     }
 
+    /// Takes a pattern, and a value for each of its entries, by row and then by column.
+    ///
+    /// # Errors
+    /// If there are not as many values as entries.
+    pub fn from_pattern(mut pattern: CsrPattern, values: Vec<T>) -> Result<Self, FormatError> {
+        check_length("values", pattern.nnz(), values.len())?;
+        pattern.given_places = Vec::new();
+        Ok(Self { pattern, values })
+    }
+
     /// `clone`, with an error where that would abort. It is not API.
     #[doc(hidden)]
     pub fn try_clone(&self) -> Result<Self, FormatError> {

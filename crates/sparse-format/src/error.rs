@@ -14,6 +14,16 @@ pub enum FormatError {
     #[error("{count} {what} are more than the limit of {MAX_EXTENT}")]
     #[non_exhaustive]
     TooLarge { what: &'static str, count: usize },
+    /// `available` is the free memory, if that is what it passes. Counting stops once the result is
+    /// known not to fit, so its size may be an estimate.
+    #[error(
+        "the result would have {}{entries} entries and take {:.1} GB, but {}",
+        if *is_estimate { "about " } else { "" },
+        *bytes as f64 / 1e9,
+        available.map_or(format!("the limit is {MAX_EXTENT} entries"), |free| format!("only {:.1} GB are free", free as f64 / 1e9))
+    )]
+    #[non_exhaustive]
+    ResultTooLarge { entries: u64, is_estimate: bool, bytes: u64, available: Option<u64> },
     #[error("expected {expected} {what}, but got {found}")]
     #[non_exhaustive]
     WrongLength { what: &'static str, expected: usize, found: usize },
@@ -96,6 +106,16 @@ pub enum FormatError {
 }
 
 impl FormatError {
+    #[doc(hidden)]
+    pub fn result_too_large(
+        (entries, is_estimate): (u64, bool),
+        bytes: u64,
+        available: Option<u64>,
+    ) -> Self {
+        let available = available.filter(|&available| available < bytes);
+        Self::ResultTooLarge { entries, is_estimate, bytes, available }
+    }
+
     pub(crate) fn unknown(what: &'static str, name: &str, choices: &[impl ToString]) -> Self {
         let choices = choices.iter().map(ToString::to_string).collect();
         Self::UnknownName { what, name: name.to_owned(), choices }

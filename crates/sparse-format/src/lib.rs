@@ -22,7 +22,7 @@
 //! # Ok::<(), sparse_format::FormatError>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod aggregation;
 mod any_dense;

@@ -7,6 +7,18 @@ pub fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>, FormatError> 
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| out_of_memory::<T>(len))
 }
 
+/// The memory that is free, if so much is needed that it is worth asking. A system that overcommits
+/// would grant more, and kill us later.
+pub fn available_memory(needed: u64) -> Option<u64> {
+    const NOT_WORTH_ASKING: u64 = 64 << 20;
+    let mut system = (needed > NOT_WORTH_ASKING).then(sysinfo::System::new)?.ok()?;
+    system.refresh_memory();
+    // A control group's "free" figure leaves out file cache, which can be reclaimed.
+    let cap =
+        system.cgroup_limits().map(|cap| cap.total_memory.saturating_sub(cap.rss) + cap.free_swap);
+    Some(cap.unwrap_or(u64::MAX).min(system.available_memory() + system.free_swap()))
+}
+
 /// The bytes that a vector has allocated, whether or not it uses them.
 pub fn held<T>(items: &Vec<T>) -> usize {
     items.capacity() * size_of::<T>()

@@ -89,6 +89,18 @@ impl CsrPattern {
         counts.iter().position(reaches_half).unwrap_or(bound)
     }
 
+    /// Takes arrays that a kernel has just written, and so need no check. It is not API.
+    ///
+    /// # Safety
+    /// They hold every invariant of this type, and are within the limits.
+    #[doc(hidden)]
+    #[allow(unsafe_code)]
+    pub unsafe fn from_sorted(shape: Shape, offsets: Vec<u32>, columns: Vec<u32>) -> Self {
+        let pattern = Self::new(shape, offsets, columns);
+        debug_assert!(pattern.check_bounds().is_ok() && pattern.first_unordered_row().is_none());
+        pattern
+    }
+
     /// A copy without the given places. It is not API.
     #[doc(hidden)]
     pub fn try_clone(&self) -> Result<Self, FormatError> {

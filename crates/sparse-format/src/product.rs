@@ -30,6 +30,12 @@ pub enum OperandError {
     #[error("Y is {y}, so the argmax must be too, but it is {found}")]
     #[non_exhaustive]
     ArgmaxShape { y: Shape, found: Shape },
+    #[error("A is {a} and B is {b}, but A B needs a B with {} rows", a.cols())]
+    #[non_exhaustive]
+    FactorShapes { a: Shape, b: Shape },
+    #[error("A is {a} and B is {b}, but a sum needs them alike")]
+    #[non_exhaustive]
+    TermShapes { a: Shape, b: Shape },
     #[error("only a maximum or a minimum has an argmax")]
     #[non_exhaustive]
     NoArgmax {},
@@ -57,6 +63,17 @@ pub enum OperandError {
     #[error("the matrix is {matrix}, but its mask is {mask}")]
     #[non_exhaustive]
     MaskShape { matrix: Shape, mask: Shape },
+}
+
+#[doc(hidden)]
+impl OperandError {
+    pub fn check_factors(a: Shape, b: Shape) -> Result<(), Self> {
+        if a.cols() == b.rows() { Ok(()) } else { Err(Self::FactorShapes { a, b }) }
+    }
+
+    pub fn check_terms(a: Shape, b: Shape) -> Result<(), Self> {
+        if a == b { Ok(()) } else { Err(Self::TermShapes { a, b }) }
+    }
 }
 
 /// A function applied to each element of Y. Each keeps a NaN.

@@ -1,7 +1,7 @@
 //! Checks on sizes and values, and allocations that fail with an error instead of an abort.
 
+use sparse_format::backend::available_memory;
 use sparse_format::{MAX_EXTENT, Shape};
-use sysinfo::System;
 
 use crate::Fault;
 
@@ -22,13 +22,14 @@ pub(crate) fn dense_bytes<T>(shape: Shape) -> u64 {
     (shape.rows() as u64 * shape.cols() as u64).saturating_mul(size_of::<T>() as u64)
 }
 
-/// Refuses a job that cannot fit. Systems that overcommit would grant it, and kill us later.
+/// Refuses a job that cannot fit.
 pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
     const NOT_WORTH_ASKING: u64 = 64 << 20;
     if needed <= NOT_WORTH_ASKING {
         return Ok(());
     }
-    if let Some(available) = available_memory().filter(|&available| needed > available) {
+    let least = available_memory(needed).into_iter().chain(address_limit()).min();
+    if let Some(available) = least.filter(|&available| needed > available) {
         let [bytes, available] = [needed, available].map(saturated);
         return Err(Fault::OutOfMemory { bytes, available: Some(available) });
     }
@@ -41,17 +42,6 @@ pub(crate) fn check_memory(needed: u64) -> Result<(), Fault> {
 
 fn saturated(bytes: u64) -> usize {
     bytes.try_into().unwrap_or(usize::MAX)
-}
-
-fn available_memory() -> Option<u64> {
-    let mut system = System::new().ok()?;
-    system.refresh_memory();
-    let caps = [
-        // A control group's "free" figure leaves out file cache, which can be reclaimed.
-        system.cgroup_limits().map(|cap| cap.total_memory.saturating_sub(cap.rss) + cap.free_swap),
-        address_limit(),
-    ];
-    caps.into_iter().flatten().chain([system.available_memory() + system.free_swap()]).min()
 }
 
 /// What `ulimit -v` allows.

@@ -109,4 +109,7 @@ pub use {
 };
 #[cfg(feature = "cuda")]
 #[doc(hidden)]
-pub use {driver::sys, kernels::DeviceValueMap};
+pub use {
+    driver::sys,
+    kernels::{DeviceProduct, DeviceValueMap},
+};

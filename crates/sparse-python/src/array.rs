@@ -117,6 +117,14 @@ impl Array {
         Ok((result, array))
     }
 
+    /// Whether their first columns, which are contiguous, have a byte in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|array| {
+            array.first.addr()..array.first.addr() + array.layout.rows() * array.element.1
+        });
+        own.start.max(other.start) < own.end.min(other.end)
+    }
+
     pub fn dtype(&self) -> Option<Dtype> {
         match self.element {
             (Kind::Float, 8) => Some(Dtype::F64),
@@ -163,12 +171,12 @@ impl Array {
         })
     }
 
-    /// For an output, which the package has just made.
+    /// For an output, which is new or has been checked against the inputs.
     pub fn view_mut<T: Element, D: Device>(
         &mut self,
         device: &D,
     ) -> Result<DenseMut<'_, T, D::Space>> {
-        // SAFETY: as for `view`, and nothing else has a new array.
+        // SAFETY: as for `view`, and no other operand has these elements.
         Ok(unsafe {
             DenseMut::from_raw_parts(self.check(device.gpu())?, self.layout, device.memory())
         })

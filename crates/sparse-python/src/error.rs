@@ -33,7 +33,8 @@ impl From<PyErr> for Error {
 impl From<sparse_dispatch::Error> for Error {
     fn from(error: sparse_dispatch::Error) -> Self {
         match error {
-            sparse_dispatch::Error::OutOfMemory { .. } => {
+            sparse_dispatch::Error::OutOfMemory { .. }
+            | sparse_dispatch::Error::Format(FormatError::ResultTooLarge { .. }) => {
                 Self(PyMemoryError::new_err(error.to_string()))
             }
             _ => Self::of_value(error.to_string()),

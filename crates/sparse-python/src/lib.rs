@@ -8,6 +8,7 @@ mod graph;
 mod matrix;
 mod once;
 mod plan;
+mod spgemm;
 mod threads;
 
 use pyo3::prelude::*;
@@ -18,6 +19,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::cpu();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<plan::Plan>()?;
+    module.add_class::<spgemm::SparsePlan>()?;
+    module.add_function(wrap_pyfunction!(spgemm::multiply_sparse, module)?)?;
+    module.add_function(wrap_pyfunction!(spgemm::gram, module)?)?;
+    module.add_function(wrap_pyfunction!(spgemm::gram_dense, module)?)?;
+    module.add_function(wrap_pyfunction!(spgemm::add, module)?)?;
     module.add_class::<graph::Aggregator>()?;
     module.add_class::<graph::Sampler>()?;
     module.add_function(wrap_pyfunction!(once::matmul, module)?)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use sparse_dispatch::sparse_format::backend::zeroed;
-use sparse_dispatch::{Coo, CscRef, Csr, CsrRef, Element, Shape};
+use sparse_dispatch::{Coo, CscRef, Csr, CsrRef, Dtype, Element, Shape};
 use sparse_io::Source;
 
 use crate::array::{Array, Indices};
@@ -109,22 +109,18 @@ fn narrowed<I: Copy + std::fmt::Display + TryInto<u32>>(indices: &[I]) -> Result
 pub type CsrArrays = ((usize, usize), Py<PyAny>, Py<PyAny>, Py<PyAny>);
 
 pub fn into_arrays<T: Element>(py: Python<'_>, csr: Csr<T>) -> Result<CsrArrays> {
-    fn parts<T: Element + numpy::Element>(py: Python<'_>, csr: Csr<T>) -> CsrArrays {
-        let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_parts());
-        let [offsets, columns] = [offsets, columns]
-            .map(|words| bytemuck::cast_vec::<_, i32>(words).into_pyarray(py).into_any().unbind());
-        (
-            (shape.rows(), shape.cols()),
-            offsets,
-            columns,
-            values.into_pyarray(py).into_any().unbind(),
-        )
+    fn own<T: Element, U: Element + numpy::Element>(py: Python<'_>, items: Vec<T>) -> Py<PyAny> {
+        bytemuck::cast_vec::<T, U>(items).into_pyarray(py).into_any().unbind()
     }
-    Ok(if size_of::<T>() == 8 {
-        parts(py, csr.cast::<f64>()?)
-    } else {
-        parts(py, csr.cast::<f32>()?)
-    })
+    if size_of::<T>() < size_of::<f32>() {
+        return into_arrays(py, csr.cast::<f32>()?);
+    }
+    let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_parts());
+    let [offsets, columns] =
+        [offsets, columns].map(|words| own::<i32, i32>(py, bytemuck::cast_vec(words)));
+    let values =
+        if T::DTYPE == Dtype::F64 { own::<T, f64>(py, values) } else { own::<T, f32>(py, values) };
+    Ok(((shape.rows(), shape.cols()), offsets, columns, values))
 }
 
 /// Reads a matrix file.

@@ -135,7 +135,7 @@ class Calibration:
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Turns off dropout, and the cache of keys and values that would keep a stage from repeating."""
     modes = {module: module.training for module in model.modules()}
-    configs = (getattr(module, "config", None) for module in modes)
+    configs = (module.config for module in modes if hasattr(module, "config"))
     cached = [config for config in configs if getattr(config, "use_cache", False) is True]
     try:
         model.eval()

@@ -12,7 +12,7 @@ from . import _layers, _tensors, _weights
 from ._weights import Weights
 
 
-class _Values(nn.Parameter):  # type: ignore[misc]
+class _Values(nn.Parameter):
     """A parameter that counts writes through ``.data`` too, so that they reach the plan."""
 
     @property
@@ -27,7 +27,7 @@ class _Values(nn.Parameter):  # type: ignore[misc]
         return _Values, (self.detach(), self.requires_grad)
 
 
-class SparseLinear(nn.Module):  # type: ignore[misc]
+class SparseLinear(nn.Module):
     """A drop-in for `torch.nn.Linear` that skips the zeros of its weight.
 
     Its parameters are ``values``, which are the kept weights row by row, and ``bias``. Its state

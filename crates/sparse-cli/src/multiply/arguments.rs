@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use sparse_dispatch::{DenseLayout, Format, PlanOptions};
 use sparse_io::Generator;
 
@@ -12,6 +13,8 @@ const EXAMPLES: &str = "\
 Examples:
   sparse multiply poisson3d:64 --repeat 1000 --check
   sparse multiply A.mtx.gz --x X.npy --out Y.npy
+  sparse multiply A.mtx --x B.npz --out C.npz
+  sparse multiply A.npz --x A.npz --transpose-x --top 10 --out nearest.npz
   sparse multiply graph.npz --width 32 --dtype f32 --repeat 100 --tune
   sparse multiply MODEL --tensor model.layers.0.mlp.up_proj.weight --width 16
   sparse multiply A.mtx --width 32 --dtype f32 --device cuda --json";
@@ -28,9 +31,27 @@ pub struct Arguments {
     /// Give the default X this many columns, rather than making it a vector
     #[arg(long, value_name = "N", conflicts_with = "x")]
     pub width: Option<usize>,
-    /// Write the result here
-    #[arg(long, value_name = "Y.npy", value_parser = crate::output::named("npy"))]
+    /// Write the result here. A .npz, .mtx or .mtx.gz file asks for a sparse product
+    #[arg(long, value_name = "Y.npy", value_parser = PathBufValueParser::new().try_map(check_output))]
     pub out: Option<PathBuf>,
+    /// Keep X and the result sparse. X may then be anything that A may. The next three options imply it
+    #[arg(long, requires = "x")]
+    sparse: bool,
+    /// Multiply by the transpose of a sparse X
+    #[arg(long, requires = "x")]
+    pub transpose_x: bool,
+    /// Keep only the K largest entries of each row of a sparse product
+    #[arg(long, value_name = "K", requires = "x", conflicts_with = "check")]
+    pub top: Option<usize>,
+    /// Keep only the entries of a sparse product that are at least this
+    #[arg(
+        long,
+        value_name = "T",
+        requires = "x",
+        conflicts_with = "check",
+        allow_negative_numbers = true
+    )]
+    pub threshold: Option<f64>,
     /// Multiply by the transpose of A
     #[arg(long)]
     pub transpose: bool,
@@ -67,7 +88,30 @@ fn parse_format(name: &str) -> Result<FormatChoice, String> {
         .map_err(|error| format!("{error}, and auto"))
 }
 
+fn check_output(path: PathBuf) -> Result<PathBuf, String> {
+    if !super::sparse::is_output(&path) {
+        crate::output::check_kind(&path, "npy")?;
+    }
+    Ok(path)
+}
+
 impl Arguments {
+    pub fn is_sparse(&self) -> bool {
+        let is_cut = self.top.is_some() || self.threshold.is_some();
+        self.sparse
+            || self.transpose_x
+            || is_cut
+            || self.out.as_deref().is_some_and(super::sparse::is_output)
+    }
+
+    pub fn check_for_sparse(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.format.0.is_none() && self.kernel.is_none() && !self.tune,
+            "a sparse product has no choice of format or kernel, so it takes none of --format, --kernel and --tune"
+        );
+        Ok(())
+    }
+
     pub fn plan_options(&self, x: DenseLayout) -> PlanOptions {
         let mut options = PlanOptions::new().expected_runs(self.repeat.get());
         options =

@@ -4,6 +4,7 @@ mod arguments;
 mod check;
 mod operand;
 mod report;
+mod sparse;
 
 use std::io::Write;
 use std::time::Instant;
@@ -38,6 +39,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
     if let Some(path) = &arguments.out {
         check_not_input(path, command::files(source).into_iter().chain(arguments.x.clone()))?;
+    }
+    if arguments.is_sparse() {
+        return summary::print(&sparse::run(arguments, source)?, arguments.json, out);
     }
     let report = with_device!(subject, device => {
         let mut x = progress::during("reading", || Given::read(arguments))?;

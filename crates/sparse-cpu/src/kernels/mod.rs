@@ -9,6 +9,7 @@ mod ell;
 mod list;
 pub(crate) mod sample;
 pub(crate) mod sell;
+pub mod spgemm;
 #[cfg(test)]
 pub(crate) mod tests;
 mod two_four;

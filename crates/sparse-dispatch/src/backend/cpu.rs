@@ -1,13 +1,14 @@
 //! The CPU as a back end.
 
-use sparse_cpu::{Cpu, CpuValueMap};
-use sparse_format::Element;
+use sparse_cpu::spgemm::Numeric;
+use sparse_cpu::{Cpu, CpuValueMap, Scratch};
 use sparse_format::assembly::ValueMap;
 use sparse_format::backend::{Footprint, check_vector};
-use tile_layout::{AsDense, DenseRef, Host};
+use sparse_format::{Element, Real};
+use tile_layout::{AsDense, DenseMut, DenseRef, Host};
 
 use super::Backend;
-use super::private::Gather;
+use super::private::{Gather, Refill};
 use crate::{Result, Target};
 
 impl Backend for Cpu {
@@ -57,6 +58,34 @@ impl Gather for Cpu {
         target: &mut Vec<T>,
     ) -> Result<()> {
         map.apply(self, source.column_slice(0).expect("the vector was checked"), target);
+        Ok(())
+    }
+}
+
+impl Refill for Cpu {
+    type Numeric<T: Real> = Numeric;
+
+    fn host(&self) -> Cpu {
+        self.clone()
+    }
+
+    fn numeric<T: Real>(&self, on_host: Numeric) -> Result<Numeric> {
+        Ok(on_host)
+    }
+
+    fn numeric_scratch<T: Real>(&self, numeric: &Numeric) -> Result<Scratch> {
+        Ok(numeric.scratch::<T>()?)
+    }
+
+    fn refill<T: Real>(
+        &self,
+        numeric: &Numeric,
+        factors: [DenseRef<'_, T>; 2],
+        mut product: DenseMut<'_, T>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let factors = factors.map(|values| values.column_slice(0).expect("it was checked"));
+        numeric.run(factors, product.column_slice_mut(0).expect("it was checked"), scratch);
         Ok(())
     }
 }

@@ -1,14 +1,15 @@
 //! A CUDA device as a back end.
 
-use sparse_format::Element;
+use sparse_cpu::spgemm::Numeric;
 use sparse_format::assembly::ValueMap;
-use sparse_format::backend::Footprint;
-use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceValueMap};
-use tile_layout::{AsDense, DenseRef};
+use sparse_format::backend::{Executor, Footprint};
+use sparse_format::{Element, Real};
+use sparse_kernels::{Cuda, Device, DeviceBuffer, DeviceProduct, DeviceValueMap};
+use tile_layout::{AsDense, DenseMut, DenseRef};
 
 use super::Backend;
-use super::private::Gather;
-use crate::{Result, Target};
+use super::private::{Gather, Refill};
+use crate::{Cpu, Result, Target};
 
 impl Backend for Cuda {
     type Space = Device;
@@ -53,5 +54,32 @@ impl Gather for Cuda {
         target: &mut <Self as Backend>::Buffer<T>,
     ) -> Result<()> {
         Ok(self.gather(source, map, target)?)
+    }
+}
+
+impl Refill for Cuda {
+    type Numeric<T: Real> = DeviceProduct<T>;
+
+    fn host(&self) -> Cpu {
+        Cpu::new()
+    }
+
+    fn numeric<T: Real>(&self, on_host: Numeric) -> Result<DeviceProduct<T>> {
+        let ([a, b], product) = on_host.patterns();
+        Ok(DeviceProduct::new(self, [a, b, product])?)
+    }
+
+    fn numeric_scratch<T: Real>(&self, _: &DeviceProduct<T>) -> Result<Self::Scratch> {
+        Ok(self.scratch(0)?)
+    }
+
+    fn refill<T: Real>(
+        &self,
+        numeric: &DeviceProduct<T>,
+        factors: [DenseRef<'_, T, Device>; 2],
+        product: DenseMut<'_, T, Device>,
+        _: &mut Self::Scratch,
+    ) -> Result<()> {
+        Ok(numeric.run(self, factors, product)?)
     }
 }

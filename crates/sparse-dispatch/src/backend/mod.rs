@@ -6,10 +6,12 @@ mod cuda;
 
 use std::fmt::Debug;
 
-use sparse_format::Element;
+use sparse_cpu::Cpu;
+use sparse_cpu::spgemm::Numeric;
 use sparse_format::assembly::ValueMap;
 use sparse_format::backend::{Executor, Footprint};
-use tile_layout::{AsDense, AsDenseMut, DenseRef, Space};
+use sparse_format::{Element, Real};
+use tile_layout::{AsDense, AsDenseMut, DenseMut, DenseRef, Space};
 
 use crate::{Error, Result, Target};
 
@@ -37,7 +39,7 @@ use crate::{Error, Result, Target};
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
 pub trait Backend:
-    private::Gather + Executor<Memory = <Self as Backend>::Space, Error: Into<Error>>
+    private::Gather + private::Refill + Executor<Memory = <Self as Backend>::Space, Error: Into<Error>>
 {
     /// Where its operands live.
     type Space: Space;
@@ -78,6 +80,28 @@ pub trait Backend:
 
 pub(crate) mod private {
     use super::*;
+
+    /// Computes the values of a sparse product whose pattern is known.
+    pub trait Refill: Executor {
+        type Numeric<T: Real>: Send + Sync + 'static;
+
+        /// The CPU that finds the pattern.
+        fn host(&self) -> Cpu;
+
+        fn numeric<T: Real>(&self, on_host: Numeric) -> Result<Self::Numeric<T>>;
+
+        /// Nothing else may use it.
+        fn numeric_scratch<T: Real>(&self, numeric: &Self::Numeric<T>) -> Result<Self::Scratch>;
+
+        /// Each vector is contiguous, and has a value for each entry of its pattern.
+        fn refill<T: Real>(
+            &self,
+            numeric: &Self::Numeric<T>,
+            factors: [DenseRef<'_, T, Self::Memory>; 2],
+            product: DenseMut<'_, T, Self::Memory>,
+            scratch: &mut Self::Scratch,
+        ) -> Result<()>;
+    }
 
     /// Reorders a vector where it lies. Other crates cannot name this, and so cannot be back ends.
     pub trait Gather: Executor {

@@ -23,7 +23,7 @@ use crate::{IntoMatrix, Plan};
 macro_rules! compressed {
     ($owned:ident, $view:ident, $ours:ident, $kind:expr, |$matrix:ident| $by_columns:expr) => {
         impl<I: Index + SparseIndex, T: Element> Arrays<T> for $view<'_, I, T> {
-            fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+            fn with_arrays<R>(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<R>) -> Result<R> {
                 let $matrix = *self;
                 let (pattern, values) = $by_columns.parts();
                 let offsets = pattern.col_ptr();
@@ -37,7 +37,7 @@ macro_rules! compressed {
         }
 
         impl<I: Index + SparseIndex, T: Element> Arrays<T> for $owned<I, T> {
-            fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+            fn with_arrays<R>(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<R>) -> Result<R> {
                 self.as_ref().with_arrays(run)
             }
         }

@@ -15,7 +15,10 @@ use crate::once::private::Arrays;
 macro_rules! compressed {
     ($matrix:ident, $view:ident, $data:ident, $kind:expr) => {
         impl<T: Element> Arrays<T> for $matrix<T> {
-            fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+            fn with_arrays<R>(
+                &self,
+                run: impl FnOnce(Compressed<'_, T>) -> Result<R>,
+            ) -> Result<R> {
                 let (offsets, indices, values) = self.$data();
                 run($view::new((self.nrows(), self.ncols()), offsets, indices, values)?.into())
             }

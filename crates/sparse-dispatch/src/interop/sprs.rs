@@ -52,7 +52,7 @@ where
     Indices: Deref<Target = [I]>,
     Values: Deref<Target = [T]>,
 {
-    fn with_arrays(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<()>) -> Result<()> {
+    fn with_arrays<R>(&self, run: impl FnOnce(Compressed<'_, T>) -> Result<R>) -> Result<R> {
         let (offsets, indices, values) = (self.proper_indptr(), self.indices(), self.data());
         run(match self.is_csr() {
             true => CsrRef::new(self.shape(), &offsets, indices, values)?.into(),

@@ -2,6 +2,7 @@
 
 mod memory;
 mod saved;
+mod spgemm;
 mod workloads;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};

@@ -12,7 +12,7 @@ pub use self::profile::{BlockFill, Profile, Structure, miss_share};
 use crate::OperandError;
 pub use crate::any_dense::AnyDense;
 pub use crate::borrowed::{Compressed, RowsRef, Words};
-pub use crate::memory::{check_padding, held, zeroed};
+pub use crate::memory::{available_memory, check_padding, held, zeroed};
 pub use crate::packed::matrix::{Mask, ProductJob, ValuesJob};
 pub use crate::packed::pattern::SampleJob;
 pub use crate::packed::rows::{AggregationJob, PackedRows};

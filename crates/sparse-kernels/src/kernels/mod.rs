@@ -13,6 +13,8 @@ mod ell;
 #[cfg(feature = "cuda")]
 mod sample;
 mod sell;
+#[cfg(feature = "cuda")]
+mod spgemm;
 mod two_four;
 mod wgmma;
 
@@ -26,7 +28,9 @@ pub(crate) use self::{
     sample::Pattern,
 };
 #[cfg(feature = "cuda")]
-pub use self::{common::launch::DeviceValueMap, two_four::launch::DeviceTwoFour};
+pub use self::{
+    common::launch::DeviceValueMap, spgemm::DeviceProduct, two_four::launch::DeviceTwoFour,
+};
 use crate::DeviceInfo;
 use crate::cost::Load;
 

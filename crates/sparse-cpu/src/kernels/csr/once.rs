@@ -37,6 +37,14 @@ impl Cpu {
     ) -> Result<(), CpuError> {
         MULTIPLY.get::<T>().ok_or(KernelError::needs_plan(T::DTYPE))?(self, a, product)
     }
+
+    /// [`Compressed::check`], on the threads.
+    pub(crate) fn check_matrix<T: Element>(&self, a: Compressed<'_, T>) -> Result<(), CpuError> {
+        if !a.is_checked() && !is_sound(self, a.rows()) {
+            a.check()?;
+        }
+        Ok(())
+    }
 }
 
 fn multiply<T: Stored>(
@@ -46,9 +54,7 @@ fn multiply<T: Stored>(
 ) -> Result<(), CpuError> {
     product.check(a.shape())?;
     let (rows, scatters) = (a.rows(), a.is_by_columns() != product.is_transposed());
-    if !a.is_checked() && !is_sound(cpu, rows) {
-        a.check()?;
-    }
+    cpu.check_matrix(a)?;
     let view = View { rows, values: a.values(), level: cpu.level };
     let (x, out) = (AnyDense::new(product.x()), Output::new(&mut product));
     if out.layout().rows() == 0 || out.layout().cols() == 0 {

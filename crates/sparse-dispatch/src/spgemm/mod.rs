@@ -1,0 +1,99 @@
+//! Products and sums of two sparse matrices.
+
+mod plan;
+
+use sparse_cpu::spgemm::Operations;
+use sparse_format::{Csr, Real};
+
+pub use self::plan::{SparseDecision, SparsePlan};
+use crate::{AsSparse, Cpu, Error, Result};
+
+/// `A B`, once. For values that change, a [`SparsePlan`] is faster.
+///
+/// Give a view's `transposed()` for `Aᵀ` or `Bᵀ`. CSR operands are read where they lie, and others
+/// are first copied into rows. The result has an entry wherever there is a term, even if the terms
+/// cancel. It has the same bits on any number of threads.
+///
+/// ```
+/// use sparse_dispatch::{Cpu, Csr, multiply_sparse};
+///
+/// let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
+/// let square = multiply_sparse(&Cpu::new(), &a, &a)?;
+/// assert_eq!(square.to_dense()?, [1.0, 8.0, 0.0, 9.0]);
+/// let normal = multiply_sparse(&Cpu::new(), &a.view().transposed(), &a)?;
+/// assert_eq!(normal.to_dense()?, [1.0, 2.0, 2.0, 13.0]);
+/// # Ok::<(), sparse_dispatch::Error>(())
+/// ```
+///
+/// # Errors
+/// If the shapes do not fit, or an offset or an index does not fit its matrix. A result that would
+/// not fit in memory is [refused](crate::FormatError::ResultTooLarge) before it is allocated.
+pub fn multiply_sparse<T: Real>(
+    cpu: &Cpu,
+    a: &impl AsSparse<T>,
+    b: &impl AsSparse<T>,
+) -> Result<Csr<T>> {
+    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get().multiply)(cpu, [a, b])?)))
+}
+
+/// The `count` largest entries of each row of `A B`, leaving out any below `threshold`. The whole
+/// product is never held.
+///
+/// Of equal values, those in the lesser columns are kept. A NaN counts as the largest value, so that
+/// it reaches the result. Each row is sorted by column, as in any [`Csr`].
+///
+/// ```
+/// use sparse_dispatch::{Cpu, Csr, multiply_top};
+///
+/// let a = Csr::new((2, 2), vec![0, 2, 3], vec![0, 1, 1], vec![1.0, 2.0, 3.0])?;
+/// let best = multiply_top(&Cpu::new(), &a, &a, 1, Some(8.5))?;
+/// assert!(best.triplets().eq([(1, 1, 9.0)]));
+/// # Ok::<(), sparse_dispatch::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`multiply_sparse`], and if the threshold is NaN.
+pub fn multiply_top<T: Real>(
+    cpu: &Cpu,
+    a: &impl AsSparse<T>,
+    b: &impl AsSparse<T>,
+    count: usize,
+    threshold: Option<T>,
+) -> Result<Csr<T>> {
+    if threshold.is_some_and(|least| least.to_f64().is_nan()) {
+        return Err(Error::NanThreshold {});
+    }
+    a.with_arrays(|a| {
+        b.with_arrays(|b| Ok((Operations::get().top)(cpu, [a, b], count, threshold)?))
+    })
+}
+
+/// `Aᵀ A`. One triangle is summed and then mirrored, so the result is exactly symmetric.
+///
+/// # Errors
+/// As for [`multiply_sparse`].
+pub fn gram<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Csr<T>> {
+    a.with_arrays(|a| Ok((Operations::get().gram)(cpu, a)?))
+}
+
+/// [`gram`] as a dense matrix, row after row. That suits a tall A, whose columns mostly meet.
+///
+/// # Errors
+/// As for [`multiply_sparse`].
+pub fn gram_dense<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Vec<T>> {
+    a.with_arrays(|a| Ok((Operations::get().dense_gram)(cpu, a)?))
+}
+
+/// `alpha A + beta B`. It has an entry wherever either matrix has, even if they cancel.
+///
+/// # Errors
+/// As for [`multiply_sparse`].
+pub fn add<T: Real>(
+    cpu: &Cpu,
+    alpha: T,
+    a: &impl AsSparse<T>,
+    beta: T,
+    b: &impl AsSparse<T>,
+) -> Result<Csr<T>> {
+    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get().add)(cpu, [a, b], [alpha, beta])?)))
+}

@@ -1,0 +1,77 @@
+"""Products and sums of two sparse matrices."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import _matrix, _native, _operand
+from ._matrix import Array, Matrix, Pattern
+
+
+def types(*matrices: Matrix) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """SciPy's type for a result of these, and the type that it is computed in."""
+    result = np.result_type(*(each.data.dtype for each in matrices))
+    if result.kind != "f":
+        return result, np.dtype(np.float64)
+    return (np.promote_types(result, np.float32),) * 2
+
+
+def native(matrix: Matrix, dtype: np.dtype[Any]) -> tuple[Pattern, Array]:
+    return matrix.pattern, _operand.contiguous(matrix.values, dtype)
+
+
+def check_exact(a: Matrix, b: Matrix) -> None:
+    """Refuses a product of integers that might be rounded."""
+    if a.data.dtype.kind != "f" and b.data.dtype.kind != "f":
+        reaches = [_operand.reach(each.pattern, each.values) for each in (a, b)]
+        _operand.check_exact(reaches[0] * reaches[1])
+
+
+def _finished(arrays: tuple[tuple[int, int], Array, Array, Array], result: np.dtype[Any]) -> Any:
+    shape, offsets, columns, values = arrays
+    return _matrix.sorted_csr(shape, offsets, columns, _operand.narrowed(values, result))
+
+
+def multiply(a: Any, b: Any, top: int | None, threshold: float | None) -> Any:
+    left, right = _matrix.of_sparse(a), _matrix.of_sparse(b)
+    result, dtype = types(left, right)
+    if top is not None and operator.index(top) < 0:
+        raise ValueError(f"top must not be negative, but is {top}")
+    if top is not None or threshold is not None:
+        top = min(sys.maxsize if top is None else top, sys.maxsize)
+    check_exact(left, right)
+    arrays = _native.multiply_sparse(native(left, dtype), native(right, dtype), top, threshold)
+    return _finished(arrays, result)
+
+
+def gram(a: Any, /, *, dense: bool = False) -> Any:
+    """Returns ``a.T @ a``, as a sorted ``csr_array`` or a NumPy array. It sums only one triangle."""
+    matrix = _matrix.of_sparse(a)
+    result, dtype = types(matrix)
+    check_exact(matrix._replace(pattern=matrix.pattern.transposed()), matrix)
+    if not dense:
+        return _finished(_native.gram(native(matrix, dtype)), result)
+    values = _native.gram_dense(native(matrix, dtype))
+    return _operand.narrowed(values, result).reshape(a.shape[1], a.shape[1])
+
+
+def add(a: Any, b: Any, /, alpha: float = 1, beta: float = 1) -> Any:
+    """Returns ``alpha * a + beta * b`` as a sorted ``csr_array``. Entries that cancel stay, as zeros."""
+    left, right = _matrix.of_sparse(a), _matrix.of_sparse(b)
+    if not all(isinstance(factor, numbers.Real) for factor in (alpha, beta)):
+        raise TypeError(f"alpha and beta must be real numbers, not {alpha!r} and {beta!r}")
+    result, dtype = types(left, right)
+    if left.data.dtype.kind != "f" and right.data.dtype.kind != "f":
+        if all(isinstance(factor, numbers.Integral) for factor in (alpha, beta)):
+            reaches = [_operand.reach(each.pattern, each.values) for each in (left, right)]
+            _operand.check_exact(math.fabs(alpha) * reaches[0] + math.fabs(beta) * reaches[1])
+            result = np.dtype(int) if result.kind == "b" and (alpha, beta) != (1, 1) else result
+        else:
+            result = dtype
+    return _finished(_native.add(alpha, native(left, dtype), beta, native(right, dtype)), result)
