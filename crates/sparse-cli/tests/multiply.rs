@@ -413,7 +413,11 @@ fn a_sparse_output_asks_for_a_sparse_product() {
     );
     assert_eq!(read("best.mtx.gz"), [(1, 0, 10.0), (2, 1, 27.0)]);
     let text = stdout(&folder, "multiply a.mtx --x a.mtx --transpose-x --check");
-    assert_snapshot!(text.lines().take(3).collect::<Vec<_>>().join("\n"), @"");
+    assert_snapshot!(text.lines().take(3).collect::<Vec<_>>().join("\n"), @r"
+    matrix   a.mtx: 2 x 3, 3 entries, f64
+    times    the transpose of a.mtx: 3 x 2, 3 entries, f64
+    result   not written: 2 x 2, 2 entries, f64
+    ");
 }
 
 #[test]
@@ -437,6 +441,15 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
         "n.mtx --x n.mtx --out c.npz",
         "big.mtx --x big.mtx --out c.npz --dtype f32 --check",
     ];
-    assert_snapshot!(refusals.map(|line| failure(&folder, &format!("multiply {line}"), 1)).join("\n"), @"");
+    assert_snapshot!(refusals.map(|line| failure(&folder, &format!("multiply {line}"), 1)).join("\n"), @r"
+    error: a sparse result needs a sparse matrix to multiply by: give --x
+    error: A is 2 x 3 and B is 2 x 3, but A B needs a B with 3 rows
+    error: a sparse product is written as .npz, .mtx or .mtx.gz
+    error: writing a.mtx would replace the input a.mtx; choose another name
+    error: a sparse product has no choice of format or kernel, so it takes none of --format, --kernel and --tune
+    error: a sparse product takes f64 or f32, not bf16
+    error: a sum in row 0 may be too large for f64 to keep exact; give --dtype f64 to round it
+    error: C(0, 0) is inf, but the f64 reference is 1.0000000000000001e60
+    ");
     assert!(!folder.path().join("c.npz").exists());
 }

@@ -88,19 +88,19 @@ fn an_entry_of_one_term_of_a_sum_never_meets_the_others_factor() {
 #[test]
 fn the_decision_says_how_rows_are_gathered() {
     let why = |a: &Csr<f64>| SparsePlan::new(&two_threads(), a, a).unwrap().decision().to_string();
-    assert_snapshot!(why(&generated("random:5000:5")), @"");
-    assert_snapshot!(why(&generated("powerlaw:5000")), @"");
-    assert_snapshot!(why(&banded(300, 20)), @"");
+    assert_snapshot!(why(&generated("random:5000:5")), @"every row is short, so its columns go in a list, which is sorted by comparing; the terms are summed in a dense row");
+    assert_snapshot!(why(&generated("powerlaw:5000")), @"the columns of short rows (2506) go in a list, which is sorted by comparing, and those of long rows (2494) in a bitmap, which comes out sorted; the terms are summed in a dense row");
+    assert_snapshot!(why(&banded(300, 20)), @"B's columns lie close together, 25.4 to a word of 64, so every row's are marked by the word in a bitmap, which comes out sorted; rows that repeat the columns of the row above (177) copy them; the terms are summed in a dense row");
 }
 
 #[test]
 fn errors_name_what_does_not_fit() {
     let (cpu, a) = (two_threads(), dense_row(&[1.0, 2.0]));
-    assert_snapshot!(multiply_sparse(&cpu, &a, &a).unwrap_err(), @"");
+    assert_snapshot!(multiply_sparse(&cpu, &a, &a).unwrap_err(), @"A is 1 x 2 and B is 1 x 2, but A B needs a B with 2 rows");
     let wild = CsrRef::new((2, 2), &[0, 1, 1], &[-3], &[1.0]).unwrap();
-    assert_snapshot!(multiply_sparse(&cpu, &a, &wild).unwrap_err(), @"");
+    assert_snapshot!(multiply_sparse(&cpu, &a, &wild).unwrap_err(), @"the index at position 0 is -3, but must be from 0 to 2147483647");
     let plan = SparsePlan::new(&cpu, &a, a.view().transposed()).unwrap();
-    assert_snapshot!(plan.multiply(&[1.0, 1.0], &[1.0], &mut [0.0]).unwrap_err(), @"");
+    assert_snapshot!(plan.multiply(&[1.0, 1.0], &[1.0], &mut [0.0]).unwrap_err(), @"the values of B must be a contiguous vector of 2 elements, not a 1 x 1 view with strides (1, 1)");
 
     let wide = dense_row(&vec![1.0; 100_000]);
     let refusal = multiply_sparse(&cpu, &wide.view().transposed(), &wide).unwrap_err().to_string();
