@@ -12,8 +12,10 @@ from timing import header, race, row, summary
 import sparse_dispatch as sd
 
 Matrices = dict[str, Any]
-#: Every solver stops here at the latest, so both sides do the same work.
+#: About where each solver but svds stops at the latest.
 STEPS = 300
+#: Larger solves take minutes.
+MOST_SOLVED_ENTRIES = 10**6
 
 
 def _ratios(rounds: int, a: Any, width: int, *makers: Callable[[Any], Any]) -> list[float]:
@@ -78,11 +80,13 @@ def solvers(matrices: Matrices, rounds: int) -> None:
         "gmres": functools.partial(linalg.gmres, rtol=1e-8, restart=20, maxiter=STEPS // 20),
         "lsqr": functools.partial(linalg.lsqr, iter_lim=STEPS),
         "eigsh": eigenvalues,
-        "svds": lambda a, _: linalg.svds(a, k=10, tol=1e-3, rng=0),
+        "svds": lambda a, _: linalg.svds(a, k=10, tol=1e-6, rng=0),
     }
     header("Whole solves in ms, planning included, and over SciPy", "Matrix", *solves)
     columns: dict[str, list[float]] = {name: [] for name in solves}
     for name, a in matrices.items():
+        if a.nnz > MOST_SOLVED_ENTRIES:
+            continue
         is_square = a.shape[0] == a.shape[1]
         is_symmetric = is_square and not (a - a.T).count_nonzero()
         suits = {
@@ -95,7 +99,7 @@ def solvers(matrices: Matrices, rounds: int) -> None:
             if not suits.get(job, True):
                 cells.append("")
                 continue
-            theirs, ours = _race_solve(min(rounds, 3 if a.nnz < 1e6 else 1), solve, a, b)
+            theirs, ours = _race_solve(min(rounds, 3), solve, a, b)
             columns[job].append(theirs / ours)
             cells.append(f"{ours * 1e3:,.0f} ({theirs / ours:.2f}x)")
         row(name, *cells)

@@ -122,7 +122,7 @@ def _race_products(name: str, a: Any, b: Any, terms: int, rounds: int) -> list[f
         "sp_matmul_rs": lambda: sp_matmul_rs.sp_matmul(a, b, n_threads=THREADS),
     }
     whole, refill, top, topn, topn_rs, *others = race(
-        rounds if terms < 3e7 else min(rounds, 3),
+        min(rounds, max(1, 10**8 // (terms + 1))),
         lambda: sd.matmul(a, b),
         lambda: plan.values(a.data, b.data, out=values),
         lambda: sd.matmul(a, b, top=10),
@@ -142,7 +142,7 @@ def _race_products(name: str, a: Any, b: Any, terms: int, rounds: int) -> list[f
 def gram(_: object, rounds: int) -> None:
     header("Dense A.T @ A of random counts", "Shape", "Entries", "Ours, ms", "Over oneMKL")
     rng = np.random.default_rng(0)
-    for rows, cols, per_row in [(10**6, 200, 10), (200_000, 2000, 60), (50_000, 8000, 200)]:
+    for rows, cols, per_row in [(10**6, 200, 10), (200_000, 2000, 60), (20_000, 6000, 150)]:
         # A few columns are common and most are rare, as words and genes are.
         places = np.arange(rows).repeat(per_row), (cols * rng.random(rows * per_row) ** 2)
         indices = tuple(each.astype(np.int32) for each in places)

@@ -19,7 +19,7 @@ import sparse_dispatch.torch as st
 
 FEATURES, HIDDEN, CLASSES = 64, 64, 16
 MODEL = "HuggingFaceTB/SmolLM2-135M"
-WINDOW_TOKENS, CALIBRATION_WINDOWS, TEST_WINDOWS, NEW_TOKENS = 512, 32, 8, 64
+WINDOW_TOKENS, CALIBRATION_WINDOWS, TEST_WINDOWS, NEW_TOKENS = 512, 16, 8, 64
 
 
 def graphs(matrices: dict[str, Any], rounds: int) -> None:

@@ -12,7 +12,7 @@ from . import _native
 from ._matrix import Array, Pattern
 
 #: float64 holds every integer up to twice this. The rest is room for rounding in the test itself.
-_EXACT = 2.0**52
+EXACT = 2.0**52
 
 
 def readable(array: Array, dtype: Any) -> Array:
@@ -37,7 +37,11 @@ def times(pattern: Pattern, values: Array, x: Array) -> Array:
 
 def reach(pattern: Pattern, values: Array) -> float:
     """The largest sum of the magnitudes in a row."""
-    ones = np.broadcast_to(1.0, pattern.shape[1])
+    if pattern.storage != "csc":
+        # With every entry in one column, the cost does not follow the number of columns.
+        shape, columns = (pattern.shape[0], 1), np.zeros(len(pattern.second), np.int32)
+        pattern = pattern._replace(shape=shape, second=columns)
+    ones = np.ones(pattern.shape[1])
     return float(times(pattern, np.abs(values.astype(float)), ones).max(initial=0))
 
 
@@ -73,7 +77,7 @@ def multiply(
 
 def check_exact(bound: float) -> None:
     """Refuses a product of integers whose sums of magnitudes may reach this."""
-    if bound > _EXACT:
+    if bound > EXACT:
         raise ValueError(
             "a sum of these integers could pass 2**52, and so might not be exact; "
             "convert an operand to float64 to accept rounding"

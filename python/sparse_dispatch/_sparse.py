@@ -30,7 +30,11 @@ def check_exact(a: Matrix, b: Matrix) -> None:
     """Refuses a product of integers that might be rounded."""
     if a.data.dtype.kind != "f" and b.data.dtype.kind != "f":
         reaches = [_operand.reach(each.pattern, each.values) for each in (a, b)]
-        _operand.check_exact(reaches[0] * reaches[1])
+        if reaches[0] * reaches[1] > _operand.EXACT:
+            # B's largest entry is a tighter bound than its rows' sums, and slower to find.
+            places = np.unique(b.pattern.positions(), return_inverse=True)[1]
+            largest = np.bincount(places, np.abs(b.values.astype(float))).max()
+            _operand.check_exact(reaches[0] * largest)
 
 
 def _finished(arrays: tuple[tuple[int, int], Array, Array, Array], result: np.dtype[Any]) -> Any:

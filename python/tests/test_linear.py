@@ -3,6 +3,7 @@ import gc
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -62,12 +63,20 @@ def test_training_follows_the_masked_dense_layer(pattern, options):
     torch.testing.assert_close(layer.eval()(x), dense(x))
 
 
+def aliased_double(values):
+    """The same memory, written where PyTorch cannot see it."""
+    array = values.detach().numpy()
+    array *= 2
+    return torch.from_numpy(array)
+
+
 @pytest.mark.parametrize(
     "double",
     [
         lambda layer: layer.values.mul_(2),
         lambda layer: layer.values.data.mul_(2),
         lambda layer: setattr(layer.values, "data", 2 * layer.values),
+        lambda layer: setattr(layer.values, "data", aliased_double(layer.values)),
         lambda layer: setattr(layer, "values", nn.Parameter(2 * layer.values)),
         lambda layer: layer.load_state_dict({"weight": 2 * layer.weight}),
     ],
@@ -81,6 +90,32 @@ def test_every_write_reaches_the_product(double, mode):
             for factor in (2, 4):
                 double(each)
                 torch.testing.assert_close(each(x), factor * y)
+
+
+def test_a_fused_step_reaches_a_layer_that_was_not_trained_through_its_product():
+    (_, layer), x = pruned(), torch.randn(64)
+    layer.weight.square().sum().backward()
+    layer(x)
+    torch.optim.Adam(layer.parameters(), 0.1, fused=True).step()
+    torch.testing.assert_close(layer(x), layer.weight @ x + layer.bias)
+
+
+def test_threads_share_a_layer_in_training():
+    (dense, layer), x = pruned(inputs=512, outputs=512), torch.randn(8, 512)
+    layer(x).sum().backward()
+    with ThreadPoolExecutor(4) as pool:
+        for y in pool.map(layer, [x] * 40):
+            torch.testing.assert_close(y, dense(x))
+
+
+def test_loading_keeps_a_weight_that_happens_to_be_zero_and_assigns_if_asked():
+    (dense, layer), x = pruned(0.8), torch.randn(64, dtype=torch.float64)
+    count = layer.values.numel()
+    layer.values.data[0] = 0
+    layer.load_state_dict(layer.state_dict())
+    assert layer.values.numel() == count
+    layer.to("meta").load_state_dict(dense.double().state_dict(), assign=True)
+    torch.testing.assert_close(layer(x), dense(x))
 
 
 def test_state_dicts_are_those_of_dense_layers():
@@ -160,6 +195,8 @@ def test_bad_input_says_what_is_wrong():
         layer(torch.ones(64, 2))
     with pytest.raises(TypeError, match="array of f32, but got one of f64"):
         layer(torch.ones(64).double())
+    with pytest.raises(NotImplementedError, match="forward-mode"), torch.no_grad():
+        torch.func.jvp(layer, (torch.ones(64),), (torch.ones(64),))
     with pytest.raises(TypeError, match="not Conv1d"):
         st.SparseLinear.from_dense(nn.Conv1d(1, 1, 1))
 

@@ -72,6 +72,30 @@ def test_blocks_run_alone_give_what_whole_runs_do(name):
     torch.testing.assert_close(model.state_dict(), slow.state_dict())
 
 
+def test_a_decoder_sees_the_pruned_encoder_and_all_its_own_tokens():
+    torch.manual_seed(0)
+    config = transformers.T5Config(vocab_size=50, d_model=32, d_kv=8, d_ff=64, num_layers=2)
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    slow, (source, target) = copy.deepcopy(model), torch.randint(50, (2, 2, 24))
+    mask = (torch.arange(24) < 4).expand(2, 24).long()
+    batch = {"input_ids": source, "attention_mask": mask, "decoder_input_ids": target}
+    prune(model, "2:4", [batch], method="wanda")
+    prune(slow, "2:4", [batch], method="wanda", include="encoder")
+    for block in range(2):
+        # As a tuple, the batch hides its mask.
+        prune(
+            slow, "2:4", [(source, mask, target)], method="wanda", include=rf"decoder.block.{block}"
+        )
+    torch.testing.assert_close(model.state_dict(), slow.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_nested_inputs_are_calibrated_on():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2)
+    batch = {"src": torch.randn(2, 5, 16), "src_key_padding_mask": torch.ones(2, 5).tril(2) == 0}
+    assert len(prune(model, "2:4", [batch]).changed) == 4
+
+
 def test_any_model_sees_the_outputs_of_its_pruned_layers():
     torch.manual_seed(0)
     layers = [nn.Linear(16, 16), nn.ReLU(inplace=True), nn.Linear(16, 16), nn.Linear(16, 8)]

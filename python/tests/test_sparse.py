@@ -76,6 +76,11 @@ def test_the_largest_entries_are_kept():
     assert sd.matmul(a, b, top=0).nnz == 0 and sd.matmul(a, b, top=10**30).nnz == 10
 
 
+def test_integers_are_judged_by_their_entries_and_not_by_their_shape():
+    b = sp.csr_array((np.full(1000, 10**6), np.arange(1000) * 2**21, [0, 1000]), (1, 2**31 - 1))
+    assert set(sd.matmul(sp.csr_array([[10**7]]), b).data) == {10**13}
+
+
 def test_terms_that_cancel_leave_a_stored_zero():
     a = sp.csr_array([[1.0, -1.0]])
     assert sd.matmul(a, abs(a).T).data.tolist() == [0]
@@ -97,6 +102,7 @@ def test_what_cannot_be_computed_is_refused():
         (ValueError, r"shape \(2,\)", lambda: sd.plan_product(a, a.T).values([1.0], a.data)),
         (ValueError, "not be exact", lambda: sd.gram((a * 2**27).astype(int))),
         (ValueError, "144, which does not fit int8", lambda: sd.gram((a * 12).astype("i1"))),
+        (MemoryError, r"about \d{12} entries", lambda: sd.matmul(tall, tall.T, top=500_000)),
         (MemoryError, "1000000000000 entries", lambda: sd.gram(tall.T, dense=True)),
         (MemoryError, r"about \d+ entries and take 1\d{4}\.\d GB", lambda: sd.matmul(tall, tall.T)),
     ]:

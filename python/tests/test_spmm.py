@@ -129,7 +129,9 @@ def test_a_compiled_function_follows_its_plan():
 
 def test_a_backward_pass_never_sees_other_values():
     a, x = cases.random(5, 5, 2), torch.ones(5, 1, dtype=torch.float64, requires_grad=True)
-    st.spmm(sd.plan(a), x).sum().backward()
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, torch.clone):
+        y = st.spmm(sd.plan(a), x)
+    y.sum().backward()
     assert x.grad.flatten().tolist() == (a.T @ np.ones(5)).tolist()
 
     plan = sd.plan(a, changing_values=True)

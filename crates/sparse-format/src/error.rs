@@ -20,7 +20,7 @@ pub enum FormatError {
         "the result would have {}{entries} entries and take {:.1} GB, but {}",
         if *is_estimate { "about " } else { "" },
         *bytes as f64 / 1e9,
-        available.map_or(format!("the limit is {MAX_EXTENT} entries"), |free| format!("only {:.1} GB are free", free as f64 / 1e9))
+        available.map_or(format!("the limit is {MAX_EXTENT} entries"), |free| format!("only {:.1} GB are at hand", free as f64 / 1e9))
     )]
     #[non_exhaustive]
     ResultTooLarge { entries: u64, is_estimate: bool, bytes: u64, available: Option<u64> },

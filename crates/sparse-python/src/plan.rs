@@ -1,5 +1,7 @@
 //! A plan whose element type and back end are known only at run time.
 
+use std::sync::{RwLock, RwLockReadGuard};
+
 use pyo3::prelude::*;
 use sparse_dispatch::{Decision, Dtype, Element, MatrixLayout, PlanOptions, Product, Shape};
 
@@ -9,9 +11,10 @@ use crate::error::{Error, Result};
 use crate::matrix::{CsrArrays, Pattern, into_arrays, with_float, with_given};
 use crate::threads::detached;
 
-#[pyclass]
+#[pyclass(frozen)]
 pub struct Plan {
-    typed: Box<dyn AnyPlan>,
+    /// Nobody waits for it while holding the GIL.
+    typed: RwLock<Box<dyn AnyPlan>>,
     shape: Shape,
     /// Its type, if it multiplies NumPy's arrays.
     numpy_type: Option<Dtype>,
@@ -110,6 +113,12 @@ impl<T: Element, D: Device> AnyPlan for (D, sparse_dispatch::Plan<T, D>) {
     }
 }
 
+impl Plan {
+    fn read(&self) -> RwLockReadGuard<'_, Box<dyn AnyPlan>> {
+        self.typed.read().expect("a panic is our bug")
+    }
+}
+
 #[pymethods]
 impl Plan {
     /// The matrix's arrays are on the host, whatever the device.
@@ -131,7 +140,7 @@ impl Plan {
             }))
         })?;
         let numpy_type = values.dtype().filter(|dtype| gpu.is_none() && dtype.size() >= 4);
-        Ok(Self { typed, shape: pattern.shape(), numpy_type })
+        Ok(Self { typed: RwLock::new(typed), shape: pattern.shape(), numpy_type })
     }
 
     /// The product with a plain NumPy array of the plan's type, or else `None`.
@@ -146,7 +155,7 @@ impl Plan {
         let (result, y) =
             x.result_of(py, if is_transposed { self.shape.transposed() } else { self.shape })?;
         py.detach(|| {
-            self.typed.multiply(Call { x, y, bias: None, is_linear: false, is_transposed })
+            self.read().multiply(Call { x, y, bias: None, is_linear: false, is_transposed })
         })?;
         Ok(Some(result))
     }
@@ -154,12 +163,12 @@ impl Plan {
     /// The product with any arrays, on PyTorch's threads if it has lent them.
     fn multiply(&self, py: Python<'_>, x: Array, y: Array, is_transposed: bool) -> Result<()> {
         let call = Call { x, y, bias: None, is_linear: false, is_transposed };
-        detached(py, true, || self.typed.multiply(call))
+        detached(py, true, || self.read().multiply(call))
     }
 
     /// Likewise `x @ A.T + bias`.
     fn linear(&self, py: Python<'_>, x: Array, y: Array, bias: Option<Array>) -> Result<()> {
-        detached(py, true, || self.typed.multiply(Call::linear(x, y, bias, false)))
+        detached(py, true, || self.read().multiply(Call::linear(x, y, bias, false)))
     }
 
     /// Likewise `x @ A + bias`.
@@ -170,25 +179,31 @@ impl Plan {
         y: Array,
         bias: Option<Array>,
     ) -> Result<()> {
-        detached(py, true, || self.typed.multiply(Call::linear(x, y, bias, true)))
+        detached(py, true, || self.read().multiply(Call::linear(x, y, bias, true)))
     }
 
-    fn set_values(&mut self, py: Python<'_>, values: Array, for_torch: bool) -> Result<()> {
-        detached(py, for_torch, || self.typed.set_values(values))
+    fn set_values(&self, py: Python<'_>, values: Array, for_torch: bool) -> Result<()> {
+        detached(py, for_torch, || {
+            self.typed.write().expect("a panic is our bug").set_values(values)
+        })
     }
 
     fn to_csr(&self, py: Python<'_>) -> Result<CsrArrays> {
-        self.typed.to_csr(py)
+        py.detach(|| {
+            let typed = self.read();
+            Python::attach(|py| typed.to_csr(py))
+        })
     }
 
     /// As JSON.
     #[getter]
-    fn decision(&self) -> String {
-        serde_json::to_string(self.typed.decision()).expect("a decision is plain data")
+    fn decision(&self, py: Python<'_>) -> String {
+        py.detach(|| serde_json::to_string(self.read().decision()))
+            .expect("a decision is plain data")
     }
 
     #[getter]
-    fn nbytes(&self) -> usize {
-        self.typed.bytes()
+    fn nbytes(&self, py: Python<'_>) -> usize {
+        py.detach(|| self.read().bytes())
     }
 }

@@ -84,7 +84,9 @@ class Calibration:
         passed: list[Tensor] = []
 
         def enter(stage: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-            can_repeat = bool(given) and _is_plain([given, keywords])
+            first = given[0] if given else None
+            is_plain = isinstance(first, Tensor) and not first.is_nested
+            can_repeat = is_plain and _is_constant([given[1:], keywords], first)
             follows = can_repeat and bool(passed) and given[0] is passed[0]
             follows = follows and torch.equal(*passed)
             rest = (given[1:], keywords) if can_repeat else ((), {})
@@ -114,12 +116,15 @@ class Calibration:
     @contextmanager
     def _observing(self, names: list[str], batch: Any, observe: Observer) -> Iterator[None]:
         mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+        has_two_texts = getattr(getattr(self._model, "config", None), "is_encoder_decoder", False)
 
         def hook(name: str) -> Callable[..., None]:
             def see(_: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> None:
                 x = [*given, *keywords.values()][0]
-                # Padding is no part of the text.
+                x = torch.cat(x.unbind()) if x.is_nested else x
+                # Padding is no part of the text. A decoder's tokens are others than the mask's.
                 has_padding = isinstance(mask, Tensor) and mask.shape == x.shape[:-1]
+                has_padding &= not (has_two_texts and "decoder" in name)
                 observe(name, x[mask != 0] if has_padding else x[None].flatten(0, -2))
 
             return see
@@ -175,10 +180,13 @@ def _main_output(output: Any) -> Any:
     return output[0] if isinstance(output, tuple | list) and output else output
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether it can hold no state that a call might change."""
+def _is_constant(value: Any, hidden: Tensor) -> bool:
+    """Whether it holds no state that a call might change, and no activations that pruning might."""
     if isinstance(value, dict):
-        return all(map(_is_plain, value.values()))
+        return _is_constant([*value.values()], hidden)
     if isinstance(value, tuple | list):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, Tensor | int | float | str)
+        return all(_is_constant(each, hidden) for each in value)
+    if isinstance(value, Tensor):
+        is_alike = value.dim() == hidden.dim() > 0 and value.size(-1) == hidden.size(-1)
+        return not (is_alike and value.is_floating_point())
+    return value is None or isinstance(value, int | float | str)

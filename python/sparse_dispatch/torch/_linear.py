@@ -22,6 +22,8 @@ class _Values(nn.Parameter):
     @data.setter
     def data(self, new: Tensor) -> None:
         Tensor.data.__set__(self, new)
+        if _weights.writes(self) is not None:
+            torch.autograd.graph.increment_version(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _Values, (self.detach(), self.requires_grad)
@@ -94,6 +96,7 @@ class SparseLinear(nn.Module):
             bitmask = self._buffers["bitmask"]
             return _weights.multiply(x, own["values"], bitmask, own["bias"], *sizes)
 
+        _tensors.refuse_forward_mode()
         values, kind = self.values, "cuda" if x.is_cuda else "cpu"
         if torch.is_autocast_enabled(kind) and values.dtype != torch.float64:
             y = _weights.linear(x.to(values.dtype), values, self.bitmask, self.bias, *sizes)
@@ -101,7 +104,7 @@ class SparseLinear(nn.Module):
         return _weights.linear(x, values, self.bitmask, self.bias, *sizes)
 
     def train(self, mode: bool = True) -> SparseLinear:
-        if self.training and not mode:
+        if not mode:
             Weights.end_training(self.bitmask)
         super().train(mode)
         return self
@@ -137,16 +140,24 @@ class SparseLinear(nn.Module):
         elif state[key].shape != wanted:
             errors.append(f"{key} has shape {tuple(state[key].shape)}, not {wanted}")
         else:
-            self._load(state[key].T if self._is_conv1d else state[key])
+            weight = state[key].T if self._is_conv1d else state[key]
+            self._load(weight, metadata.get("assign_to_params_buffers", False))
         rest = {name: value for name, value in state.items() if name != key}
         rest[prefix + "values"] = self.values
         super()._load_from_state_dict(rest, prefix, metadata, strict, missing, unexpected, errors)
 
-    def _load(self, weight: Tensor) -> None:
+    def _load(self, weight: Tensor, assigns: bool) -> None:
         with torch.inference_mode(False), torch.no_grad():
-            weight = weight.to(self.values)
+            weight = weight if assigns else weight.to(self.values)
             mask = _kept(weight)
-            self.values.data, self.values.grad = weight[mask], None
+            if assigns:
+                self.values = _Values(weight[mask], self.values.requires_grad)
+            else:
+                # A few kept weights may happen to be zero, and an optimiser's state must still fit.
+                own = _weights.unpack(self.bitmask, self.in_features)
+                if not (mask & ~own).any() and 16 * (own & ~mask).sum() <= self.values.numel():
+                    mask = own
+                self.values.data, self.values.grad = weight[mask], None
             self.bitmask = _weights.pack(mask)
 
 

@@ -24,6 +24,7 @@ def spmm(a: Tensor | Plan, x: Tensor, values: Tensor | None = None, reduce: str 
         values: One value for each entry, in the matrix's own order, to use in place of its own.
         reduce: "sum", "mean", "max" or "min". A row without entries gives 0.
     """
+    _tensors.refuse_forward_mode()
     if reduce not in _REDUCTIONS:
         raise ValueError(f"reduce must be sum, mean, max or min, not {reduce!r}")
     if not isinstance(x, Tensor) or x.layout != torch.strided:
@@ -35,7 +36,7 @@ def spmm(a: Tensor | Plan, x: Tensor, values: Tensor | None = None, reduce: str 
         matrix, is_transposed = [torch.from_numpy(a._planned.handle)], a._is_transposed
         shape = a._planned.shape
         if not torch.compiler.is_compiling():
-            # The backward pass saves the handle, and so keeps the plan.
+            # The backward pass must keep the plan alive.
             matrix[0].planned = a._planned
     elif isinstance(a, Tensor) and a.layout == torch.sparse_csr:
         if a.dim() != 2 or a.dense_dim():
@@ -174,6 +175,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     # X is needed only for the values' gradient, or to follow the terms that won.
     is_needed = ctx.reduce in ("max", "min") or values is not None and values.requires_grad
     ctx.save_for_backward(values, x if is_needed else None, output[1], *matrix)
+    ctx.planned = getattr(matrix[0], "planned", None)
 
 
 def _differentiate(ctx: Any, y_gradient: Tensor, _: Tensor) -> tuple[Any, ...]:

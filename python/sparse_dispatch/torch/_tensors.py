@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from .. import _gpu, _native
@@ -37,9 +38,16 @@ def is_unobserved(x: Tensor) -> bool:
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_any_autocast_enabled()
         or _is_jit_tracing()
+        or forward_ad._current_level >= 0
         or x.is_meta
         or x.is_neg()
     )
+
+
+def refuse_forward_mode() -> None:
+    """PyTorch would give a custom operator a tangent of zero."""
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError("sparse products have no forward-mode derivatives")
 
 
 def gpu_of(tensor: Tensor) -> int | None:

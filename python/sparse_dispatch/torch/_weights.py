@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.dlpack import to_dlpack
 
 from .. import _native
@@ -37,7 +38,7 @@ def unpack(bitmask: Tensor, inputs: int) -> Tensor:
     return (bitmask[:, :, None] & places).flatten(1)[:, :inputs] != 0
 
 
-def _writes(tensor: Tensor) -> int | None:
+def writes(tensor: Tensor) -> int | None:
     """How often it has been written. An inference tensor does not count that."""
     try:
         return None if tensor.is_inference() else tensor._version
@@ -49,7 +50,7 @@ class Weights:
     def __init__(self, key: tuple[Any, ...], inputs: int, width: int) -> None:
         self.key, self.inputs = key, inputs
         self.options = Options(width=width, by_columns=True)
-        #: Fused optimisers write without counting, so trained values are read for each product.
+        #: Sharded training writes without counting, so trained values are read for each product.
         self.is_trained = False
         self._plan: _native.Plan | None = None
         self._graph: Graph | None = None
@@ -60,7 +61,7 @@ class Weights:
 
     @staticmethod
     def of(bitmask: Tensor, inputs: int, width: int) -> Weights:
-        memory, stamp = bitmask.untyped_storage(), (bitmask.data_ptr(), _writes(bitmask))
+        memory, stamp = bitmask.untyped_storage(), (bitmask.data_ptr(), writes(bitmask))
         found = _cache.get(memory)
         if found is None or found._bitmask_stamp != stamp or found.inputs != inputs:
             # Distributed training rewrites each buffer at every step, with the same bits.
@@ -74,7 +75,7 @@ class Weights:
     @staticmethod
     def end_training(bitmask: Tensor) -> None:
         found = _cache.get(bitmask.untyped_storage())
-        if found is not None and (found.is_trained or found.options.changing_values):
+        if found is not None and (found.is_trained or found.options.transposed_runs):
             del _cache[bitmask.untyped_storage()]
 
     def _pattern(self, bitmask: Tensor) -> Pattern:
@@ -85,7 +86,7 @@ class Weights:
         self, values: Tensor, bitmask: Tensor, backward_width: int | None = None
     ) -> _native.Plan:
         plan, options = self._plan, self.options
-        stamp = (values.data_ptr(), _writes(values))
+        stamp = (values.data_ptr(), writes(values))
         is_current = stamp == self._stamp and stamp[1] is not None and not self.is_trained
         if plan is not None and is_current and backward_width is None:
             return plan
@@ -111,6 +112,21 @@ class Weights:
 
 
 _cache: weakref.WeakKeyDictionary[torch.UntypedStorage, Weights] = weakref.WeakKeyDictionary()
+
+
+def _after_step(optimiser: torch.optim.Optimizer, *_: object) -> None:
+    """A fused optimiser does not count its writes."""
+    if _cache:
+        groups = (group["params"] for group in optimiser.param_groups)
+        written = {
+            each.data_ptr() for group in groups for each in group if each.layout == torch.strided
+        }
+        for weights in list(_cache.values()):
+            if weights._values.data_ptr() in written:
+                weights._stamp = ()
+
+
+register_optimizer_step_post_hook(_after_step)
 
 
 def multiply(

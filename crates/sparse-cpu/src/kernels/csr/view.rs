@@ -113,7 +113,7 @@ impl<T: Stored> Entries for View<'_, T> {
     }
 }
 
-/// Checked offsets or columns of either width, read by their lower halves, so that one loop serves both.
+/// Checked offsets of either width, read by their lower halves, so that one loop serves both.
 #[derive(Clone, Copy)]
 pub(crate) struct Lows {
     first: *const u32,

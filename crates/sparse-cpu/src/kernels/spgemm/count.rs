@@ -45,6 +45,11 @@ impl Room {
         Self { entry_bytes, available: available_memory(most_entries.saturating_mul(entry_bytes)) }
     }
 
+    /// For a result that is held as it is found, and so must leave the machine some memory.
+    pub fn halved(self) -> Self {
+        Self { available: self.available.map(|bytes| bytes / 2), ..self }
+    }
+
     pub fn entries(&self) -> u64 {
         self.available.map_or(u64::MAX, |bytes| bytes / self.entry_bytes).min(MAX_EXTENT as u64)
     }
@@ -72,6 +77,16 @@ pub(super) struct Counted {
 impl Counted {
     /// A has as many columns as B has rows. An entry of the result will take `entry_bytes`.
     pub fn new(cpu: &Cpu, a: Rows<'_>, b: Rows<'_>, entry_bytes: usize) -> Result<Self> {
+        Self::up_to(usize::MAX, cpu, [a, b], entry_bytes)
+    }
+
+    /// Likewise, for a result that keeps at most `longest` entries of a row.
+    pub fn up_to(
+        longest: usize,
+        cpu: &Cpu,
+        [a, b]: [Rows<'_>; 2],
+        entry_bytes: usize,
+    ) -> Result<Self> {
         let tasks = Tasks::new(cpu, a, b)?;
         let masks = Masks::of(cpu, a, b, tasks.multiplications)?;
         let room = Room::new(tasks.multiplications.min((a.count() * b.cols) as u64), entry_bytes);
@@ -92,7 +107,7 @@ impl Counted {
                     unsafe {
                         match repeats.as_ref().filter(|_| row > rows.start).and_then(|all| all.shift(row)) {
                             Some(shift) => *to_shifts.at(row) = shift as u8 + 1,
-                            None => count = accumulator.count(row),
+                            None => count = accumulator.count(row).min(longest),
                         }
                         *counts.at(row) = count as u32;
                     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sparse_format::{Csr, CsrPattern, Real, Shape};
 
 use super::accumulator::Accumulator;
-use super::count::Room;
+use super::count::{Counted, Room};
 use super::masks::Masks;
 use super::operand::{Operand, Renumbering, accumulate};
 use super::select::{Selector, exact_key};
@@ -45,7 +45,16 @@ pub(super) fn top<T: Real>(
     let masks = Masks::of(cpu, factors.a, factors.b, tasks.multiplications)?;
     let wanted = wanted.min(cols);
     let most = tasks.multiplications.min((a.shape.rows() * wanted) as u64);
-    let (room, total) = (Room::new(most, size_of::<u32>() + size_of::<T>()), AtomicU64::new(0));
+    let (entry_bytes, total) = (size_of::<u32>() + size_of::<T>(), AtomicU64::new(0));
+    let mut room = Room::new(most, entry_bytes);
+    match least {
+        // Only the values tell how many entries a threshold leaves.
+        Some(_) => room = room.halved(),
+        None if most > room.entries() => {
+            drop(Counted::up_to(wanted, cpu, [factors.a, factors.b], entry_bytes)?)
+        }
+        None => {}
+    }
     let mut offsets = zeroed::<u32>(a.shape.rows() + 1)?;
     let counts = Shared(offsets[1..].as_mut_ptr());
 

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use sparse_format::backend::{RowsRef, Words};
+use sparse_format::backend::{RowsRef, Words, with_words};
 
 use super::panel::{self, Loop, Panel, Strip};
 use super::parts::Parts;
@@ -13,7 +13,7 @@ use super::product::{Blocking, Layout, Spmm, Work};
 use super::split::SplitRows;
 use crate::kernels::csr::geometry::WIDE_PANEL_BYTES;
 use crate::kernels::csr::view::{Lows, View};
-use crate::simd::{Isa, Level, Stored};
+use crate::simd::{Index, Isa, Level, Stored};
 use crate::{Cpu, CpuError};
 
 /// A shorter row overlaps with the next one, which hides the latency of its single sum
@@ -21,7 +21,7 @@ use crate::{Cpu, CpuError};
 const MIN_INTERLEAVED_ROW: usize = 8;
 
 pub(crate) fn divide<T: Stored>(cpu: &Cpu, pattern: RowsRef<'_>) -> Result<Spmm, CpuError> {
-    let (threads, widest_panel) = (cpu.threads(), Window::<T>::WIDEST);
+    let (threads, widest_panel) = (cpu.threads(), Window::<T, u32>::WIDEST);
     let parts = Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, 1);
     let blocking = Blocking { widest_panel, window_height: None, revisits_sums: false };
     Ok(Spmm::new(cpu, pattern, parts, blocking))
@@ -32,10 +32,10 @@ impl<T: Stored> Layout<T> for View<'_, T> {
         let (pattern, rows) = (self.rows, work.rows);
         let run = |offsets: Words<'_>, panel| {
             let (rows, offsets) = (offsets.count() - 1, Lows::new(offsets));
-            let window =
-                Window { rows, offsets, columns: Lows::new(pattern.columns), values: self.values };
             // SAFETY: our caller vouches for the panel.
-            unsafe { panel::run(level, panel, window) }
+            with_words!(pattern.columns, columns => unsafe {
+                panel::run(level, panel, Window { rows, offsets, columns, values: self.values })
+            })
         };
         let Some(band) = &work.part.band else {
             return run(pattern.offsets.slice(rows.start..rows.end + 1), panel);
@@ -50,14 +50,14 @@ impl<T: Stored> Layout<T> for View<'_, T> {
 
 /// Some rows' offsets, and all the columns and values.
 #[derive(Clone, Copy)]
-struct Window<'a, T> {
+struct Window<'a, T, I> {
     rows: usize,
     offsets: Lows,
-    columns: Lows,
+    columns: &'a [I],
     values: &'a [T],
 }
 
-impl<T: Stored> Loop<T> for Window<'_, T> {
+impl<T: Stored, I: Index> Loop<T> for Window<'_, T, I> {
     const WIDEST: usize = WIDE_PANEL_BYTES / size_of::<T::Accumulator>();
 
     #[inline(always)]
@@ -80,7 +80,7 @@ impl<T: Stored> Loop<T> for Window<'_, T> {
     }
 }
 
-impl<T: Stored> Window<'_, T> {
+impl<T: Stored, I: Index> Window<'_, T, I> {
     #[inline(always)]
     unsafe fn sum<S: Isa, const L: usize, const N: usize>(
         self,
@@ -130,9 +130,12 @@ impl<T: Stored> Window<'_, T> {
         // SAFETY: our caller vouches for both entries, and each column is a row of X.
         unsafe {
             if panel.ahead != 0 {
-                Strip::<T, S, L, N>::prefetch_x(panel, self.columns.at(entry.wrapping_add(ahead)));
+                Strip::<T, S, L, N>::prefetch_x(
+                    panel,
+                    self.columns.as_ptr().add(entry.wrapping_add(ahead)).read().into() as u32,
+                );
             }
-            let x = Strip::of_x(simd, panel, self.columns.at(entry));
+            let x = Strip::of_x(simd, panel, self.columns.as_ptr().add(entry).read().into() as u32);
             sum.add_scaled(simd, self.values.as_ptr().add(entry).read(), x);
         }
     }
