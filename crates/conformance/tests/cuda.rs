@@ -47,7 +47,7 @@ fn samples_and_gradients_are_right() {
 
 #[test]
 fn sparse_products_are_right() {
-    check_sparse_plans(&Cuda::new(0).unwrap(), Scale::Short).unwrap();
+    check_sparse_plans(&Cuda::new(0).unwrap(), Scale::Full).unwrap();
 }
 
 #[test]

@@ -10,7 +10,7 @@
 using namespace sparse;
 
 #define ENTRY_POINT(lanes, T)                                          \
-  extern "C" __global__ void __launch_bounds__(stretches::kThreads, 8) \
+  extern "C" __global__ void __launch_bounds__(stretches::kThreads, 7) \
       spgemm_##lanes##_##T(stretches::Args<T> args) {                  \
     stretches::run<T, lanes>(args);                                    \
   }

@@ -18,7 +18,7 @@
 namespace sparse::stretches {
 
 constexpr unsigned kThreads = 128;
-constexpr unsigned kEntriesPerLane = 16;
+constexpr unsigned kEntriesPerLane = 8;
 
 struct alignas(16) Stretch {
   uint32_t first_of_a, end_of_a;  // The row of A.

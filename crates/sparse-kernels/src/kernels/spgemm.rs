@@ -11,7 +11,7 @@ use crate::kernels::launch::*;
 static MODULE: Module = module!("spgemm");
 
 const THREADS: u32 = 128;
-const ENTRIES_PER_LANE: usize = 16;
+const ENTRIES_PER_LANE: usize = 8;
 /// Where the rows of B that A reads are shorter than this on average, half of a warp would be idle.
 const MIN_ROW_FOR_A_WARP: usize = 16;
 
