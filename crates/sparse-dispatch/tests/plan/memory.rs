@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 
 use sparse_dispatch::{
     AsDense, Backend, Bsr, Coo, Cpu, Csc, Csr, CsrRef, DenseLayout, DenseMut, DenseRef, Dtype,
-    Error, Format, Plan, PlanOptions, Product, TwoFour, bf16, multiply,
+    Error, Format, Plan, PlanOptions, Product, SparsePlan, TwoFour, bf16, multiply,
+    multiply_sparse,
 };
 
 use crate::{arrowhead, two_threads};
@@ -240,6 +241,21 @@ fn a_single_product_copies_nothing() {
     multiply(&one_thread(), &view.transposed(), Product::new(&x, &mut y)).unwrap();
     assert_eq!(REFUSED_SIZE.replace(usize::MAX), 4096);
     assert_eq!(y, a.column_sums().unwrap());
+}
+
+#[test]
+fn a_sparse_product_holds_only_its_result_and_new_values_allocate_nothing() {
+    let (a, cpu) = (banded(2000), one_thread());
+    let before = HELD.get();
+    let product = multiply_sparse(&cpu, &a, &a).unwrap();
+    assert_eq!(HELD.get().wrapping_sub(before), 8 * product.nnz() + 4 * 2001);
+
+    let plan = SparsePlan::new(&cpu, &a, a.view().transposed()).unwrap();
+    let mut values = vec![0.0; plan.pattern().nnz()];
+    plan.multiply(a.values(), a.values(), &mut values).unwrap();
+    let allocations = ALLOCATIONS.get();
+    plan.multiply(a.values(), a.values(), &mut values).unwrap();
+    assert_eq!(ALLOCATIONS.get(), allocations);
 }
 
 #[test]
