@@ -12,7 +12,7 @@ use crate::operands::{Arrangement, Operand, Operands, elements};
 use crate::patterns::Pattern;
 use crate::pitfalls::{expect, matrix, scales};
 use crate::properties::{new_values, rounding, small_integer};
-use crate::subject::Subject;
+use crate::subject::{Subject, reference};
 
 /// The most columns whose sums always fit an `i32`.
 fn deepest(format: Format) -> usize {
@@ -76,7 +76,23 @@ pub fn check_e4m3<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
     epilogues(subject)?;
     new_csr_values(subject).context("new values for CSR")?;
     fill(subject).context("fill")?;
+    subnormal_factor(subject).context("a subnormal factor")?;
     every_value(subject).context("every value")
+}
+
+/// The first product has the exponent of one 8 times its size. Hopper then cuts off all the others.
+fn subnormal_factor<B: Backend>(subject: &Subject<'_, E4m3, B>) -> Result<()> {
+    let value = |term| if term == 0 { 1.0 / 512.0 } else { 1.0 / 64.0 };
+    let entries: Vec<_> = (0..32).map(|term| (0, 2 * term, value(term))).collect();
+    let a = matrix((1, 64), &entries)?.to_csr()?;
+    let mut x = [1.875 / 64.0; 64];
+    x[0] = 256.0;
+    let operands = Operands::<_, f32>::plain(Operand::vector(&x), Operand::vector(&[0.0]), 0.0);
+    let y = subject.run(&subject.plan(a.clone())?, &operands)?;
+    let expected = reference(&a, &operands)?.allowing_for(subject.kernel);
+    let deviation = expected.deviation(operands.y.view(&y)?);
+    ensure!(deviation.is_within_bound(), "{y:?} has {deviation:?}");
+    Ok(())
 }
 
 /// A NaN in X reaches the rows that have an entry there, and not those that have only fill.

@@ -79,17 +79,22 @@ __device__ Descriptor describe(const uint32_t* tile) {
                                     : make_descriptor(tile, 32 * kWidth, 8 * kWidth, kSwizzle);
 }
 
-enum class Kind { kDense, kSelector0, kSelector1, kDroppedNan };
+enum class Kind { kDense, kSelector0, kSelector1, kDroppedNan, kCutSums };
 
 // Replaces the sums with a product whose A is a tile, then adds one whose A is in registers. With
 // kDroppedNan every group keeps positions 0 and 1, and a K-major B is NaN at the others.
+// With kCutSums, e4m3 of every size meets a small and often subnormal A, so most terms are cut.
 template <typename T, Kind kKind, unsigned kN, Major kMajor, Swizzle kSwizzle>
 __device__ __forceinline__ void run_wgmma(Thread thread) {
   constexpr unsigned kBWords = 8192, kAWords = 2048;
   uint32_t* shared = dynamic_shared<uint32_t>();
+  const auto values = [](uint32_t random, bool is_a) {
+    if (kKind == Kind::kCutSums) return random & (is_a ? 0x8f8f8f8f : 0xf7f7f7f7);
+    return small_integers<T>(random);
+  };
   for (unsigned word = threadIdx.x; word < kBWords + kAWords; word += kThreads) {
     const bool is_nan = kKind == Kind::kDroppedNan && word < kBWords && word % 2 == 1;
-    shared[word] = is_nan ? 0x7fff7fff : small_integers<T>(thread.word(word));
+    shared[word] = is_nan ? 0x7fff7fff : values(thread.word(word), word >= kBWords);
   }
   fence_proxy_async();
   __syncthreads();
@@ -100,7 +105,7 @@ __device__ __forceinline__ void run_wgmma(Thread thread) {
 #pragma unroll
   for (unsigned r = 0; r < kN / 2; ++r) sums[r] = 1;
 #pragma unroll
-  for (unsigned r = 0; r < 4; ++r) a[r] = small_integers<T>(thread.take());
+  for (unsigned r = 0; r < 4; ++r) a[r] = values(thread.take(), true);
   for (unsigned nibble = 0; nibble < 8; ++nibble) {
     const unsigned choice = kKind == Kind::kDroppedNan ? 0 : thread.take() % 6;
     metadata |= (0xED9C84 >> 4 * choice & 0xf) << 4 * nibble;
@@ -263,3 +268,4 @@ PROBE(wgmma_sparse_f16_mn_128, run_wgmma<f16, Kind::kSelector1, 256, Major::kMN,
 PROBE(wgmma_sparse_dropped_nan, run_wgmma<f16, Kind::kDroppedNan, 8, Major::kK, Swizzle::k128>)
 PROBE(wgmma_sparse_i8, run_wgmma<i8, Kind::kSelector0, 32, Major::kK, Swizzle::k128>)
 PROBE(wgmma_sparse_e4m3, run_wgmma<e4m3, Kind::kSelector0, 192, Major::kK, Swizzle::k64>)
+PROBE(wgmma_sparse_e4m3_cut_sums, run_wgmma<e4m3, Kind::kCutSums, 8, Major::kK, Swizzle::k128>)

@@ -40,6 +40,8 @@ struct Exact {
     value: f64,
     /// The sum of the terms' magnitudes, which rounding errors scale with.
     magnitude: f64,
+    /// For `e4m3`, that of the products alone, with each subnormal factor raised to the least normal.
+    raised_magnitude: f64,
     /// How much the multiplier enlarges what underflow lost before it.
     underflow_gain: f32,
     terms: u32,
@@ -83,7 +85,7 @@ impl Expected {
     /// The most memory that [`new`](Self::new) takes. It is not API.
     #[doc(hidden)]
     pub fn peak_bytes(a: Shape, width: usize) -> u64 {
-        let doubles = (a.cols() as u64 + 2) * size_of::<f64>() as u64;
+        let doubles = (a.cols() as u64 + 3) * size_of::<f64>() as u64;
         (doubles + a.rows() as u64 * size_of::<Exact>() as u64).saturating_mul(width as u64)
     }
 
@@ -97,6 +99,7 @@ impl Expected {
         let mut x = with_capacity(a.shape().cols().saturating_mul(width))?;
         let mut elements = with_capacity(rows.saturating_mul(width))?;
         let (mut sums, mut magnitudes) = (zeroed::<f64>(width)?, zeroed::<f64>(width)?);
+        let mut raised = zeroed::<f64>(width)?;
         x.extend(positions(given.layout()).map(|(row, col)| element(given, row, col)));
         for row in 0..rows {
             let (columns, values) = a.row(row);
@@ -105,6 +108,9 @@ impl Expected {
                 for ((sum, magnitude), x) in sums.iter_mut().zip(&mut magnitudes).zip(x) {
                     *sum += value * x;
                     *magnitude += (value * x).abs();
+                }
+                if X::DTYPE == Dtype::E4m3 {
+                    raised.iter_mut().zip(x).for_each(|(sum, &x)| *sum += raise(value) * raise(x));
                 }
             }
             let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
@@ -122,6 +128,7 @@ impl Expected {
                 Exact {
                     value: activate(activation, scale * sum + old + bias) * factor,
                     magnitude: (scale.abs() * magnitude + old.abs() + bias.abs()) * factor.abs(),
+                    raised_magnitude: (scale * factor).abs() * take(&mut raised[col]),
                     underflow_gain: factor.abs().max(1.0) as f32,
                     terms: columns.len() as u32,
                 }
@@ -170,8 +177,8 @@ impl Expected {
 
     /// Each term and each step after the sum rounds once in the kernel, and at most once here.
     fn bound(&self, exact: &Exact) -> f64 {
-        /// Hopper's tensor cores cut each e4m3 term to 13 fraction bits of the running sum, which
-        /// kernels move to an `f32` after this many terms. A cut is worth 2¹¹ roundings of that.
+        /// Hopper's tensor cores cut each e4m3 term, and each sum of 16 or more, to 13 bits below the
+        /// largest exponent among them. Kernels move the sum to an `f32` after this many terms.
         const TERMS_PER_PROMOTION: usize = 128;
         let (y, result) = (self.y_dtype, Rounding::of(self.y_dtype));
         let sum = Rounding::of(if matches!(y, Dtype::F64 | Dtype::I32) { y } else { Dtype::F32 });
@@ -179,17 +186,20 @@ impl Expected {
         let mut roundings = match self.dtype {
             // The sum is exact, and rounds once on its way to `f32`.
             Dtype::I8 => 2 * (1 + 4),
-            Dtype::E4m3 if self.has_short_sums => {
-                2 * (terms + 4) + (terms.min(TERMS_PER_PROMOTION) << 11)
-            }
             _ => 2 * (terms + 4),
         } as f64;
+        let cuts = terms.min(TERMS_PER_PROMOTION) + terms.min(TERMS_PER_PROMOTION / 16);
+        let mut cut_off = match self.has_short_sums {
+            true => cuts as f64 * exact.raised_magnitude / 8192.0,
+            false => 0.0,
+        };
         if matches!(self.activation, Activation::Gelu | Activation::Silu) {
             // Their steepest slope, and the error of a kernel's erf or exp.
-            roundings = 1.13 * roundings + 24.0;
+            (roundings, cut_off) = (1.13 * roundings + 24.0, 1.13 * cut_off);
         }
         roundings
             * (sum.relative * exact.magnitude + sum.absolute * f64::from(exact.underflow_gain))
+            + cut_off
             + result.relative * saturated(y, exact.value).abs()
             + result.absolute
     }
@@ -235,6 +245,11 @@ impl Rounding {
             _ => float(24, -126),
         }
     }
+}
+
+/// A tensor core does not normalise a subnormal `e4m3`, so it has the exponent of the least normal.
+fn raise(factor: f64) -> f64 {
+    if factor == 0.0 { 0.0 } else { factor.abs().max(1.0 / 64.0) }
 }
 
 /// What a type without infinities makes of a value past its range.

@@ -15,8 +15,9 @@ const MAX_K: usize = 64;
 const A_ROW_BYTES: usize = 32;
 /// Sums that stay in the host's registers along K.
 const STRIP: usize = 32;
-/// Hopper is reported to keep 13 fraction bits of a sum of e4m3 products.
-const E4M3_SUM_BITS: u32 = !0 << 10;
+/// By Microsoft's MMA-Sim, Hopper keeps this many fraction bits while it adds e4m3 products.
+const E4M3_SUM_BITS: u32 = 13;
+const LEAST_NORMAL_E4M3: f32 = 1.0 / 64.0;
 
 /// Mirrors `Input` in `cuda/ptx/wgmma_forms.cuh`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -201,7 +202,13 @@ pub unsafe fn multiply(threads: &[&Operands], a: &Matrix, b: &Matrix) -> Result 
                     let pair = sums.add(2 * eighth + row % 16 / 8);
                     let old = if form.accumulates { pair.read() } else { [0; 2] };
                     pair.write(from_fn(|e| {
-                        add(form.input, old[e], products[8 * eighth + 2 * t + e])
+                        let col = 8 * eighth + 2 * t + e;
+                        let sum = add(form.input, old[e], products[col]);
+                        if form.input != Input::E4m3 || !f32::from_bits(sum).is_finite() {
+                            return sum;
+                        }
+                        let pairs = terms[..kept].iter().map(|(factor, row)| (*factor, row[col]));
+                        add_aligned(f32::from_bits(old[e]), pairs).to_bits()
                     }));
                 }
             }
@@ -225,17 +232,40 @@ fn sum_strip(terms: &[(f32, &[f32; MAX_N])], strip: usize) -> [f32; STRIP] {
 
 #[inline]
 fn add(input: Input, sum: u32, products: f32) -> u32 {
-    let float = (f32::from_bits(sum) + products).to_bits();
     match input {
-        Input::F16 | Input::Bf16 => float,
         Input::S8 => sum.wrapping_add_signed(products as i32),
-        Input::E4m3 => float & E4M3_SUM_BITS,
+        _ => (f32::from_bits(sum) + products).to_bits(),
     }
+}
+
+/// Adds finite e4m3 products to a sum. Each is first cut to the bits below the largest exponent, which
+/// for a product is the sum of its factors' exponents, subnormal or not. The result is cut again.
+#[inline]
+fn add_aligned(sum: f32, pairs: impl Iterator<Item = (f32, f32)> + Clone) -> f32 {
+    let power = |value: f32| f32::from_bits(value.to_bits() & 0x7F80_0000);
+    let raised = |factor: f32| power(factor).max(LEAST_NORMAL_E4M3);
+    let pairs = pairs.filter(|&(a, b)| a != 0.0 && b != 0.0);
+    let largest = pairs.clone().map(|(a, b)| raised(a) * raised(b)).fold(power(sum), f32::max);
+    if largest == 0.0 {
+        return 0.0;
+    }
+    let unit = largest / (1 << E4M3_SUM_BITS) as f32;
+    let units: i32 = pairs.map(|(a, b)| a * b).chain([sum]).map(|term| (term / unit) as i32).sum();
+    f32::from_bits((units as f32 * unit).to_bits() & !0 << (23 - E4M3_SUM_BITS))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_subnormal_factor_cuts_off_more_than_its_product_would() {
+        let small = [(1.0 / 64.0, 1.875 / 64.0); 31];
+        let sum = |first| add_aligned(0.0, [first].into_iter().chain(small));
+        assert_eq!(sum((1.0 / 512.0, 256.0)), 0.5);
+        assert_eq!(sum((1.0 / 64.0, 32.0)), 0.5 + 31.0 * 7.0 / 16384.0);
+        assert_eq!(sum((0.0, 448.0)), 31.0 * 1.875 / 4096.0);
+    }
 
     #[test]
     fn narrow_floats_widen_exactly() {
