@@ -8,8 +8,8 @@ use sparse_conformance::{
     Scale, check_aggregations, check_kernel, check_training, selected_kernels,
 };
 use sparse_dispatch::{
-    Backend, Coo, Cuda, DenseLayout, DenseRef, Error, Format, KernelError, Plan, PlanOptions,
-    Sampler, f16,
+    Backend, Coo, Cuda, DenseLayout, DenseMut, DenseRef, Error, Format, KernelError, Plan,
+    PlanOptions, Sampler, f16,
 };
 
 fn check_family(belongs: fn(Format) -> bool) {
@@ -62,6 +62,24 @@ fn a_transposed_product_needs_the_copy_that_the_options_ask_for() {
     both.multiply_transposed(&x, &mut y).unwrap();
     assert_eq!(cuda.download(&y).unwrap(), [20.0, 30.0]);
     assert!(both.device_bytes() > plain.device_bytes() && both.bytes() > both.device_bytes());
+}
+
+#[test]
+fn a_plan_makes_room_to_copy_x_only_once_an_x_needs_it() {
+    let (cuda, depth, width) = (Cuda::new(0).unwrap(), 512, 8);
+    let a = Coo::from_triplets((1, depth), [(0, 0, 2.0_f32), (0, depth - 1, 3.0)]).unwrap();
+    let options = PlanOptions::new().kernel("csr-wide").expected_width(width);
+    let plan = Plan::new(&cuda, &a, options).unwrap();
+    let (x, mut y) = (cuda.upload(&vec![1.0; depth * width]).unwrap(), cuda.zeros(width).unwrap());
+    let mut bytes_after = |layout| {
+        let mut view = DenseMut::new(&mut y, DenseLayout::row_major(1, width)).unwrap();
+        plan.spmm::<f32>(&DenseRef::new(&x, layout).unwrap(), &mut view).unwrap();
+        assert_eq!(cuda.download(&y).unwrap(), [5.0; 8]);
+        plan.device_bytes()
+    };
+    let (at_first, copy) = (plan.device_bytes(), depth * width * size_of::<f32>());
+    assert_eq!(bytes_after(DenseLayout::row_major(depth, width)), at_first);
+    assert_eq!(bytes_after(DenseLayout::col_major(depth, width)), at_first + copy);
 }
 
 #[test]

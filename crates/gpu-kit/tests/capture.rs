@@ -8,6 +8,7 @@
 mod driver;
 
 use sparse_dispatch::{Backend, Coo, Cuda, Dtype, E4m3, Element, Plan, PlanOptions, Product, f16};
+use sparse_kernels::sys;
 
 use crate::driver::Graph;
 
@@ -28,6 +29,27 @@ fn every_kernel_replays_from_a_graph() {
     let waiting = unsafe { Graph::capture(&cuda, || Ok(cuda.synchronize()?)) };
     assert!(waiting.is_err(), "a capture that waits must be refused");
     cuda.synchronize().unwrap();
+    check_drop_in_capture(&cuda);
+}
+
+fn check_drop_in_capture(cuda: &Cuda) {
+    const RANGE_SIZE: u32 = 12;
+    let [first, second] = [(); 2].map(|()| cuda.zeros::<f32>(1 << 20).unwrap());
+    let (address, mut size) = (driver::address(&first) as u64, 0_usize);
+    let mut is_allocated = || {
+        // SAFETY: the driver writes only `size`, and takes any address.
+        unsafe { sys::cuPointerGetAttribute((&raw mut size).cast(), RANGE_SIZE, address) }
+            .eq(&sys::Status::SUCCESS)
+    };
+    let dropping = || {
+        drop(first);
+        Ok(())
+    };
+    // SAFETY: there is no work.
+    assert!(unsafe { Graph::capture(cuda, dropping) }.is_err(), "a drop waits for the device");
+    assert!(is_allocated());
+    drop(second);
+    assert!(!is_allocated());
 }
 
 fn check<T: Element>(cuda: &Cuda, options: PlanOptions) {

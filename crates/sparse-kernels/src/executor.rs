@@ -8,11 +8,11 @@ use sparse_format::backend::{
 use sparse_format::{
     Aggregation, Csr, Element, Format, Kernel, KernelError, Matrix, Product, Shape,
 };
-use tile_layout::AsDense;
+use tile_layout::{AsDense, DenseLayout};
 
 use crate::driver::{Cuda, CudaError, Device, DeviceBuffer, Result};
 use crate::kernels::launch::{
-    Launch, Layout, NonFiniteFinder, Operands, Packer, Picks, Refill, Source,
+    Launch, Layout, NonFiniteFinder, Operands, Packer, Picks, Refill, Source, VECTOR_BYTES, vector,
 };
 use crate::kernels::{self, Aggregator, DeviceTwoFour, Pattern};
 
@@ -114,6 +114,14 @@ impl Executor for Cuda {
 
     fn rows_scratch_bytes<T: Element>(rows: &Aggregator<T>, width: usize) -> usize {
         rows.scratch_bytes(width)
+    }
+
+    fn reads_in_place<X>(x: DenseLayout, address: usize) -> bool {
+        let is_whole = |items: usize| items.is_multiple_of(vector::<X>());
+        x.col_stride() == 1
+            && is_whole(x.cols())
+            && is_whole(x.row_stride())
+            && address.is_multiple_of(VECTOR_BYTES)
     }
 
     fn read_slots<T: Element, X: Element>(

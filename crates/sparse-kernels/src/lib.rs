@@ -78,7 +78,7 @@
 //! Products are asynchronous. All safe work on one GPU goes to one stream, whichever handle or
 //! thread asks for it, so it runs in order. Uploads and downloads wait for that stream, and
 //! dropping device memory waits for the whole GPU. CUDA forbids that wait while a graph is being
-//! captured, so drop nothing then.
+//! captured, so a drop then spoils the capture, and its memory is freed only with the next drop.
 //!
 //! `Cuda::with_cust` takes cust's streams and device slices safely. For those of any other library,
 //! view your pointers with `DenseRef::from_raw_parts` in `Cuda::space`, and call

@@ -18,6 +18,7 @@ use self::layouts::Layouts;
 pub(crate) use self::routes::Routes;
 pub use self::tune::Timing;
 use self::values::Values;
+use crate::select::Operand;
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Decision, Error, IntoMatrix, PlanOptions, Result};
 
@@ -127,7 +128,11 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// Readies it for a first product of the expected width.
     fn with_scratch(self) -> Result<Self> {
         let both = [&self].into_iter().chain(self.transpose.as_deref());
-        let bytes = both.map(|plan| plan.scratch_bytes(self.options.width)).max().unwrap_or(0);
+        let needed = |plan: &Self| {
+            let x = Operand::expected(&self.options).layout(plan.shape.cols());
+            plan.scratch_bytes(self.options.width, B::reads_in_place::<X>(x, 0))
+        };
+        let bytes = both.map(needed).max().unwrap_or(0);
         let scratch = self.backend.scratch(bytes).map_err(Into::into)?;
         Ok(Self { spares: Spares::new(Some(scratch), B::scratch_footprint), ..self })
     }

@@ -115,16 +115,20 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     pub fn multiply(&self, product: Product<'_, X, B::Space>) -> Result<()> {
         let was_transposed = product.is_transposed();
         let (plan, matrix, route, product) = self.resolve(product)?;
-        let layout = 2 * route.format_index + usize::from(was_transposed);
+        let in_place = B::reads_in_place::<X>(product.x().layout(), product.x().as_ptr().addr());
+        let layout =
+            4 * route.format_index + 2 * usize::from(in_place) + usize::from(was_transposed);
         let (width, is_transposed) = (product.width(), product.is_transposed());
         let needed = || match is_transposed {
             true => matrix.transposed_scratch_bytes(width),
-            false => Ok(matrix.scratch_bytes(width)),
+            false => Ok(matrix.scratch_bytes_for(width, in_place)),
         };
         // The matrix checks the operands. They are checked here only before sizing anything by them.
         let make = |product: &Product<'_, X, B::Space>| {
             product.check(plan.shape)?;
-            self.backend.scratch(needed()?.max(plan.scratch_bytes(width))).map_err(Into::into)
+            self.backend
+                .scratch(needed()?.max(plan.scratch_bytes(width, in_place)))
+                .map_err(Into::into)
         };
         let fits = |scratch: &_| {
             self.backend
@@ -148,7 +152,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         };
         for plan in [self].into_iter().chain(self.transpose.as_deref()) {
             plan.routes.up_to(width).try_for_each(|route| plan.layout(route).map(drop))?;
-            bytes = bytes.max(plan.scratch_bytes(width));
+            bytes = bytes.max(plan.scratch_bytes(width, false));
         }
         Ok(Workspace { scratch: self.backend.scratch(bytes).map_err(Into::into)? })
     }
@@ -172,8 +176,12 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     }
 
     /// Enough for each format that has been made, since a product runs on only one.
-    pub(super) fn scratch_bytes(&self, width: usize) -> usize {
-        self.layouts.iter().map(|matrix| matrix.scratch_bytes(width)).max().unwrap_or(0)
+    pub(super) fn scratch_bytes(&self, width: usize, in_place: bool) -> usize {
+        self.layouts
+            .iter()
+            .map(|matrix| matrix.scratch_bytes_for(width, in_place))
+            .max()
+            .unwrap_or(0)
     }
 
     /// The plan, layout and route that run a product, and the product as they see it.

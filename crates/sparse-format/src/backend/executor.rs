@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Add;
 use std::sync::Arc;
 
-use tile_layout::Space;
+use tile_layout::{DenseLayout, Space};
 
 use super::{AggregationJob, PerType, ProductJob, SampleJob, Signature, ValuesJob};
 use crate::{Csr, Element, Format, FormatError, Kernel, KernelError, Matrix, OperandError, Shape};
@@ -74,6 +74,12 @@ pub trait Executor: Clone + Debug + Send + Sync + 'static {
 
     /// Enough for any aggregation of up to this width.
     fn rows_scratch_bytes<T: Element>(rows: &Self::Rows<T>, width: usize) -> usize;
+
+    /// Whether an X at this address is sure to need no copy in the scratch.
+    #[inline]
+    fn reads_in_place<X>(_: DenseLayout, _address: usize) -> bool {
+        false
+    }
 
     /// Enough for any product of up to this width with the transpose of a layout of this shape, or
     /// why it computes none.
@@ -161,6 +167,11 @@ pub trait Layout: Send + Sync + 'static {
     /// Enough for any of its kernels and any operands of up to this width.
     /// It must not depend on the values, since workspaces outlive them.
     fn scratch_bytes(&self, width: usize) -> usize;
+
+    /// The same, for an X that the back end [reads in place](Executor::reads_in_place).
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.scratch_bytes(width)
+    }
 
     /// All that it has allocated.
     fn footprint(&self) -> Footprint;

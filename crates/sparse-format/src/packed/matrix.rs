@@ -181,12 +181,12 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
     /// # Errors
     /// If there is not enough memory.
     pub fn scratch(&self, width: usize) -> Result<B::Scratch, B::Error> {
-        self.device.scratch(self.scratch_bytes(width))
+        self.device.scratch(self.scratch_bytes_for(width, false))
     }
 
     /// Whether `scratch` is on this device, and large enough for a product of this width.
     pub fn fits(&self, scratch: &B::Scratch, width: usize) -> bool {
-        check_scratch(&self.device, scratch, width, self.scratch_bytes(width)).is_ok()
+        check_scratch(&self.device, scratch, width, self.scratch_bytes_for(width, false)).is_ok()
     }
 
     /// Computes the product, or on CUDA starts it. It allocates nothing, so a graph can capture it.
@@ -215,11 +215,14 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         product: Product<'p, X, B::Memory>,
         scratch: &'a mut B::Scratch,
     ) -> Result<Option<Checked<ProductJob<'a, 'p, T, B, X>>>, B::Error> {
-        let (layout, width) = (self.layout(kernel)?, product.width());
+        let (layout, width, x) = (self.layout(kernel)?, product.width(), product.x());
         product.check(self.shape)?;
         let (layout, mask, needed) = match product.is_transposed() {
             true => (self.exact().unwrap_or(layout), None, self.transposed_scratch_bytes(width)?),
-            false => (layout, self.mask.as_ref(), self.scratch_bytes(width)),
+            false => {
+                let in_place = B::reads_in_place::<X>(x.layout(), x.as_ptr().addr());
+                (layout, self.mask.as_ref(), self.scratch_bytes_for(width, in_place))
+            }
         };
         check_scratch(&self.device, scratch, width, needed)?;
         let is_empty = product.y().layout().rows() == 0 || width == 0;
@@ -241,11 +244,15 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
         })
     }
 
-    /// What a product with the matrix needs. It is not API.
+    /// What a product with the matrix needs, with any X or one that is read in place. It is not API.
     #[doc(hidden)]
-    pub fn scratch_bytes(&self, width: usize) -> usize {
-        let most = self.layouts.iter().map(|layout| layout.scratch_bytes(width)).max().unwrap_or(0);
-        let with_mask = |mask: &Mask<T, B, X>| most.max(mask.exact.scratch_bytes(width));
+    pub fn scratch_bytes_for(&self, width: usize, in_place: bool) -> usize {
+        let of = |layout: &B::Layout<T, X>| match in_place {
+            true => layout.scratch_bytes_in_place(width),
+            false => layout.scratch_bytes(width),
+        };
+        let most = self.layouts.iter().map(|layout| of(layout)).max().unwrap_or(0);
+        let with_mask = |mask: &Mask<T, B, X>| most.max(of(&mask.exact));
         self.mask.as_ref().map_or(most, |mask| with_mask(mask).saturating_add(B::DETECTOR_BYTES))
     }
 }

@@ -46,7 +46,12 @@ impl<T> DeviceBuffer<T> {
         let mut address = 0;
         if bytes > 0 {
             // SAFETY: the driver writes only `address`.
-            match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
+            let mut allocate = || unsafe { sys::cuMemAlloc_v2(&mut address, bytes) };
+            let mut status = allocate();
+            if status == Status::OUT_OF_MEMORY && context.free_dropped() {
+                status = allocate();
+            }
+            match status {
                 Status::OUT_OF_MEMORY => return Err(out_of_memory),
                 status => check(status, format_args!("allocate {bytes} bytes"))?,
             }
@@ -103,10 +108,9 @@ impl<T> Drop for DeviceBuffer<T> {
         if let Some(Meter(total)) = &self.meter {
             total.fetch_sub(self.bytes(), Ordering::Relaxed);
         }
-        // A launch outlives its borrows, and the driver does not promise that freeing waits.
-        if self.address != 0 && self.context.drain() {
-            // SAFETY: `allocate` made this allocation, and no work on it is left.
-            unsafe { sys::cuMemFree_v2(self.address) };
+        if self.address != 0 {
+            // SAFETY: `allocate` made this allocation, and nothing can name it again.
+            unsafe { self.context.free(self.address) };
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::error::{check, describe};
-use super::sys::{self, CUstream, Handle, Status};
+use super::sys::{self, CUdeviceptr, CUstream, Handle, Status};
 use super::{CudaError, Device, Module, Result};
 use crate::DeviceInfo;
 
@@ -28,6 +28,8 @@ pub(crate) struct Context {
     raw_device: i32,
     pub raw: Handle,
     modules: Mutex<BTreeMap<&'static str, Handle>>,
+    /// Allocations whose owners are gone, but which a capture kept from being freed.
+    dropped: Mutex<Vec<CUdeviceptr>>,
 }
 
 // SAFETY: the driver lets any thread use its handles, and they do not change after `create`.
@@ -60,8 +62,9 @@ impl Context {
         // SAFETY: the driver writes only `raw`. `drop` releases the context.
         let status = unsafe { sys::cuDevicePrimaryCtxRetain(&mut raw, raw_device) };
         check(status, "open the context")?;
-        let (device, modules) = (Device { ordinal }, Mutex::default());
-        let mut context = Self { device, info, stream: null_mut(), raw_device, raw, modules };
+        let (device, modules, dropped) = (Device { ordinal }, Mutex::default(), Mutex::default());
+        let mut context =
+            Self { device, info, stream: null_mut(), raw_device, raw, modules, dropped };
         context.make_current()?;
         // SAFETY: the driver writes only the stream. `drop` destroys it.
         let status = unsafe { sys::cuStreamCreate(&mut context.stream, STREAM_NON_BLOCKING) };
@@ -78,9 +81,32 @@ impl Context {
     /// Waits for every stream, the caller's own included, so that anything can then be freed.
     /// It fails if the context is lost or a graph is being captured, and nothing can be freed then.
     #[must_use]
-    pub fn drain(&self) -> bool {
+    fn drain(&self) -> bool {
         // SAFETY: takes no arguments.
         self.make_current().is_ok() && unsafe { sys::cuCtxSynchronize() } == Status::SUCCESS
+    }
+
+    /// Frees an allocation now, or if a graph is being captured, along with the next one.
+    ///
+    /// # Safety
+    /// It is this context's, and no more work will be put on it.
+    pub unsafe fn free(&self, address: CUdeviceptr) {
+        self.dropped.lock().unwrap_or_else(PoisonError::into_inner).push(address);
+        self.free_dropped();
+    }
+
+    /// Returns whether it freed anything.
+    pub fn free_dropped(&self) -> bool {
+        let mut dropped = self.dropped.lock().unwrap_or_else(PoisonError::into_inner);
+        // A launch outlives its borrows, and the driver does not promise that freeing waits.
+        if dropped.is_empty() || !self.drain() {
+            return false;
+        }
+        for address in dropped.drain(..) {
+            // SAFETY: the caller of `free` gave it up before the wait, so no work on it is left.
+            unsafe { sys::cuMemFree_v2(address) };
+        }
+        true
     }
 
     /// Finds an entry point, loading its module on first use. It lives as long as `self`.
@@ -115,6 +141,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.free_dropped();
         let is_idle = self.drain();
         let modules = self.modules.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: every user of these handles held an `Arc` of `self`. No module goes while work

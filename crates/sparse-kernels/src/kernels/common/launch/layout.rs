@@ -81,6 +81,11 @@ pub trait Prepared<T: Element>: Send + Sync {
         0
     }
 
+    /// The same, for an X whose rows are whole, aligned vectors.
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.scratch_bytes(width)
+    }
+
     /// # Safety
     /// The context is current, and Y is not empty. The operands fit the matrix, and they and the
     /// scratch stay valid and unshared until the work ends.
@@ -159,6 +164,10 @@ impl<T: Element> backend::Layout for Layout<T> {
 
     fn scratch_bytes(&self, width: usize) -> usize {
         self.prepared.iter().map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
+    }
+
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.prepared.iter().map(|own| own.scratch_bytes_in_place(width)).max().unwrap_or(0)
     }
 
     /// The host keeps no array that grows with the matrix.

@@ -50,9 +50,10 @@ impl Feed {
         (fitting.clamp(least, MAX_VECTORS), bytes)
     }
 
-    pub fn scratch_bytes<T>(&self, width: usize) -> usize {
+    pub fn scratch_bytes<T>(&self, width: usize, may_copy: bool) -> usize {
         let total = |(most, bytes): (usize, usize)| width.div_ceil(vector::<T>()).min(most) * bytes;
-        total(self.batch(false)).max(total(self.batch(width >= self.least_copied_width)))
+        total(self.batch(false))
+            .max(total(self.batch(may_copy && width >= self.least_copied_width)))
     }
 
     /// Calls `start` with each batch's first column, its Y, and its X if that is in vectors. The kernel's

@@ -71,7 +71,11 @@ impl<T: Element> Prepared<T> for Staged {
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
-        self.feed.scratch_bytes::<T>(width)
+        self.feed.scratch_bytes::<T>(width, true)
+    }
+
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.feed.scratch_bytes::<T>(width, false)
     }
 
     unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {

@@ -222,7 +222,11 @@ impl<T: Element> Prepared<T> for Wide<T> {
     }
 
     fn scratch_bytes(&self, width: usize) -> usize {
-        self.feed.scratch_bytes::<T>(width)
+        self.feed.scratch_bytes::<T>(width, true)
+    }
+
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.feed.scratch_bytes::<T>(width, false)
     }
 
     unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
