@@ -13,6 +13,7 @@ pub struct PlanOptions {
     pub(crate) transposed_runs: usize,
     pub(crate) width: usize,
     pub(crate) layout: MatrixLayout,
+    pub(crate) adds_to_y: bool,
     pub(crate) transpose: bool,
     pub(crate) changing_values: bool,
     pub(crate) format: Option<Format>,
@@ -30,6 +31,7 @@ impl PlanOptions {
             transposed_runs: 0,
             width: 1,
             layout: MatrixLayout::RowMajor,
+            adds_to_y: false,
             transpose: false,
             changing_values: false,
             format: None,
@@ -65,6 +67,13 @@ impl PlanOptions {
     /// The row-major inputs of [`Plan::linear`](crate::Plan::linear) count as column-major.
     pub fn expected_layout(self, layout: MatrixLayout) -> Self {
         Self { layout, ..self }
+    }
+
+    /// Whether products will usually have a `beta` other than 0, and so read Y. The plan still takes any.
+    ///
+    /// It matters on a GPU, where some kernels cannot multiply while they wait for Y.
+    pub fn expected_beta(self, is_nonzero: bool) -> Self {
+        Self { adds_to_y: is_nonzero, ..self }
     }
 
     /// Whether to multiply by the transpose of the matrix.

@@ -186,7 +186,7 @@ fn unstructured_matrices_are_routed_on_an_h100_and_an_a100() {
     assert_snapshot!(on_cards(&graph, wide(32)), @"csr-wide, csr-wide");
     assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), wide(512)), @"csr-wide-staged, csr-wide-staged");
     assert_snapshot!(says(&stats(4096, |row| if row == 0 { 4096 } else { 2 }), &h100(), many()), @"hyb (hyb-segmented): rows hold 2 to 4096 entries (mean 3.0), and those past the median overflow into a list; it is predicted Nx as fast as csr-merge, and many runs will repay the conversion");
-    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all (CSR takes over if X is not finite); it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
+    assert_snapshot!(says(&picked::<f16>(1024, |row, col| (row * 7 + col) % 23 > 0), &h100(), wide(1024)), @"dense (dense-grouped): 96% of the positions hold an entry, and the block kernel multiplies them all (CSR takes over if X is not finite); it is predicted Nx as fast as csr-wide, and many runs will repay the conversion; a dense product, such as cuBLAS's, is predicted Nx as fast");
 }
 
 #[test]
@@ -212,6 +212,60 @@ fn blocks_are_routed_on_an_h100_and_an_a100() {
     assert_snapshot!(on_cards(&blocks::<f32>(8), wide(256)), @"bsr-grouped-8, bsr-grouped-8");
     assert_snapshot!(on_cards(&blocks::<f64>(3), many()), @"bsr-general, bsr-general");
     assert_snapshot!(on_cards(&blocks::<f64>(5), wide(64)), @"bsr-general, bsr-general");
+}
+
+/// From NVIDIA's published figures.
+fn card(capability: [u32; 2], multiprocessors: usize, shared_kib: usize, l2_mib: usize) -> Target {
+    let device = serde_json::json!({
+        "name": "card", "compute_capability": capability, "multiprocessors": multiprocessors,
+        "shared_memory_per_block": shared_kib << 10, "l2_bytes": l2_mib << 20,
+    });
+    Target::Cuda(serde_json::from_value(device).unwrap())
+}
+
+#[test]
+fn matrices_are_routed_on_an_rtx_4090_and_a_b200() {
+    let cards = [card([8, 9], 128, 99, 72), card([10, 0], 148, 227, 126)];
+    let on_cards = |stats: &Stats, width| {
+        let options = wide(width).unproven_kernels(true);
+        let kernel = |card| select(stats, card, &options).unwrap().kernel().to_owned();
+        cards.each_ref().map(kernel).join(", ")
+    };
+    let (graph, layer) = (generated::<f32>("powerlaw:100000"), two_four::<f16>(4096, 4096));
+    assert_snapshot!(on_cards(&generated::<f64>("poisson2d:700"), 1), @"sell-32, sell-32");
+    assert_snapshot!(on_cards(&generated::<f64>("fem:20"), 1), @"bsr-general, bsr-spmv-3");
+    assert_snapshot!(on_cards(&graph, 1), @"csr-merge, csr-merge");
+    assert_snapshot!(on_cards(&graph, 32), @"csr-wide, csr-wide");
+    assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), 512), @"csr-wide-staged, csr-wide-staged");
+    assert_snapshot!(on_cards(&layer, 16), @"2:4-narrow, 2:4-narrow");
+    assert_snapshot!(on_cards(&layer, 64), @"2:4-mma-128x64, 2:4-mma-128x64");
+    assert_snapshot!(on_cards(&layer, 4096), @"2:4-mma-128x128, 2:4-mma-256x128");
+    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), 4096), @"2:4-mma-128x128, 2:4-mma-128x128");
+    assert_snapshot!(on_cards(&blocks::<f16>(16), 8), @"bsr-narrow-16, bsr-narrow-16");
+    assert_snapshot!(on_cards(&blocks::<f16>(64), 1024), @"bsr-grouped-64, bsr-grouped-64");
+}
+
+#[test]
+fn a_choice_that_is_slower_than_dense_says_so() {
+    let layer = two_four::<f16>(4096, 4096);
+    assert_snapshot!(says(&layer, &h100(), wide(4096)), @"2:4 (2:4-mma-256x128): the matrix is 2:4, and tiles of it run on sparse tensor cores; a dense product, such as cuBLAS's, is predicted Nx as fast");
+    for options in [wide(1), wide(4096).unproven_kernels(true)] {
+        assert!(!says(&layer, &h100(), options).contains("dense"));
+    }
+}
+
+#[test]
+fn beta_costs_most_in_the_kernels_that_wait_for_y() {
+    let shallow = two_four::<f16>(8192, 256);
+    let added = |kernel| {
+        let seconds = |is_nonzero| {
+            let options = wide(8192).kernel(kernel).expected_beta(is_nonzero);
+            candidates(&shallow, &h100(), &options).unwrap()[0].run_seconds()
+        };
+        seconds(true) - seconds(false)
+    };
+    let (waiting, other) = (added("2:4-wgmma-256x192-cluster"), added("2:4-mma-128x128"));
+    assert!(0.0 < other && 1.2 * other < waiting, "{other} and {waiting} seconds");
 }
 
 #[test]

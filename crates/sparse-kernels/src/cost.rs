@@ -51,6 +51,8 @@ pub struct Load {
     pub threads: f64,
     /// The most dependent loads of any one thread.
     pub longest_chain: f64,
+    /// Whether a multiprocessor does nothing else while it reads and writes Y.
+    pub waits_for_y: bool,
 }
 
 /// Whether two of this crate's kernels, which take the same matrix, read one copy of its values.

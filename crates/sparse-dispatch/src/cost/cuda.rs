@@ -1,11 +1,13 @@
 //! What a GPU can do in a second, and so the time that a kernel's load takes on it.
 //!
-//! The peaks are NVIDIA's published ones. No figure here was measured by us.
+//! The peaks are NVIDIA's published ones. No figure here was measured by us: those are in `measured`.
 
 use sparse_format::Dtype;
 use sparse_format::backend::Profile;
 use sparse_kernels::DeviceInfo;
 use sparse_kernels::cost::{Load, Unit};
+
+use super::measured::FACTORS;
 
 const UPLOAD_RATE: f64 = 10e9;
 /// Conversions run on one core of the host, at about this many stored positions a second.
@@ -60,41 +62,92 @@ impl Rates {
     }
 }
 
-/// The seconds to plan, and for one product.
-pub(super) fn seconds(
-    mut load: Load,
-    profile: &Profile<'_>,
-    has_fill: bool,
-    is_converted: bool,
-    device: &DeviceInfo,
-) -> [f64; 2] {
-    let Load { stored, bytes, repacks, .. } = load;
-    let row_bytes = profile.width * profile.input.size() as f64;
-    let operands = (profile.rows + profile.cols) * row_bytes;
-    load.streamed += operands;
-    if has_fill {
-        // The scan of X, and the exact product that it gates off.
-        load.launches += 3.0;
-        load.streamed += profile.cols * row_bytes;
-    }
-    let converted = if is_converted || repacks { profile.nnz + stored } else { 0.0 };
-    let plan_seconds = converted / CONVERSION_RATE + bytes / UPLOAD_RATE;
-    [plan_seconds, run_seconds(&load, bytes + operands, profile.input, device)]
+pub(super) fn plan_seconds(load: &Load, profile: &Profile<'_>, is_converted: bool) -> f64 {
+    let converted = if is_converted || load.repacks { profile.nnz + load.stored } else { 0.0 };
+    converted / CONVERSION_RATE + load.bytes / UPLOAD_RATE
 }
 
-/// The slowest of memory, cache, arithmetic and latency decides. The others add a little, as they
-/// never overlap perfectly.
-fn run_seconds(load: &Load, resident_bytes: f64, input: Dtype, device: &DeviceInfo) -> f64 {
-    let (rates, multiprocessors) = (Rates::of(device), device.multiprocessors().max(1) as f64);
-    let is_hopper = device.compute_capability().0 == 9;
-    let busy = (load.threads / THREADS_TO_FILL).clamp(1e-9, multiprocessors);
-    let is_cached = 2.0 * resident_bytes <= device.l2_bytes() as f64;
-    let limits = [
-        if is_cached { 0.0 } else { load.streamed / rates.memory / busy },
-        (load.streamed + load.reread) / rates.l2 / busy,
-        load.operations / rates.arithmetic(load.unit, input, is_hopper) / multiprocessors,
-        load.longest_chain * STEP_SECONDS,
-    ];
-    let (slowest, sum) = (limits.into_iter().fold(0.0, f64::max), limits.iter().sum::<f64>());
-    load.launches * LAUNCH_SECONDS + slowest + 0.1 * (sum - slowest)
+/// The least that a dense product does: one pass over the matrix, on the card's best unit for it.
+pub(super) fn dense_load(profile: &Profile<'_>, device: &DeviceInfo) -> Load {
+    let Profile { stored, bytes, width, input, .. } = *profile;
+    let unit = match device.compute_capability().0 {
+        _ if input.size() > 2 => Unit::TiledCores,
+        9 | 10 => Unit::Wgmma,
+        _ => Unit::Mma,
+    };
+    let (streamed, operations, threads) = (bytes, stored * width, f64::INFINITY);
+    Load { stored, bytes, launches: 1.0, streamed, operations, unit, threads, ..Load::default() }
+}
+
+/// The parts of a product's time, by name, in seconds at the published rates. It is not API.
+#[derive(Clone, Copy, Debug)]
+pub struct Times {
+    /// These add up.
+    pub in_turn: [(&'static str, f64); 2],
+    /// The slowest of these decides. Memory is first.
+    pub at_once: [(&'static str, f64); 4],
+    /// The share of each of the others that is added, as they never overlap perfectly.
+    pub exposed: f64,
+    /// Whether all fits in the L2 cache, so that memory does not count for a repeated product.
+    pub is_cached: bool,
+}
+
+impl Times {
+    pub(super) fn of(
+        mut load: Load,
+        profile: &Profile<'_>,
+        has_fill: bool,
+        adds_to_y: bool,
+        device: &DeviceInfo,
+    ) -> Self {
+        let row_bytes = profile.width * profile.input.size() as f64;
+        let (x_bytes, y_bytes) = (profile.cols * row_bytes, profile.rows * row_bytes);
+        let y_traffic = if adds_to_y { 2.0 * y_bytes } else { y_bytes };
+        load.streamed += x_bytes + y_traffic;
+        if has_fill {
+            // The scan of X, and the exact product that it gates off.
+            load.launches += 3.0;
+            load.streamed += x_bytes;
+        }
+        let (rates, multiprocessors) = (Rates::of(device), device.multiprocessors().max(1) as f64);
+        let busy = (load.threads / THREADS_TO_FILL).clamp(1e-9, multiprocessors);
+        let is_hopper = device.compute_capability().0 == 9;
+        let arithmetic = rates.arithmetic(load.unit, profile.input, is_hopper) * multiprocessors;
+        let waiting = if load.waits_for_y { y_traffic / rates.l2 / busy } else { 0.0 };
+        Self {
+            in_turn: [("launch", load.launches * LAUNCH_SECONDS), ("epilogue", waiting)],
+            at_once: [
+                ("memory", load.streamed / rates.memory / busy),
+                ("l2", (load.streamed + load.reread) / rates.l2 / busy),
+                (unit_name(load.unit), load.operations / arithmetic),
+                ("latency", load.longest_chain * STEP_SECONDS),
+            ],
+            exposed: 0.1,
+            is_cached: 2.0 * (load.bytes + x_bytes + y_bytes) <= device.l2_bytes() as f64,
+        }
+    }
+
+    /// The whole, with what cards of this generation have shown.
+    pub(super) fn seconds(&self, device: &DeviceInfo) -> f64 {
+        let corrected = |&(part, seconds): &(&str, f64)| {
+            let key = (device.compute_capability(), part);
+            seconds * FACTORS.iter().find(|line| (line.0, line.1) == key).map_or(1.0, |line| line.2)
+        };
+        let limits = self.at_once[usize::from(self.is_cached)..].iter().map(corrected);
+        let (slowest, sum) = (limits.clone().fold(0.0, f64::max), limits.sum::<f64>());
+        self.in_turn.iter().map(corrected).sum::<f64>() + slowest + self.exposed * (sum - slowest)
+    }
+}
+
+fn unit_name(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Cores => "cores",
+        Unit::StreamingCores => "streaming cores",
+        Unit::TiledCores => "tiled cores",
+        Unit::PredicatedCores => "predicated cores",
+        Unit::Mma => "mma",
+        Unit::SparseMma => "mma.sp",
+        Unit::Wgmma => "wgmma",
+        Unit::WgmmaFromRegisters => "wgmma from registers",
+    }
 }

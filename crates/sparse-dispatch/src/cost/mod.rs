@@ -2,6 +2,7 @@
 
 mod cpu_rates;
 mod cuda;
+mod measured;
 mod merit;
 mod transpose;
 
@@ -10,6 +11,7 @@ use sparse_format::backend::{Profile, check_padding};
 use sparse_format::{Dtype, Format};
 use sparse_kernels::cost::load;
 
+pub(crate) use self::cuda::Times;
 pub(crate) use self::merit::merit;
 pub(crate) use self::transpose::wants_transposed_copy;
 use crate::select::{Offer, Operand};
@@ -34,15 +36,20 @@ pub(crate) struct Estimate {
     pub fits: bool,
     /// On the CPU, what the times are made of.
     pub amounts: Option<Amounts>,
+    /// On a GPU, what the time of a product is made of.
+    pub times: Option<Times>,
 }
 
 pub(crate) fn estimate(Offer { kernel, format }: Offer, workload: &Workload<'_>) -> Estimate {
     let (stats, profile) = (workload.stats, profile(format, workload));
     let (has_fill, is_converted) = (has_fill(format, stats), format != stats.format());
+    let mut times = None;
     let (stored, bytes, repacks, [plan_seconds, run_seconds], amounts) = match workload.target {
         Target::Cuda(device) => {
             let load = load(kernel, &profile, device);
-            let seconds = cuda::seconds(load, &profile, has_fill, is_converted, device);
+            let parts = Times::of(load, &profile, has_fill, workload.operand.adds_to_y, device);
+            let plan_seconds = cuda::plan_seconds(&load, &profile, is_converted);
+            let seconds = [plan_seconds, times.insert(parts).seconds(device)];
             (load.stored, load.bytes, load.repacks, seconds, None)
         }
         Target::Cpu { threads, instruction_set } => {
@@ -72,7 +79,16 @@ pub(crate) fn estimate(Offer { kernel, format }: Offer, workload: &Workload<'_>)
         fits: !is_converted
             || check_padding(format, stats.nnz(), slots as usize, slot_bytes).is_ok(),
         amounts,
+        times,
     }
+}
+
+/// On a GPU, the seconds that a good library would take for the matrix with all its zeros.
+pub(crate) fn dense_seconds(workload: &Workload<'_>) -> Option<f64> {
+    let Target::Cuda(device) = workload.target else { return None };
+    let profile = profile(Format::Dense, workload);
+    let load = cuda::dense_load(&profile, device);
+    Some(Times::of(load, &profile, false, workload.operand.adds_to_y, device).seconds(device))
 }
 
 fn profile<'a>(format: Format, &Workload { stats, operand, .. }: &Workload<'a>) -> Profile<'a> {

@@ -49,6 +49,7 @@ impl Routes {
         let alternatives = alternatives(offer, stats, target, options);
         let is_asked = options.format.is_some() || options.kernel.is_some();
         for operand in Operand::kinds() {
+            let operand = Operand { adds_to_y: expected.adds_to_y, ..operand };
             let workload = Workload { stats, target, operand };
             let saved = saved.as_ref().map(|saved| saved[operand.kind()]);
             let first = match saved {
@@ -157,7 +158,7 @@ impl Routes {
 
     /// Those of any X of up to this width, where its address does not matter.
     pub fn up_to(&self, width: usize) -> impl Iterator<Item = &Route> {
-        let last = Operand { width, has_contiguous_rows: true }.kind();
+        let last = Operand::new(width, true).kind();
         self.by_kind[..=last].iter().map(|pair| &self.routes[pair.first])
     }
 

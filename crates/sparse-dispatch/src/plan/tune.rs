@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sparse_format::{Element, Format, Kernel, Takes};
+use sparse_format::{Element, Format, Kernel, Product, Takes};
 use tile_layout::{DenseLayout, DenseMut, DenseRef};
 
 use super::Plan;
@@ -107,6 +107,7 @@ struct Track<'a, T: Element, B: Backend> {
     backend: &'a B,
     x: (B::Buffer<T>, DenseLayout),
     y: (B::Buffer<T>, DenseLayout),
+    beta: T::Accumulator,
 }
 
 impl<'a, T: Element, B: Backend> Track<'a, T, B> {
@@ -121,6 +122,8 @@ impl<'a, T: Element, B: Backend> Track<'a, T, B> {
             backend,
             x: (backend.upload(&x)?, operand.layout(cols)),
             y: (y, operand.layout(rows)),
+            // Below 1, so that Y stays finite however often it is added to.
+            beta: Element::from_f64(if operand.adds_to_y { 0.5 } else { 0.0 }),
         })
     }
 
@@ -143,7 +146,9 @@ impl<'a, T: Element, B: Backend> Track<'a, T, B> {
         let mut y = DenseMut::new(&mut self.y.0, self.y.1)?;
         self.backend.synchronize()?;
         let start = Instant::now();
-        (0..calls).try_for_each(|_| plan.spmm::<T>(&x, &mut y))?;
+        for _ in 0..calls {
+            plan.multiply(Product::new::<T>(&x, &mut y).with_beta(self.beta))?;
+        }
         self.backend.synchronize()?;
         Ok(start.elapsed().as_secs_f64() / f64::from(calls))
     }

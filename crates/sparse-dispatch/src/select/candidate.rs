@@ -82,6 +82,12 @@ impl Candidate {
         self.estimate.amounts.as_ref()
     }
 
+    /// The same on a GPU. It is not API.
+    #[doc(hidden)]
+    pub fn times(&self) -> Option<&cost::Times> {
+        self.estimate.times.as_ref()
+    }
+
     /// Whether the planner would take it unasked.
     pub(crate) fn is_eligible(&self, options: &PlanOptions) -> bool {
         self.takes_operand

@@ -65,7 +65,7 @@ pub(crate) fn choose(stats: &Stats, target: &Target, options: &PlanOptions) -> R
         let free = PlanOptions { format: None, kernel: None, ..options.clone() };
         reason::of_request(ranked[0].offer, &candidates(stats, target, &free)?, &workload, &free)
     };
-    Ok(Choice::new(ranked[0].offer, reason, &workload))
+    Ok(Choice::new(ranked[0].offer, reason + &reason::of_dense(&ranked[0], &workload), &workload))
 }
 
 impl Choice {

@@ -14,29 +14,36 @@ const MAX_WIDTH: usize = 2048;
 pub(crate) struct Operand {
     pub width: usize,
     pub has_contiguous_rows: bool,
+    /// Whether `beta` is not 0. It is what the caller expects, and no part of the kind.
+    pub adds_to_y: bool,
 }
 
 impl Operand {
     #[inline]
+    pub fn new(width: usize, has_contiguous_rows: bool) -> Self {
+        Self { width, has_contiguous_rows, adds_to_y: false }
+    }
+
+    #[inline]
     pub fn of(x: DenseLayout) -> Self {
-        Self { width: x.cols(), has_contiguous_rows: x.col_stride() == 1 }
+        Self::new(x.cols(), x.col_stride() == 1)
     }
 
     pub fn expected(options: &PlanOptions) -> Self {
         let has_contiguous_rows = options.layout == MatrixLayout::RowMajor || options.width <= 1;
-        Self { width: options.width.max(1), has_contiguous_rows }
+        Self { width: options.width.max(1), has_contiguous_rows, adds_to_y: options.adds_to_y }
     }
 
     /// An operand of each kind, in the order of [`kind`](Self::kind).
     pub fn kinds() -> impl Iterator<Item = Self> {
         let both =
-            |width| [false, true].map(|has_contiguous_rows| Self { width, has_contiguous_rows });
+            |width| [false, true].map(|has_contiguous_rows| Self::new(width, has_contiguous_rows));
         (0..=MAX_WIDTH.ilog2()).flat_map(move |power| both(1 << power)).skip(1)
     }
 
     #[inline]
     pub fn kind(self) -> usize {
-        let Self { width, has_contiguous_rows } = self.rounded();
+        let Self { width, has_contiguous_rows, .. } = self.rounded();
         2 * width.ilog2() as usize + usize::from(has_contiguous_rows) - 1
     }
 
@@ -44,7 +51,7 @@ impl Operand {
     #[inline]
     pub fn rounded(self) -> Self {
         let width = self.width.min(MAX_WIDTH).next_power_of_two();
-        Self { width, has_contiguous_rows: self.has_contiguous_rows || width == 1 }
+        Self { width, has_contiguous_rows: self.has_contiguous_rows || width == 1, ..self }
     }
 
     /// An X of this kind without gaps.
@@ -82,7 +89,7 @@ mod tests {
     #[test]
     fn every_operand_has_the_place_of_its_kind() {
         assert!(Operand::kinds().map(Operand::kind).eq(0..Operand::kinds().count()));
-        let kind = |width, has_contiguous_rows| Operand { width, has_contiguous_rows }.kind();
+        let kind = |width, has_contiguous_rows| Operand::new(width, has_contiguous_rows).kind();
         assert_eq!(
             [kind(0, false), kind(1, false), kind(3, true), kind(usize::MAX, true)],
             [0, 0, 4, 22]

@@ -63,3 +63,15 @@ pub(super) fn of_request(
         favourite.kernel.name(),
     )
 }
+
+/// A last clause, if the matrix would be multiplied faster with all its zeros. A dense library's
+/// speed is a guess, so it must promise more than a conversion does.
+pub(super) fn of_dense(chosen: &Candidate, workload: &Workload<'_>) -> String {
+    const GAIN_TO_TELL: f64 = 1.2;
+    match cost::dense_seconds(workload).map(|dense| chosen.run_seconds() / dense) {
+        Some(gain) if gain > GAIN_TO_TELL && chosen.run_seconds() < f64::MAX => {
+            format!("; a dense product, such as cuBLAS's, is predicted {gain:.1}x as fast")
+        }
+        _ => String::new(),
+    }
+}

@@ -14,7 +14,7 @@ pub(super) fn load(form: Form, profile: &Profile<'_>, device: &DeviceInfo) -> Lo
     let unit = if has_a_in_registers { Unit::WgmmaFromRegisters } else { Unit::Wgmma };
     let tiles = ByTiles { cluster, ..ByTiles::new((rows, cols), unit, usize::MAX) };
     if !copies_x {
-        return tiles.load(profile, device);
+        return Load { waits_for_y: true, ..tiles.load(profile, device) };
     }
     // Each batch is copied, and is then a product of its own.
     let column_bytes = profile.cols * profile.input.size() as f64;
@@ -27,6 +27,7 @@ pub(super) fn load(form: Form, profile: &Profile<'_>, device: &DeviceInfo) -> Lo
         reread: batches * (one.reread + 2.0 * width * column_bytes),
         operations: batches * one.operations,
         longest_chain: batches * one.longest_chain,
+        waits_for_y: true,
         ..one
     }
 }
