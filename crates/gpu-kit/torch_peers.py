@@ -5,6 +5,7 @@ raw elements. With the argument `compile`, it only fills Triton's cache.
 """
 
 import contextlib
+import importlib.metadata
 import json
 import math
 import os
@@ -148,9 +149,18 @@ class Peer:
 
     def __init__(self) -> None:
         self.replays: dict[bool, Replay] = {}
+        self.started: dict[str, Replay] = {}
 
-    def version(self) -> str:
-        return str(torch.__version__)
+    def versions(self) -> dict[str, str]:
+        found = {"PyTorch": str(torch.__version__)}
+        found["cuSPARSELt"] = found["Triton"] = "not installed"
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found["Triton"] = importlib.metadata.version("triton")
+        if number := torch.backends.cusparselt.version():
+            found["cuSPARSELt"] = f"{number // 1000}.{number // 100 % 10}.{number % 100}"
+        if found["cuSPARSELt"] == "0.8.0":
+            found["cuSPARSELt"] += ", which has a known slowdown on the H100"
+        return found
 
     def load(
         self,
@@ -162,6 +172,7 @@ class Peer:
         copies: int,
     ) -> None:
         self.replays.clear()
+        self.started.clear()
         torch.cuda.empty_cache()
         self.dtype, self.cols = DTYPES[dtype], cols
         dense = read(path, self.dtype, rows, cols)
@@ -171,8 +182,8 @@ class Peer:
         else:
             self.copies = [torch._cslt_compress(dense) for _ in range(copies)]
 
-    def start(self, path: str, width: int, by_rows: bool, copies: int) -> str:
-        """Keeps the fastest variant, and replaces X in the file with its Y."""
+    def start(self, path: str, width: int, by_rows: bool, copies: int) -> list[str]:
+        """Names the variants that run on the X in this file, the fastest first."""
         if by_rows:
             x = arranged(read(path, self.dtype, self.cols, width), by_rows)
         else:
@@ -187,13 +198,19 @@ class Peer:
                 failures.append(error)
         if not timed:
             raise failures[0]
-        _, name, replay = min(timed, key=lambda entry: entry[0])
+        timed.sort(key=lambda entry: entry[0])
+        self.started = {name: replay for _, name, replay in timed}
+        self.width, self.by_rows = width, by_rows
+        return list(self.started)
+
+    def choose(self, name: str, path: str) -> None:
+        """Keeps one of those to be timed, and writes its Y for the worker to check."""
+        replay = self.replays[self.by_rows] = self.started[name]
         replay.y.fill_(math.nan)
         replay.seconds()
-        y = replay.y[:, :width] if by_rows else replay.y[:, :width].t()
+        y = replay.y[:, : self.width]
+        y = y if self.by_rows else y.t()
         y.contiguous().view(torch.int16).cpu().numpy().tofile(path)
-        self.replays[by_rows] = replay
-        return f"{name}; {len(failures)} variants failed" if failures else name
 
     def time(self, by_rows: bool) -> float:
         return self.replays[by_rows].seconds()

@@ -10,9 +10,11 @@ use cuda_emulator::Architecture;
 use crate::cuda::{Device, Environment, emulator_dir};
 use crate::{pip, python, shell};
 
+/// 64 MiB can travel to a borrowed machine, and the working tree goes too.
 const MAX_BYTES: u64 = 45 << 20;
+/// As `gpu_kit::ARCHIVE_FILE`.
+const ARCHIVE: &str = "kit.tar.gz";
 const WORKER: &str = "gpu-kit-worker";
-const NATIVE_MODULE: &str = "python/sparse_dispatch/_native.abi3.so";
 /// Only their headers are used.
 const VENDOR_WHEELS: &[&str] =
     &["--no-deps", "nvidia-cusparse==12.6.3.*", "nvidia-cublas==13.1.0.*"];
@@ -59,21 +61,25 @@ pub fn build(out: &Path, debug: bool) -> Result<Environment> {
         (cargo, "release")
     };
     shell::run(cargo.args(["--lib", "--bin=gpu-kit", "--bin", WORKER]).current_dir(shell::root()))?;
-    for (built, shipped) in [("gpu-kit", "run"), (WORKER, WORKER)] {
+    let folder = tempfile::tempdir_in(shell::target_dir())?;
+    let parts = folder.path();
+    for (built, shipped) in [("gpu-kit", out.join("run")), (WORKER, parts.join(WORKER))] {
         let built = Environment::target_dir().join(profile).join(built);
-        shell::run(Command::new("strip").arg(built).arg("-o").arg(out.join(shipped)))?;
+        shell::run(Command::new("strip").arg(built).arg("-o").arg(shipped))?;
     }
-    fs::copy(source("torch_peers.py"), out.join("torch_peers.py"))?;
+    fs::copy(source("torch_peers.py"), parts.join("torch_peers.py"))?;
     let library = Environment::target_dir().join(profile).join(python::NATIVE_LIBRARY);
-    python::assemble(&library, &out.join("python"))?;
+    python::assemble(&library, &parts.join("python"))?;
 
-    let probes = environment.toolkit.recipe().modules(source("probes")).build(out)?;
+    let probes = environment.toolkit.recipe().modules(source("probes")).build(parts)?;
     environment.run_with(Device::Emulated(Architecture::default()), &probes)?;
-    let models = shell::read(environment.apply_to(Command::new(out.join(WORKER)).arg("record")))?;
-    fs::write(out.join("models.json"), models)?;
+    let models = shell::read(environment.apply_to(Command::new(parts.join(WORKER)).arg("record")))?;
+    fs::write(parts.join("models.json"), models)?;
+    let mut tar = Command::new("tar");
+    tar.args(["-I", if debug { "gzip -1" } else { "gzip" }, "-cf"]).arg(out.join(ARCHIVE));
+    shell::run(tar.arg("-C").arg(parts).arg("."))?;
 
-    let files =
-        ["run", WORKER, NATIVE_MODULE, "probes.fatbin", "probes_hopper.fatbin", "models.json"];
+    let files = ["run", ARCHIVE];
     let bytes =
         files.iter().map(|file| Ok(fs::metadata(out.join(file))?.len())).sum::<Result<u64>>()?;
     ensure!(

@@ -6,6 +6,7 @@ mod bench;
 mod checks;
 mod cuda;
 mod gpu_kit;
+mod gpu_report;
 mod install;
 mod machine_code;
 mod memcheck;
@@ -67,6 +68,11 @@ enum Task {
     },
     /// Build a folder that checks and times the kernels on a machine with a card but no Rust
     GpuKit(gpu_kit::Arguments),
+    /// Take the GPU kit's report into the cost model, the list of proven kernels and docs/gpu.md
+    GpuReport {
+        /// The kit's report.json
+        report: PathBuf,
+    },
     /// Run `sparse` with the emulator as its CUDA device
     Emulate {
         /// The card to emulate: sm_80 or sm_90a
@@ -105,6 +111,7 @@ fn main() -> Result<()> {
             machine_code::build_and_check(&Toolkit::set_up()?, &out)
         }
         Task::GpuKit(arguments) => gpu_kit::run(arguments),
+        Task::GpuReport { report } => gpu_report::run(&report, shell::root()),
         Task::Emulate { arch, arguments } => {
             let mut cargo = Environment::set_up()?.run_on(Device::Emulated(arch))?.cargo();
             cargo.args(["run", "--package=sparse-cli", "--bin=sparse", "--features=cuda", "--"]);

@@ -5,11 +5,14 @@
 
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+/// All of the kit but `run`, compressed, since the kernels are in it twice and mostly air.
+pub const ARCHIVE_FILE: &str = "kit.tar.gz";
 /// The probe kernels, in the kit's folder.
 pub const PROBES_FILE: &str = "probes.fatbin";
 /// What the emulator's models gave for them when the kit was built.
@@ -83,6 +86,12 @@ pub enum Family {
     TwoFour,
     #[serde(rename = "blocks")]
     Blocks,
+    /// What is not a planned product: sampling, pruning, aggregations and new values.
+    #[serde(rename = "operations")]
+    Operations,
+    /// The CPU's products, on the machine that holds the card.
+    #[serde(rename = "host")]
+    Host,
     /// The kernels that might hang a card, for 2:4 and for blocks.
     #[serde(rename = "wgmma")]
     Wgmma,
@@ -90,7 +99,15 @@ pub enum Family {
 
 impl Family {
     /// In the order that they are run.
-    pub const ALL: [Self; 5] = [Self::Spmv, Self::Spmm, Self::TwoFour, Self::Blocks, Self::Wgmma];
+    pub const ALL: [Self; 7] = [
+        Self::Spmv,
+        Self::Spmm,
+        Self::TwoFour,
+        Self::Blocks,
+        Self::Operations,
+        Self::Host,
+        Self::Wgmma,
+    ];
 }
 
 impl fmt::Display for Family {
@@ -100,6 +117,8 @@ impl fmt::Display for Family {
             Self::Spmm => "spmm",
             Self::TwoFour => "2:4",
             Self::Blocks => "blocks",
+            Self::Operations => "operations",
+            Self::Host => "host",
             Self::Wgmma => "wgmma",
         })
     }
@@ -151,6 +170,8 @@ pub enum Side {
     Planned,
     /// One of our kernels, forced.
     Kernel,
+    /// Our planner's choice on the CPU, with some number of threads.
+    Host,
     /// A peer that multiplies the matrix as a dense one.
     DensePeer,
     /// A peer that uses a sparse format.
@@ -186,6 +207,13 @@ pub struct Case {
     pub entries: Vec<Entry>,
 }
 
+impl Case {
+    /// One without a target or a regret.
+    pub fn plain(name: String, nnz: usize, entries: Vec<Entry>) -> Self {
+        Self { name, nnz, targets: Vec::new(), is_in_mean: false, is_unstructured: false, entries }
+    }
+}
+
 /// One contender's result on a case, with X and Y in one layout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -204,4 +232,27 @@ pub struct Entry {
     /// The least that one of our products must move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<usize>,
+    /// What the planner predicts for one of our kernels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Model>,
+}
+
+impl Entry {
+    /// One that has passed, and has no figures yet.
+    pub fn new(name: &str, side: Side, layout: &str) -> Self {
+        let (name, layout, outcome) = (name.into(), layout.into(), Outcome::of(Ok(())));
+        Self { name, side, layout, outcome, seconds: None, bytes: None, model: None }
+    }
+}
+
+/// The parts of a predicted time, in seconds at the published rates. `cargo xtask gpu-report` fits a
+/// factor to each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    /// These add up.
+    pub in_turn: BTreeMap<String, f64>,
+    /// The slowest of these counts in full.
+    pub at_once: BTreeMap<String, f64>,
+    /// The share of the others that counts.
+    pub exposed: f64,
 }

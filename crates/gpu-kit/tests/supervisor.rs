@@ -19,7 +19,7 @@ survey*)
     [ "$PLANT" = no-driver ] && { echo "libcuda.so.1: cannot open" >&2; exit 127; }
     [ "$PLANT" = emulator ] && emulated=true || emulated=false
     echo '{"survey":{"device":{"name":"card","compute_capability":[9,0],"multiprocessors":1,"l2_bytes":1,
-        "driver_cuda_version":1,"is_emulated":'$emulated'},"timed":["spmv","wgmma"],
+        "driver_cuda_version":1,"is_emulated":'$emulated'},"timed":["spmv","host","wgmma"],
         "kernels":[["sound","spmv"],["suspect","wgmma"]]}}' | tr -d '\n'
     printf '\n{"bandwidth":1000}\n' ;;
 conform\ suspect*)
@@ -28,6 +28,10 @@ conform\ suspect*)
     echo '{"checked":["",{"verdict":"passed"}]}' ;;
 conform*) echo '{"checked":["",{"verdict":"passed"}]}' ;;
 time\ wgmma*) ;;
+time\ host*)
+    echo "{\"timed\":{\"name\":\"host/a\",\"nnz\":1,\"targets\":[],\"is_in_mean\":false,
+        \"is_unstructured\":false,\"entries\":[$(entry one host 0.006),$(entry four host 0.002)]}}" | tr -d '\n'
+    echo ;;
 time*--skip=first*--skip=peer*) timed second 8 0.25 ;;
 time*) timed first 2 1; echo '{"started":["peer","sparse_peer"]}'; exit 1 ;;
 esac
@@ -40,6 +44,9 @@ fn run(plant: &str) -> (bool, String, Value) {
     fs::copy(env!("CARGO_BIN_EXE_gpu-kit"), file("run")).unwrap();
     fs::write(file("gpu-kit-worker"), WORKER).unwrap();
     fs::set_permissions(file("gpu-kit-worker"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut tar = Command::new("tar");
+    tar.args(["--remove-files", "-czf", gpu_kit::ARCHIVE_FILE, "gpu-kit-worker"]);
+    assert!(tar.current_dir(kit.path()).status().unwrap().success());
     let mut command = Command::new(file("run"));
     command.arg(file("out")).arg("--seconds=40").env("PLANT", plant);
     // No real sanitizer must be found, as the worker is no CUDA program.
@@ -59,6 +66,7 @@ fn a_fault_costs_only_its_own_results() {
         "4.00x 2 matrices (meets 1.2)",
         "Regret: geometric mean 2.00, at worst 4.00 in second",
         "Skipped: peer in Timing",
+        "one 6000.0 us (1.00x)  four 2000.0 us (3.00x)",
     ] {
         assert!(table.contains(line), "{line} is not in {table}");
     }

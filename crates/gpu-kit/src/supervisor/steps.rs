@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use gpu_kit::{Family, Outcome, Record, SCRIPT_FILE, Side, Survey, Verdict, kit_dir};
+use gpu_kit::{ARCHIVE_FILE, Family, Outcome, Record, SCRIPT_FILE, Side, Survey, Verdict, kit_dir};
 use tempfile::TempDir;
 
 use crate::journal::Journal;
@@ -35,7 +35,7 @@ struct Run<'a> {
     journal: &'a Journal,
     kit: PathBuf,
     library_path: OsString,
-    /// For the workers' temporary files, which a killed one cannot remove.
+    /// For the unpacked kit, and the workers' temporary files, which a killed one cannot remove.
     scratch: TempDir,
     deadline: Instant,
     patience: Duration,
@@ -45,12 +45,13 @@ pub fn run_all(arguments: &Arguments, journal: &Journal) -> Result<()> {
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
     let folders = inherited.iter().flat_map(env::split_paths).chain(DRIVER_DIRS.map(PathBuf::from));
     let limit = Duration::from_secs(arguments.seconds.into());
+    let scratch = tempfile::tempdir()?;
     let mut run = Run {
         arguments,
         journal,
-        kit: kit_dir()?,
+        kit: unpack(scratch.path())?,
         library_path: env::join_paths(folders)?,
-        scratch: tempfile::tempdir()?,
+        scratch,
         deadline: Instant::now() + limit,
         patience: limit.mul_f64(PATIENCE),
     };
@@ -74,10 +75,21 @@ pub fn run_all(arguments: &Arguments, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
+fn unpack(scratch: &Path) -> Result<PathBuf> {
+    let (archive, folder) = (kit_dir()?.join(ARCHIVE_FILE), scratch.join("kit"));
+    fs::create_dir(&folder)?;
+    let mut tar = Command::new("tar");
+    tar.args(["--no-same-owner", "-xzf"]).arg(&archive).arg("-C").arg(&folder);
+    let is_unpacked = tar.status().context("cannot start tar")?.success();
+    ensure!(is_unpacked, "cannot unpack {} into {}", archive.display(), folder.display());
+    Ok(folder)
+}
+
 /// In proportion to the matrices that each makes, converts and uploads.
 fn weight(family: Family) -> f64 {
     match family {
-        Family::Spmm => 2.0,
+        Family::Operations => 1.0,
+        Family::Spmm | Family::Host => 2.0,
         Family::Spmv | Family::TwoFour | Family::Wgmma => 3.0,
         Family::Blocks => 4.0,
     }
@@ -338,7 +350,7 @@ impl Run<'_> {
             };
             outcome.verdict = match side {
                 Side::DensePeer | Side::SparsePeer => Verdict::Skipped,
-                Side::Planned | Side::Kernel => Verdict::Failed,
+                Side::Planned | Side::Kernel | Side::Host => Verdict::Failed,
                 Side::Kit => outcome.verdict,
             };
             self.note(step, &name, outcome);

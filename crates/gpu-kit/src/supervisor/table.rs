@@ -1,6 +1,6 @@
 //! The report, for people to read.
 
-use gpu_kit::{Side, Verdict};
+use gpu_kit::{Case, Family, Side, Verdict};
 
 use crate::report::{Check, Comparison, Ratio, Regret, Report, Step, fastest};
 
@@ -9,7 +9,7 @@ const MAX_PROBLEMS: usize = 12;
 const SANITIZER_STEPS: [Step; 2] = [Step::Memcheck, Step::Racecheck];
 const MAX_LINE: usize = 220;
 
-/// The kernels' verdicts, the cases that have a target, and what went wrong.
+/// The kernels' verdicts, the cases that have a target or no peer, and what went wrong.
 pub fn summary(report: &Report) -> String {
     let mut lines = Vec::new();
     lines.extend(report.device.iter().map(|device| device.name.clone()));
@@ -22,8 +22,13 @@ pub fn summary(report: &Report) -> String {
             format!("{verdict:?}")
         ));
     }
-    let has_target = |timed: &&Comparison| timed.case.is_in_mean || !timed.case.targets.is_empty();
-    lines.extend(report.cases.iter().filter(has_target).filter_map(row));
+    let is_shown = |Comparison { case, .. }: &&Comparison| {
+        let is_apart = |family: &Family| case.name.starts_with(&format!("{family}/"));
+        case.is_in_mean
+            || !case.targets.is_empty()
+            || [Family::Operations, Family::Host].iter().any(is_apart)
+    };
+    lines.extend(report.cases.iter().filter(is_shown).filter_map(row));
     lines.extend(
         report
             .spmv_geometric_mean
@@ -61,7 +66,9 @@ pub fn summary(report: &Report) -> String {
 
 /// A case's line, if it has a speed.
 pub fn row(timed: &Comparison) -> Option<String> {
-    let (ours, seconds) = fastest(&timed.case, Side::Planned)?;
+    let Some((ours, seconds)) = fastest(&timed.case, Side::Planned) else {
+        return host_row(&timed.case);
+    };
     let mut row =
         format!("{:36} {:16} {:8.1} us", timed.case.name, ours.outcome.detail, seconds * 1e6);
     row.extend(timed.ratios.iter().map(|each| format!("  {}", ratio(each))));
@@ -72,6 +79,16 @@ pub fn row(timed: &Comparison) -> Option<String> {
         row += &format!("  [{} takes {:.1} us]", best.name, least * 1e6);
     }
     Some(row)
+}
+
+/// Each number of threads, with its gain over the first.
+fn host_row(case: &Case) -> Option<String> {
+    let entries = case.entries.iter().filter(|entry| entry.side == Side::Host);
+    let timed = entries.filter_map(|entry| Some((&entry.name, entry.seconds?)));
+    let (_, first) = timed.clone().next()?;
+    let cells =
+        timed.map(|(name, own)| format!("  {name} {:.1} us ({:.2}x)", own * 1e6, first / own));
+    Some(format!("{:36}{}", case.name, String::from_iter(cells)))
 }
 
 fn ratio(Ratio { of, value, target, .. }: &Ratio) -> String {

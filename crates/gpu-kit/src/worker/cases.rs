@@ -70,6 +70,8 @@ pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
         Family::Spmm => spmm,
         Family::TwoFour => two_four,
         Family::Blocks => blocks,
+        Family::Operations => return Vec::new(),
+        Family::Host => host,
         Family::Wgmma => wgmma,
     };
     let job = |(source, dtype, widths): Spec| Job {
@@ -82,6 +84,12 @@ pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
     let mut jobs: Vec<_> = list(worker.is_rehearsal()).into_iter().map(job).collect();
     let filter = worker.arguments.filter.as_str();
     let names_kernel = |kernel: &Kernel| kernel.name().contains(filter);
+    if family == Family::Host {
+        let is_named =
+            |job: &Job| job.widths.iter().any(|&own| job.case_name(own).contains(filter));
+        jobs.retain(is_named);
+        return jobs;
+    }
     for job in &mut jobs {
         let suitable = worker.kernels().into_iter().filter(|&kernel| job.suits(kernel));
         let (suitable, mut widths) = (suitable.collect::<Vec<_>>(), job.widths.clone());
@@ -158,6 +166,22 @@ fn blocks(is_tiny: bool) -> Vec<Spec> {
         BLOCK_SIZES.map(|block| (Source::Blocks { size, block, percent }, dtype, widths))
     };
     kinds[..if is_tiny { 2 } else { kinds.len() }].iter().flat_map(each_size).collect()
+}
+
+/// One matrix of each kind that the CPU has kernels for.
+fn host(is_tiny: bool) -> Vec<Spec> {
+    let pick = |full, tiny| if is_tiny { tiny } else { full };
+    let generated = |spec, is_regular| Source::Generated { spec, is_regular, block: 1 };
+    let (shape, size, widths): (_, _, &[_]) =
+        if is_tiny { (TINY, 64, &[1, 16]) } else { (WEIGHTS[1], 4096, &[1, 256]) };
+    vec![
+        (generated(pick("poisson3d:128", "poisson3d:4"), true), Dtype::F64, &[1]),
+        (generated(pick("powerlaw:1000000", "powerlaw:90"), false), Dtype::F64, &[1]),
+        (Source::Graph { spec: pick("powerlaw:200000:32", "powerlaw:40:4") }, Dtype::F32, &[32]),
+        weights(shape, Dtype::Bf16, widths),
+        (Source::Pruned { size, percent: 50 }, Dtype::Bf16, widths),
+        (Source::Blocks { size, block: 16, percent: 10 }, Dtype::F32, widths),
+    ]
 }
 
 /// Every kernel gets a case before any gets a second.
@@ -249,9 +273,11 @@ impl Job {
             _ => Vec::new(),
         }
     }
+}
 
+impl Source {
     pub fn matrix<T: Element>(&self) -> Result<Matrix<T>> {
-        Ok(match self.source {
+        Ok(match *self {
             Source::Generated { spec, .. } | Source::Graph { spec } => {
                 spec.parse::<Generator>()?.generate()?.into()
             }

@@ -43,8 +43,8 @@ impl Sample {
         Ok(Self { rows, cols, expected })
     }
 
-    /// `y` must have started as NaN. A peer may round its partial sums to 16 bits.
-    pub fn check<T: Element>(&self, y: &[T], layout: DenseLayout, is_peer: bool) -> Result<()> {
+    /// `y` must have started as NaN. An error below `allowance`, relative to its terms, also passes.
+    pub fn check<T: Element>(&self, y: &[T], layout: DenseLayout, allowance: f64) -> Result<()> {
         let has_nan = |chunk: &[T]| chunk.iter().any(|value| value.to_f64().is_nan());
         if let Some(chunk) = y.par_chunks(1 << 12).position_first(has_nan) {
             bail!("Y is unwritten or NaN somewhere in the 4096 elements from {}", chunk << 12);
@@ -57,11 +57,6 @@ impl Sample {
             .collect();
         let view = DenseRef::new(&found, DenseLayout::row_major(self.rows.len(), self.cols.len()))?;
         let deviation = self.expected.deviation(view);
-        let allowance = match T::DTYPE {
-            Dtype::F16 if is_peer => 2f64.powi(-10),
-            Dtype::Bf16 if is_peer => 2f64.powi(-7),
-            _ => 0.0,
-        };
         let (row, col) = deviation.position();
         let index = row * self.cols.len() + col;
         ensure!(
@@ -73,6 +68,16 @@ impl Sample {
             self.expected.values().nth(index).unwrap_or_default()
         );
         Ok(())
+    }
+}
+
+/// A peer may round its partial sums to a 16-bit Y's type. TF32 cuts both factors to 10 fraction bits.
+pub fn peer_allowance(y: Dtype, is_tf32: bool) -> f64 {
+    match y {
+        Dtype::F32 if is_tf32 => 2f64.powi(-9),
+        Dtype::F16 => 2f64.powi(-10),
+        Dtype::Bf16 => 2f64.powi(-7),
+        _ => 0.0,
     }
 }
 

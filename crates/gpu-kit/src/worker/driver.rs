@@ -54,7 +54,7 @@ pub fn median(mut times: Vec<f64>) -> f64 {
 
 /// The seconds that the second of two runs takes. The first keeps the card busy while the second is
 /// queued, and undoes what the last contender left in the caches.
-fn time(cuda: &Cuda, enqueue: impl Fn() -> Result<()>) -> Result<f64> {
+pub fn time(cuda: &Cuda, mut enqueue: impl FnMut() -> Result<()>) -> Result<f64> {
     let (start, end) = (Event::new()?, Event::new()?);
     enqueue()?;
     start.record(cuda)?;

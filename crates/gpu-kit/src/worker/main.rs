@@ -3,7 +3,9 @@
 mod cases;
 mod check;
 mod driver;
+mod host;
 mod operands;
+mod operations;
 mod other_kernels;
 mod ours;
 mod peers;
@@ -80,7 +82,11 @@ impl Worker {
         let filter = self.arguments.filter.as_str();
         for family in Family::ALL {
             let jobs = cases::jobs(self, family);
-            timed.extend((!jobs.is_empty()).then_some(family));
+            let has_cases = match family {
+                Family::Operations => !operations::cases(self).is_empty(),
+                _ => !jobs.is_empty(),
+            };
+            timed.extend(has_cases.then_some(family));
             // A kernel is checked with the first family that times it.
             for kernel in jobs.iter().flat_map(|job| &job.kernels) {
                 if kernels.iter().all(|(name, _)| name != kernel.name()) {
@@ -139,6 +145,8 @@ fn run(arguments: Arguments) -> Result<()> {
         }
         Task::Probe => probes::compare(&worker),
         Task::Conform { kernel, scale } => worker.conform(kernel, scale),
+        Task::Time { family: Family::Operations } => operations::run(&worker),
+        Task::Time { family: Family::Host } => host::run(&worker),
         Task::Time { family } => race::run_family(&worker, *family),
     }
 }

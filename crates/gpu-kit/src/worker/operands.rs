@@ -1,11 +1,15 @@
 //! A case's X and Y on the device.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use rayon::prelude::*;
 use sparse_dispatch::MatrixLayout::{ColMajor, RowMajor};
 use sparse_dispatch::{
     Cuda, DenseLayout, DeviceBuffer, Dtype, E4m3, Element, Gives, MatrixLayout, Shape, bf16, f16,
 };
+
+use crate::check::Sample;
 
 /// A type of A and X, and the type of Y that it is timed with.
 pub trait Timed: Element + Gives<<Self as Timed>::Y> {
@@ -32,11 +36,19 @@ pub struct Operands<T: Timed> {
     pub host_x: Vec<T>,
     pub x: DeviceBuffer<T>,
     pub y: DeviceBuffer<T::Y>,
+    /// What Y should then hold.
+    pub sample: Rc<Sample>,
 }
 
 impl<T: Timed> Operands<T> {
     /// `columns` is X, column after column.
-    pub fn new(cuda: &Cuda, shape: Shape, columns: &[T], layout: MatrixLayout) -> Result<Self> {
+    pub fn new(
+        cuda: &Cuda,
+        shape: Shape,
+        columns: &[T],
+        layout: MatrixLayout,
+        sample: Rc<Sample>,
+    ) -> Result<Self> {
         let (depth, width) = (shape.cols(), columns.len() / shape.cols());
         let transposed = |index| columns[index % width * depth + index / width];
         let host_x: Vec<_> = match layout {
@@ -44,7 +56,7 @@ impl<T: Timed> Operands<T> {
             RowMajor => (0..columns.len()).into_par_iter().map(transposed).collect(),
         };
         let (x, y) = (cuda.upload(&host_x)?, cuda.zeros(shape.rows() * width)?);
-        Ok(Self { shape, width, layout, host_x, x, y })
+        Ok(Self { shape, width, layout, host_x, x, y, sample })
     }
 
     pub fn x_layout(&self) -> DenseLayout {

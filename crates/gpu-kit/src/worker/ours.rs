@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gpu_kit::{Family, Side};
+use gpu_kit::{Family, Model, Side};
 use rayon::prelude::*;
 use sparse_dispatch::{
-    Cuda, DenseMut, DenseRef, Format, Kernel, Matrix, Plan, PlanOptions, Product,
+    Backend, Cuda, DenseMut, DenseRef, Format, Kernel, Matrix, Plan, PlanOptions, Product, Stats,
+    candidates,
 };
 
 use crate::Worker;
 use crate::driver::address;
 use crate::operands::{Operands, Timed};
-use crate::race::{Contender, Field, Started, replayed, rotated};
+use crate::race::{Contender, Field, Started, is_rotated, replayed, rotated};
 
 type Plans<T> = Arc<[Plan<T, Cuda>]>;
 
@@ -20,6 +21,8 @@ type Plans<T> = Arc<[Plan<T, Cuda>]>;
 struct Forced<'a, T: Timed> {
     worker: &'a Worker,
     copies: Plans<T>,
+    stats: Stats,
+    options: PlanOptions,
 }
 
 /// The planner, which is told of each width and layout as a user would tell it.
@@ -44,10 +47,12 @@ fn plans<T: Timed>(
 pub fn enter<T: Timed>(field: &mut Field<'_, T>, matrix: &Matrix<T>) -> Result<()> {
     let (worker, job, copies) = (field.worker, field.job, field.copies(matrix.nnz()));
     let dense_copies = field.copies(matrix.shape().rows() * matrix.shape().cols());
+    let stats = Stats::of(matrix);
     let force = |kernel: Kernel| {
         let options = PlanOptions::new().kernel(kernel.name()).format(job.format_for(kernel));
         let copies = if kernel.format() == Format::Dense { dense_copies } else { copies };
-        plans(&worker.cuda, matrix, &options, copies).map(|copies| Forced { worker, copies })
+        let copies = plans(&worker.cuda, matrix, &options, copies)?;
+        Ok(Forced { worker, copies, stats: stats.clone(), options })
     };
     // Packing an unstructured format takes one core for seconds, so all do it at once.
     let early = |&kernel: &Kernel| {
@@ -64,7 +69,27 @@ pub fn enter<T: Timed>(field: &mut Field<'_, T>, matrix: &Matrix<T>) -> Result<(
 
 impl<T: Timed> Contender<T> for Forced<'_, T> {
     fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
-        start(self.worker, Arc::clone(&self.copies), operands)
+        let mut started = start(self.worker, Arc::clone(&self.copies), operands)?;
+        if let Some((runner, _)) = &mut started {
+            runner.model = self.model(&runner.choice, operands)?;
+        }
+        Ok(started)
+    }
+}
+
+impl<T: Timed> Forced<'_, T> {
+    /// The prediction for the kernel that ran, which may be a stand-in for the forced one.
+    fn model(&self, kernel: &str, operands: &Operands<T>) -> Result<Option<Model>> {
+        let options = self.options.clone().kernel(kernel).expected_width(operands.width);
+        let options = options.expected_layout(operands.layout);
+        let ranked = candidates(&self.stats, &self.worker.cuda.target(), &options)?;
+        let named =
+            |parts: &[(&str, f64)]| parts.iter().map(|part| (part.0.into(), part.1)).collect();
+        Ok(ranked[0].times().map(|times| {
+            let skips_memory = times.is_cached && !is_rotated(operands.width);
+            let at_once = named(&times.at_once[usize::from(skips_memory)..]);
+            Model { in_turn: named(&times.in_turn), at_once, exposed: times.exposed }
+        }))
     }
 }
 

@@ -1,14 +1,16 @@
 //! Checks every contender on a case, then times them in turns.
 
+use std::rc::Rc;
+
 use anyhow::Result;
-use gpu_kit::{Case, Entry, Family, Outcome, Record, Side, Verdict};
-use sparse_dispatch::{Csr, Cuda, Dtype, E4m3, MatrixLayout, bf16, f16};
+use gpu_kit::{Case, Entry, Family, Model, Outcome, Record, Side, Verdict};
+use sparse_dispatch::{Csr, Cuda, Dtype, E4m3, Element, MatrixLayout, bf16, f16};
 
 use crate::cases::{self, Job};
-use crate::check::Sample;
+use crate::check::{Sample, peer_allowance};
 use crate::driver::{self, Graph};
 use crate::operands::{Operands, Timed, layouts};
-use crate::peers::Peers;
+use crate::peers::{Peers, TF32};
 use crate::{Worker, ours};
 
 /// Up to this width a product is bound by reading the matrix, which must not come from the cache.
@@ -36,6 +38,7 @@ pub struct Runner<'a> {
     pub time: Box<dyn FnMut() -> Result<f64> + 'a>,
     pub choice: String,
     pub bytes: Option<usize>,
+    pub model: Option<Model>,
 }
 
 /// Makes a graph of `call`, which enqueues a product with the copy that it is given. Y is what a
@@ -70,7 +73,7 @@ pub unsafe fn replayed<'a, T: Timed>(
         let _keeps_the_memory = &call;
         Ok(graph.seconds()? / calls as f64)
     });
-    Ok((Runner { time, choice: String::new(), bytes: None }, y))
+    Ok((Runner { time, choice: String::new(), bytes: None, model: None }, y))
 }
 
 struct Entrant<'a, T: Timed> {
@@ -124,13 +127,15 @@ impl<'a, T: Timed> Field<'a, T> {
 
     fn race(&self, a: &Csr<T>, width: usize) -> Result<Vec<Entry>> {
         let columns = cases::random_values(a.shape().cols() * width, 2);
-        let sample = Sample::new(a, &columns)?;
-        let operands = |&layout| Operands::new(&self.worker.cuda, a.shape(), &columns, layout);
+        let sample = Rc::new(Sample::new(a, &columns)?);
+        let operands = |&layout| {
+            Operands::new(&self.worker.cuda, a.shape(), &columns, layout, Rc::clone(&sample))
+        };
         let operands = layouts(T::DTYPE, width).iter().map(operands).collect::<Result<Vec<_>>>()?;
         let mut lanes = Vec::new();
         for entrant in &self.entrants {
             for operands in &operands {
-                lanes.extend(self.qualify(entrant, operands, &sample)?);
+                lanes.extend(self.qualify(entrant, operands)?);
             }
         }
         for _ in 0..self.worker.arguments.rounds {
@@ -163,14 +168,14 @@ impl<'a, T: Timed> Field<'a, T> {
         &self,
         entrant: &'b Entrant<'a, T>,
         operands: &'b Operands<T>,
-        sample: &Sample,
     ) -> Result<Option<Lane<'b>>> {
         let layout =
             if operands.layout == MatrixLayout::RowMajor { "row-major" } else { "col-major" };
-        let (name, side, layout) = (entrant.name.clone(), entrant.side, layout.to_owned());
+        let Entrant { ref name, side, .. } = *entrant;
         Record::Started(name.clone(), side).send();
-        let mut entry =
-            Entry { name, side, layout, outcome: Outcome::of(Ok(())), seconds: None, bytes: None };
+        let mut entry = Entry::new(name, side, layout);
+        let allowance =
+            if is_peer(side) { peer_allowance(T::Y::DTYPE, name.ends_with(TF32)) } else { 0.0 };
         let started = match &entrant.contender {
             Ok(contender) => self.survive(contender.start(operands))?,
             Err(error) => {
@@ -180,11 +185,12 @@ impl<'a, T: Timed> Field<'a, T> {
         };
         let Some(started) = started.transpose() else { return Ok(None) };
         let checked = started.and_then(|(runner, y)| {
-            sample.check(&y, operands.y_layout(), is_peer(side)).map(|()| runner)
+            operands.sample.check(&y, operands.y_layout(), allowance).map(|()| runner)
         });
         match &checked {
             Ok(runner) => {
-                (entry.outcome.detail, entry.bytes) = (runner.choice.clone(), runner.bytes)
+                (entry.outcome.detail, entry.bytes) = (runner.choice.clone(), runner.bytes);
+                entry.model = runner.model.clone();
             }
             Err(error) => entry.outcome = self.blame(&entry, error),
         }
@@ -213,7 +219,12 @@ fn is_peer(side: Side) -> bool {
 
 /// How many of a contender's copies a product of this width goes through.
 pub fn rotated(copies: usize, width: usize) -> usize {
-    if width <= WIDEST_ROTATED { copies } else { 1 }
+    if is_rotated(width) { copies } else { 1 }
+}
+
+/// Whether the matrix comes from memory for each product of this width.
+pub fn is_rotated(width: usize) -> bool {
+    width <= WIDEST_ROTATED
 }
 
 pub fn run_family(worker: &Worker, family: Family) -> Result<()> {
@@ -239,7 +250,7 @@ pub fn run_family(worker: &Worker, family: Family) -> Result<()> {
 }
 
 fn run_job<T: Timed>(worker: &Worker, peers: &Peers, job: &Job) -> Result<()> {
-    let matrix = job.matrix::<T>()?;
+    let matrix = job.source.matrix::<T>()?;
     let csr = matrix.to_csr()?;
     let mut field = Field { worker, job, entrants: Vec::new() };
     ours::enter(&mut field, &matrix)?;

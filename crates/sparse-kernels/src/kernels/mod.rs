@@ -10,6 +10,7 @@ mod csr;
 mod csr5;
 mod dense;
 mod ell;
+mod proven;
 #[cfg(feature = "cuda")]
 mod sample;
 mod sell;
@@ -29,9 +30,6 @@ pub(crate) use self::{
 pub use self::{common::launch::DeviceValueMap, two_four::launch::DeviceTwoFour};
 use crate::DeviceInfo;
 use crate::cost::Load;
-
-/// `docs/gpu.md` says when to set it. The `wgmma` kernels have a flag of their own.
-const ARE_PROVEN: bool = false;
 
 /// Every type of matrix that takes a wider X.
 const MIXED: &[Dtype] = &[Dtype::F16, Dtype::Bf16, Dtype::I8];
@@ -90,6 +88,6 @@ pub(crate) fn variant_in<V: Copy>(table: &'static [Entry<V>], kernel: Kernel) ->
 
 const fn entry<V>(name: &'static str, format: Format, variant: V, merit: &'static str) -> Entry<V> {
     let mut entry = Entry::new(name, format, variant, merit);
-    entry.description.is_proven = ARE_PROVEN;
+    entry.description.is_proven = proven::is_proven(name);
     entry
 }

@@ -10,7 +10,7 @@ use std::cell::LazyCell;
 use anyhow::{Result, anyhow};
 use gpu_kit::{Family, Record, Side};
 use rayon::prelude::*;
-use sparse_dispatch::{Csr, Element, Matrix};
+use sparse_dispatch::{Csr, Dtype, Element, Matrix};
 
 use self::cublas::Cublas;
 use self::cusparse::{Cusparse, Path};
@@ -22,6 +22,8 @@ use crate::race::Field;
 
 const CUSPARSELT: &str = "cuSPARSELt";
 const TRITON: &str = "Triton BSR";
+/// Ends the name of a peer that multiplies `f32` with 10 fraction bits, which our kernels never do.
+pub const TF32: &str = " (TF32)";
 /// The smallest tile that Triton multiplies.
 const MIN_TRITON_BLOCK: usize = 16;
 
@@ -85,7 +87,9 @@ impl Peers {
             Source::Blocks { block, .. } => vec![Path::Bsr(block), Path::BlockedEll(block)],
         };
         for path in paths {
-            field.enter(path.name(), Side::SparsePeer, || {
+            let is_tf32 = matches!(path, Path::BlockedEll(_)) && T::DTYPE == Dtype::F32;
+            let name = format!("{}{}", path.name(), if is_tf32 { TF32 } else { "" });
+            field.enter(&name, Side::SparsePeer, || {
                 loaded(&self.cusparse)?.upload(path, matrix, csr, copies)
             })?;
         }

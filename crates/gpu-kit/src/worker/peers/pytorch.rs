@@ -1,17 +1,19 @@
 //! cuSPARSELt and Triton, through `torch_peers.py`, which takes its turns like any other contender.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gpu_kit::{SCRIPT_FILE, kit_dir};
+use gpu_kit::{Record, SCRIPT_FILE, kit_dir};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sparse_dispatch::{Element, MatrixLayout, Shape};
 use tempfile::NamedTempFile;
 
+use crate::check::peer_allowance;
 use crate::operands::{Operands, Timed};
 use crate::race::{Contender, Runner, Started, rotated};
 
@@ -49,7 +51,9 @@ impl Script {
 impl Pytorch {
     pub fn start() -> Result<(Self, String)> {
         let pytorch = Self(RefCell::new(Some(Script::start()?)));
-        let version = pytorch.ask(&json!({"call": "version"}))?;
+        let mut versions: BTreeMap<String, String> = pytorch.ask(&json!({"call": "versions"}))?;
+        let version = versions.remove("PyTorch").unwrap_or_default();
+        versions.into_iter().for_each(|(name, version)| Record::Library(name, version).send());
         Ok((pytorch, version))
     }
 
@@ -91,19 +95,32 @@ impl<T: Timed> Contender<T> for Loaded<'_> {
     fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
         let (file, by_rows) =
             (holding(&operands.host_x)?, operands.layout == MatrixLayout::RowMajor);
-        let choice = self.pytorch.ask(&json!({
+        let fastest_first: Vec<String> = self.pytorch.ask(&json!({
             "call": "start", "path": file.path(), "width": operands.width, "by_rows": by_rows,
             "copies": rotated(self.copies, operands.width),
         }))?;
-        let y: Vec<T::Y> = bytemuck::pod_collect_to_vec(&fs::read(&file)?);
-        ensure!(
-            y.len() == operands.y.len(),
-            "Y has {} elements, not {}",
-            y.len(),
-            operands.y.len()
-        );
-        let time = Box::new(move || self.pytorch.ask(&json!({"call": "time", "by_rows": by_rows})));
-        Ok(Some((Runner { time, choice, bytes: None }, y)))
+        let check = |name: &str| {
+            let request = json!({"call": "choose", "name": name, "path": file.path()});
+            self.pytorch.ask::<()>(&request)?;
+            let y: Vec<T::Y> = bytemuck::pod_collect_to_vec(&fs::read(&file)?);
+            let (found, needed) = (y.len(), operands.y.len());
+            ensure!(found == needed, "Y has {found} elements, not {needed}");
+            let allowance = peer_allowance(T::Y::DTYPE, false);
+            operands.sample.check(&y, operands.y_layout(), allowance).map(|()| y)
+        };
+        let mut faults = Vec::new();
+        for name in fastest_first {
+            match check(&name) {
+                Err(error) => faults.push(format!("{name} was wrong: {error:#}")),
+                Ok(y) => {
+                    let request = json!({"call": "time", "by_rows": by_rows});
+                    let time = Box::new(move || self.pytorch.ask(&request));
+                    let choice = [vec![name], faults].concat().join("; ");
+                    return Ok(Some((Runner { time, choice, bytes: None, model: None }, y)));
+                }
+            }
+        }
+        Err(anyhow!(faults.join("; ")))
     }
 }
 

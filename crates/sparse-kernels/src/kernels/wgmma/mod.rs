@@ -11,12 +11,9 @@ use sparse_format::{Dtype, Format};
 
 use self::geometry::Method::{self, Blocks, TwoFour, TwoFourFromRegisters};
 use self::geometry::{Form, lines};
-use super::Variant;
+use super::{Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
-
-/// Whether these kernels have passed their tests on a card. See `docs/hopper.md`.
-const ARE_PROVEN: bool = false;
 
 const HALVES: &[Dtype] = &[F16, Bf16];
 
@@ -48,10 +45,9 @@ const fn wgmma(
     let format = if matches!(method, Blocks) { Format::Bsr(rows) } else { Format::TwoFour };
     let merit = "warpgroups multiply its tiles on Hopper's tensor cores";
     let mut entry =
-        Entry::new(name, format, Form { method, rows, cols, cluster, copies_x: false }, merit);
+        entry(name, format, Form { method, rows, cols, cluster, copies_x: false }, merit);
     entry.description.takes_only = Some(lines::can_address);
-    entry.description.is_proven = ARE_PROVEN;
-    entry.description.may_hang = !ARE_PROVEN;
+    entry.description.may_hang = !entry.description.is_proven;
     entry.description.has_short_sums = true;
     entry.taking(dtypes)
 }
