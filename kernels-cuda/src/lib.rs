@@ -30,7 +30,7 @@ const ARCHITECTURES_VARIABLE: &str = "SPARSE_CUDA_ARCHS";
 
 /// The include root. It has a folder for each family of kernels. Each `.cu` file there is one
 /// module, whose fatbin takes the file's name. A line `// architecture: sm_90a` in the file
-/// confines the module to that architecture.
+/// confines the module to that architecture. With `sm_89 or later`, it is always built for sm_89 too.
 #[doc(hidden)]
 pub fn source_dir() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/cuda"))

@@ -49,7 +49,7 @@ impl Fatbin {
 
     /// False if the module confines itself to another architecture than this one, such as `sm_80`.
     pub fn has_code_for(&self, architecture: &str) -> bool {
-        self.only_architecture.as_ref().is_none_or(|only| only == architecture)
+        self.only_architecture.as_ref().is_none_or(|only| architectures::admits(only, architecture))
     }
 
     /// A folder unique to this fatbin's content, with a copy of it and each architecture's PTX.
@@ -156,12 +156,13 @@ impl Job<'_> {
         let path = self.out_dir.join(&file_name);
         let text = fs::read_to_string(source).map_err(at(source))?;
         let only = architectures::only_one_of(&text);
-        let flags =
-            match only.map(|only| architectures::confined_flag(&self.recipe.architectures, only)) {
-                None => self.architecture_flags.clone(),
-                Some(Some(flag)) => vec![flag],
-                Some(None) => return fs::write(&path, []).map(|()| None).map_err(at(&path)),
-            };
+        let flags = match only {
+            None => self.architecture_flags.clone(),
+            Some(only) => architectures::confined_flags(&self.recipe.architectures, only)?,
+        };
+        if flags.is_empty() {
+            return fs::write(&path, []).map(|()| None).map_err(at(&path));
+        }
         let cache_entry = loop {
             let key = self.key(source, &flags)?;
             let entry = self.cache.join(format!("{module}-{key:016x}"));

@@ -79,7 +79,10 @@ fn requirements<'a>(
     kernel: &Kernel,
     declarations: &'a [Declaration],
 ) -> impl Iterator<Item = &'a Requirement> {
-    declarations.iter().filter(|line| line.covers(&kernel.name)).map(|line| &line.requirement)
+    declarations
+        .iter()
+        .filter(|line| line.covers(&kernel.name) && line.holds_on(&kernel.architecture))
+        .map(|line| &line.requirement)
 }
 
 fn check_module(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String> {
@@ -116,7 +119,18 @@ fn check_occupancy(kernel: &Kernel, declarations: &[Declaration]) -> Option<Stri
         return Some("lacks __launch_bounds__(THREADS, MIN_BLOCKS)".into());
     };
     let (registers, shared) = (kernel.registers, shared_bytes(kernel, declarations));
-    let fits = occupancy::resident_blocks(&kernel.architecture, bounds.threads, registers, shared)?;
+    let fitting = |card| occupancy::resident_blocks(card, bounds.threads, registers, shared);
+    let warps = fitting(occupancy::GRAPHICS_CARD)? * bounds.threads.div_ceil(32);
+    for requirement in requirements(kernel, declarations) {
+        if let Requirement::Warps(wanted) = *requirement
+            && warps < wanted
+        {
+            return Some(format!("keeps {warps} warps resident in 99 KiB, not {wanted}"));
+        }
+    }
+    // Launch bounds are written for the cards with more shared memory.
+    let fits =
+        fitting(&kernel.architecture).filter(|_| !occupancy::is_graphics(&kernel.architecture))?;
     (fits < bounds.blocks).then(|| {
         format!(
             "is designed for {} blocks of {} threads per multiprocessor, but with {registers} \
@@ -147,7 +161,9 @@ fn check_schedule(code: &[String], requirement: &Requirement) -> Option<String> 
             let count = trips.len();
             (count != 1).then(|| format!("has loads like `{pattern}` in {count} round trips"))
         }
-        Requirement::Instructions(_) | Requirement::DynamicShared(_) => None,
+        Requirement::Instructions(_) | Requirement::DynamicShared(_) | Requirement::Warps(_) => {
+            None
+        }
     }
 }
 

@@ -66,6 +66,9 @@ EMULATOR_ATOMIC(atomicAdd, old + value)
 EMULATOR_ATOMIC(atomicExch, value)
 EMULATOR_ATOMIC(atomicOr, old | value)
 
+// Blocks run one at a time, so there is nothing for it to order.
+inline void __threadfence() {}
+
 [[noreturn]] inline void __trap() { emulator::fault("the kernel trapped"); }
 
 inline void __builtin_assume(bool holds) {
@@ -92,6 +95,11 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
+
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xff) * (b >> shift & 0xff);
+  return sum;
+}
 
 inline unsigned __brev(unsigned bits) {
   unsigned reversed = 0;

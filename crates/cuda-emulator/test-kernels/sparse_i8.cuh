@@ -2,7 +2,7 @@
 // It is part of faulty.cu, whose `Args` and `KERNEL` it uses.
 #pragma once
 
-#include "ptx/mma_sparse_i8.cuh"
+#include "ptx/mma_sparse_8bit.cuh"
 
 KERNEL(mma_sparse_i8) {
   struct Registers {

@@ -11,7 +11,8 @@
 #include "ptx/ldmatrix.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/mma_sparse.cuh"
-#include "ptx/mma_sparse_i8.cuh"
+#include "ptx/mma_sparse_8bit.cuh"
+#include "ptx/permute.cuh"
 #include "ptx/predicated.cuh"
 #include "ptx/prefetch.cuh"
 #include "ptx/scheduling.cuh"
@@ -50,6 +51,11 @@ __device__ void run_shared(Lane lane) {
   __syncthreads();
   lane.give(shared[kSharedWords - kLanes + threadIdx.x]);
   lane.give(shared[threadIdx.x ^ 1]);
+}
+
+__device__ void run_permute(Lane lane) {
+  const uint32_t low = lane.take(), high = lane.take();
+  lane.give(ptx::permute(low, high, lane.take() & ~0x8888u));
 }
 
 // Two groups: a whole copy, then one of every shorter length, whose rest must become zero.
@@ -222,3 +228,4 @@ PROBE(add_products_if_f64, run_predicate<f64>)
 PROBE(prefetch_to_l2, run_prefetch)
 PROBE(held_in_registers, run_held_pointer)
 PROBE(held_index, run_held_index)
+PROBE(permute, run_permute)

@@ -5,8 +5,12 @@ use std::path::Path;
 
 #[test]
 fn every_ptx_wrapper_has_a_probe() {
-    let probes =
-        [include_str!("../probes/probes.cu"), include_str!("../probes/probes_hopper.cu")].concat();
+    let probes = [
+        include_str!("../probes/probes.cu"),
+        include_str!("../probes/probes_ada.cu"),
+        include_str!("../probes/probes_hopper.cu"),
+    ]
+    .concat();
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../kernels-cuda/cuda/ptx");
     let mut wrappers = Vec::new();
     for header in fs::read_dir(folder).unwrap() {

@@ -201,7 +201,16 @@ fn two_four_is_routed_on_an_h100_and_an_a100() {
 
     let mut device = serde_json::to_value(DeviceInfo::a100()).unwrap();
     device["shared_memory_per_block"] = (99 << 10).into();
-    assert_snapshot!(says(&layer, &Target::Cuda(serde_json::from_value(device).unwrap()), wide(4096)), @"2:4 (2:4-mma-128x128): the matrix is 2:4, and tiles of it run on sparse tensor cores");
+    assert_snapshot!(says(&layer, &Target::Cuda(serde_json::from_value(device).unwrap()), wide(4096)), @"2:4 (2:4-mma-128x128-8warps): the matrix is 2:4, and tiles of it run on sparse tensor cores");
+}
+
+#[test]
+fn a_half_empty_layer_is_a_bitmap_for_a_narrow_x() {
+    let layer =
+        picked::<f16>(4096, |row, col| fastrand::Rng::with_seed((row << 12 | col) as u64).bool());
+    assert_snapshot!(says(&layer, &h100(), many()), @"bitmap (bitmap-narrow): 50% of the positions are zeros, and a bit for each takes less room than an index for each entry; it is predicted Nx as fast as csr-warp, and many runs will repay the conversion");
+    assert_snapshot!(on_cards(&layer, wide(16)), @"bitmap-narrow, bitmap-narrow");
+    assert_snapshot!(on_cards(&layer, wide(1024)), @"bsr-grouped-16, bsr-grouped-16");
 }
 
 #[test]
@@ -239,8 +248,10 @@ fn matrices_are_routed_on_an_rtx_4090_and_a_b200() {
     assert_snapshot!(on_cards(&generated::<f32>("random:4096:400"), 512), @"csr-wide-staged, csr-wide-staged");
     assert_snapshot!(on_cards(&layer, 16), @"2:4-narrow, 2:4-narrow");
     assert_snapshot!(on_cards(&layer, 64), @"2:4-mma-128x64, 2:4-mma-128x64");
-    assert_snapshot!(on_cards(&layer, 4096), @"2:4-mma-128x128, 2:4-mma-256x128");
-    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), 4096), @"2:4-mma-128x128, 2:4-mma-128x128");
+    assert_snapshot!(on_cards(&layer, 4096), @"2:4-mma-128x128-8warps, 2:4-mma-256x128");
+    assert_snapshot!(on_cards(&two_four::<i8>(4096, 4096), 4096), @"2:4-mma-128x128-8warps, 2:4-mma-128x128");
+    assert_snapshot!(on_cards(&two_four::<sparse_dispatch::E4m3>(4096, 4096), 16), @"2:4-native-narrow, 2:4-narrow");
+    assert_snapshot!(on_cards(&two_four::<sparse_dispatch::E4m3>(4096, 4096), 4096), @"2:4-native-128x128, 2:4-mma-128x128");
     assert_snapshot!(on_cards(&blocks::<f16>(16), 8), @"bsr-narrow-16, bsr-narrow-16");
     assert_snapshot!(on_cards(&blocks::<f16>(64), 1024), @"bsr-grouped-64, bsr-grouped-64");
 }
@@ -286,7 +297,7 @@ fn kernels_that_may_hang_run_only_on_request() {
     let allowed = |width| wide(width).unproven_kernels(true);
     assert_snapshot!(on_cards(&layer, allowed(4096)), @"2:4-wgmma-256x192-cluster, 2:4-mma-256x128");
     assert_snapshot!(on_cards(&layer, allowed(8)), @"2:4-narrow, 2:4-narrow");
-    // Too few tiles for a kernel that does not split A's columns.
+    // So few tiles have many parts each, which a second launch adds up sooner than one block does.
     assert_snapshot!(on_cards(&two_four::<f16>(1024, 14336), allowed(128)), @"2:4-mma-128x128, 2:4-mma-256x128");
     assert_snapshot!(on_cards(&layer, allowed(64)), @"2:4-mma-128x64, 2:4-mma-128x64");
     assert_snapshot!(on_cards(&blocks::<f16>(128), allowed(4096)), @"bsr-wgmma-128x256, bsr-general");

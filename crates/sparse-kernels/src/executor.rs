@@ -12,7 +12,8 @@ use tile_layout::{AsDense, DenseLayout};
 
 use crate::driver::{Cuda, CudaError, Device, DeviceBuffer, Result};
 use crate::kernels::launch::{
-    Launch, Layout, NonFiniteFinder, Operands, Packer, Picks, Refill, Source, VECTOR_BYTES, vector,
+    COUNTERS, Launch, Layout, NonFiniteFinder, Operands, Packer, Picks, Refill, Source,
+    VECTOR_BYTES, vector,
 };
 use crate::kernels::{self, Aggregator, DeviceTwoFour, Pattern};
 
@@ -22,6 +23,31 @@ use crate::kernels::{self, Aggregator, DeviceTwoFour, Pattern};
 /// It holds nothing between calls, so it serves any matrix or sampler that it fits.
 #[derive(Debug)]
 pub struct Scratch(DeviceBuffer<u8>);
+
+impl Scratch {
+    /// Unless it is empty, it starts with counters. They are zeroed once, which saves each product a
+    /// call that would do so.
+    const COUNTER_BYTES: usize = COUNTERS * size_of::<u32>();
+
+    fn new(cuda: &Cuda, bytes: usize) -> Result<Self> {
+        let counter_bytes = if bytes > 0 { Self::COUNTER_BYTES } else { 0 };
+        let buffer = DeviceBuffer::allocate(cuda, bytes.saturating_add(counter_bytes))?;
+        if bytes > 0 {
+            cuda.clear(&buffer, 0..counter_bytes)?;
+            // Its first product may be on any stream.
+            cuda.synchronize()?;
+        }
+        Ok(Self(buffer))
+    }
+
+    fn address(&self) -> u64 {
+        self.0.address() + Self::COUNTER_BYTES as u64
+    }
+
+    fn len(&self) -> usize {
+        self.0.len().saturating_sub(Self::COUNTER_BYTES)
+    }
+}
 
 impl Cuda {
     /// Checks that the product's operands are on this GPU, and makes the context current.
@@ -39,8 +65,8 @@ impl Cuda {
             ("the row scales", product.row_scales().map(|scales| scales.space())),
             ("the column scales", product.column_scales().map(|scales| scales.space())),
         ])?;
-        let (operands, scratch) = (Operands::new(product), scratch.0.address());
-        Ok(Launch { stream, x, y, multiplier, operands, scratch })
+        let (operands, counters) = (Operands::new(product), scratch.0.address());
+        Ok(Launch { stream, x, y, multiplier, operands, scratch: scratch.address(), counters })
     }
 }
 
@@ -146,11 +172,11 @@ impl Executor for Cuda {
     }
 
     fn scratch(&self, bytes: usize) -> Result<Scratch> {
-        DeviceBuffer::allocate(self, bytes).map(Scratch)
+        Scratch::new(self, bytes)
     }
 
     fn scratch_len(&self, scratch: &Scratch) -> Result<usize> {
-        self.space().check_holds("the scratch", scratch.0.space()).map(|()| scratch.0.len())
+        self.space().check_holds("the scratch", scratch.0.space()).map(|()| scratch.len())
     }
 
     fn run_product<T: Element, X: Element>(
@@ -185,7 +211,7 @@ impl Executor for Cuda {
             ("the values", Some(sample.values().space())),
         ])?;
         // SAFETY: the job was checked, as were its devices above.
-        unsafe { pattern.launch(stream, sample, scratch.0.address()) }
+        unsafe { pattern.launch(stream, sample, scratch.address()) }
     }
 
     fn run_aggregation<T: Element>(

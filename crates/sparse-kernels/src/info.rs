@@ -58,6 +58,11 @@ impl DeviceInfo {
         self.shared_memory_per_block
     }
 
+    /// How many blocks with this much shared memory fit. The system keeps 1 KiB more for each.
+    pub(crate) fn resident_blocks(&self, shared_bytes: usize) -> usize {
+        (self.shared_memory_per_block + 1024) / (shared_bytes + 1024)
+    }
+
     /// The size of the L2 cache.
     pub fn l2_bytes(&self) -> usize {
         self.l2_bytes
@@ -65,7 +70,8 @@ impl DeviceInfo {
 
     /// Whether `kernel` is CUDA's, and this GPU has the instructions and shared memory that it needs.
     ///
-    /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`.
+    /// The `wgmma` kernels need compute capability 9.0, and a build that includes `sm_90a`. The `2:4-native`
+    /// kernels need 8.9 or later.
     pub fn runs(&self, kernel: Kernel) -> bool {
         crate::kernels::find(kernel).is_some_and(|variant| variant.runs_on(self))
     }

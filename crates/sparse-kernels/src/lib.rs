@@ -42,8 +42,9 @@
 //! | `csr5-32x8` | a warp per 256 entries | skewed rows, and many products |
 //! | `csr-wide` | equal shares of entries, against 16-byte pieces of X's rows | any rows, from about 3 columns |
 //! | `csr-wide-staged` | 64 rows share X in shared memory | pruned networks against a wide X |
-//! | `2:4-narrow` | streams the weights once, splitting K | 2:4 against up to 16 columns |
+//! | `2:4-narrow` | streams the weights once, in equal shares | 2:4 against up to 16 columns |
 //! | `2:4-mma-*` | tiles on sparse tensor cores | 8- and 16-bit 2:4 against a wide X |
+//! | `2:4-native-*` | as those two, without widening `e4m3` | the RTX 40 and 50 series |
 //! | `2:4-wgmma-*` | a pipeline of warpgroups, on Hopper only | 8- and 16-bit 2:4 against a wide X |
 //! | `2:4-fma` | tiles on CUDA cores | `f32` and `f64` 2:4 against a wide X |
 //! | `bsr-narrow-*` | streams the blocks once | blocks of 4 to 64 against a narrow X |
@@ -51,6 +52,7 @@
 //! | `bsr-wgmma-*` | as `2:4-wgmma-*` | 16-bit blocks of 64 or 128 against a wide X |
 //! | `bsr-spmv-*` | a block per thread | blocks of 2, 3, 4 or 6 against a few columns |
 //! | `bsr-general` | CUDA cores | any block size, and `f64` |
+//! | `bitmap-narrow` | spreads values out for dense tensor cores | 16-bit layers with 30% to 90% zeros, against up to 16 columns |
 //! | `dense-*` | the block kernels, on filled blocks of 64 | a nearly full matrix |
 //!
 //! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their

@@ -10,9 +10,10 @@
 // loop blocks_grouped_*f16: HMMA, 56 instructions, 0 round trips
 // dynamic-shared blocks_grouped_?_*: 101376
 // dynamic-shared blocks_grouped_16_*f16: 101376
-// dynamic-shared blocks_grouped_16_*f32: 73824
-// dynamic-shared blocks_grouped_32_*: 73824
-// dynamic-shared blocks_grouped_64_*: 73824
+// dynamic-shared blocks_grouped_??_*f32: 46080
+// dynamic-shared blocks_grouped_32_*f16: 73824
+// dynamic-shared blocks_grouped_64_*f16: 73824
+// warps blocks_grouped_*: 8
 
 #include "blocks/grouped.cuh"
 

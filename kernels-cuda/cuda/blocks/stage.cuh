@@ -36,8 +36,9 @@ __host__ __device__ constexpr Tiling tiling_of(unsigned element_bytes, unsigned 
   }
   if (block == 4) return {4, 16, 224, 2, 16, 1, 1, 4, 128};
   if (block == 8) return {8, 8, 56, 2, 16, 1, 1, 2, 128};
-  if (block == 16) return {16, 1, 2, 3, 1, 2, 2, 2, 128};
-  if (block == 32) return {16, 1, 1, 3, 1, 2, 2, 1, 128};
+  // With a third stage, two of these blocks would not fit in 99 KiB.
+  if (block == 16) return {16, 1, 2, 2, 1, 2, 2, 2, 128};
+  if (block == 32) return {16, 1, 1, 2, 1, 2, 2, 1, 128};
   return {16, 1, 1, 3, 1, 4, 1, 1, 128};
 }
 

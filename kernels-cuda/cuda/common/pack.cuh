@@ -14,7 +14,7 @@
 namespace sparse::spmm::pack {
 
 constexpr unsigned kThreads = 256;
-constexpr unsigned kMinBlocks = 8;
+constexpr unsigned kMinBlocks = 6;
 
 template <typename T>
 struct Args {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ptx/mma_sparse.cuh"
-#include "ptx/mma_sparse_i8.cuh"
+#include "ptx/mma_sparse_8bit.cuh"
 #include "ptx/widen_e4m3.cuh"
 #include "two_four/packed.cuh"
 
@@ -11,21 +11,21 @@ namespace sparse::two_four {
 
 // How many `Registers` of each lane hold the values of a band's two fragments, one above the other.
 template <typename T, typename W>
-constexpr unsigned kLoadsPerFragmentPair = kIsEightBit<W> && !std::is_same_v<T, i8> ? 1 : 2;
+constexpr unsigned kLoadsPerFragmentPair = kIsEightBit<W> && !kIsByteWise<T> ? 1 : 2;
 
 // How many tiles' metadata a warp holds in one `Registers` for each lane.
 template <typename T>
-constexpr unsigned kTilesPerMetadataLoad = std::is_same_v<T, i8> ? 1 : 2;
+constexpr unsigned kTilesPerMetadataLoad = kIsByteWise<T> ? 1 : 2;
 
 // Which of those tiles a lane loads from, and which of that tile's `Registers`.
 template <typename T>
 __device__ __forceinline__ unsigned metadata_tile(unsigned lane) {
-  return std::is_same_v<T, i8> ? 0 : lane % 4 / 2;
+  return kIsByteWise<T> ? 0 : lane % 4 / 2;
 }
 
 template <typename T>
 __device__ __forceinline__ unsigned metadata_slot(unsigned lane) {
-  return std::is_same_v<T, i8> ? lane : lane / 4 * 2 + lane % 2;
+  return kIsByteWise<T> ? lane : lane / 4 * 2 + lane % 2;
 }
 
 // Bytes kLow and kLow + 1 of a word of W, as the 16-bit pair that meets an X of T.
@@ -70,7 +70,9 @@ __device__ __forceinline__ void multiply_fragment(Total<T> (&sums)[4], const Reg
                                                   const uint32_t (&b)[4], const Registers* metadata,
                                                   unsigned tile, unsigned fragment) {
   const uint32_t word = metadata[tile / kTilesPerMetadataLoad<T>].items[fragment];
-  if constexpr (std::is_same_v<T, i8>) {
+  if constexpr (std::is_same_v<T, native_e4m3>) {
+    ptx::mma_sparse_e4m3_m16n8k64(sums, a.items, b, word);
+  } else if constexpr (std::is_same_v<T, i8>) {
     ptx::mma_sparse_m16n8k64(sums, a.items, b, word);
   } else {
     using Half = std::conditional_t<std::is_same_v<T, e4m3>, f16, T>;

@@ -3,204 +3,155 @@
 //
 // Suits    up to 16 columns of X in 16 or 8 bits, or 8 in f32 and f64. Each further panel of that
 //          many reads A again.
-// Layout   a block has one band of A, and its warps take turns along it. In a step, a warp loads 4
-//          KiB of values straight into registers, and the rows of X that they meet into its own
-//          shared memory. No barrier spans the block until the sums are added up.
+// Layout   that of stream.cuh, with four stages. A step has 16 KiB of values, or 8 for i8 against a
+//          wider X.
 // Assumes  `a` was packed by pack.cuh; `Args` describes X and Y truly; they are disjoint.
-// Numerics each warp sums along its steps, and the warps' sums are added in order. Padding meets
-//          only zeros; beta == 0 never reads y.
-// Launch   one block per band and panel, by splits; no dynamic shared memory.
+// Numerics as in stream.cuh. Padding meets only zeros; beta == 0 never reads y.
+// Launch   as in stream.cuh.
 #pragma once
 
 #include "common/loaded.cuh"
 #include "two_four/fragment.cuh"
-#include "two_four/x_tile.cuh"
+#include "two_four/stream.cuh"
+#include "two_four/weight_tile.cuh"
 
 namespace sparse::two_four::narrow {
 
-// A warp has 4.5 KiB in flight, so even one block on each multiprocessor can keep DRAM busy.
-constexpr unsigned kWarps = 8;
-constexpr unsigned kThreads = kWarps * kWarpSize;
-template <typename T>
-constexpr unsigned kMinBlocks = sizeof(T) == 8 || kIsEightBit<T> ? 2 : 3;
-// Between the columns of a warp's sums. It lets an mma fragment be stored without bank conflicts.
-constexpr unsigned kPitch = kBandRows + 4;
+using namespace stream;
 
-// Against a wider X, i8 loads only 2 KiB in a step, since the rows of X for more would not fit.
 template <typename T, typename W>
-constexpr unsigned kLoadsPerStep = sizeof(W) == 1 && sizeof(T) > 1 ? 4 : 8;
-template <typename T, typename W>
-constexpr unsigned kStepDepth = kLoadsPerStep<T, W> * kPack<W> * 2;
+constexpr unsigned kStepDepth = std::min(unsigned{256 / sizeof(W)}, kDepthMultiple<T>);
 
-template <typename Item, unsigned kLoads>
-__device__ __forceinline__ void load_values(const char* step, unsigned lane,
-                                            Item (&values)[kLoads]) {
-  const Item* own = reinterpret_cast<const Item*>(step) + lane;
-#pragma unroll
-  for (unsigned load = 0; load < kLoads; ++load) {
-    values[load] = load_streamed(own + load * kWarpSize);
+template <typename T, typename W>
+using Tile = WeightTile<T, W, kRows, kStepDepth<T, W>, kThreads>;
+
+template <typename T, typename W>
+struct Weights {
+  static constexpr unsigned kBytes = Tile<T, W>::kBytes;
+
+  __device__ __forceinline__ void look_up(const Packed<T>& a, const Region& region, uint32_t step) {
+    col = step * kStepDepth<T, W>;
+    if (region.first_row != first_row) tile = Tile<T, W>(a, region);
+    first_row = region.first_row;
   }
+
+  __device__ __forceinline__ void fill(char* stage) const { tile.fill(stage, col); }
+
+  Tile<T, W> tile;
+  uint32_t col, first_row = ~0u;
+};
+
+// This lane's first 16 bytes of values. Each further 16 are a warp's width on.
+template <typename Item, typename T, typename W>
+__device__ __forceinline__ const Item* own_values(const char* tile) {
+  const unsigned half = own_half() * (kStepDepth<T, W> / 2 * kValueBytesPerColumn<W>);
+  return reinterpret_cast<const Item*>(tile + Tile<T, W>::value_offset(own_band(), half)) + own_lane();
 }
 
 template <typename T, bool kXByRows, typename W>
-struct TensorCoreWarp {
-  static constexpr unsigned kCols = 16;
-  static constexpr unsigned kPairs = kStepDepth<T, W> / kFragmentDepth<T>;
-  static constexpr unsigned kMetadataLoads = kPairs / 2 / kTilesPerMetadataLoad<T>;
-  using X = XTile<T, kXByRows, kStepDepth<T, W>, kCols, kWarpSize, true>;
+struct TensorCoreWarp : FragmentSums<T, kXByRows, kStepDepth<T, W>> {
+  using X = typename TensorCoreWarp::X;
+  static constexpr unsigned kHalfDepth = kStepDepth<T, W> / 2;
+  static constexpr unsigned kPairs = kHalfDepth / kFragmentDepth<T>, kTiles = kPairs / 2;
+  static constexpr unsigned kTileBytes = kTileDepth<T> * kMetadataBytesPerColumn;
+  static_assert(kTiles == 1 || kTiles == kTilesPerMetadataLoad<T>, "one load holds the metadata");
 
-  Total<T> sums[2][2][4] = {};
-  Registers values[kLoadsPerStep<T, W>];
-  Registers metadata[kMetadataLoads];
-
-  __device__ __forceinline__ void load(const char* first_value, const char* first_word,
-                                       unsigned lane) {
-    const unsigned slot = metadata_tile<T>(lane) * kWarpSize / 2 + metadata_slot<T>(lane);
-#pragma unroll
-    for (unsigned load = 0; load < kMetadataLoads; ++load) {
-      metadata[load] =
-          load_streamed(reinterpret_cast<const Registers*>(first_word) + load * kWarpSize + slot);
-    }
-    load_values(first_value, lane, values);
-  }
-
-  __device__ __forceinline__ void multiply(const char* x, unsigned) {
+  __device__ __forceinline__ void multiply(const char* tile, const char* x, unsigned) {
+    const unsigned own_tile = own_half() * kTiles + metadata_tile<T>(own_lane()) % kTiles;
+    const unsigned byte = own_tile * kTileBytes + metadata_slot<T>(own_lane()) * sizeof(Registers);
+    const Registers metadata =
+        *reinterpret_cast<const Registers*>(tile + Tile<T, W>::metadata_offset(own_band(), byte));
+    const Registers* values = own_values<Registers, T, W>(tile);
 #pragma unroll
     for (unsigned pair = 0; pair < kPairs; ++pair) {
       uint32_t b[2][4];
 #pragma unroll
-      for (unsigned across = 0; across < 2; ++across) {
-        if (across % X::kFragmentsPerLoad == 0) {
-          X::load_fragments(x, pair * kFragmentDepth<T>, across * 8, b + across);
-        }
+      for (unsigned across = 0; across < 2; across += X::kFragmentsPerLoad) {
+        X::load_fragments(x, own_half() * kHalfDepth + pair * kFragmentDepth<T>, across * 8,
+                          b + across);
+      }
 #pragma unroll
-        for (unsigned down = 0; down < 2; ++down) {
-          const unsigned fragment = 2 * pair + down;
-          const Registers& loaded = values[fragment * kLoadsPerFragmentPair<T, W> / 2];
-          multiply_fragment<T>(sums[down][across], unpack_values<T, W>(loaded, down), b[across],
-                               metadata, fragment / 4, fragment % 4);
+      for (unsigned down = 0; down < 2; ++down) {
+        const unsigned fragment = 2 * pair + down;
+        const Registers loaded = values[fragment * kLoadsPerFragmentPair<T, W> / 2 * kWarpSize];
+        const Registers a = unpack_values<T, W>(loaded, down);
+#pragma unroll
+        for (unsigned across = 0; across < 2; ++across) {
+          multiply_fragment<T>(this->sums[down][across], a, b[across], &metadata, fragment / 4,
+                               fragment % 4);
         }
       }
     }
   }
 
-  __device__ __forceinline__ void put(Total<T>* columns, unsigned lane) const {
-    Total<T>* own = columns + lane % 4 * 2 * X::kFragmentsPerLoad * kPitch + lane / 4;
-#pragma unroll
-    for (unsigned fragment = 0; fragment < 4; ++fragment) {
-#pragma unroll
-      for (unsigned r = 0; r < 4; ++r) {
-        const unsigned down = fragment / 2, across = fragment % 2;
-        const unsigned col = X::kInterleaves ? r % 2 * 2 + across : across * 8 + r % 2;
-        own[col * kPitch + down * kFragmentRows + r / 2 * 8] = true_sum<T>(sums[down][across][r]);
-      }
-    }
+  __device__ __forceinline__ void put(Total<T>* columns) const {
+    this->put_scaled(columns, [](Total<T> sum) { return true_sum<T>(sum); });
   }
 };
 
 // A lane has a row. The warp's reads of X fall on the four rows of one group, so they broadcast.
 template <typename T, bool kXByRows, typename W>
 struct CudaCoreWarp {
-  static constexpr unsigned kCols = 8;
-  static constexpr unsigned kWords = kStepDepth<T, W> / kMaskDepth;
+  static constexpr unsigned kCols = 8, kDepth = kStepDepth<T, W>, kHalfDepth = kDepth / 2;
+  // In f64, the two halves of a step share a word of masks.
+  static constexpr unsigned kRunDepth = std::min(kHalfDepth, kMaskDepth);
   // Unpadded rows of f64 are 64 bytes apart, so a group's first and third would share banks.
   static constexpr unsigned kLinePadding = kXByRows && sizeof(T) == 8 ? kChunkBytes : 0;
-  using X = XTile<T, kXByRows, kStepDepth<T, W>, kCols, kWarpSize, false, kLinePadding>;
+  using X = XTile<T, kXByRows, kDepth, kCols, kThreads, false, kLinePadding>;
+  using Values = Loaded<W, kPack<W>>;
 
   T sums[kCols] = {};
-  Loaded<W, kPack<W>> values[kLoadsPerStep<T, W>];
-  uint32_t masks[kWords];
-
-  __device__ __forceinline__ void load(const char* first_value, const char* first_word,
-                                       unsigned lane) {
-#pragma unroll
-    for (unsigned word = 0; word < kWords; ++word) {
-      masks[word] =
-          load_streamed(reinterpret_cast<const uint32_t*>(first_word) + word * kWarpSize + lane);
-    }
-    load_values(first_value, lane, values);
-  }
 
   template <unsigned kLive>
-  __device__ __forceinline__ void multiply_columns(const char* x) {
+  __device__ __forceinline__ void multiply_columns(const char* tile, const char* x) {
+#pragma unroll 1
+    for (unsigned run = 0; run < kHalfDepth; run += kRunDepth) {
+      const unsigned first = own_half() * kHalfDepth + run;
+      const unsigned byte = (first / kMaskDepth * kWarpSize + own_lane()) * sizeof(uint32_t);
+      const uint32_t masks =
+          *reinterpret_cast<const uint32_t*>(tile + Tile<T, W>::metadata_offset(own_band(), byte));
+      const uint32_t indices = indices_of_masks(masks >> first % kMaskDepth);
+      const Values* own = own_values<Values, T, W>(tile) + run / 2 / kPack<W> * kWarpSize;
+      const char* rows = x + X::offset(first, 0);
 #pragma unroll
-    for (unsigned word = 0; word < kWords; ++word) {
-      const uint32_t indices = indices_of_masks(masks[word]);
+      for (unsigned pack = 0; pack < kRunDepth / 2 / kPack<W>; ++pack) {
+        const Values values = own[pack * kWarpSize];
 #pragma unroll
-      for (unsigned kept = 0; kept < kMaskDepth / 2; ++kept) {
-        const unsigned slot = word * kMaskDepth / 2 + kept;
-        const char* row = x + X::offset(slot / 2 * 4, 0) + X::offset(indices >> 2 * kept & 3, 0);
-        const T value = values[slot / kPack<W>][slot % kPack<W>];
+        for (unsigned item = 0; item < kPack<W>; ++item) {
+          const unsigned kept = pack * kPack<W> + item;
+          const char* row = rows + X::offset(kept / 2 * 4, 0) + X::offset(indices >> 2 * kept & 3, 0);
+          const T value = values[item];
 #pragma unroll
-        for (unsigned col = 0; col < kLive; ++col) {
-          sums[col] += value * *reinterpret_cast<const T*>(row + X::offset(0, col));
+          for (unsigned col = 0; col < kLive; ++col) {
+            sums[col] += value * *reinterpret_cast<const T*>(row + X::offset(0, col));
+          }
         }
       }
     }
   }
 
   // Each product takes a shared load, so those of absent columns are worth skipping.
-  __device__ __forceinline__ void multiply(const char* x, unsigned cols) {
+  __device__ __forceinline__ void multiply(const char* tile, const char* x, unsigned cols) {
     if (cols == 1) {
-      multiply_columns<1>(x);
+      multiply_columns<1>(tile, x);
     } else if (cols <= kCols / 2) {
-      multiply_columns<kCols / 2>(x);
+      multiply_columns<kCols / 2>(tile, x);
     } else {
-      multiply_columns<kCols>(x);
+      multiply_columns<kCols>(tile, x);
     }
   }
 
-  __device__ __forceinline__ void put(T* columns, unsigned lane) const {
+  __device__ __forceinline__ void put(T* columns) const {
 #pragma unroll
-    for (unsigned col = 0; col < kCols; ++col) columns[col * kPitch + lane] = sums[col];
+    for (unsigned col = 0; col < kCols; ++col) columns[col * kPitch + own_lane()] = sums[col];
   }
 };
 
+// With three stages on their way, one block on each multiprocessor keeps DRAM busy.
 template <typename T, bool kXByRows, typename W = T>
-__device__ __forceinline__ void run(const Args<T>& args) {
-  using Sum = Total<T>;
-  using Warp = std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows, W>,
-                                  CudaCoreWarp<T, kXByRows, W>>;
-  union WarpMemory {
-    char x[Warp::X::kBytes];
-    Sum sums[Warp::kCols * kPitch];
-  };
-  __shared__ alignas(128) WarpMemory memories[kWarps];
-
-  __builtin_assume(threadIdx.x < kThreads);
-  if (args.operands.is_gated_off()) return;
-  const Region region = region_of_block<kBandRows, Warp::kCols, 1>(args);
-  const unsigned lane = threadIdx.x % kWarpSize, band = region.first_row / kBandRows;
-  WarpMemory& memory = memories[threadIdx.x / kWarpSize];
-  const typename Warp::X x(args, region, lane);
-  Warp warp;
-  uint32_t col = args.split_start() + threadIdx.x / kWarpSize * kStepDepth<T, W>;
-#pragma unroll 1
-  for (; col < args.split_end(); col += kWarps * kStepDepth<T, W>) {
-    warp.load(args.a.template values_at<W>(band, col), args.a.metadata_at(band, col), lane);
-    x.fill(memory.x, col);
-    ptx::cp_async_commit();
-    ptx::cp_async_wait<0>();
-    __syncwarp();
-    warp.multiply(memory.x, region.cols);
-    __syncwarp();
-  }
-  warp.put(memory.sums, lane);
-  __syncthreads();
-
-  if (lane >= region.rows) return;
-#pragma unroll 1
-  for (unsigned own = threadIdx.x / kWarpSize; own < region.cols; own += kWarps) {
-    Sum sum = 0;
-#pragma unroll
-    for (unsigned other = 0; other < kWarps; ++other)
-      sum += memories[other].sums[own * kPitch + lane];
-    if (args.partial_sums) {
-      *args.partial_sum(blockIdx.y, region.first_row + lane, region.first_col + own) = sum;
-    } else {
-      args.operands.store(region.first_row + lane, region.first_col + own, sum);
-    }
-  }
-}
+using Kernel = Stream<T, Weights<T, W>,
+                      std::conditional_t<kUsesTensorCores<T>, TensorCoreWarp<T, kXByRows, W>,
+                                         CudaCoreWarp<T, kXByRows, W>>,
+                      4>;
 
 }  // namespace sparse::two_four::narrow

@@ -26,7 +26,31 @@
 #include "common/load.cuh"
 #include "common/warp.cuh"
 
+namespace sparse {
+
+// e4m3 for the kernels that hand it to the tensor cores as it is. It lies as i8 does.
+struct native_e4m3 : e4m3 {};
+
+template <>
+constexpr bool kIsEightBit<native_e4m3> = true;
+
+template <>
+__device__ __forceinline__ f32 widen(native_e4m3 value) {
+  return widen<e4m3>(value);
+}
+
+template <>
+__device__ __forceinline__ native_e4m3 narrow<native_e4m3>(f32 sum) {
+  return {narrow<e4m3>(sum)};
+}
+
+}  // namespace sparse
+
 namespace sparse::two_four {
+
+// Whether the tensor cores multiply bytes.
+template <typename T>
+constexpr bool kIsByteWise = std::is_same_v<T, i8> || std::is_same_v<T, native_e4m3>;
 
 constexpr unsigned kBandRows = 32;
 constexpr unsigned kFragmentRows = 16;
@@ -35,7 +59,7 @@ constexpr unsigned kMaskDepth = 32;
 template <typename T>
 constexpr unsigned kDepthMultiple = kIsEightBit<T> ? 256 : 128;
 template <typename T>
-constexpr unsigned kFragmentDepth = std::is_same_v<T, i8> ? 64 : 32;
+constexpr unsigned kFragmentDepth = kIsByteWise<T> ? 64 : 32;
 template <typename T>
 constexpr unsigned kTileDepth = 2 * kFragmentDepth<T>;
 

@@ -1,10 +1,6 @@
 // 2:4 matrices: pruning, packing, and the products that have no file of their own. Each entry point
 // is named two_four_<kernel>_<element type>. A product has one for X by rows, and one by columns.
 //
-// sass two_four_narrow_*: LDG\.E\.EF\.128 && LDGSTS\.E\.BYPASS.*\.128
-// sass two_four_narrow_*f16: HMMA\.SP\.16832\.F32
-// sass two_four_narrow_rows_*f16: LDSM\.16\.MT88\.4
-// sass two_four_narrow_cols_*f16: LDSM\.16\.M88\.4
 // sass two_four_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // sass two_four_sum_splits_*: LDG\.E\.EF
 // sass two_four_pack_values_*: STG\.E\.128
@@ -20,13 +16,10 @@
 // sass two_four_fma_*: @!?P\d +[FD]FMA .*\.reuse
 // loop two_four_fma_*_f32: @!?P\d +FFMA .*\.reuse, 660 instructions, 0 round trips
 //
-// together two_four_narrow_*: LDG\.E\.EF\.128
-//
 // dynamic-shared two_four_fma_*_f32: 75264
 // dynamic-shared two_four_fma_*_f64: 99840
 
 #include "two_four/fma_tiles.cuh"
-#include "two_four/narrow.cuh"
 #include "two_four/pack.cuh"
 #include "two_four/prune.cuh"
 #include "two_four/sum_splits.cuh"
@@ -46,27 +39,21 @@ static_assert(FmaTiles<f32, true>::kSharedBytes == 75264 &&
 
 #define SUPPORT_ENTRY_POINTS(T)                                                 \
   ENTRY_POINT(sum_splits, T, Args, sum_splits::kThreads, 4, sum_splits::run)    \
-  ENTRY_POINT(pack_values, T, pack::Args, pack::kThreads, 16, pack::values)     \
-  ENTRY_POINT(pack_metadata, T, pack::Args, pack::kThreads, 16, pack::metadata) \
-  ENTRY_POINT(prune, T, prune::Args, prune::kThreads, 8, prune::run)
-
-#define ENTRY_POINTS(T)                                                                            \
-  ENTRY_POINT(narrow_rows, T, Args, narrow::kThreads, narrow::kMinBlocks<T>, narrow::run<T, true>) \
-  ENTRY_POINT(narrow_cols, T, Args, narrow::kThreads, narrow::kMinBlocks<T>,                       \
-              narrow::run<T, false>)                                                               \
-  SUPPORT_ENTRY_POINTS(T)
+  ENTRY_POINT(pack_values, T, pack::Args, pack::kThreads, 12, pack::values)     \
+  ENTRY_POINT(pack_metadata, T, pack::Args, pack::kThreads, 12, pack::metadata) \
+  ENTRY_POINT(prune, T, prune::Args, prune::kThreads, 6, prune::run)
 
 #define FMA_ENTRY_POINT(lines, T, by_rows, min_blocks)                           \
   ENTRY_POINT(fma_##lines, T, Args, (FmaTiles<T, by_rows>::kThreads), min_blocks, \
               FmaTiles<T, by_rows>::run)
 
-ENTRY_POINTS(f64)
-ENTRY_POINTS(f32)
-ENTRY_POINTS(f16)
-ENTRY_POINTS(bf16)
+SUPPORT_ENTRY_POINTS(f64)
+SUPPORT_ENTRY_POINTS(f32)
+SUPPORT_ENTRY_POINTS(f16)
+SUPPORT_ENTRY_POINTS(bf16)
 SUPPORT_ENTRY_POINTS(i8)
 SUPPORT_ENTRY_POINTS(e4m3)
-ENTRY_POINT(prune, i32, prune::Args, prune::kThreads, 8, prune::run)
+ENTRY_POINT(prune, i32, prune::Args, prune::kThreads, 6, prune::run)
 FMA_ENTRY_POINT(rows, f64, true, 1)
 FMA_ENTRY_POINT(cols, f64, false, 1)
 FMA_ENTRY_POINT(rows, f32, true, 2)

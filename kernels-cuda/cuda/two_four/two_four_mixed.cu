@@ -2,13 +2,10 @@
 // two_four_mixed_<kernel>_<type of the weights>_<type of X>. two_four.cu packs their metadata and
 // adds up their splits, which depend only on X's type.
 //
-// sass two_four_mixed_narrow_*: LDG\.E\.EF\.128 && LDGSTS\.E\.BYPASS.*\.128
-// sass two_four_mixed_narrow_*f16: HMMA\.SP\.16832\.F32 && LDSM\.16\.MT?88\.4
 // sass two_four_mixed_128x*: HMMA\.SP\.16832\.F32 && LDGSTS\.E\.BYPASS.*\.128 && LDSM\.16\.MT?88\.4
 // sass two_four_mixed_fma_*: LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.128
 // sass two_four_mixed_pack_values_*: STG\.E\.128
 //
-// together two_four_mixed_narrow_*: LDG\.E\.EF\.128
 // loop two_four_mixed_fma_cols_*: @!?P\d +FFMA .*\.reuse, 620 instructions, 0 round trips
 //
 // For sm_90a, ptxas moves many of the sums between registers in each turn of this loop:
@@ -20,7 +17,6 @@
 
 #include "two_four/fma_tiles.cuh"
 #include "two_four/mma_tiles.cuh"
-#include "two_four/narrow.cuh"
 #include "two_four/pack.cuh"
 
 using namespace sparse;
@@ -37,12 +33,8 @@ using Tiles128x128 = MmaTiles<T, kXByRows, 128, 128, 64, 3, W>;
     __VA_ARGS__(args);                                                              \
   }
 
-#define NARROW(name, W, T, by_rows) \
-  ENTRY_POINT(name, W, T, Args, narrow::kThreads, narrow::kMinBlocks<T>, narrow::run<T, by_rows, W>)
-
-#define EVERY_PAIR(W, T)                                                   \
-  NARROW(narrow_rows, W, T, true) NARROW(narrow_cols, W, T, false)         \
-  ENTRY_POINT(pack_values, W, T, pack::Args, pack::kThreads, 16, pack::values<T, W>)
+#define EVERY_PAIR(W, T) \
+  ENTRY_POINT(pack_values, W, T, pack::Args, pack::kThreads, 12, pack::values<T, W>)
 
 #define TILES(name, Tiles, W, T, shared_bytes)                                                   \
   static_assert(Tiles<T, true, W>::kSharedBytes == shared_bytes,                                 \

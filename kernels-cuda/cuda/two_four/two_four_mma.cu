@@ -1,5 +1,5 @@
 // Wide 2:4 products on sparse tensor cores. Each entry point is named
-// two_four_mma_<tile of Y>_<rows or cols: how X lies>_<element type>.
+// two_four_mma_<tile of Y>[_8warps]_<rows or cols: how X lies>_<element type>.
 //
 // sass two_four_mma_*: HMMA\.SP\.16832\.F32 && LDGSTS\.E\.BYPASS.*\.128 && LDS\.128 && STG\.E\.64
 // sass two_four_mma_*_rows_*: LDSM\.16\.MT88\.4
@@ -8,6 +8,7 @@
 // dynamic-shared two_four_mma_128x64_*: 69632
 // dynamic-shared two_four_mma_128x128_*: 76800
 // dynamic-shared two_four_mma_256x128_*: 141312
+// warps two_four_mma_*_8warps_*: 8
 
 #include "two_four/mma_tiles.cuh"
 
@@ -18,6 +19,9 @@ template <typename T, bool kXByRows>
 using Tiles128x64 = MmaTiles<T, kXByRows, 128, 64, 32, 4>;
 template <typename T, bool kXByRows>
 using Tiles128x128 = MmaTiles<T, kXByRows, 128, 128, 64, 3>;
+// For the cards on which only one block of the others fits.
+template <typename T, bool kXByRows>
+using Tiles128x128_8warps = MmaTiles<T, kXByRows, 128, 128, 32, 3>;
 template <typename T, bool kXByRows>
 using Tiles256x128 = MmaTiles<T, kXByRows, 256, 128, 64, 4>;
 
@@ -37,4 +41,5 @@ using Tiles256x128 = MmaTiles<T, kXByRows, 256, 128, 64, 4>;
 
 ENTRY_POINTS(128x64, 2, 69632)
 ENTRY_POINTS(128x128, 2, 76800)
+ENTRY_POINTS(128x128_8warps, 1, 76800)
 ENTRY_POINTS(256x128, 1, 141312)

@@ -19,6 +19,8 @@ class WeightTile {
  public:
   static constexpr unsigned kBytes = kBands * (kValueBytes + kMetadataBytes);
 
+  WeightTile() = default;
+
   // Bands past A's end get no values, but the last band's metadata, which has to be valid.
   __device__ __forceinline__ WeightTile(const Packed<T>& a, const Region& region)
       : bands_(divide_up(region.rows, kBandRows)),

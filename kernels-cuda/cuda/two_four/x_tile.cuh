@@ -51,7 +51,7 @@ class XTile {
     // The swizzle repeats every eight lines, so most of each address is a constant.
     const unsigned lane = threadIdx.x % kWarpSize;
     const char* lines = tile + (kByRows ? row : col) * kLineBytes;
-    if constexpr (std::is_same_v<T, i8> && kByRows) {
+    if constexpr (kIsByteWise<T> && kByRows) {
       load_byte_rows(lines, col, fragments);
     } else if constexpr (std::is_same_v<T, e4m3> && kByRows) {
       uint32_t squares[4];
@@ -82,8 +82,9 @@ class XTile {
   template <bool kWhole>
   __device__ __forceinline__ void copy_chunks(char* tile, uint32_t first_row) const {
     constexpr unsigned kLinesPerPass = kThreads / kChunks;
-    static_assert(kThreads % kChunks == 0 && kLines % kLinesPerPass == 0);
+    static_assert(kThreads % kChunks == 0 && (kLines < kLinesPerPass || kLines % kLinesPerPass == 0));
     const unsigned line = thread_ / kChunks, item = thread_ % kChunks * kPack<T>;
+    if (kLines < kLinesPerPass && line >= kLines) return;
     const char* source = row_at(first_row) + line * line_stride() + item * sizeof(T);
 #pragma unroll
     for (unsigned skipped = 0; skipped < kLines; skipped += kLinesPerPass) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ptx/ldmatrix.cuh"
+#include "ptx/warp_roles.cuh"
 #include "ptx/wgmma.cuh"
 #include "wgmma/ring.cuh"
 
@@ -19,10 +20,22 @@ class Consumer {
 
   // Where its part starts in a tile.
   __device__ __forceinline__ unsigned first_band() const {
-    return F::kIsSideBySide ? 0 : index_ * F::kOwnBands;
+    return F::kIsSideBySide || F::kTakesTurns ? 0 : index_ * F::kOwnBands;
   }
   __device__ __forceinline__ unsigned first_col() const {
     return F::kIsSideBySide ? index_ * F::kOwnCols : 0;
+  }
+
+  // Leaves the next stages to the other consumer.
+  __device__ __forceinline__ void skip(uint32_t steps) { ring_.skip(steps); }
+
+  // A barrier tells only the parity of its phase. So a consumer must not look at its first stage
+  // until the other has seen its own last one fill.
+  __device__ __forceinline__ void await_turn() const {
+    ptx::named_barrier_sync(kFirstTurnBarrier + index_, kConsumers * kWarpgroupSize);
+  }
+  __device__ __forceinline__ void pass_turn() const {
+    ptx::named_barrier_arrive(kFirstTurnBarrier + (index_ ^ 1), kConsumers * kWarpgroupSize);
   }
 
   // Sums the next `steps` stages. `early` is called before the even step `early_step`, if there is
@@ -74,6 +87,8 @@ class Consumer {
   }
 
  private:
+  // Those before it are the block's and the outboxes'.
+  static constexpr unsigned kFirstTurnBarrier = 1 + kConsumers;
   static constexpr unsigned kInstructionBytes = 32;
   static constexpr unsigned kInstructions = A::kRowBytes / kInstructionBytes;
 

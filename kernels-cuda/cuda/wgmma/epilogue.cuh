@@ -1,4 +1,5 @@
-// Takes a warpgroup's sums to Y. The tensor cores are idle meanwhile, so it has two ways.
+// Takes a warpgroup's sums to Y. In most forms the tensor cores wait for that, so it has
+// two ways.
 //
 // The quick way is in quick_store.cuh. It is unrolled, and so leaves to the other way, which is a
 // loop, whatever is long or rare: GELU, an 8-bit Y, column scales of a 16-bit product, and lines
@@ -24,6 +25,8 @@ class Epilogue {
         outbox_(outbox, consumer, args.y_by_rows),
         first_(first),
         terms_(args, first) {}
+
+  __device__ __forceinline__ const Outbox& outbox() const { return outbox_; }
 
   // Brings the part of `incoming` into L2. Each thread follows a line, and none branches alone.
   __device__ __forceinline__ void prefetch() const {

@@ -13,7 +13,7 @@ constexpr unsigned kSharedBytes = 227 * 1024;
 // What each consumer's results pass through on their way to Y.
 constexpr unsigned kOutboxBytes = 8192;
 
-enum class Method { kTwoFour, kTwoFourFromRegisters, kBlocks };
+enum class Method { kTwoFour, kTwoFourFromRegisters, kTwoFourInTurns, kBlocks };
 
 // A block computes kTileRows x kTileCols of Y. The blocks of a cluster take tiles one above the
 // other, and each fetches a share of their X for all.
@@ -25,9 +25,12 @@ struct Form {
   static constexpr unsigned kRows = kTileRows, kCols = kTileCols, kCluster = kBlocks;
   static_assert(kIsTwoFour || kCluster == 1, "block rows read different rows of X");
 
-  // The consumers halve the rows, or the columns if there is only one band.
-  static constexpr bool kIsSideBySide = kRows == kBandRows;
-  static constexpr unsigned kOwnBands = kIsSideBySide ? 1 : kRows / kBandRows / kConsumers;
+  // The consumers take whole tiles in turns, so that one multiplies while the other stores. Or else
+  // they halve each tile: its rows, or its columns if there is only one band.
+  static constexpr bool kTakesTurns = kMethod == Method::kTwoFourInTurns;
+  static constexpr unsigned kSharers = kTakesTurns ? 1 : kConsumers;
+  static constexpr bool kIsSideBySide = kRows == kBandRows && !kTakesTurns;
+  static constexpr unsigned kOwnBands = kIsSideBySide ? 1 : kRows / kBandRows / kSharers;
   static constexpr unsigned kOwnCols = kIsSideBySide ? kCols / kConsumers : kCols;
   using Sums = Total<T>[kOwnBands][kOwnCols / 2];
   // Its sums leave the epilogue few registers.
@@ -41,7 +44,7 @@ struct Form {
                                       (kABytes + kXBytes + 2 * sizeof(ptx::Mbarrier));
   static_assert(kStages >= 4, "consumers hold two stages, and the rest hide the latency");
 
-  // Starts at a multiple of 1024 bytes, as does each stage of X and of A.
+  // Starts at a multiple of 1024 bytes, as does each stage of X. Those of A start a swizzle pattern.
   struct Shared {
     char x[kStages][kXBytes];
     char a[kStages][kABytes];
@@ -49,7 +52,7 @@ struct Form {
     ptx::Mbarrier full[kStages];
     ptx::Mbarrier empty[kStages];
   };
-  static_assert(sizeof(Shared) <= kSharedBytes && kXBytes % 1024 == 0 && kABytes % 1024 == 0);
+  static_assert(sizeof(Shared) <= kSharedBytes && kXBytes % 1024 == 0);
 };
 
 // X by rows arrives in slabs of this many columns by one step.

@@ -33,6 +33,17 @@ class Outbox {
     ptx::named_barrier_sync(barrier_, kWarpgroupSize);
   }
 
+  // What `ask` gives in the first thread, which calls it once all have come here.
+  template <typename Ask>
+  __device__ __forceinline__ bool first_says(Ask ask) const {
+    auto* answer = reinterpret_cast<uint32_t*>(bytes_);
+    sync();
+    if (thread_ == 0) *answer = ask();
+    sync();
+    // The shuffle shows the compiler that a warp keeps together.
+    return __shfl_sync(kAllLanes, *answer, 0);
+  }
+
   // In a pass, adjacent threads take adjacent runs of kRun items.
   template <unsigned kItemBytes, unsigned kRun>
   __device__ __forceinline__ unsigned lines_per_pass() const {

@@ -37,8 +37,8 @@ __device__ __forceinline__ const char* first_piece(const Args<typename F::Elemen
                                                    const Tile& tile) {
   if constexpr (F::kIsTwoFour) {
     const uint32_t band = (tile.first_row < args.rows ? tile.first_row : 0) / kBandRows;
-    const uint64_t panel_start = uint64_t{band / kPanelBands} * args.steps * kPanelBands;
-    return args.pieces + (panel_start + band % kPanelBands) * F::A::kBytes;
+    const uint64_t step = uint64_t{band / kPanelBands} * args.shares.steps + tile.first_step;
+    return args.pieces + (step * kPanelBands + band % kPanelBands) * F::A::kBytes;
   } else {
     return args.pieces + uint64_t{tile.first_step} * F::kABytes;
   }
@@ -52,13 +52,15 @@ __device__ __forceinline__ void produce(const Args<typename F::Element>& args,
   Tiles<F> tiles(args);
   for (Tile tile; tiles.next(tile);) {
     const auto column_of = [&](uint32_t step) {
-      return F::kIsTwoFour ? step * F::A::kDepth
-                           : load_cached(args.step_columns + tile.first_step + step);
+      return F::kIsTwoFour ? step * F::A::kDepth : load_cached(args.step_columns + step);
     };
     const char* pieces = first_piece<F>(args, tile);
-    uint32_t column = column_of(0);
+    const uint32_t end = tile.first_step + tile.steps;
+    uint32_t column = column_of(tile.first_step);
 #pragma unroll 1
-    for (uint32_t step = 0; step < tile.steps; ++step, pieces += kStepPitch) {
+    for (uint32_t step = tile.first_step; step < end; ++step, pieces += kStepPitch) {
+      // Only a loaded column is worth a register, of which the producer has few.
+      if (F::kIsTwoFour) column = column_of(step);
       const uint32_t next_column = column_of(step + 1);
       const unsigned stage = ring.take_empty();
       ptx::Mbarrier* full = &shared.full[stage];

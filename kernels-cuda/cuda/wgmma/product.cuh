@@ -4,7 +4,8 @@
 // Layout   A is in the pieces of pieces.cuh. X is whatever its tensor map describes.
 // Assumes  the map's box is as `Args` says, with the 128-byte swizzle and zeros outside. It is
 //          unread if X is empty. Y is not empty, and has fewer than 2^31 tiles.
-// Numerics f32 sums, or exact i32 sums of i8, in the order of A's columns.
+// Numerics f32 sums, or exact i32 sums of i8, in the order of A's columns. The parts of a 2:4 tile
+//          whose steps are shared out are added in that order too.
 // Launch   whole clusters, at most a block per multiprocessor; kThreads threads of kLaunchRegisters
 //          registers; kSharedBytes. No cluster waits for another. sm_90a.
 #pragma once
@@ -12,6 +13,7 @@
 #include "ptx/shared_memory.cuh"
 #include "wgmma/consumer.cuh"
 #include "wgmma/epilogue.cuh"
+#include "wgmma/join.cuh"
 #include "wgmma/producer.cuh"
 
 namespace sparse::wgmma {
@@ -31,15 +33,24 @@ __device__ __forceinline__ void consume(const Args<typename F::Element>& args,
   Consumer<F> consumer(shared, index);
   Tiles<F> tiles(args);
   Tile tile;
-  for (bool has_tile = tiles.next(tile); has_tile;) {
+  bool has_tile = tiles.next(tile);
+  for (bool is_first = index == 0; has_tile; is_first = false) {
+    if (F::kTakesTurns && !is_first) {
+      consumer.skip(tile.steps);
+      if (!tiles.next(tile)) break;
+      consumer.await_turn();
+    }
     const Epilogue<F> epilogue(args, shared.outboxes[index], index,
                                {tile.first_row + consumer.first_band() * kBandRows,
                                 tile.first_col + consumer.first_col()});
-    const uint32_t steps = tile.steps;
+    const uint32_t steps = tile.steps, number = tile.index;
     const uint32_t early_step =
         args.incoming.first ? (steps - min(steps, kPrefetchSteps)) / 2 * 2 : steps;
     const auto early = [&] { epilogue.prefetch(); };
-    const auto late = [&] { has_tile = tiles.next(tile); };
+    const auto late = [&] {
+      has_tile = tiles.next(tile);
+      if (F::kTakesTurns && has_tile) consumer.pass_turn();
+    };
     typename F::Sums sums;
     constexpr bool kTakesRows = sizeof(typename F::Element) == 2;
     if (kTakesRows && args.x_by_rows) {
@@ -49,7 +60,8 @@ __device__ __forceinline__ void consume(const Args<typename F::Element>& args,
     } else {
       consumer.template multiply<ptx::Major::kK>(sums, steps, early_step, early, late);
     }
-    epilogue.store(sums);
+    const bool is_cut = F::kIsTwoFour && steps < args.shares.steps;
+    if (!is_cut || join<F>(args.shares, number, index, epilogue.outbox(), sums)) epilogue.store(sums);
   }
 }
 

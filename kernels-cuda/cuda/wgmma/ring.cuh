@@ -59,6 +59,12 @@ class Ring {
     return advance();
   }
 
+  // Passes over the stages that are the other consumer's.
+  __device__ __forceinline__ void skip(uint32_t stages) {
+    parity_ ^= (stage_ + stages) / F::kStages % 2;
+    stage_ = (stage_ + stages) % F::kStages;
+  }
+
   // Each consumer warp calls this for each stage, after the wait that covers its products.
   __device__ __forceinline__ void give_back(unsigned stage) const {
     const unsigned lane = threadIdx.x % kWarpSize;
@@ -76,7 +82,7 @@ class Ring {
   }
 
  private:
-  static constexpr unsigned kConsumerWarps = kConsumers * kWarpgroupSize / kWarpSize;
+  static constexpr unsigned kConsumerWarps = F::kSharers * kWarpgroupSize / kWarpSize;
 
   __device__ __forceinline__ unsigned advance() {
     const unsigned taken = stage_++;

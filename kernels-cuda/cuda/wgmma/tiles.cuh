@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/operands.cuh"
+#include "common/shares.cuh"
 #include "ptx/bulk_copy.cuh"
 #include "wgmma/form.cuh"
 
@@ -33,10 +34,10 @@ struct Args {
   // column follows the last.
   const BlockRow* block_rows;
   const uint32_t* step_columns;
+  // For 2:4. Its workers are the clusters.
+  Shares shares;
   uint32_t rows;
   uint32_t width;
-  // For 2:4: the steps of every tile.
-  uint32_t steps;
   // Y's extent in clusters' tiles, and how many of those are taken down before going across.
   uint32_t down;
   uint32_t across;
@@ -52,8 +53,10 @@ struct Args {
   }
 };
 
-// In a cluster, it may lie wholly below Y. Its block then works as usual, and stores nothing.
+// For 2:4, it may have only some of the steps. In a cluster, it may lie wholly below Y.
+// Its block then works as usual, and stores nothing.
 struct Tile {
+  uint32_t index;
   uint32_t first_row;
   uint32_t first_col;
   uint32_t first_step;
@@ -64,31 +67,42 @@ struct Tile {
 template <typename F>
 class Tiles {
  public:
-  __device__ __forceinline__ explicit Tiles(const Args<typename F::Element>& args) : args_(args) {}
+  __device__ __forceinline__ explicit Tiles(const Args<typename F::Element>& args)
+      : args_(args), next_(F::kIsTwoFour ? args.shares.first_turn(cluster()) : cluster()) {}
+
+  static __device__ __forceinline__ uint32_t cluster() { return blockIdx.x / F::kCluster; }
 
   // Returns false after the last.
   __device__ __forceinline__ bool next(Tile& tile) {
-    const uint32_t clusters = gridDim.x / F::kCluster, index = index_;
-    // Every other round goes backwards, so whoever had the longest block row gets the shortest.
-    index_ += F::kIsTwoFour ? clusters : 2 * (clusters - index % clusters) - 1;
-    if (index >= args_.down * args_.across) return false;
+    const uint32_t clusters = gridDim.x / F::kCluster;
+    Part part = {next_, 0, 0};
+    if constexpr (F::kIsTwoFour) {
+      if (!args_.shares.take(cluster(), clusters, next_, part)) return false;
+    } else {
+      // Every other round goes backwards, so whoever had the longest block row gets the shortest.
+      next_ += 2 * (clusters - part.tile % clusters) - 1;
+      if (part.tile >= args_.down * args_.across) return false;
+    }
+    const uint32_t index = part.tile;
 
     // Tiles that run together form a patch of Y, and so share both operands in L2.
     const uint32_t top = index / (args_.across * args_.group) * args_.group;
     const uint32_t height = min(args_.down - top, args_.group), place = index - top * args_.across;
     const uint32_t row = top + place % height, first_col = place / height * F::kCols;
     if constexpr (F::kIsTwoFour) {
-      tile = {(row * F::kCluster + blockIdx.x % F::kCluster) * F::kRows, first_col, 0, args_.steps};
+      const uint32_t first_row = (row * F::kCluster + blockIdx.x % F::kCluster) * F::kRows;
+      tile = {index, first_row, first_col, part.first_step, part.steps};
     } else {
       const BlockRow found = load_cached(args_.block_rows + row);
-      tile = {found.first_row, first_col, found.first_step, found.steps};
+      tile = {index, found.first_row, first_col, found.first_step, found.steps};
     }
     return true;
   }
 
  private:
   const Args<typename F::Element>& args_;
-  uint32_t index_ = blockIdx.x / F::kCluster;
+  // A turn of the shares for 2:4, and a tile for blocks.
+  uint32_t next_;
 };
 
 }  // namespace sparse::wgmma

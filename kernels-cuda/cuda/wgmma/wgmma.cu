@@ -1,5 +1,5 @@
 // Products with `wgmma`, and their packing. Each product is named
-// wgmma_<two_four or bsr>_<tile of Y>[_registers][_cluster]_<element type>.
+// wgmma_<two_four or bsr>_<tile of Y>[_registers or _turns][_cluster]_<element type>.
 //
 // architecture: sm_90a
 //
@@ -7,6 +7,8 @@
 // sass wgmma_two_four_*_registers_*: HGMMA\.SP\S* R\d+, R\d+, gdesc && LDSM\.16\.M88\.4
 // sass wgmma_two_four_*_i8: IGMMA\.SP\.64x\d+x64\.S8\.S8
 // sass wgmma_two_four_*_e4m3: QGMMA\.SP\.64x\d+x64\.F32\.E4M3\.E4M3
+// sass wgmma_two_four_*: ATOMG?\.E\.ADD && MEMBAR
+// sass wgmma_*_turns_*: BAR\.ARV
 // sass wgmma_bsr_*: HGMMA\.64x\d+x16\.F32
 // sass wgmma_*x*: UTMALDG\.2D && UBLKCP && USETMAXREG && STSM\.16\.MT88\.4 && STG\.E\.128
 // sass wgmma_*_cluster_*: UTMALDG\.2D\.MULTICAST
@@ -30,7 +32,7 @@ using namespace sparse;
 using namespace sparse::wgmma;
 
 static_assert(kSharedBytes == 232448, "the host and the line above give this size");
-static_assert(sizeof(Args<i8>) == 384 && offsetof(Args<i8>, y_is_aligned) == 323,
+static_assert(sizeof(Args<i8>) == 384 && offsetof(Args<i8>, y_is_aligned) == 351,
               "the host asserts the same");
 
 #define PRODUCT(name, T, method, rows, cols, blocks, ...)                  \
@@ -43,7 +45,9 @@ static_assert(sizeof(Args<i8>) == 384 && offsetof(Args<i8>, y_is_aligned) == 323
   PRODUCT(name##_cluster, T, method, rows, cols, 2, __cluster_dims__(2, 1, 1))
 
 #define SIXTEEN_BIT(T)                                                   \
+  ALONE(two_four_64x128_turns, T, kTwoFourInTurns, 64, 128)              \
   ALONE(two_four_128x64, T, kTwoFour, 128, 64)                           \
+  PAIRED(two_four_128x128_turns, T, kTwoFourInTurns, 128, 128)           \
   ALONE(two_four_128x128, T, kTwoFour, 128, 128)                         \
   PAIRED(two_four_128x256, T, kTwoFour, 128, 256)                        \
   PAIRED(two_four_128x256_registers, T, kTwoFourFromRegisters, 128, 256) \

@@ -25,7 +25,8 @@ impl Sample {
     pub fn of(entry: &Value) -> Option<Self> {
         let parts = |key: &str| {
             let all = entry["model"][key].as_object()?.iter();
-            all.map(|(part, seconds)| Some((part.clone(), seconds.as_f64()?))).collect()
+            all.map(|(part, seconds)| Some((part.clone(), seconds.as_f64()?)))
+                .collect::<Option<_>>()
         };
         Some(Self {
             seconds: entry["seconds"].as_f64().filter(|&seconds| seconds > 0.0)?,

@@ -5,7 +5,10 @@
 //! // dynamic-shared csr_staged_*: 82944
 //! // loop sell_32_*: LDG\.E\.EF, 120 instructions, 2 round trips
 //! // together csr_merge_*: LDG\.E\.EF\.128
+//! // warps two_four_narrow_*: 8
 //! ```
+//!
+//! A name that ends like `@sm_89` holds only that architecture's code to the line.
 
 use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
@@ -14,6 +17,7 @@ pub struct Declaration {
     pub glob: String,
     pub requirement: Requirement,
     names: Regex,
+    architecture: Option<String>,
 }
 
 pub enum Requirement {
@@ -25,24 +29,32 @@ pub enum Requirement {
     Loop { pattern: Regex, instructions: usize, round_trips: usize },
     /// The loads like this are all in flight at once.
     Together(Regex),
+    /// This many warps are resident even where a block has only 99 KiB.
+    Warps(u32),
 }
 
 impl Declaration {
     pub fn covers(&self, entry_point: &str) -> bool {
         self.names.is_match(entry_point)
     }
+
+    pub fn holds_on(&self, architecture: &str) -> bool {
+        self.architecture.as_ref().is_none_or(|only| only == architecture)
+    }
 }
 
 pub fn parse(source: &str) -> Result<Vec<Declaration>> {
-    let syntax = Regex::new(r"^\s*// (sass|dynamic-shared|loop|together) +([^\s:]+):(.*)$")?;
+    let syntax = Regex::new(r"^\s*// (sass|dynamic-shared|loop|together|warps) +([^\s:]+):(.*)$")?;
     let mut declarations = Vec::new();
     for (number, line) in (1..).zip(source.lines()) {
         let Some(found) = syntax.captures(line) else { continue };
         let (_, [kind, glob, body]) = found.extract();
         let requirement = requirement(kind, body).with_context(|| format!("line {number}"))?;
+        let (glob, architecture) =
+            glob.split_once('@').map_or((glob, None), |(glob, only)| (glob, Some(only.into())));
         let names = regex_lite::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
         let names = Regex::new(&format!("^{names}$"))?;
-        declarations.push(Declaration { glob: glob.into(), requirement, names });
+        declarations.push(Declaration { glob: glob.into(), requirement, names, architecture });
     }
     Ok(declarations)
 }
@@ -54,6 +66,7 @@ fn requirement(kind: &str, body: &str) -> Result<Requirement> {
     };
     Ok(match kind {
         "dynamic-shared" => Requirement::DynamicShared(body.trim().parse()?),
+        "warps" => Requirement::Warps(body.trim().parse()?),
         "together" => Requirement::Together(pattern(body)?),
         "loop" => {
             let syntax = Regex::new(r"^(.*), (\d+) instructions, (\d+) round trips?$")?;

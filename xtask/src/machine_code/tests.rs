@@ -44,6 +44,23 @@ fn each_resource_can_break_the_occupancy() {
 }
 
 #[test]
+fn warps_are_counted_in_99_kib_whatever_the_architecture() {
+    let four_warps =
+        || Kernel { bounds: Some(LaunchBounds { threads: 128, blocks: 2 }), ..sound_kernel() };
+    let source =
+        |bytes| format!("{WIDE_LOAD}\n// warps copy_*: 8\n// dynamic-shared copy_*: {bytes}");
+    check(four_warps(), &source(49 << 10), &[]);
+    check(four_warps(), &source(50 << 10), &["keeps 4 warps resident"]);
+}
+
+#[test]
+fn a_line_may_be_for_one_architecture() {
+    let source = format!("{WIDE_LOAD}\n// sass copy_*@sm_89: QMMA");
+    check(sound_kernel(), &source, &[]);
+    check(Kernel { architecture: "sm_89".into(), ..sound_kernel() }, &source, &["QMMA"]);
+}
+
+#[test]
 fn every_line_that_names_a_kernel_applies() {
     let source = format!("{WIDE_LOAD}\n// sass *_f32: STG && HMMA");
     check(sound_kernel(), &source, &["no instruction like `HMMA`"]);

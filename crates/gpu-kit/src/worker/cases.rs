@@ -126,10 +126,12 @@ fn spmm(is_tiny: bool) -> Vec<Spec> {
     let widths: &[_] = if is_tiny { &[4] } else { &[4, 32, 256] };
     let graph = |spec, dtype| (Source::Graph { spec }, dtype, widths);
     let pruned = |size, percent, dtype| (Source::Pruned { size, percent }, dtype, widths);
+    let half_empty = |size| (Source::Pruned { size, percent: 50 }, Dtype::F16, &[1, 16][..]);
     if is_tiny {
-        return vec![graph("powerlaw:40:4", Dtype::F32), pruned(40, 10, Dtype::F16)];
+        return vec![graph("powerlaw:40:4", Dtype::F32), pruned(40, 10, Dtype::F16), half_empty(8)];
     }
     vec![
+        half_empty(8192),
         graph("powerlaw:200000:32", Dtype::F32),
         pruned(4096, 10, Dtype::F32),
         graph("powerlaw:200000:6", Dtype::F32),
@@ -196,6 +198,7 @@ fn wgmma(is_tiny: bool) -> Vec<Spec> {
     jobs.extend(blocks(10));
     if !is_tiny {
         jobs.extend(WEIGHTS[1..].iter().map(|&shape| weights(shape, Dtype::F16, widths)));
+        jobs.extend(WEIGHTS.map(|shape| weights(shape, Dtype::F16, &[128])));
         jobs.push(weights(shape, Dtype::Bf16, widths));
         jobs.extend(blocks(50));
     }
@@ -238,8 +241,11 @@ impl Job {
                 own == block && is_named("spmv")
             }
             (&Source::Generated { is_regular, .. }, Format::Ell) => is_regular,
-            (Source::Generated { .. }, Format::Dense) => false,
-            (Source::Graph { .. }, Format::Ell | Format::Dense) => false,
+            (Source::Generated { .. }, Format::Dense | Format::Bitmap) => false,
+            (Source::Graph { .. }, Format::Ell | Format::Dense | Format::Bitmap) => false,
+            (Source::Pruned { percent: 50, .. }, format) => {
+                matches!(format, Format::Bitmap | Format::Dense)
+            }
             (Source::TwoFour { .. } | Source::Blocks { .. }, _) => !is_named("spmv"),
             (_, format) if format.is_structured() => false,
             (Source::Generated { .. }, _) => !is_named("wide"),
@@ -259,8 +265,9 @@ impl Job {
             (Source::Generated { is_regular: true, .. }, Dtype::F64) => {
                 vec![(Baseline::Copy, 0.85)]
             }
+            (Source::Pruned { percent: 50, .. }, _) if width == 1 => vec![(Baseline::Dense, 1.4)],
             (Source::Graph { .. } | Source::Pruned { .. }, _) => vec![(Baseline::Sparse, 1.3)],
-            (Source::TwoFour { .. }, _) if self.family == Family::Wgmma => {
+            (Source::TwoFour { .. }, _) if self.family == Family::Wgmma && width >= 1024 => {
                 vec![(Baseline::Sparse, 1.1), (Baseline::Dense, 1.3)]
             }
             (Source::TwoFour { .. }, Dtype::F16 | Dtype::Bf16) if width <= 16 => {

@@ -23,6 +23,8 @@ const PATIENCE_CYCLES: i64 = 1 << 32;
 struct Family {
     source: &'static str,
     file: &'static str,
+    /// The first compute capability that runs it.
+    since: (u32, u32),
     is_hopper_only: bool,
     blocks: u32,
     threads: u32,
@@ -31,10 +33,11 @@ struct Family {
     share: usize,
 }
 
-const FAMILIES: [Family; 2] = [
+const FAMILIES: [Family; 3] = [
     Family {
         source: include_str!("../../probes/probes.cu"),
         file: PROBES_FILE,
+        since: (8, 0),
         is_hopper_only: false,
         blocks: 1,
         threads: 32,
@@ -42,8 +45,19 @@ const FAMILIES: [Family; 2] = [
         share: 32,
     },
     Family {
+        source: include_str!("../../probes/probes_ada.cu"),
+        file: "probes_ada.fatbin",
+        since: (8, 9),
+        is_hopper_only: false,
+        blocks: 1,
+        threads: 32,
+        givers: 32,
+        share: 4,
+    },
+    Family {
         source: include_str!("../../probes/probes_hopper.cu"),
         file: "probes_hopper.fatbin",
+        since: (9, 0),
         is_hopper_only: true,
         blocks: 4,
         threads: 384,
@@ -54,8 +68,10 @@ const FAMILIES: [Family; 2] = [
 
 impl Family {
     fn of(cuda: &Cuda) -> impl Iterator<Item = &'static Self> {
-        let is_hopper = cuda.info().compute_capability() == (9, 0);
-        FAMILIES.iter().filter(move |family| is_hopper || !family.is_hopper_only)
+        let card = cuda.info().compute_capability();
+        FAMILIES
+            .iter()
+            .filter(move |own| card == own.since || card > own.since && !own.is_hopper_only)
     }
 
     fn names(&self) -> impl Iterator<Item = &'static str> {

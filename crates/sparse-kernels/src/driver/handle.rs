@@ -1,6 +1,7 @@
 //! A handle on a GPU, and copies to and from it.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -136,7 +137,7 @@ impl Cuda {
         let buffer = DeviceBuffer::allocate(self, data.len().next_multiple_of(multiple))?;
         let (source, bytes) = (data.as_ptr().cast(), size_of_val(data));
         if bytes > 0 {
-            self.clear_from(&buffer, bytes)?;
+            self.clear(&buffer, bytes..buffer.bytes())?;
             // SAFETY: the buffer is at least as long as `data`, which outlives the wait below.
             let status =
                 unsafe { sys::cuMemcpyHtoDAsync_v2(buffer.address(), source, bytes, self.stream) };
@@ -158,16 +159,17 @@ impl Cuda {
     #[doc(hidden)]
     pub fn zeros_plain<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         let buffer = DeviceBuffer::allocate(self, len)?;
-        self.clear_from(&buffer, 0)?;
+        self.clear(&buffer, 0..buffer.bytes())?;
         Ok(buffer)
     }
 
-    /// Zeroes a buffer that `allocate` has just returned, from a byte to its end.
-    fn clear_from<T>(&self, buffer: &DeviceBuffer<T>, first_byte: usize) -> Result<()> {
-        if first_byte >= buffer.bytes() {
+    /// Zeroes some bytes of a buffer that `allocate` has just returned.
+    pub(crate) fn clear<T>(&self, buffer: &DeviceBuffer<T>, bytes: Range<usize>) -> Result<()> {
+        assert!(bytes.end <= buffer.bytes());
+        if bytes.is_empty() {
             return Ok(());
         }
-        let (address, bytes) = (buffer.address() + first_byte as u64, buffer.bytes() - first_byte);
+        let (address, bytes) = (buffer.address() + bytes.start as u64, bytes.len());
         // SAFETY: these bytes lie in the buffer, which waits for the GPU before it is freed.
         check(unsafe { sys::cuMemsetD8Async(address, 0, bytes, self.stream) }, "zero a buffer")
     }

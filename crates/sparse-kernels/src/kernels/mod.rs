@@ -4,6 +4,7 @@
 //! `pack` lays a matrix out on the host, and `launch` uploads it and starts them. Each `repr(C)`
 //! type mirrors the type of that name in the family's folder of `kernels-cuda`.
 
+mod bitmap;
 mod blocks;
 mod common;
 mod csr;
@@ -65,6 +66,7 @@ fn catalogue() -> impl Iterator<Item = &'static Entry<dyn Variant>> + Clone {
         .chain(family(ell::KERNELS))
         .chain(family(csr5::KERNELS))
         .chain(family(dense::KERNELS))
+        .chain(family(bitmap::KERNELS))
         .chain(family(two_four::KERNELS))
         .chain(family(blocks::KERNELS))
         .chain(family(wgmma::KERNELS))

@@ -1,6 +1,7 @@
 //! Tests that run on a GPU or on the emulator.
 
 mod aggregate;
+mod bitmap;
 mod case;
 mod controls;
 mod cust;

@@ -7,10 +7,12 @@ pub fn kernel(name: &str) -> Kernel {
     sparse_kernels::kernels().find(|kernel| kernel.name() == name).unwrap()
 }
 
-/// The kernels that are packed from CSR without fill.
+/// The kernels that are packed from CSR without fill, in every float type.
 pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
-    sparse_kernels::kernels()
-        .filter(|kernel| !kernel.format().is_structured() && kernel.format() != Format::Dense)
+    sparse_kernels::kernels().filter(|kernel| {
+        !kernel.format().is_structured()
+            && !matches!(kernel.format(), Format::Dense | Format::Bitmap)
+    })
 }
 
 pub fn upload<T: Element>(

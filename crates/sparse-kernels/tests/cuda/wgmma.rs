@@ -72,6 +72,55 @@ fn wgmma_rings_wrap_round_and_drain() {
     check_all(|Tile { rows, cols, step }| vec![(9, (4200 / (rows / 2 + cols) + 1) * step, 72)]);
 }
 
+/// The tiles are cut into parts, the last of which is short.
+#[test]
+fn wgmma_adds_up_the_parts_of_a_tile_before_the_epilogue() {
+    let Some(cuda) = hopper() else { return };
+    let adding = Case { activation: Some(Activation::Relu), adds: true, ..case(8, COLS, COLS) };
+    for kernel in wgmma_kernels() {
+        let takes = |dtype| kernel.supports(sparse_format::Format::TwoFour, dtype);
+        if takes(Dtype::F16) {
+            check::<f16, f32>(&cuda, kernel, &matrix(kernel, 200, 17 * 64), adding);
+        } else if takes(Dtype::E4m3) {
+            check::<E4m3, f32>(&cuda, kernel, &matrix(kernel, 200, 17 * 128), adding);
+        }
+    }
+    let kernel = kernel("2:4-wgmma-128x128-copy");
+    check::<i8, i32>(&cuda, kernel, &matrix(kernel, 9, 17 * 128), case(3, ROWS, ROWS));
+}
+
+/// Of seven tiles, four are whole, and the shares of the others cross from one tile into the next.
+#[test]
+fn wgmma_shares_out_the_last_round_and_leaves_the_counters_at_zero() {
+    let Some(cuda) = hopper() else { return };
+    for (name, rows) in [("2:4-wgmma-64x128-turns", 7 * 64), ("2:4-wgmma-128x64", 7 * 128 - 3)] {
+        let (kernel, depth) = (kernel(name), 17 * 64);
+        let a = matrix::<f16>(kernel, rows, depth);
+        let there = CudaMatrix::new(&cuda, &a, &[kernel]).unwrap();
+        let (x, mut scratch) =
+            (cuda.upload(&vec![f16::ONE; depth]).unwrap(), there.scratch(1).unwrap());
+        let sum = |row: &[f16]| row.iter().map(|value| value.to_f32()).sum::<f32>();
+        let expected: Vec<_> = a.values().chunks(depth / 2).map(sum).collect();
+        for _ in 0..3 {
+            let mut y = cuda.upload(&vec![f32::NAN; rows]).unwrap();
+            there.multiply(kernel, Product::new(&x, &mut y), &mut scratch).unwrap();
+            assert_eq!(cuda.download(&y).unwrap(), expected, "{name}");
+        }
+    }
+}
+
+/// Each block has three tiles or more, and a tile's steps do not divide the ring.
+#[test]
+fn wgmma_consumers_take_tiles_in_turns() {
+    let Some(cuda) = hopper() else { return };
+    for (name, rows) in
+        [("2:4-wgmma-64x128-turns", 13 * 64), ("2:4-wgmma-128x128-turns-cluster", 13 * 128)]
+    {
+        let case = Case { adds: true, ..case(8, ROWS, COLS) };
+        check::<f16, f16>(&cuda, kernel(name), &matrix(kernel(name), rows, 7 * 64), case);
+    }
+}
+
 #[test]
 fn wgmma_blocks_cover_a_partial_group_of_tiles() {
     let Some(cuda) = hopper() else { return };

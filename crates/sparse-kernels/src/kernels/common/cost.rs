@@ -3,6 +3,7 @@
 use sparse_format::Format;
 use sparse_format::backend::{Profile, miss_share};
 
+use super::shares::Workers;
 use super::{PANEL_COLUMNS, SECTOR_BYTES};
 use crate::DeviceInfo;
 use crate::cost::{Load, Unit};
@@ -91,6 +92,8 @@ pub struct ByTiles {
     pub unit: Unit,
     /// To fill idle multiprocessors, it splits A's columns into parts no shorter than this.
     pub shortest_split: usize,
+    /// Or else it shares out steps of this many columns among these workers.
+    pub shared_steps: Option<(usize, Workers)>,
     /// How many blocks share each tile of X.
     pub cluster: usize,
     /// The bytes of A that it fetches, over those that it needs.
@@ -99,7 +102,11 @@ pub struct ByTiles {
 
 impl ByTiles {
     pub fn new(tile: (usize, usize), unit: Unit, shortest_split: usize) -> Self {
-        Self { tile, unit, shortest_split, cluster: 1, waste: 1.0 }
+        Self { tile, unit, shortest_split, shared_steps: None, cluster: 1, waste: 1.0 }
+    }
+
+    pub fn in_shares(tile: (usize, usize), unit: Unit, step: usize, workers: Workers) -> Self {
+        Self { shared_steps: Some((step, workers)), ..Self::new(tile, unit, usize::MAX) }
     }
 
     pub fn load(self, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
@@ -112,7 +119,20 @@ impl ByTiles {
             (multiprocessors / tiles).min(cols / self.shortest_split as f64).floor().max(1.0);
         // Where tiles are equal, the last wave of blocks takes as long as a full one.
         let waves = tiles * splits / multiprocessors;
-        let busy = if format == Format::TwoFour { waves / waves.ceil() } else { waves.min(1.0) };
+        let mut busy =
+            if format == Format::TwoFour { waves / waves.ceil() } else { waves.min(1.0) };
+        let mut partial_sums = if splits > 1.0 { 8.0 * splits * rows * width } else { 0.0 };
+        let mut chain = profile.longest_row / splits / 256.0;
+        if let Some((step, workers)) = self.shared_steps {
+            let tiles = (down / self.cluster as f64).ceil() * across;
+            let shares = workers.share_out(tiles as usize, (cols as usize).div_ceil(step).max(1));
+            busy = shares.busy(workers);
+            chain = chain.min(shares.longest(workers));
+            // All wait as long as the worker that writes two parts, and then reads a whole team's.
+            let parts = shares.largest_team() + if shares.slots() > 0 { 2 } else { 0 };
+            partial_sums =
+                parts as f64 * 4.0 * height * breadth.min(width) * multiprocessors * busy;
+        }
         let x_rows = match format {
             Format::Bsr(size) => {
                 let density = (stored / (rows * cols).max(1.0)).min(1.0);
@@ -121,7 +141,6 @@ impl ByTiles {
             _ => cols,
         };
         let x_bytes = down / self.cluster as f64 * x_rows * across * breadth * element;
-        let partial_sums = if splits > 1.0 { 8.0 * splits * rows * width } else { 0.0 };
         let padded_rows = (down * height / rows.max(1.0)).min(2.0);
         Load {
             streamed: self.waste * bytes / busy.sqrt(),
@@ -129,7 +148,7 @@ impl ByTiles {
             operations: stored * padded_rows * across * breadth / busy,
             unit: self.unit,
             threads: f64::INFINITY,
-            ..Load::of(profile, splits.min(2.0), 8.0 + profile.longest_row / splits / 256.0)
+            ..Load::of(profile, splits.min(2.0), 8.0 + chain)
         }
     }
 }

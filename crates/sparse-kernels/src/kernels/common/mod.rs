@@ -9,6 +9,8 @@ pub(super) mod pack {
     pub mod split_rows;
 }
 
+pub(super) mod shares;
+
 pub(crate) const WARP_SIZE: usize = 32;
 /// The most that a thread loads at once.
 pub(crate) const VECTOR_BYTES: usize = 16;

@@ -1,14 +1,11 @@
-//! Each product kernel's block, and how a product is shared out among such blocks.
+//! Each wide kernel's block, and how a product is shared out among such blocks.
 //!
 //! The thresholds come from counting bytes and latencies, not from timing a card.
 
 use sparse_format::{Dtype, Shape};
 
-use super::pack::uses_tensor_cores;
-
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Method {
-    Narrow,
     Fma,
     /// A block computes a `tile` of Y. Its shared memory is for 16-bit types, `i8`, `e4m3`, and
     /// `i8` against 16 bits.
@@ -23,6 +20,9 @@ pub const MMA_128X64: Method =
     Method::Mma { tile: (128, 64), threads: 128, shared_bytes: [69_632, 73_728, 37_888, 53_248] };
 pub const MMA_128X128: Method =
     Method::Mma { tile: (128, 128), threads: 128, shared_bytes: [76_800, 79_872, 70_656, 70_656] };
+/// For the cards on which only one block of the others fits.
+pub const MMA_8_WARPS: Method =
+    Method::Mma { tile: (128, 128), threads: 256, shared_bytes: [76_800, 79_872, 0, 0] };
 pub const MMA_256X128: Method =
     Method::Mma { tile: (256, 128), threads: 256, shared_bytes: [141_312, 0, 0, 0] };
 
@@ -60,11 +60,6 @@ impl Tiling {
     pub fn of(method: Method, dtype: Dtype, input: Dtype) -> Self {
         let (size, is_mixed) = (input.size(), dtype != input);
         match method {
-            Method::Narrow => {
-                let cols = if uses_tensor_cores(input) { 16 } else { 8 };
-                let step = 8 * if is_mixed { 128 } else { 256 / size };
-                Self { threads: 256, shared_bytes: 0, rows: 32, cols, step, fewest_steps: 4 }
-            }
             Method::Fma => {
                 let (threads, shared_bytes) = match size {
                     _ if is_mixed => (128, 70_656),
@@ -130,9 +125,6 @@ mod tests {
                 Tiling::of(kernel, Dtype::F16, Dtype::F16).grid(Shape::new(rows, cols), width, 132);
             (grid.tiles, grid.splits, grid.split_depth)
         };
-        assert_eq!(grid(Method::Narrow, 4096, 14336, 16), (128, 1, 14336));
-        assert_eq!(grid(Method::Narrow, 1024, 4096, 1), (32, 1, 4096));
-        assert_eq!(grid(Method::Narrow, 1024, 14336, 1), (32, 3, 5120));
         assert_eq!(grid(MMA_128X128, 4096, 4096, 128), (32, 4, 1024));
         assert_eq!(grid(MMA_256X128, 4096, 4096, 1024), (128, 1, 4096));
         assert_eq!(grid(MMA_128X64, 5, 0, 5), (1, 1, 64));

@@ -2,19 +2,26 @@
 
 use sparse_format::backend::Profile;
 
-use super::geometry::{Form, Method};
+use super::geometry::{Form, Method, STEP_BYTES};
 use crate::DeviceInfo;
 use crate::cost::{Load, Unit};
 use crate::kernels::common::cost::ByTiles;
 
-/// They never split A's columns.
 pub(super) fn load(form: Form, profile: &Profile<'_>, device: &DeviceInfo) -> Load {
     let Form { method, rows, cols, cluster, copies_x } = form;
     let has_a_in_registers = method == Method::TwoFourFromRegisters;
     let unit = if has_a_in_registers { Unit::WgmmaFromRegisters } else { Unit::Wgmma };
-    let tiles = ByTiles { cluster, ..ByTiles::new((rows, cols), unit, usize::MAX) };
+    let step = STEP_BYTES / profile.input.size();
+    let tiles = match method {
+        Method::Blocks => ByTiles::new((rows, cols), unit, usize::MAX),
+        _ => ByTiles {
+            cluster,
+            ..ByTiles::in_shares((rows, cols), unit, step, form.workers(device))
+        },
+    };
+    let waits_for_y = method != Method::TwoFourInTurns;
     if !copies_x {
-        return Load { waits_for_y: true, ..tiles.load(profile, device) };
+        return Load { waits_for_y, ..tiles.load(profile, device) };
     }
     // Each batch is copied, and is then a product of its own.
     let column_bytes = profile.cols * profile.input.size() as f64;
@@ -27,7 +34,7 @@ pub(super) fn load(form: Form, profile: &Profile<'_>, device: &DeviceInfo) -> Lo
         reread: batches * (one.reread + 2.0 * width * column_bytes),
         operations: batches * one.operations,
         longest_chain: batches * one.longest_chain,
-        waits_for_y: true,
+        waits_for_y,
         ..one
     }
 }

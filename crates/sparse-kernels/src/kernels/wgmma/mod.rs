@@ -9,7 +9,7 @@ use sparse_format::Dtype::{Bf16, E4m3, F16, I8};
 use sparse_format::backend::{Entry, Profile};
 use sparse_format::{Dtype, Format};
 
-use self::geometry::Method::{self, Blocks, TwoFour, TwoFourFromRegisters};
+use self::geometry::Method::{self, Blocks, TwoFour, TwoFourFromRegisters, TwoFourInTurns};
 use self::geometry::{Form, lines};
 use super::{Variant, entry};
 use crate::DeviceInfo;
@@ -18,8 +18,10 @@ use crate::cost::Load;
 const HALVES: &[Dtype] = &[F16, Bf16];
 
 pub(super) static KERNELS: &[Entry<Form>] = &[
+    wgmma("2:4-wgmma-64x128-turns", TwoFourInTurns, (64, 128), 1, HALVES),
     wgmma("2:4-wgmma-128x64", TwoFour, (128, 64), 1, HALVES),
     wgmma("2:4-wgmma-128x128", TwoFour, (128, 128), 1, &[F16, Bf16, I8, E4m3]),
+    wgmma("2:4-wgmma-128x128-turns-cluster", TwoFourInTurns, (128, 128), 2, HALVES),
     wgmma("2:4-wgmma-128x128-cluster", TwoFour, (128, 128), 2, &[E4m3]),
     wgmma("2:4-wgmma-128x192-cluster", TwoFour, (128, 192), 2, &[E4m3]),
     wgmma("2:4-wgmma-128x256-cluster", TwoFour, (128, 256), 2, &[F16, Bf16, I8]),

@@ -70,11 +70,14 @@ fn check_pair<W: Takes<T>, T: Gives<Y>, Y: Element>(cases: &impl Fn(Tile) -> Vec
         unlimited.filter(|kernel| kernel.supports_mixed(Format::TwoFour, W::DTYPE, T::DTYPE))
     {
         let (rows, cols, depth, split_from) = match kernel.name() {
-            "2:4-narrow" => (32, if size <= 2 { 16 } else { 8 }, step, 64 * step),
+            _ if !cuda.info().runs(kernel) => continue,
+            "2:4-native-128x128" => (128, 128, 128, 16 * 128),
+            "2:4-narrow" | "2:4-native-narrow" => {
+                (128, if size <= 2 { 16 } else { 8 }, step, 8 * step)
+            }
             "2:4-fma" => (128, 512 / size, 32, 256),
             "2:4-mma-128x64" => (128, 64, stage, 16 * stage),
-            "2:4-mma-128x128" => (128, 128, stage, 16 * stage),
-            "2:4-mma-256x128" if cuda.info().shared_memory_per_block() < 138 << 10 => continue,
+            "2:4-mma-128x128" | "2:4-mma-128x128-8warps" => (128, 128, stage, 16 * stage),
             "2:4-mma-256x128" => (256, 128, 64, 1024),
             other => panic!("{other} has no tile here"),
         };
@@ -123,7 +126,7 @@ fn two_four_blocks_cover_a_partial_group_of_tiles() {
 #[test]
 fn two_four_stages_wrap_round_and_drain() {
     let cases = |Tile { rows, cols, depth, split_from }| {
-        // Whole tiles take the loop without branches. The last depth gives narrow warps two steps.
+        // Whole tiles take the loop without branches.
         let depths = [2 * depth, 3 * depth, 4 * depth + 8, (9 * depth).min(split_from - depth)];
         let lies = [ROWS, COLS, COLS, ROWS];
         let whole = |(depth, lie)| Case { is_split: Some(false), ..case(rows, depth, cols, lie) };
@@ -148,6 +151,15 @@ fn two_four_splits_add_up_before_the_epilogue() {
     };
     check_all(cases);
     check_mixed(cases);
+}
+
+/// The emulator has four multiprocessors. Each of them takes a whole tile, after a share of three
+/// tiles that starts in one and may end in the next.
+#[test]
+fn two_four_narrow_blocks_share_out_the_last_round() {
+    let (cuda, narrow) = (Cuda::new(0).unwrap(), kernel("2:4-narrow"));
+    check::<f16, f16, f16>(&cuda, narrow, case(6 * 128 + 1, 9 * 128 - 4, 2, COLS));
+    check::<f64, f64, f64>(&cuda, narrow, case(33, 9 * 32, 6 * 8 + 3, ROWS));
 }
 
 #[test]

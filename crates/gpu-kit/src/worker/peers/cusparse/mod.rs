@@ -232,6 +232,9 @@ impl<T: Timed> Sparse<'_, T> {
 
 impl<T: Timed> Contender<T> for Sparse<'_, T> {
     fn start<'a>(&'a self, operands: &'a Operands<T>) -> Result<Option<Started<'a, T>>> {
+        if self.path == Path::CsrThird && operands.width == 1 {
+            return Ok(None);
+        }
         let (Cusparse { api, cuda, .. }, handle) = (self.cusparse, self.cusparse.handle);
         let (x, y) = (
             self.describe_dense(&operands.x, operands)?,

@@ -7,6 +7,7 @@ use tile_layout::DenseRef;
 
 use super::*;
 use crate::driver::Meter;
+use crate::kernels::common::shares::Shares;
 
 /// A matrix in the form that its kernels are laid out from.
 #[derive(Clone, Copy)]
@@ -186,6 +187,17 @@ pub struct Launch<'a, T: Element> {
     pub operands: Operands<T>,
     /// Aligned to 256 bytes, and holding whatever the last product left there.
     pub scratch: CUdeviceptr,
+    /// The scratch's counters, which a kernel must leave at zero.
+    pub counters: CUdeviceptr,
+}
+
+/// Mirrors `Shares` in `common/shares.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct RawShares {
+    pub counters: CUdeviceptr,
+    pub slots: CUdeviceptr,
+    pub shares: Shares,
 }
 
 impl<T: Element> Launch<'_, T> {

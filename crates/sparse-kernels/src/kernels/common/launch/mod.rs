@@ -19,7 +19,7 @@ pub(crate) use self::batches::{Batch, Batched, Forms};
 pub use self::gather::DeviceValueMap;
 pub(crate) use self::gather::Picks;
 pub(crate) use self::layout::{
-    Launch, Layout, Packer, Prepared, Refill, Source, Uploads, Values, packer,
+    Launch, Layout, Packer, Prepared, RawShares, Refill, Source, Uploads, Values, packer,
 };
 pub(crate) use self::mixed::{load_pair, with_widened};
 pub(crate) use self::operands::{LikeY, Operands};
@@ -27,6 +27,7 @@ pub(crate) use self::rows::{Copier, Rows, vector};
 pub(crate) use self::slots::{SlotArray, Slots};
 pub(crate) use self::split_rows::SplitRowList;
 pub(crate) use self::support::{MaskedProduct, NonFiniteFinder};
+pub(crate) use super::shares::COUNTERS;
 pub(crate) use super::{VECTOR_BYTES, WARP_SIZE};
 pub(crate) use crate::driver::{
     CUdeviceptr, CUstream, Cuda, Device, DeviceBuffer, EntryPoint, Module, Result, module,

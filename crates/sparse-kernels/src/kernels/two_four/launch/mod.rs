@@ -3,23 +3,31 @@
 mod access;
 mod packed;
 mod pruned;
+mod stream;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use self::access::Access;
-use self::packed::{Packed, RawPacked};
+use self::packed::Packed;
+pub(crate) use self::packed::RawPacked;
 pub use self::pruned::DeviceTwoFour;
-use super::KERNELS;
-use super::geometry::{Grid, Method, Tiling, partial_pitch};
+pub(crate) use self::stream::Streamed;
+use super::geometry::{Grid, MMA_8_WARPS, Method, Tiling, partial_pitch};
+use super::stream::Stream;
+use super::{Form, KERNELS, Kind};
 use crate::kernels::launch::*;
 
 static MODULE: Module = module!("two_four");
 static MMA_MODULE: Module = module!("two_four_mma");
 static EIGHT_BIT_MODULE: Module = module!("two_four_8bit");
+static NARROW_MODULE: Module = module!("two_four_narrow");
+static NATIVE_MODULE: Module = module!("two_four_native");
 static MIXED_MODULE: Module = module!("two_four_mixed");
 
 pub(super) static PACKER: Packer = packer!(f64, f32, f16, bf16, i8, e4m3 + mixed => |cuda, TwoFour(a), own| prepare(cuda, a, own.kernels));
+pub(super) static NATIVE_PACKER: Packer =
+    packer!(e4m3 => |cuda, TwoFour(a), own| prepare(cuda, a, own.kernels));
 
 const SUM_THREADS: u32 = 256;
 
@@ -28,9 +36,23 @@ fn prepare<W: Element, T: Element>(
     a: &DeviceTwoFour<W>,
     own: &[Kernel],
 ) -> Result<Box<Layout<T>>> {
-    let packed = Arc::new(Packed::new::<T>(cuda, a)?);
+    let is_native = own.iter().any(|&kernel| variant_in(KERNELS, kernel).is_native);
+    let packed = Arc::new(if is_native {
+        Packed::laid_as::<i8, i8>(cuda, a)
+    } else {
+        Packed::new::<T>(cuda, a)
+    }?);
     Layout::new(own, Refill::InOrder(vec![packed.clone()]), |kernel| {
-        Ok(Box::new(Product::<W, T>::new(cuda, &packed, kernel)?))
+        let form = variant_in(KERNELS, kernel);
+        Ok(match form.kind {
+            Kind::Tiled(method) => Box::new(Product::<W, T>::new(cuda, &packed, form, method)?),
+            Kind::Narrow => {
+                let stream = Stream::narrow(form.lies_as(W::DTYPE), form.lies_as(T::DTYPE));
+                let module = if is_native { &NATIVE_MODULE } else { &NARROW_MODULE };
+                let matrix = (packed.raw(), packed.bytes(), packed.clone() as _);
+                Box::new(Streamed::new::<W, T>(cuda, module, stream, matrix)?)
+            }
+        })
     })
 }
 
@@ -49,10 +71,29 @@ struct Args<T: Element> {
     y_takes_packs: bool,
 }
 
-/// A kernel for a matrix of `W` and an X of `T`.
+impl<T: Element> Args<T> {
+    /// For a product without splits, which reads X so.
+    fn new(launch: &Launch<'_, T>, a: RawPacked, x: Access) -> Self {
+        let (y, layout) = (Access::of_output(launch.y), launch.y.layout());
+        let y_pack_bytes = 16 / size_of::<T::Accumulator>() * launch.y.dtype().size();
+        Self {
+            operands: launch.operands,
+            a,
+            partial_sums: 0,
+            width: layout.cols() as u64,
+            partial_pitch: partial_pitch(if y.by_rows { layout.cols() } else { layout.rows() })
+                as u32,
+            split_depth: 0,
+            x_piece_bytes: x.piece_bytes as u32,
+            y_by_rows: y.by_rows,
+            y_takes_packs: y.piece_bytes >= y_pack_bytes,
+        }
+    }
+}
+
+/// A tiled kernel for a matrix of `W` and an X of `T`.
 struct Product<W, T> {
     matrix: Arc<Packed<W>>,
-    method: Method,
     tiling: Tiling,
     x_by_rows: EntryPoint,
     x_by_cols: EntryPoint,
@@ -62,15 +103,18 @@ struct Product<W, T> {
 }
 
 impl<W: Element, T: Element> Product<W, T> {
-    fn new(cuda: &Cuda, matrix: &Arc<Packed<W>>, kernel: Kernel) -> Result<Self> {
-        let method = variant_in(KERNELS, kernel);
+    fn new(cuda: &Cuda, matrix: &Arc<Packed<W>>, form: Form, method: Method) -> Result<Self> {
         let (module, name) = match method {
-            Method::Narrow => (&MODULE, "narrow".into()),
             Method::Fma => (&MODULE, "fma".into()),
+            MMA_8_WARPS if !form.is_native => (&MMA_MODULE, "128x128_8warps".into()),
             Method::Mma { tile: (rows, cols), .. } => (&MMA_MODULE, format!("{rows}x{cols}")),
         };
-        let module = if size_of::<T>() == 1 { &EIGHT_BIT_MODULE } else { module };
-        let tiling = Tiling::of(method, W::DTYPE, T::DTYPE);
+        let module = match size_of::<T>() {
+            _ if form.is_native => &NATIVE_MODULE,
+            1 => &EIGHT_BIT_MODULE,
+            _ => module,
+        };
+        let tiling = Tiling::of(method, form.lies_as(W::DTYPE), form.lies_as(T::DTYPE));
         let load = |lines| {
             load_pair::<W, T>(
                 cuda,
@@ -82,7 +126,6 @@ impl<W: Element, T: Element> Product<W, T> {
         };
         Ok(Self {
             matrix: Arc::clone(matrix),
-            method,
             tiling,
             x_by_rows: load("rows")?,
             x_by_cols: load("cols")?,
@@ -107,21 +150,12 @@ impl<W: Element, T: Element> Prepared<T> for Product<W, T> {
         let (rows, width) = (self.matrix.shape.rows(), launch.y.layout().cols());
         let Grid { tiles, splits, split_depth } =
             self.tiling.grid(self.matrix.shape, width, self.multiprocessors);
-        let (x, y) = (Access::of(launch.x), Access::of_output(launch.y));
-        // Element by element, a few long columns keep more lanes busy than many short rows.
-        let is_gathered = self.method == Method::Narrow && x.piece_bytes == size_of::<T>();
-        let entry = if x.by_rows && !is_gathered { &self.x_by_rows } else { &self.x_by_cols };
-        let y_pack_bytes = 16 / size_of::<T::Accumulator>() * launch.y.dtype().size();
+        let x = Access::of(launch.x);
+        let entry = if x.by_rows { &self.x_by_rows } else { &self.x_by_cols };
         let args = Args {
-            operands: launch.operands,
-            a: self.matrix.raw(),
             partial_sums: if splits > 1 { launch.scratch } else { 0 },
-            width: width as u64,
-            partial_pitch: partial_pitch(if y.by_rows { width } else { rows }) as u32,
             split_depth: split_depth as u32,
-            x_piece_bytes: x.piece_bytes as u32,
-            y_by_rows: y.by_rows,
-            y_takes_packs: y.piece_bytes >= y_pack_bytes,
+            ..Args::new(launch, self.matrix.raw(), x)
         };
         // The driver refuses a grid of more than 2^31 tiles.
         let grid = [u32::try_from(tiles).unwrap_or(u32::MAX), splits as u32];

@@ -13,11 +13,11 @@ const NIBBLES_PER_WORD: usize = 8;
 /// Mirrors `Packed` in `two_four/packed.cuh`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct RawPacked {
-    values: CUdeviceptr,
-    metadata: CUdeviceptr,
-    rows: u32,
-    depth: u32,
+pub(crate) struct RawPacked {
+    pub values: CUdeviceptr,
+    pub metadata: CUdeviceptr,
+    pub rows: u32,
+    pub depth: u32,
 }
 
 #[repr(C)]
@@ -36,15 +36,24 @@ pub(super) struct Packed<W> {
 impl<W: Element> Packed<W> {
     /// Starts packing a matrix that is on `cuda`'s GPU, for an X of `T`.
     pub fn new<T: Element>(cuda: &Cuda, matrix: &DeviceTwoFour<W>) -> Result<Self> {
+        Self::laid_as::<W, T>(cuda, matrix)
+    }
+
+    /// The same, in the layout of a matrix of `Like`.
+    pub fn laid_as<Like: Element, T: Element>(
+        cuda: &Cuda,
+        matrix: &DeviceTwoFour<W>,
+    ) -> Result<Self> {
+        assert_eq!(size_of::<Like>(), size_of::<W>());
         let pack_metadata =
             EntryPoint::load(cuda, &MODULE, "pack_metadata", T::DTYPE, THREADS as u32)?;
         let (shape, stream) = (matrix.shape(), cuda.raw_stream());
         let words = pack::metadata(shape, T::DTYPE).len() / NIBBLES_PER_WORD;
         let packed = Self {
             shape,
-            values: DeviceBuffer::allocate(cuda, pack::values(shape, W::DTYPE, T::DTYPE).len())?,
+            values: DeviceBuffer::allocate(cuda, pack::values(shape, Like::DTYPE, T::DTYPE).len())?,
             metadata: DeviceBuffer::allocate(cuda, words)?,
-            pack_values: load_pair::<W, T>(
+            pack_values: load_pair::<Like, T>(
                 cuda,
                 [&MODULE, &MIXED_MODULE],
                 "pack_values",

@@ -37,9 +37,9 @@ struct Args<T: Element> {
     pieces: CUdeviceptr,
     block_rows: CUdeviceptr,
     step_columns: CUdeviceptr,
+    shares: RawShares,
     rows: u32,
     width: u32,
-    steps: u32,
     down: u32,
     across: u32,
     group: u32,
@@ -51,7 +51,7 @@ struct Args<T: Element> {
 
 // `wgmma.cu` asserts the same, since the launch cannot.
 const _: () =
-    assert!(size_of::<Args<i8>>() == 384 && std::mem::offset_of!(Args<i8>, y_is_aligned) == 323);
+    assert!(size_of::<Args<i8>>() == 384 && std::mem::offset_of!(Args<i8>, y_is_aligned) == 351);
 
 fn prepare<T: Element>(cuda: &Cuda, pieces: Pieces, own: &[Kernel]) -> Result<Box<Layout<T>>> {
     let pieces = Arc::new(pieces);
@@ -76,6 +76,7 @@ impl Product {
         let name = match form.method {
             Method::TwoFour => format!("two_four_{rows}x{cols}{cluster}"),
             Method::TwoFourFromRegisters => format!("two_four_{rows}x{cols}_registers{cluster}"),
+            Method::TwoFourInTurns => format!("two_four_{rows}x{cols}_turns{cluster}"),
             Method::Blocks => format!("bsr_{rows}x{cols}{cluster}"),
         };
         let entry_point = EntryPoint::load(cuda, &MODULE, &name, T::DTYPE, THREADS)?
@@ -93,6 +94,11 @@ impl Product {
     fn batch<T>(&self) -> (usize, usize) {
         let bytes = Copier::bytes::<T>(1, self.pieces.shape.cols());
         (self.form.copied_columns(self.pieces.bytes(), bytes), bytes)
+    }
+
+    /// The start of the scratch. A copy of X follows.
+    fn partial_bytes(&self, width: usize) -> usize {
+        self.form.partial_bytes(self.pieces.shape.rows(), width, self.pieces.steps, &self.device)
     }
 
     /// The map of an X that is not empty, and whether its lines are rows.
@@ -134,7 +140,7 @@ impl Product {
         } else {
             launch.multiplier.filter(is_aligned)
         };
-        let grid = self.form.grid(y.rows(), width, x_bytes, &self.device);
+        let grid = self.form.grid((y.rows(), width), self.pieces.steps, x_bytes, &self.device);
         let args = Args {
             x,
             operands: launch.operands.skip_columns(first),
@@ -142,9 +148,13 @@ impl Product {
             pieces: self.pieces.memory.address(),
             block_rows: self.pieces.block_rows.address(),
             step_columns: self.pieces.step_columns.address(),
+            shares: RawShares {
+                counters: launch.counters,
+                slots: launch.scratch,
+                shares: grid.shares,
+            },
             rows: y.rows() as u32,
             width: width as u32,
-            steps: self.pieces.steps as u32,
             down: grid.down as u32,
             across: grid.across as u32,
             group: grid.group as u32,
@@ -154,7 +164,8 @@ impl Product {
             y_is_aligned: is_aligned(&launch.y),
         };
         // SAFETY: `Lines` checked each alignment that `args` claims, `can_address` or a batch the width, and `new`
-        // the registers. No memory holds a Y of 2^31 tiles. The caller vouches for the operands.
+        // the registers. `scratch_bytes` covers the shares. No memory holds a Y of 2^31 tiles. The caller
+        // vouches for the operands.
         unsafe { self.entry_point.launch(launch.stream, [grid.blocks as u32, 1], args) }
     }
 }
@@ -167,7 +178,8 @@ impl<T: Element> Prepared<T> for Product {
     fn scratch_bytes(&self, width: usize) -> usize {
         let (most, bytes) = self.batch::<T>();
         // A matrix without rows is never launched, however long X is.
-        if self.form.copies_x && self.pieces.shape.rows() > 0 { width.min(most) * bytes } else { 0 }
+        let is_copied = self.form.copies_x && self.pieces.shape.rows() > 0;
+        self.partial_bytes(width) + if is_copied { width.min(most) * bytes } else { 0 }
     }
 
     unsafe fn launch(&self, launch: &Launch<'_, T>) -> Result<()> {
@@ -179,6 +191,7 @@ impl<T: Element> Prepared<T> for Product {
         };
         let (depth, width, (most, bytes)) =
             (x.layout().rows(), x.layout().cols(), self.batch::<T>());
+        let scratch = scratch + self.partial_bytes(width) as u64;
         for first in (0..width).step_by(most) {
             let count = most.min(width - first);
             let batch = x.block(0..depth, first..first + count).expect("those columns are X's");
