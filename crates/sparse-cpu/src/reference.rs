@@ -137,8 +137,8 @@ impl Expected {
         Ok(elements)
     }
 
-    /// Widens the bound by whatever more this kernel may lose. At present only the `wgmma` kernels
-    /// lose more, and only in `e4m3`.
+    /// Widens the bound by whatever more this kernel may lose. At present only CUDA's `wgmma` and
+    /// `2:4-native` kernels lose more, and only in `e4m3`.
     #[must_use]
     pub fn allowing_for(self, kernel: Kernel) -> Self {
         Self { has_short_sums: self.has_short_sums || describe(kernel).has_short_sums, ..self }

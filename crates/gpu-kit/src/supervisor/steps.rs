@@ -89,8 +89,8 @@ fn unpack(scratch: &Path) -> Result<PathBuf> {
 fn weight(family: Family) -> f64 {
     match family {
         Family::Operations => 1.0,
-        Family::Spmm | Family::Host => 2.0,
-        Family::Spmv | Family::TwoFour | Family::Wgmma => 3.0,
+        Family::Host => 2.0,
+        Family::Spmv | Family::Spmm | Family::TwoFour | Family::Wgmma => 3.0,
         Family::Blocks => 4.0,
     }
 }

@@ -25,7 +25,7 @@ pub struct Description {
     pub is_proven: bool,
     /// See [`Kernel::may_hang`].
     pub may_hang: bool,
-    /// Whether it sums `e4m3` in Hopper's tensor cores, which keep fewer bits than an `f32`.
+    /// Whether it sums `e4m3` in tensor cores that may keep fewer bits than an `f32`.
     pub has_short_sums: bool,
     /// Why it suits a matrix, for a plan's reason. `{rows}` stands for a clause on the rows' lengths,
     /// and `{fill}` for one on how many of the format's positions hold an entry.
