@@ -15,7 +15,7 @@
 use std::mem::take;
 
 use sparse_format::backend::describe;
-use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape, Takes};
+use sparse_format::{Activation, Csr, Dtype, Element, Kernel, Product, Shape, Takes, bf16};
 use tile_layout::{DenseLayout, DenseRef};
 
 use crate::CpuError;
@@ -40,10 +40,10 @@ struct Exact {
     value: f64,
     /// The sum of the terms' magnitudes, which rounding errors scale with.
     magnitude: f64,
-    /// For `e4m3`, that of the products alone, with each subnormal factor raised to the least normal.
-    raised_magnitude: f64,
+    /// For `e4m3`, that of the products with each subnormal factor raised to the least normal, over that.
+    raised_share: bf16,
     /// How much the multiplier enlarges what underflow lost before it.
-    underflow_gain: f32,
+    underflow_gain: bf16,
     terms: u32,
 }
 
@@ -85,7 +85,7 @@ impl Expected {
     /// The most memory that [`new`](Self::new) takes. It is not API.
     #[doc(hidden)]
     pub fn peak_bytes(a: Shape, width: usize) -> u64 {
-        let doubles = (a.cols() as u64 + 3) * size_of::<f64>() as u64;
+        let doubles = (a.cols() as u64 + 2) * size_of::<f64>() as u64;
         (doubles + a.rows() as u64 * size_of::<Exact>() as u64).saturating_mul(width as u64)
     }
 
@@ -99,7 +99,7 @@ impl Expected {
         let mut x = with_capacity(a.shape().cols().saturating_mul(width))?;
         let mut elements = with_capacity(rows.saturating_mul(width))?;
         let (mut sums, mut magnitudes) = (zeroed::<f64>(width)?, zeroed::<f64>(width)?);
-        let mut raised = zeroed::<f64>(width)?;
+        let mut raised = zeroed::<f64>(if X::DTYPE == Dtype::E4m3 { width } else { 0 })?;
         x.extend(positions(given.layout()).map(|(row, col)| element(given, row, col)));
         for row in 0..rows {
             let (columns, values) = a.row(row);
@@ -109,9 +109,7 @@ impl Expected {
                     *sum += value * x;
                     *magnitude += (value * x).abs();
                 }
-                if X::DTYPE == Dtype::E4m3 {
-                    raised.iter_mut().zip(x).for_each(|(sum, &x)| *sum += raise(value) * raise(x));
-                }
+                raised.iter_mut().zip(x).for_each(|(sum, &x)| *sum += raise(value) * raise(x));
             }
             let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
             let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED));
@@ -125,11 +123,13 @@ impl Expected {
                 let scale =
                     scale * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
                 let factor = product.multiplier().map_or(1.0, |m| m.get(row, col).expect(CHECKED));
+                let total = scale.abs() * magnitude + old.abs() + bias.abs();
+                let raised = scale.abs() * raised.get_mut(col).map_or(0.0, take);
                 Exact {
                     value: activate(activation, scale * sum + old + bias) * factor,
-                    magnitude: (scale.abs() * magnitude + old.abs() + bias.abs()) * factor.abs(),
-                    raised_magnitude: (scale * factor).abs() * take(&mut raised[col]),
-                    underflow_gain: factor.abs().max(1.0) as f32,
+                    magnitude: total * factor.abs(),
+                    raised_share: rounded_up(if raised > 0.0 { raised / total } else { 0.0 }),
+                    underflow_gain: rounded_up(factor.abs().max(1.0)),
                     terms: columns.len() as u32,
                 }
             }));
@@ -190,15 +190,14 @@ impl Expected {
         } as f64;
         let cuts = terms.min(TERMS_PER_PROMOTION) + terms.min(TERMS_PER_PROMOTION / 16);
         let mut cut_off = match self.has_short_sums {
-            true => cuts as f64 * exact.raised_magnitude / 8192.0,
+            true => cuts as f64 * exact.raised_share.to_f64() * exact.magnitude / 8192.0,
             false => 0.0,
         };
         if matches!(self.activation, Activation::Gelu | Activation::Silu) {
             // Their steepest slope, and the error of a kernel's erf or exp.
             (roundings, cut_off) = (1.13 * roundings + 24.0, 1.13 * cut_off);
         }
-        roundings
-            * (sum.relative * exact.magnitude + sum.absolute * f64::from(exact.underflow_gain))
+        roundings * (sum.relative * exact.magnitude + sum.absolute * exact.underflow_gain.to_f64())
             + cut_off
             + result.relative * saturated(y, exact.value).abs()
             + result.absolute
@@ -245,6 +244,12 @@ impl Rounding {
             _ => float(24, -126),
         }
     }
+}
+
+/// A factor of the bound needs few digits, and there is one for each element of Y.
+fn rounded_up(factor: f64) -> bf16 {
+    let near = bf16::from_f64(factor);
+    if near.to_f64() < factor { bf16::from_bits(near.to_bits() + 1) } else { near }
 }
 
 /// A tensor core does not normalise a subnormal `e4m3`, so it has the exponent of the least normal.
