@@ -188,12 +188,12 @@ fn add_uniform(kernel: &str, byte: u8, old: u32) -> u32 {
 }
 
 #[test]
-fn integer_sums_wrap_and_e4m3_sums_keep_13_fraction_bits() {
+fn integer_sums_wrap_and_e4m3_terms_are_cut_to_13_fraction_bits() {
     needs_hopper!();
     assert_eq!(add_uniform("sparse_s8", 0x80, i32::MAX as u32), i32::MAX as u32 + 32 * 128 * 128);
     let add_32_to = |old: f32| f32::from_bits(add_uniform("sparse_e4m3", 0x38, old.to_bits()));
-    assert_eq!(add_32_to(262_144.0), 262_176.0);
-    assert_eq!(add_32_to(524_288.0), 524_288.0);
+    assert_eq!(add_32_to(8192.0), 8224.0);
+    assert_eq!(add_32_to(16_384.0), 16_384.0);
 }
 
 #[test]
