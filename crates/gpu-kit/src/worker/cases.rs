@@ -70,6 +70,8 @@ pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
         Family::Spmm => spmm,
         Family::TwoFour => two_four,
         Family::Blocks => blocks,
+        Family::Operations => return Vec::new(),
+        Family::Host => host,
         Family::Wgmma => wgmma,
     };
     let job = |(source, dtype, widths): Spec| Job {
@@ -82,6 +84,12 @@ pub fn jobs(worker: &Worker, family: Family) -> Vec<Job> {
     let mut jobs: Vec<_> = list(worker.is_rehearsal()).into_iter().map(job).collect();
     let filter = worker.arguments.filter.as_str();
     let names_kernel = |kernel: &Kernel| kernel.name().contains(filter);
+    if family == Family::Host {
+        let is_named =
+            |job: &Job| job.widths.iter().any(|&own| job.case_name(own).contains(filter));
+        jobs.retain(is_named);
+        return jobs;
+    }
     for job in &mut jobs {
         let suitable = worker.kernels().into_iter().filter(|&kernel| job.suits(kernel));
         let (suitable, mut widths) = (suitable.collect::<Vec<_>>(), job.widths.clone());
@@ -118,10 +126,12 @@ fn spmm(is_tiny: bool) -> Vec<Spec> {
     let widths: &[_] = if is_tiny { &[4] } else { &[4, 32, 256] };
     let graph = |spec, dtype| (Source::Graph { spec }, dtype, widths);
     let pruned = |size, percent, dtype| (Source::Pruned { size, percent }, dtype, widths);
+    let half_empty = |size| (Source::Pruned { size, percent: 50 }, Dtype::F16, &[1, 16][..]);
     if is_tiny {
-        return vec![graph("powerlaw:40:4", Dtype::F32), pruned(40, 10, Dtype::F16)];
+        return vec![graph("powerlaw:40:4", Dtype::F32), pruned(40, 10, Dtype::F16), half_empty(8)];
     }
     vec![
+        half_empty(8192),
         graph("powerlaw:200000:32", Dtype::F32),
         pruned(4096, 10, Dtype::F32),
         graph("powerlaw:200000:6", Dtype::F32),
@@ -160,6 +170,22 @@ fn blocks(is_tiny: bool) -> Vec<Spec> {
     kinds[..if is_tiny { 2 } else { kinds.len() }].iter().flat_map(each_size).collect()
 }
 
+/// One matrix of each kind that the CPU has kernels for.
+fn host(is_tiny: bool) -> Vec<Spec> {
+    let pick = |full, tiny| if is_tiny { tiny } else { full };
+    let generated = |spec, is_regular| Source::Generated { spec, is_regular, block: 1 };
+    let (shape, size, widths): (_, _, &[_]) =
+        if is_tiny { (TINY, 64, &[1, 16]) } else { (WEIGHTS[1], 4096, &[1, 256]) };
+    vec![
+        (generated(pick("poisson3d:128", "poisson3d:4"), true), Dtype::F64, &[1]),
+        (generated(pick("powerlaw:1000000", "powerlaw:90"), false), Dtype::F64, &[1]),
+        (Source::Graph { spec: pick("powerlaw:200000:32", "powerlaw:40:4") }, Dtype::F32, &[32]),
+        weights(shape, Dtype::Bf16, widths),
+        (Source::Pruned { size, percent: 50 }, Dtype::Bf16, widths),
+        (Source::Blocks { size, block: 16, percent: 10 }, Dtype::F32, widths),
+    ]
+}
+
 /// Every kernel gets a case before any gets a second.
 fn wgmma(is_tiny: bool) -> Vec<Spec> {
     let (shape, size, widths): (_, _, &[_]) =
@@ -172,6 +198,7 @@ fn wgmma(is_tiny: bool) -> Vec<Spec> {
     jobs.extend(blocks(10));
     if !is_tiny {
         jobs.extend(WEIGHTS[1..].iter().map(|&shape| weights(shape, Dtype::F16, widths)));
+        jobs.extend(WEIGHTS.map(|shape| weights(shape, Dtype::F16, &[128])));
         jobs.push(weights(shape, Dtype::Bf16, widths));
         jobs.extend(blocks(50));
     }
@@ -214,8 +241,11 @@ impl Job {
                 own == block && is_named("spmv")
             }
             (&Source::Generated { is_regular, .. }, Format::Ell) => is_regular,
-            (Source::Generated { .. }, Format::Dense) => false,
-            (Source::Graph { .. }, Format::Ell | Format::Dense) => false,
+            (Source::Generated { .. }, Format::Dense | Format::Bitmap) => false,
+            (Source::Graph { .. }, Format::Ell | Format::Dense | Format::Bitmap) => false,
+            (Source::Pruned { percent: 50, .. }, format) => {
+                matches!(format, Format::Bitmap | Format::Dense)
+            }
             (Source::TwoFour { .. } | Source::Blocks { .. }, _) => !is_named("spmv"),
             (_, format) if format.is_structured() => false,
             (Source::Generated { .. }, _) => !is_named("wide"),
@@ -235,8 +265,9 @@ impl Job {
             (Source::Generated { is_regular: true, .. }, Dtype::F64) => {
                 vec![(Baseline::Copy, 0.85)]
             }
+            (Source::Pruned { percent: 50, .. }, _) if width == 1 => vec![(Baseline::Dense, 1.4)],
             (Source::Graph { .. } | Source::Pruned { .. }, _) => vec![(Baseline::Sparse, 1.3)],
-            (Source::TwoFour { .. }, _) if self.family == Family::Wgmma => {
+            (Source::TwoFour { .. }, _) if self.family == Family::Wgmma && width >= 1024 => {
                 vec![(Baseline::Sparse, 1.1), (Baseline::Dense, 1.3)]
             }
             (Source::TwoFour { .. }, Dtype::F16 | Dtype::Bf16) if width <= 16 => {
@@ -249,9 +280,11 @@ impl Job {
             _ => Vec::new(),
         }
     }
+}
 
+impl Source {
     pub fn matrix<T: Element>(&self) -> Result<Matrix<T>> {
-        Ok(match self.source {
+        Ok(match *self {
             Source::Generated { spec, .. } | Source::Graph { spec } => {
                 spec.parse::<Generator>()?.generate()?.into()
             }

@@ -4,12 +4,14 @@
 //! `pack` lays a matrix out on the host, and `launch` uploads it and starts them. Each `repr(C)`
 //! type mirrors the type of that name in the family's folder of `kernels-cuda`.
 
+mod bitmap;
 mod blocks;
 mod common;
 mod csr;
 mod csr5;
 mod dense;
 mod ell;
+mod proven;
 #[cfg(feature = "cuda")]
 mod sample;
 mod sell;
@@ -33,9 +35,6 @@ pub use self::{
 };
 use crate::DeviceInfo;
 use crate::cost::Load;
-
-/// `docs/gpu.md` says when to set it. The `wgmma` kernels have a flag of their own.
-const ARE_PROVEN: bool = false;
 
 /// Every type of matrix that takes a wider X.
 const MIXED: &[Dtype] = &[Dtype::F16, Dtype::Bf16, Dtype::I8];
@@ -71,6 +70,7 @@ fn catalogue() -> impl Iterator<Item = &'static Entry<dyn Variant>> + Clone {
         .chain(family(ell::KERNELS))
         .chain(family(csr5::KERNELS))
         .chain(family(dense::KERNELS))
+        .chain(family(bitmap::KERNELS))
         .chain(family(two_four::KERNELS))
         .chain(family(blocks::KERNELS))
         .chain(family(wgmma::KERNELS))
@@ -94,6 +94,6 @@ pub(crate) fn variant_in<V: Copy>(table: &'static [Entry<V>], kernel: Kernel) ->
 
 const fn entry<V>(name: &'static str, format: Format, variant: V, merit: &'static str) -> Entry<V> {
     let mut entry = Entry::new(name, format, variant, merit);
-    entry.description.is_proven = ARE_PROVEN;
+    entry.description.is_proven = proven::is_proven(name);
     entry
 }

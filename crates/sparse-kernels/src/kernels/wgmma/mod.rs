@@ -9,20 +9,19 @@ use sparse_format::Dtype::{Bf16, E4m3, F16, I8};
 use sparse_format::backend::{Entry, Profile};
 use sparse_format::{Dtype, Format};
 
-use self::geometry::Method::{self, Blocks, TwoFour, TwoFourFromRegisters};
+use self::geometry::Method::{self, Blocks, TwoFour, TwoFourFromRegisters, TwoFourInTurns};
 use self::geometry::{Form, lines};
-use super::Variant;
+use super::{Variant, entry};
 use crate::DeviceInfo;
 use crate::cost::Load;
-
-/// Whether these kernels have passed their tests on a card. See `docs/hopper.md`.
-const ARE_PROVEN: bool = false;
 
 const HALVES: &[Dtype] = &[F16, Bf16];
 
 pub(super) static KERNELS: &[Entry<Form>] = &[
+    wgmma("2:4-wgmma-64x128-turns", TwoFourInTurns, (64, 128), 1, HALVES),
     wgmma("2:4-wgmma-128x64", TwoFour, (128, 64), 1, HALVES),
     wgmma("2:4-wgmma-128x128", TwoFour, (128, 128), 1, &[F16, Bf16, I8, E4m3]),
+    wgmma("2:4-wgmma-128x128-turns-cluster", TwoFourInTurns, (128, 128), 2, HALVES),
     wgmma("2:4-wgmma-128x128-cluster", TwoFour, (128, 128), 2, &[E4m3]),
     wgmma("2:4-wgmma-128x192-cluster", TwoFour, (128, 192), 2, &[E4m3]),
     wgmma("2:4-wgmma-128x256-cluster", TwoFour, (128, 256), 2, &[F16, Bf16, I8]),
@@ -48,10 +47,9 @@ const fn wgmma(
     let format = if matches!(method, Blocks) { Format::Bsr(rows) } else { Format::TwoFour };
     let merit = "warpgroups multiply its tiles on Hopper's tensor cores";
     let mut entry =
-        Entry::new(name, format, Form { method, rows, cols, cluster, copies_x: false }, merit);
+        entry(name, format, Form { method, rows, cols, cluster, copies_x: false }, merit);
     entry.description.takes_only = Some(lines::can_address);
-    entry.description.is_proven = ARE_PROVEN;
-    entry.description.may_hang = !ARE_PROVEN;
+    entry.description.may_hang = !entry.description.is_proven;
     entry.description.has_short_sums = true;
     entry.taking(dtypes)
 }

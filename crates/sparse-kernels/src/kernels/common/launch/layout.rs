@@ -7,6 +7,7 @@ use tile_layout::DenseRef;
 
 use super::*;
 use crate::driver::Meter;
+use crate::kernels::common::shares::Shares;
 
 /// A matrix in the form that its kernels are laid out from.
 #[derive(Clone, Copy)]
@@ -79,6 +80,11 @@ pub trait Prepared<T: Element>: Send + Sync {
     /// Enough for any operands of up to this width. It must not depend on the values.
     fn scratch_bytes(&self, _width: usize) -> usize {
         0
+    }
+
+    /// The same, for an X whose rows are whole, aligned vectors.
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.scratch_bytes(width)
     }
 
     /// # Safety
@@ -161,6 +167,10 @@ impl<T: Element> backend::Layout for Layout<T> {
         self.prepared.iter().map(|prepared| prepared.scratch_bytes(width)).max().unwrap_or(0)
     }
 
+    fn scratch_bytes_in_place(&self, width: usize) -> usize {
+        self.prepared.iter().map(|own| own.scratch_bytes_in_place(width)).max().unwrap_or(0)
+    }
+
     /// The host keeps no array that grows with the matrix.
     fn footprint(&self) -> Footprint {
         Footprint { host: 0, device: self.meter.bytes() }
@@ -177,6 +187,17 @@ pub struct Launch<'a, T: Element> {
     pub operands: Operands<T>,
     /// Aligned to 256 bytes, and holding whatever the last product left there.
     pub scratch: CUdeviceptr,
+    /// The scratch's counters, which a kernel must leave at zero.
+    pub counters: CUdeviceptr,
+}
+
+/// Mirrors `Shares` in `common/shares.cuh`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct RawShares {
+    pub counters: CUdeviceptr,
+    pub slots: CUdeviceptr,
+    pub shares: Shares,
 }
 
 impl<T: Element> Launch<'_, T> {
