@@ -24,7 +24,9 @@ const MAX_STEPS: usize = 2000;
 fn solve(a: impl BiLinOp<f64> + Copy, b: &Mat<f64>) -> Result<(Mat<f64>, usize)> {
     let (mut x, identity) = (Mat::zeros(a.ncols(), 1), IdentityPrecond { dim: a.ncols() });
     let params = LsmrParams { rel_tolerance: 1e-10, max_iters: MAX_STEPS, ..LsmrParams::default() };
-    let mut memory = MemBuffer::new(lsmr_scratch(identity, a, 1, Par::Seq));
+    // faer 0.24 asks for less than its solver takes, by up to two solutions.
+    let lacking = faer::linalg::temp_mat_scratch::<f64>(a.ncols(), 2);
+    let mut memory = MemBuffer::new(lsmr_scratch(identity, a, 1, Par::Seq).and(lacking));
     let outcome = lsmr(
         x.as_mut(),
         identity,

@@ -8,6 +8,7 @@ use sparse_dispatch::{Coo, Cpu, Csr, Product, Result, SparsePlan, add, multiply,
 
 /// Each 3 x 3 patch of the grid becomes one coarse node.
 const PATCH: usize = 3;
+const SOLVED_SIDE: usize = 24;
 
 fn poisson(side: usize) -> Result<Csr<f64>> {
     let mut list = Coo::empty((side * side, side * side))?;
@@ -47,7 +48,7 @@ fn relax(cpu: &Cpu, a: &Csr<f64>, b: &[f64], x: &mut [f64], steps: usize) -> Res
 }
 
 fn main() -> Result<()> {
-    let side = std::env::args().nth(1).and_then(|text| text.parse().ok()).unwrap_or(24_usize);
+    let side = std::env::args().nth(1).and_then(|text| text.parse().ok()).unwrap_or(SOLVED_SIDE);
     let (cpu, a, coarse_side) = (Cpu::new(), poisson(side)?, side.div_ceil(PATCH));
     let patch = |node: usize| (node, node / side / PATCH * coarse_side + node % side / PATCH, 1.0);
     let patches =
@@ -77,6 +78,10 @@ fn main() -> Result<()> {
     println!("New values took {:.2?}: {}", start.elapsed(), left.decision());
     assert!(again.values().iter().zip(coarse.values()).all(|(new, old)| *new == 2.0 * old));
 
+    // Two levels solve only a small problem.
+    if side > SOLVED_SIDE {
+        return Ok(());
+    }
     let (b, mut x) = (vec![1.0; side * side], vec![0.0; side * side]);
     let norm = |vector: &[f64]| vector.iter().map(|value| value * value).sum::<f64>().sqrt();
     for _ in 0..12 {
@@ -95,6 +100,6 @@ fn main() -> Result<()> {
     }
     let left_over = norm(&relax(&cpu, &a, &b, &mut x, 3)?) / norm(&b);
     println!("Twelve cycles left {left_over:.1e} of the residual");
-    assert!(side > 24 || left_over < 1e-2);
+    assert!(left_over < 1e-2);
     Ok(())
 }
