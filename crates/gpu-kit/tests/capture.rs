@@ -53,10 +53,12 @@ fn check_drop_in_capture(cuda: &Cuda) {
 }
 
 fn check<T: Element>(cuda: &Cuda, options: PlanOptions) {
+    // So deep that blocks share the tile, and a replay needs the last to have reset its counter.
+    const DEPTH: usize = 4096;
     let entries = [(0, 0, 1.0), (0, 5, 2.0), (1, 7, 3.0)]
         .map(|(row, col, value)| (row, col, T::from_f64(value)));
-    let plan = Plan::new(cuda, Coo::from_triplets((2, 8), entries).unwrap(), options).unwrap();
-    let x = cuda.upload(&[T::from_f64(1.0); 8]).unwrap();
+    let plan = Plan::new(cuda, Coo::from_triplets((2, DEPTH), entries).unwrap(), options).unwrap();
+    let x = cuda.upload(&[T::from_f64(1.0); DEPTH]).unwrap();
     let (mut y, mut workspace) = (cuda.zeros::<T>(2).unwrap(), plan.workspace(1).unwrap());
     let product = Product::new(&x, &mut y).with_beta(Element::from_f64(1.0));
     // SAFETY: the plan, the operands and the workspace outlive the graph.

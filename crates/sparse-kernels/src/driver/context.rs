@@ -102,11 +102,11 @@ impl Context {
         if dropped.is_empty() || !self.drain() {
             return false;
         }
-        for address in dropped.drain(..) {
-            // SAFETY: the caller of `free` gave it up before the wait, so no work on it is left.
-            unsafe { sys::cuMemFree_v2(address) };
-        }
-        true
+        let (before, refusal) = (dropped.len(), sys::Status::STREAM_CAPTURE_UNSUPPORTED);
+        // Another thread may have begun a capture since the wait.
+        // SAFETY: the caller of `free` gave each up before the wait, so no work on it is left.
+        dropped.retain(|&address| unsafe { sys::cuMemFree_v2(address) } == refusal);
+        dropped.len() < before
     }
 
     /// Finds an entry point, loading its module on first use. It lives as long as `self`.

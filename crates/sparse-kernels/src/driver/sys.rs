@@ -27,6 +27,7 @@ impl Status {
     pub const NO_DEVICE: Self = Self(100);
     pub const NO_BINARY_FOR_GPU: Self = Self(209);
     pub const NOT_FOUND: Self = Self(500);
+    pub const STREAM_CAPTURE_UNSUPPORTED: Self = Self(900);
 }
 
 /// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
