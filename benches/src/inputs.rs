@@ -54,7 +54,8 @@ pub fn select<C>(cases: &mut Vec<C>, filters: &[String], name: fn(&C) -> String)
 pub fn random<T: Element>(len: usize) -> Vec<T> {
     let mut random = fastrand::Rng::with_seed(1);
     let (scale, shift) = if T::DTYPE == Dtype::I8 { (127.0, 0.0) } else { (1.0, -0.5) };
-    (0..len).map(|_| T::from_f64(random.f64() * scale + shift)).collect()
+    let mut part = |is_there: bool| if is_there { random.f64() * scale + shift } else { 0.0 };
+    (0..len).map(|_| T::from_parts([part(true), part(T::DTYPE.is_complex())])).collect()
 }
 
 /// An X, and the layout of the Y that goes with it.

@@ -34,7 +34,7 @@ pub struct Work {
 }
 
 impl Work {
-    pub(crate) fn new<T: Element>(
+    pub fn new<T: Element>(
         read_bytes: usize,
         written_bytes: usize,
         nnz: usize,

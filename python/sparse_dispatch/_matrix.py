@@ -130,8 +130,8 @@ def _flattened(lists: Array, dtype: Any) -> Array:
 
 
 def _check(a: Any) -> None:
-    if a.dtype.kind not in "biuf" or a.dtype.itemsize > 8:
-        raise TypeError(f"the matrix must hold integers or floats of up to 64 bits, not {a.dtype}")
+    if a.dtype.kind not in "biufc" or not np.can_cast(a.dtype, np.complex128):
+        raise TypeError(f"the matrix must hold numbers of up to double precision, not {a.dtype}")
     if a.ndim != 2:
         raise ValueError(f"the matrix must have two axes, not {a.ndim}")
 
@@ -186,8 +186,8 @@ def _of_diagonals(a: Any) -> Matrix:
 def read(path: str | os.PathLike[str], tensor: str | None = None) -> scipy.sparse.csr_array:
     """Reads any matrix file that the ``sparse`` command does, as a ``csr_array``.
 
-    ``tensor`` names a weight, if the path is a model's file or folder. The values are float64,
-    unless the file stores a narrower type, which gives float32.
+    ``tensor`` names a weight, if the path is a model's file or folder. The values are float64 or
+    complex128, unless the file stores a narrower type, which gives float32 or complex64.
     """
     os.stat(path)  # Raises the OSError that Python's users expect.
     return sorted_csr(*_native.read(path, tensor))

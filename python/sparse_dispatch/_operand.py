@@ -15,10 +15,19 @@ from ._matrix import Array, Pattern
 EXACT = 2.0**52
 
 
+def is_integer(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biu"
+
+
+def summed_in(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that the native module holds such values in."""
+    return np.promote_types(dtype, np.float64 if is_integer(dtype) else np.float32)
+
+
 def readable(array: Array, dtype: Any) -> Array:
     """The array itself if the native module can read it, and otherwise a copy."""
     array = np.asarray(array, dtype)
-    if array.flags.aligned and min(array.strides, default=0) >= 0:
+    if array.flags.aligned and all(s >= 0 and s % array.itemsize == 0 for s in array.strides):
         return array
     return array.copy("K")
 
@@ -28,7 +37,7 @@ def contiguous(values: Array, dtype: Any) -> Array:
 
 
 def times(pattern: Pattern, values: Array, x: Array) -> Array:
-    """The product with a `readable` float32 or float64 operand."""
+    """The product with a `readable` operand of a type that is `summed_in`."""
     y = _native.matmul(*pattern, contiguous(values, x.dtype), x)
     if y is None:
         raise ValueError("the matrix's indptr does not end at its number of entries")
@@ -50,8 +59,12 @@ def multiply(
     dtype: np.dtype[Any],
     reach: Callable[[], float],
     operand: Any,
+    mixes: bool = False,
 ) -> Array:
-    """Runs `product`, which takes floats, for a matrix of this type and `reach`."""
+    """Runs `product`, which takes floats, for a matrix of this type and `reach`.
+
+    Unless it `mixes`, that of a real matrix takes only real ones.
+    """
     if scipy.sparse.issparse(operand):
         raise TypeError(
             "a plan multiplies dense operands; for two sparse matrices, see plan_product"
@@ -63,11 +76,11 @@ def multiply(
         raise ValueError(f"the dense operand must have one or two axes, not {x.ndim}")
 
     result = np.promote_types(dtype, x.dtype)
-    if dtype.kind != "f" and x.dtype.kind in "biu":
+    if is_integer(dtype) and is_integer(x.dtype):
         x = readable(x, np.float64)
         check_exact(reach() * np.abs(x).max(initial=0))
         return narrowed(product(x), result)
-    if result.kind == "c":
+    if result.kind == "c" and dtype.kind != "c" and not mixes:
         # The real and imaginary parts go as neighbouring columns.
         pairs = contiguous(x if x.ndim == 2 else x[:, None], result)
         y = product(pairs.view(pairs.real.dtype)).view(result)

@@ -38,10 +38,11 @@ class Decision(NamedTuple):
 class Plan(LinearOperator):
     """A sparse matrix in the format that multiplies fastest. `plan` makes one."""
 
-    def __init__(self, planned: Planned, is_transposed: bool) -> None:
+    def __init__(self, planned: Planned, is_transposed: bool, is_conjugated: bool = False) -> None:
         rows, cols = planned.shape
         super().__init__(planned.dtype, (cols, rows) if is_transposed else (rows, cols))
         self._planned, self._is_transposed = planned, is_transposed
+        self._is_conjugated = is_conjugated
 
     @property
     def decision(self) -> Decision:
@@ -64,7 +65,7 @@ class Plan(LinearOperator):
 
     def __matmul__(self, x: Any) -> Any:
         if not self._is_transposed:
-            y = self._planned.main.matmul(x, False)
+            y = self._planned.main.matmul(x, False, self._is_conjugated)
             if y is not None:
                 return y
         if isinstance(x, LinearOperator):
@@ -92,11 +93,13 @@ class Plan(LinearOperator):
 
         def product(x: Array) -> Array:
             native, transposes = planned.native(x.dtype, is_transposed)
-            y = native.matmul(x, transposes)
+            y = native.matmul(x, transposes, self._is_conjugated)
             assert y is not None
             return y
 
-        return _operand.multiply(product, planned.dtype, lambda: planned.reach[is_transposed], x)
+        # A format that was forced may have no complex kernel, and gets the two parts as columns.
+        mixes = planned.options.format is None and planned.options.kernel is None
+        return _operand.multiply(product, planned.dtype, lambda: planned.reach[is_transposed], x, mixes)
 
     def _multiply_on_gpu(self, gpu: int, x: Any, is_transposed: bool) -> Any:
         if not _gpu.holds(x):
@@ -104,32 +107,44 @@ class Plan(LinearOperator):
         if len(x.shape) not in (1, 2):
             raise ValueError(f"the dense operand must have one or two axes, not {len(x.shape)}")
         # An operand of another type is refused, since its library would have to convert it.
-        native, _ = self._planned.native(self._planned.float_type, is_transposed)
+        dtype = self._planned.float_type
+        dtype = np.promote_types(dtype, np.complex64) if "complex" in str(x.dtype) else dtype
+        native, _ = self._planned.native(dtype, is_transposed)
         y = _gpu.empty(x, (self._planned.shape[is_transposed], *x.shape[1:]))
         with _gpu.borrowed(gpu, x, y) as [x_capsule, y_capsule]:
-            native.multiply(x_capsule, y_capsule, False)
+            native.multiply(x_capsule, y_capsule, False, self._is_conjugated)
         return y
 
     def _matmat(self, x: Any) -> Any:
         return self @ x
 
     def _rmatmat(self, x: Any) -> Any:
-        return self._multiply(x, not self._is_transposed)
+        return self.conj()._multiply(x, not self._is_transposed)
 
     _matvec, _rmatvec = _matmat, _rmatmat
 
-    def _transpose(self) -> Plan:
+    def _turned(self, transposes: bool, conjugates: bool) -> Plan:
         # `torch.compile` cannot follow SciPy's constructor.
         other = object.__new__(Plan)
         for name, value in self.__dict__.items():
             setattr(other, name, value)
-        other.shape, other._is_transposed = self.shape[::-1], not self._is_transposed
+        other.shape = self.shape[::-1] if transposes else self.shape
+        other._is_transposed = self._is_transposed != transposes
+        other._is_conjugated = self._is_conjugated != conjugates
         return other
 
-    _adjoint = _transpose
+    def conj(self) -> Plan:
+        """The complex conjugate, which shares this plan's memory."""
+        return self._turned(False, True) if self.dtype.kind == "c" else self
+
+    def _transpose(self) -> Plan:
+        return self._turned(True, False)
+
+    def _adjoint(self) -> Plan:
+        return self._turned(True, True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (self._planned, self._is_transposed)
+        return Plan, (self._planned, self._is_transposed, self._is_conjugated)
 
 
 def plan(

@@ -45,8 +45,7 @@ class Planned:
         self.shape, self.dtype, self.gpu = matrix.pattern.shape, dtype, gpu
         self.options = dataclasses.replace(options, decision=None)
         self.copies_transpose = copies_transpose
-        is_narrow = dtype.kind == "f" and dtype.itemsize <= 4
-        self.float_type = np.dtype(np.float32 if is_narrow else np.float64)
+        self.float_type = _operand.summed_in(dtype)
         values = _operand.contiguous(matrix.values, self.float_type)
         self.main = _native.Plan(gpu, matrix.pattern, values, options, False)
         self._plans = {(self.float_type, False): self.main}
@@ -66,7 +65,7 @@ class Planned:
 
     def _reach(self, pattern: Pattern, values: Array) -> list[float]:
         """That of the matrix and of its transpose, if it holds integers."""
-        both = [] if self.dtype.kind == "f" else [pattern, pattern.transposed()]
+        both = [pattern, pattern.transposed()] if _operand.is_integer(self.dtype) else []
         return [_operand.reach(each, values) for each in both]
 
     @property
@@ -95,6 +94,10 @@ class Planned:
         values[np.unique(self._pattern.positions(), return_index=True)[1]] = sums
         return self._pattern, values
 
+    def _stored(self, operand: np.dtype[Any]) -> np.dtype[Any]:
+        """The type of the values in a plan for such operands. A real matrix stays real."""
+        return operand if self.dtype.kind == "c" else np.finfo(operand).dtype
+
     def native(self, dtype: np.dtype[Any], is_transposed: bool) -> tuple[_native.Plan, bool]:
         """The plan for a product, and whether that plan must itself transpose."""
         is_copy = is_transposed and self.copies_transpose
@@ -104,8 +107,8 @@ class Planned:
             if is_copy:
                 pattern = pattern.transposed()
                 options = dataclasses.replace(options, format=None, kernel=None)
-            values = _operand.contiguous(values, dtype)
-            plan = _native.Plan(self.gpu, pattern, values, options, False)
+            values = _operand.contiguous(values, self._stored(dtype))
+            plan = _native.Plan(self.gpu, pattern, values, options, False, dtype.kind == "c")
             plan = self._plans.setdefault((dtype, is_copy), plan)
         return plan, is_transposed and not is_copy
 
@@ -114,7 +117,7 @@ class Planned:
             raise ValueError("to set values, plan with changing_values=True")
         plans = list(self._plans.items())
         if self.gpu is not None and _gpu.holds(given):
-            if any(dtype != self.float_type for (dtype, _), _ in plans):
+            if any(self._stored(dtype) != self.float_type for (dtype, _), _ in plans):
                 raise ValueError(
                     "a plan that has multiplied another type takes new values only from the host"
                 )
@@ -126,7 +129,7 @@ class Planned:
             values = _operand.contiguous(self._order.from_host(given, self.dtype), self.float_type)
             self.reach = self._reach(self._pattern, values)
             for (dtype, _), plan in plans:
-                plan.set_values(_operand.contiguous(values, dtype), False)
+                plan.set_values(_operand.contiguous(values, self._stored(dtype)), False)
             self._values = None if self.gpu is None else values.copy()
         self.handle = self.handle + [0, 1]
 

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from hypothesis import strategies as st
 
 FORMATS = ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]
-MATRIX_TYPES = ["f8", "f8", "f4", "f4", "i8", "i4", "i2", "?"]
+MATRIX_TYPES = ["f8", "f8", "f4", "f4", "i8", "i4", "i2", "?", "c16", "c8"]
 OPERAND_TYPES = ["f8", "f8", "f4", "f4", "f2", ">f8", "i8", "i4", "u4", "c16", "c8"]
 LAYOUTS = ["C", "F", "strided", "reversed", "broadcast", "unaligned"]
 
@@ -35,6 +35,8 @@ def matrices(draw, formats=FORMATS, dtypes=MATRIX_TYPES, rows=None, cols=None):
     count = int(rows * cols * draw(st.sampled_from([0, 0.1, 0.5, 2])))
     row, col = (rng.integers(0, max(extent, 1), count) for extent in (rows, cols))
     data = rng.integers(-3, 4, count).astype(dtype)
+    if data.dtype.kind == "c":
+        data += 1j * rng.integers(-3, 4, count)
     a = sp.coo_array((data, (row, col)), (rows, cols))
     if name in ("csr", "csc") and draw(st.booleans()):
         major, minor, majors = (row, col, rows) if name == "csr" else (col, row, cols)

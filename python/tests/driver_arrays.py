@@ -90,7 +90,7 @@ class Array:
         call("cuStreamWaitEvent", c_void_p(stream), event, 0)
         size = self.dtype.itemsize
         steps = axes(*(stride // size for stride in self.mirror.strides))
-        kind = 2 if self.dtype.kind == "f" else 0
+        kind = {"f": 2, "c": 5}.get(self.dtype.kind, 0)
         self.tensor = Tensor(
             self.address, (2, 0), len(self.shape), (kind, 8 * size), 1, axes(*self.shape), steps
         )

@@ -160,3 +160,20 @@ def test_a_layer_is_as_on_the_cpu(pattern, dtype):
         return layer(x), [x, layer.values, layer.bias]
 
     same_on_both(torch, run)
+
+
+@pytest.mark.parametrize("scale", [1, 2 - 1j])
+def test_a_complex_operand_meets_a_real_or_complex_matrix(library, scale):
+    (up, down), a = library, matrix() * scale
+    plan, x = sd.plan(a, device="cuda"), (numbers(70, 3) * (1 + 2j)).astype(np.complex64)
+    np.testing.assert_array_equal(down(plan.H @ up(x)), a.conj().T @ x, strict=True)
+
+
+def test_solves_are_the_cpus(library):
+    (up, down), a, b = library, matrix(52, 52) + 50 * sp.eye(52, dtype="f4"), numbers(52, 3)
+    for make, given in [(sd.triangular, sp.tril(a)), (sd.ilu0, a), (sd.ic0, a + a.T)]:
+        on_gpu, on_cpu = make(given, device="cuda"), make(given)
+        np.testing.assert_allclose(down(on_gpu.T @ up(b)), on_cpu.T @ b, atol=1e-7)
+    lower = sd.triangular(sp.tril(a).tocsr(), device="cuda")
+    lower.set_values(up(2 * sp.tril(a).tocsr().data))
+    np.testing.assert_allclose(2 * sp.tril(a) @ down(lower @ up(b)), b, atol=1e-5)

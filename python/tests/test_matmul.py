@@ -110,7 +110,7 @@ def test_a_corrupted_index_is_an_error(a, wild, data):
     [
         (np.eye(2), np.ones(2), TypeError, "expected a SciPy sparse matrix"),
         ("text", np.ones(2), TypeError, "not str"),
-        (sp.eye(2).tocsr() * 1j, np.ones(2), TypeError, "not complex128"),
+        (sp.eye(2, dtype=np.clongdouble).tocsr(), np.ones(2), TypeError, "double precision"),
         (sp.eye(2).tocsr(), np.ones(3), ValueError, "3"),
         (sp.eye(2).tocoo(), np.ones((3, 2)), ValueError, "3"),
         (sp.eye(2).tocsr(), np.ones((2, 2, 2)), ValueError, "one or two axes, not 3"),

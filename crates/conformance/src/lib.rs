@@ -5,6 +5,7 @@
 
 mod aggregation;
 mod changing;
+mod complex;
 mod eight_bit;
 mod mixed;
 mod once;
@@ -15,6 +16,7 @@ mod properties;
 mod spgemm;
 mod subject;
 mod training;
+mod triangular;
 
 use anyhow::{Context, Result, ensure};
 use sparse_dispatch::{Backend, Dtype, Element, Kernel, Target, bf16, f16};
@@ -24,6 +26,7 @@ pub use crate::once::check_single_products;
 pub use crate::spgemm::{check_sparse_plans, check_sparse_products};
 use crate::subject::Subject;
 pub use crate::training::check_training;
+pub use crate::triangular::check_solves;
 
 /// How much to check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +57,10 @@ pub fn selected_kernels(target: &Target) -> Result<Vec<Kernel>> {
 /// # Errors
 /// Names the kernel, type, check and element of the first wrong result.
 pub fn check_kernel<B: Backend>(backend: &B, kernel: Kernel, scale: Scale) -> Result<()> {
+    if kernel.supports(kernel.format(), Dtype::Cf64) {
+        return complex::check(backend, kernel, scale)
+            .with_context(|| format!("{kernel:?} on {backend:?}"));
+    }
     // A CUDA kernel's two 16-bit forms differ only in opcodes, which small problems reach too.
     let is_repeat = scale == Scale::Full
         && matches!(backend.target(), Target::Cuda(_))

@@ -5,28 +5,33 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    Backend, Coo, Cpu, CscRef, Csr, CsrRef, Real, Shape, SparsePlan, add, gram, gram_dense,
-    multiply_sparse, multiply_top,
+    Backend, Complex, Coo, Cpu, CscRef, Csr, CsrRef, Field, Real, Shape, SparsePlan, add, gram,
+    gram_dense, multiply_sparse, multiply_top,
 };
 
 use crate::Scale;
 use crate::changing::listed;
 
+/// A number whose parts are integers of up to 2.
+pub fn small<T: Field>(random: &mut Rng) -> T {
+    T::from_parts([(); 2].map(|()| random.i8(-2..=2).into()))
+}
+
 /// A matrix whose rows have up to `longest` entries, in runs of up to `run` adjacent columns.
-fn matrix<T: Real>(random: &mut Rng, shape: Shape, longest: usize, run: usize) -> Csr<T> {
+pub fn matrix<T: Field>(random: &mut Rng, shape: Shape, longest: usize, run: usize) -> Csr<T> {
     let mut entries = Vec::new();
     for row in (0..shape.rows()).filter(|_| shape.cols() > 0) {
         for _ in 0..random.usize(..=longest).div_ceil(run) {
             let first = random.usize(..shape.cols());
             let columns = first..shape.cols().min(first + random.usize(run.div_ceil(2)..=run));
-            entries.extend(columns.map(|col| (row, col, T::from_f64(random.i8(-2..=2).into()))));
+            entries.extend(columns.map(|col| (row, col, small(random))));
         }
     }
     Coo::from_triplets(shape, entries).and_then(|list| list.to_csr()).expect("it is valid")
 }
 
 /// Factors that reach each way of gathering and sorting a row.
-fn factors<T: Real>(random: &mut Rng, scale: Scale) -> Vec<(&'static str, [Csr<T>; 2])> {
+fn factors<T: Field>(random: &mut Rng, scale: Scale) -> Vec<(&'static str, [Csr<T>; 2])> {
     let many = match scale {
         Scale::Short => 1,
         Scale::Full => 4,
@@ -55,8 +60,7 @@ fn factors<T: Real>(random: &mut Rng, scale: Scale) -> Vec<(&'static str, [Csr<T
         let near = |row: usize| [0, 1, 2, 9].map(|on| (row, row / step * step + on));
         let places = (0..size).flat_map(near).filter(|&(_, col)| col < size);
         let kept = Vec::from_iter(places.filter(|_| random.u8(..40) > 0));
-        let entries =
-            kept.into_iter().map(|(row, col)| (row, col, T::from_f64(random.i8(-2..=2).into())));
+        let entries = kept.into_iter().map(|(row, col)| (row, col, small(random)));
         Coo::from_triplets((size, size), entries)
             .and_then(|list| list.to_csr())
             .expect("it is valid")
@@ -66,7 +70,7 @@ fn factors<T: Real>(random: &mut Rng, scale: Scale) -> Vec<(&'static str, [Csr<T
     all.into_iter().chain(repeating).collect()
 }
 
-fn expected<T: Real>(a: &Csr<T>, b: &Csr<T>) -> Result<Csr<T>> {
+fn expected<T: Field>(a: &Csr<T>, b: &Csr<T>) -> Result<Csr<T>> {
     let mut sums = BTreeMap::<_, T>::new();
     for (row, inner, factor) in a.triplets() {
         for (&col, &value) in b.row(inner).0.iter().zip(b.row(inner).1) {
@@ -82,7 +86,7 @@ fn expected<T: Real>(a: &Csr<T>, b: &Csr<T>) -> Result<Csr<T>> {
 /// # Errors
 /// Names the first wrong result.
 pub fn check_sparse_plans<B: Backend>(backend: &B, scale: Scale) -> Result<()> {
-    fn check<T: Real, B: Backend>(backend: &B, scale: Scale) -> Result<()> {
+    fn check<T: Field, B: Backend>(backend: &B, scale: Scale) -> Result<()> {
         let random = &mut Rng::with_seed(T::DTYPE as u64);
         for (name, [a, b]) in factors::<T>(random, scale) {
             let lists = [listed(&a.into(), random)?, listed(&b.into(), random)?];
@@ -90,10 +94,9 @@ pub fn check_sparse_plans<B: Backend>(backend: &B, scale: Scale) -> Result<()> {
             // Values that are not finite must leave nothing behind for the next product.
             for is_finite in [false, true] {
                 let [a, b] = lists.each_ref().map(|list| {
-                    let mut value = || if is_finite { random.i8(-2..=2).into() } else { f64::NAN };
-                    Vec::from_iter(
-                        list.triplets().map(|(row, col, _)| (row, col, T::from_f64(value()))),
-                    )
+                    let mut value =
+                        || if is_finite { small(random) } else { T::from_f64(f64::NAN) };
+                    Vec::from_iter(list.triplets().map(|(row, col, _)| (row, col, value())))
                 });
                 let upload = |all: &[(usize, usize, T)]| {
                     backend.upload(&Vec::from_iter(all.iter().map(|entry| entry.2)))
@@ -112,7 +115,10 @@ pub fn check_sparse_plans<B: Backend>(backend: &B, scale: Scale) -> Result<()> {
         }
         Ok(())
     }
-    check::<f64, B>(backend, scale).and_then(|()| check::<f32, B>(backend, scale))
+    check::<f64, B>(backend, scale)?;
+    check::<f32, B>(backend, scale)?;
+    check::<Complex<f64>, B>(backend, Scale::Short)?;
+    check::<Complex<f32>, B>(backend, Scale::Short)
 }
 
 /// Offsets, columns, values, and the matrix that they make.
@@ -140,7 +146,14 @@ pub fn check_sparse_products(cpu: &Cpu, scale: Scale) -> Result<()> {
                 .with_context(|| format!("{name:?} in {} on {cpu:?}", T::DTYPE))
         })
     }
-    check::<f64>(cpu, scale).and_then(|()| check::<f32>(cpu, scale))
+    check::<f64>(cpu, scale).and_then(|()| check::<f32>(cpu, scale))?;
+    for (name, [a, b]) in factors::<Complex<f64>>(&mut Rng::with_seed(1), scale) {
+        ensure!(
+            multiply_sparse(cpu, &a, &b)? == expected(&a, &b)?,
+            "the complex product of {name:?} is wrong"
+        );
+    }
+    Ok(())
 }
 
 fn check_pair<T: Real>(cpu: &Cpu, a: &Csr<T>, b: &Csr<T>, random: &mut Rng) -> Result<()> {

@@ -3,8 +3,8 @@
 #![cfg(not(feature = "cuda"))]
 
 use sparse_conformance::{
-    Scale, check_aggregations, check_kernel, check_single_products, check_sparse_plans,
-    check_sparse_products, check_training, selected_kernels,
+    Scale, check_aggregations, check_kernel, check_single_products, check_solves,
+    check_sparse_plans, check_sparse_products, check_training, selected_kernels,
 };
 use sparse_dispatch::{Backend, Cpu, Format};
 
@@ -72,4 +72,9 @@ fn aggregations_are_right() {
 #[test]
 fn single_products_on_borrowed_arrays_are_right() {
     cpus().iter().for_each(|cpu| check_single_products(cpu, scale()).unwrap());
+}
+
+#[test]
+fn triangular_solves_and_factors_are_right() {
+    cpus().iter().for_each(|cpu| check_solves(cpu, scale()).unwrap());
 }

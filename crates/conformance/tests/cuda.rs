@@ -5,7 +5,8 @@
 #![cfg(feature = "cuda")]
 
 use sparse_conformance::{
-    Scale, check_aggregations, check_kernel, check_sparse_plans, check_training, selected_kernels,
+    Scale, check_aggregations, check_kernel, check_solves, check_sparse_plans, check_training,
+    selected_kernels,
 };
 use sparse_dispatch::{
     Backend, Coo, Cuda, DenseLayout, DenseMut, DenseRef, Error, Format, KernelError, Plan,
@@ -48,6 +49,11 @@ fn samples_and_gradients_are_right() {
 #[test]
 fn sparse_products_are_right() {
     check_sparse_plans(&Cuda::new(0).unwrap(), Scale::Full).unwrap();
+}
+
+#[test]
+fn triangular_solves_and_factors_are_right() {
+    check_solves(&Cuda::new(0).unwrap(), Scale::Full).unwrap();
 }
 
 #[test]

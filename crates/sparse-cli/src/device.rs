@@ -1,6 +1,6 @@
 //! Opening and naming the back ends.
 
-use sparse_dispatch::{Backend, Cpu, E4m3, Element, Gives, Result, bf16, f16};
+use sparse_dispatch::{Backend, Complex, Cpu, E4m3, Element, Gives, Result, bf16, f16};
 
 #[cfg(not(feature = "cuda"))]
 pub const NO_CUDA: &str = "this build has no CUDA support. With the CUDA toolkit and an NVIDIA \
@@ -80,13 +80,18 @@ macro_rules! with_device {
 /// An element type, with the type that the commands give its results in.
 pub trait Input: Gives<<Self as Input>::Output> {
     type Output: Element;
+    /// What holds its inputs before they are rounded.
+    type Wide: Element;
 }
 
 macro_rules! inputs {
-    ($($input:ty => $output:ty),*) => {$(impl Input for $input { type Output = $output; })*};
+    ($wide:ty: $($input:ty => $output:ty),*) => {
+        $(impl Input for $input { type Output = $output; type Wide = $wide; })*
+    };
 }
 
-inputs!(f64 => f64, f32 => f32, f16 => f16, bf16 => bf16, i8 => i32, E4m3 => f32);
+inputs!(f64: f64 => f64, f32 => f32, f16 => f16, bf16 => bf16, i8 => i32, E4m3 => f32);
+inputs!(Complex<f64>: Complex<f64> => Complex<f64>, Complex<f32> => Complex<f32>);
 
 /// Calls `$function::<T, _>` with the element type that `$dtype` names.
 macro_rules! with_element {
@@ -94,7 +99,11 @@ macro_rules! with_element {
         sparse_dispatch::sparse_format::with_dtype!(
             $dtype,
             Chosen => $function::<Chosen, _> $arguments,
-            other => Err(anyhow::anyhow!("this command does not take {other} elements"))
+            other => match other {
+                sparse_dispatch::Dtype::Cf64 => $function::<sparse_dispatch::Complex<f64>, _> $arguments,
+                sparse_dispatch::Dtype::Cf32 => $function::<sparse_dispatch::Complex<f32>, _> $arguments,
+                _ => Err(anyhow::anyhow!("this command does not take {other} elements")),
+            }
         )
     };
 }

@@ -69,8 +69,7 @@ fn examine(device: &impl Device, arguments: &Arguments, out: &mut impl Write) ->
             continue;
         }
         let check_as = |&dtype: &Dtype| with_element!(dtype, check(device, kernel));
-        let verdict = Dtype::ALL
-            .iter()
+        let verdict = (Dtype::ALL.iter().chain(Dtype::COMPLEX))
             .filter(|&&dtype| kernel.supports(kernel.format(), dtype))
             .try_for_each(check_as);
         failures += usize::from(verdict.is_err());
@@ -83,6 +82,9 @@ fn examine(device: &impl Device, arguments: &Arguments, out: &mut impl Write) ->
 fn check<T: Input, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
     for (spec, width) in PROBLEMS {
         let mut a = spec.parse::<Generator>()?.generate::<T>()?;
+        for (value, turn) in a.values_mut().iter_mut().zip([0.5, -1.0, 2.0].into_iter().cycle()) {
+            *value = T::from_parts([value.to_f64(), turn]);
+        }
         if kernel.format() == Format::TwoFour {
             let even_columns = a.triplets().filter(|(_, col, _)| col % 2 == 0);
             a = Coo::from_triplets(a.shape(), even_columns)?.to_csr()?;
@@ -91,8 +93,9 @@ fn check<T: Input, D: Device>(device: &D, kernel: Kernel) -> Result<()> {
         let layout = if takes_rows { DenseLayout::row_major } else { DenseLayout::col_major };
         let [x_layout, y_layout] =
             [a.shape().cols(), a.shape().rows()].map(|rows| layout(rows, width));
-        let x: Vec<_> =
-            (0..x_layout.rows() * width).map(|i| T::from_f64(4.0 * (i as f64).sin())).collect();
+        let x: Vec<_> = (0..x_layout.rows() * width)
+            .map(|i| T::from_parts([4.0 * (i as f64).sin(), (i as f64).cos()]))
+            .collect();
         let mut y = vec![T::Output::from_f64(f64::NAN); y_layout.rows() * width];
         let (x_buffer, mut y_buffer) = (device.upload(&x)?, device.upload(&y)?);
         let (x, mut y) = (DenseRef::new(&x, x_layout)?, DenseMut::new(&mut y, y_layout)?);

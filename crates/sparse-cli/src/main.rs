@@ -89,8 +89,11 @@ fn exit_with_usage(mut error: clap::Error) -> ! {
 }
 
 fn main() -> ExitCode {
-    let result = Command::try_parse().unwrap_or_else(|usage| exit_with_usage(usage)).run();
-    match result {
+    let command = Command::try_parse().and_then(|command| match &command {
+        Command::Multiply(arguments) => arguments.check_usage().map(|()| command),
+        _ => Ok(command),
+    });
+    match command.unwrap_or_else(|usage| exit_with_usage(usage)).run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;

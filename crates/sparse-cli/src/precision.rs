@@ -1,7 +1,5 @@
 //! Which element type a command works in, and how a matrix is read into it.
 
-use std::any::Any;
-
 use anyhow::{Result, anyhow, ensure};
 use sparse_dispatch::{Dtype, Element, Error, Matrix};
 use sparse_io::command::{self, Scalar};
@@ -62,6 +60,10 @@ struct TooSparse;
 /// The narrowest float that holds every value of both types. Integers in A get `f64`, so that their
 /// sums are exact. Integers in X, and `e4m3`, get at least `f32`, since their sums soon pass 16 bits.
 fn common_float(a: Scalar, x: Option<Scalar>) -> Dtype {
+    if a.is_complex() || x.is_some_and(Scalar::is_complex) {
+        let is_wide = common_float(a.part(), x.map(Scalar::part)) == Dtype::F64;
+        return if is_wide { Dtype::Cf64 } else { Dtype::Cf32 };
+    }
     let own =
         if a == Scalar::E4m3 || x.is_some_and(|x| !x.is_float()) { Dtype::F32 } else { a.dtype() };
     let choices = if a.is_float() { [own, Dtype::F32] } else { [Dtype::F64; 2] };
@@ -102,7 +104,7 @@ pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<
     } else if T::DTYPE == Dtype::F64 && !precision.is_asked {
         let (matrix, stored) = command::read_exactly(source)?;
         is_integer = !stored.is_float();
-        (&matrix as &dyn Any).downcast_ref().cloned().expect("T is f64")
+        matrix
     } else {
         source.read_matrix()?
     };
@@ -136,6 +138,9 @@ mod tests {
             (E4m3, Some(F16), Dtype::F32),
             (I8, Some(F16), Dtype::F64),
             (Bool, None, Dtype::F64),
+            (Cf32, Some(F16), Dtype::Cf32),
+            (Cf32, Some(F64), Dtype::Cf64),
+            (I8, Some(Cf32), Dtype::Cf64),
         ] {
             assert_eq!(common_float(a, x), expected, "{a:?} by {x:?}");
         }

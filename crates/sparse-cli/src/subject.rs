@@ -34,8 +34,8 @@ pub struct Subject {
     matrix: OsString,
     #[command(flatten)]
     weight: Weight,
-    /// Round the inputs to f64, f32, f16 or bf16, or for a pruned layer also i8 or e4m3 [default: a type that
-    /// holds them]
+    /// Round the inputs to f64, f32, f16 or bf16, to the complex cf64 or cf32, or for a pruned layer also
+    /// to i8 or e4m3 [default: a type that holds them]
     #[arg(long)]
     pub dtype: Option<Dtype>,
     /// Where to multiply

@@ -261,7 +261,7 @@ fn bad_input_exits_1_and_leaves_the_old_output() {
 #[test]
 fn an_output_never_takes_the_name_of_another_kind_of_file() {
     let folder = folder();
-    assert_snapshot!(failure(&folder, "multiply a.mtx --out a.mtx", 2), @"error: invalid value 'a.mtx' for '--out <Y.npy>': this writes a .npy file, not .mtx");
+    assert_snapshot!(failure(&folder, "multiply a.mtx --out a.mtx", 2), @"error: without --x, this writes a .npy file, not .mtx");
     assert!(failure(&folder, "inspect a.mtx --spy a.MTX", 2).contains("a .png file"));
     stdout(&folder, "multiply a.mtx --out y.draft");
 }

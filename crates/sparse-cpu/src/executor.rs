@@ -13,7 +13,7 @@ use tile_layout::Host;
 
 use crate::kernels::csr::aggregate::{self, Aggregate};
 use crate::kernels::sample::Pattern;
-use crate::kernels::{Prepared, csr, variant_of};
+use crate::kernels::{COMPLEX_PASS, Prepared, csr, variant_of};
 use crate::runtime::entries;
 use crate::runtime::epilogue::Output;
 use crate::runtime::finite::is_finite;
@@ -87,6 +87,9 @@ impl Executor for Cpu {
         if X::DTYPE == Dtype::I8 {
             return Err(KernelError::no_transpose("an exact product of i8"));
         }
+        if X::DTYPE.is_complex() {
+            return Ok(shape.cols() * width.min(COMPLEX_PASS) * size_of::<X>());
+        }
         let scatter =
             Scatter { cpu: self, entries: layout, shape: shape.transposed(), rows_of: None };
         Ok(scatter.scratch_bytes(width, size_of::<X::Accumulator>()))
@@ -136,7 +139,8 @@ impl Executor for Cpu {
         let mask = mask.filter(|_| !is_finite(self, product.x()));
         let is_transposed = product.is_transposed();
         let (x, out) = (AnyDense::new(product.x()), Output::new(&mut product));
-        if is_transposed {
+        // A complex layout multiplies by its own transpose.
+        if is_transposed && !X::DTYPE.is_complex() {
             let shape = Shape::new(out.layout().rows(), x.layout().rows());
             // SAFETY: the job's operands and scratch were checked, and so was the type of X.
             unsafe {

@@ -46,7 +46,7 @@ pub use executor::CpuMatrix;
 pub use kernels::kernels;
 pub use kernels::sample::CpuSampler;
 #[doc(hidden)]
-pub use kernels::spgemm;
+pub use kernels::{spgemm, triangular};
 #[doc(hidden)]
 pub use runtime::pool::team;
 pub use runtime::scratch::Scratch;

@@ -1,10 +1,12 @@
 //! The one error type of planning and running.
 
 use sparse_cpu::CpuError;
-use sparse_format::{Dtype, Format, FormatError, KernelError, OperandError};
+use sparse_format::{Dtype, Format, FormatError, KernelError, OperandError, Shape};
 #[cfg(feature = "cuda")]
 use sparse_kernels::CudaError;
 use tile_layout::ViewError;
+
+use crate::Shift;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,6 +69,35 @@ pub enum Error {
     )]
     #[non_exhaustive]
     AmbiguousPackedOrder { format: Format },
+    #[error("the matrix must be square, but is {shape}")]
+    #[non_exhaustive]
+    NotSquare { shape: Shape },
+    #[error(
+        "the matrix is not {} triangular: it has an entry at ({row}, {col}); to leave those out, \
+         ask to ignore the other triangle",
+        if row < col { "lower" } else { "upper" }
+    )]
+    #[non_exhaustive]
+    NotTriangular { row: usize, col: usize },
+    #[error(
+        "the matrix is singular: row {row} has {} on the diagonal",
+        if *is_missing { "no entry" } else { "a zero" }
+    )]
+    #[non_exhaustive]
+    Singular { row: usize, is_missing: bool },
+    #[error(
+        "IC(0) needs a symmetric or Hermitian matrix, but the entries at ({row}, {col}) and \
+         ({col}, {row}) do not match; use ILU(0), or give one triangle"
+    )]
+    #[non_exhaustive]
+    NotHermitian { row: usize, col: usize },
+    /// `pivot` is `None` if the row has no diagonal entry. `remedy` has been tried, and works.
+    #[error("the pivot of row {row} is {}; {}", describe_pivot(*pivot), describe_remedy(*remedy))]
+    #[non_exhaustive]
+    Pivot { row: usize, pivot: Option<f64>, remedy: Option<Shift> },
+    #[error("a shift must be finite")]
+    #[non_exhaustive]
+    InfiniteShift {},
     #[error("the threshold is NaN")]
     #[non_exhaustive]
     NanThreshold {},
@@ -77,6 +108,25 @@ pub enum Error {
     #[error("could not allocate {bytes} bytes{}", ordinal.map_or(String::new(), |ordinal| format!(" on CUDA device {ordinal}")))]
     #[non_exhaustive]
     OutOfMemory { bytes: usize, ordinal: Option<usize> },
+}
+
+fn describe_pivot(pivot: Option<f64>) -> String {
+    match pivot {
+        None => "missing".into(),
+        Some(0.0) => "zero".into(),
+        Some(pivot) if pivot < 0.0 => format!("negative, at {pivot:.2e}"),
+        Some(_) => "not finite, or an entry beside it is not".into(),
+    }
+}
+
+fn describe_remedy(remedy: Option<Shift>) -> String {
+    match remedy {
+        Some(Shift::Relative(by)) => {
+            format!("a relative shift of {by:?} gives factors, of A + {by:?} diag(A)")
+        }
+        Some(Shift::Absolute(by)) => format!("a shift of {by:?} gives factors, of A + {by:?} I"),
+        _ => "no shift of the diagonal mends that".into(),
+    }
 }
 
 impl From<FormatError> for Error {

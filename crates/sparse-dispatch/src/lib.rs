@@ -25,6 +25,9 @@
 //! | Change the values | [`PlanOptions::changing_values`] and [`Plan::set_values`] |
 //! | Take a mean or a maximum, or give values for one call | An [`Aggregator`] |
 //! | Multiply by another sparse matrix | [`multiply_sparse`], [`multiply_top`], [`gram`], or for values that change a [`SparsePlan`] |
+//! | Solve with a triangular matrix | A [`TriangularPlan`] |
+//! | Precondition a solver | [`Preconditioner::ilu0`] or [`Preconditioner::ic0`] |
+//! | Use complex numbers | The `complex` feature, and its `Complex` as the element type |
 //! | Get the gradient of the values | A [`Sampler`] |
 //! | See a choice without making a plan | [`select`] and [`candidates`] |
 //! | Check a result | [`reference`](mod@reference) |
@@ -46,11 +49,13 @@ mod matrix;
 mod once;
 mod options;
 mod plan;
+mod preconditioner;
 mod sampler;
 mod select;
 mod spgemm;
 mod stats;
 mod target;
+mod triangular;
 mod workspace;
 
 pub use aggregator::Aggregator;
@@ -63,13 +68,17 @@ pub use matrix::IntoMatrix;
 pub use once::{AsSparse, multiply};
 pub use options::PlanOptions;
 pub use plan::{Plan, Timing};
+pub use preconditioner::{Preconditioner, Shift};
 pub use sampler::Sampler;
 pub use select::{Candidate, candidates, select};
 pub use sparse_cpu::{Cpu, CpuError, reference};
+#[cfg(feature = "complex")]
+pub use sparse_format::Complex;
 pub use sparse_format::{
     Activation, Aggregation, Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrPattern, CsrRef, Dtype, E4m3,
-    Element, Ell, Format, FormatError, Gives, Hyb, Kernel, KernelError, Matrix, OperandError,
-    Product, Real, Reduction, Sample, Sell, Shape, SparseIndex, Takes, TwoFour, bf16, f16,
+    Element, Ell, Field, Format, FormatError, Gives, Hyb, Kernel, KernelError, Matrix,
+    OperandError, Product, Real, Reduction, Sample, Sell, Shape, SparseIndex, Takes, TwoFour, bf16,
+    f16,
 };
 pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
@@ -82,6 +91,7 @@ pub use target::Target;
 pub use tile_layout::{
     AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, MatrixLayout, Space, ViewError,
 };
+pub use triangular::{TriangularDecision, TriangularOptions, TriangularPlan};
 pub use workspace::Workspace;
 // For the rarer types that the signatures of those above name.
 pub use {sparse_format, tile_layout};

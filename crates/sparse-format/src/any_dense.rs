@@ -31,62 +31,62 @@ pub trait Erase: Sized {
 }
 
 macro_rules! variants {
-    ($($dtype:ident: $type:ty),*) => {
+    ($($(#[$condition:meta])? $dtype:ident: $type:ty),*) => {
         #[derive(Clone, Copy, Debug)]
         pub enum Ref<'a, S: Space> {
-            $($dtype(DenseRef<'a, $type, S>)),*
+            $($(#[$condition])? $dtype(DenseRef<'a, $type, S>)),*
         }
 
         #[derive(Debug)]
         pub enum Mut<'a, S> {
-            $($dtype(DenseMut<'a, $type, S>)),*
+            $($(#[$condition])? $dtype(DenseMut<'a, $type, S>)),*
         }
 
         impl<S: Space> AnyDense<'_, S> {
             /// The type of its elements.
             pub fn dtype(self) -> Dtype {
-                match self.0 { $(Ref::$dtype(_) => Dtype::$dtype),* }
+                match self.0 { $($(#[$condition])? Ref::$dtype(_) => Dtype::$dtype),* }
             }
 
             /// Its shape and strides.
             pub fn layout(self) -> DenseLayout {
-                match self.0 { $(Ref::$dtype(view) => view.layout()),* }
+                match self.0 { $($(#[$condition])? Ref::$dtype(view) => view.layout()),* }
             }
 
             /// Exchanges its rows and columns.
             pub fn transposed(self) -> Self {
-                Self(match self.0 { $(Ref::$dtype(view) => Ref::$dtype(view.transposed())),* })
+                Self(match self.0 { $($(#[$condition])? Ref::$dtype(view) => Ref::$dtype(view.transposed())),* })
             }
 
             /// Where it lives.
             pub fn space(self) -> S {
-                match self.0 { $(Ref::$dtype(view) => view.space()),* }
+                match self.0 { $($(#[$condition])? Ref::$dtype(view) => view.space()),* }
             }
 
             /// The address of its first element.
             pub fn as_ptr(self) -> *const u8 {
-                match self.0 { $(Ref::$dtype(view) => view.as_ptr().cast()),* }
+                match self.0 { $($(#[$condition])? Ref::$dtype(view) => view.as_ptr().cast()),* }
             }
         }
 
         impl AnyDense<'_> {
-            /// The element at this position, converted exactly, if there is one.
-            pub fn get(self, row: usize, col: usize) -> Option<f64> {
-                match self.0 { $(Ref::$dtype(view) => view.get(row, col).map(|&y| Element::to_f64(y))),* }
+            /// The two parts of the element at this position, if there is one.
+            pub fn get(self, row: usize, col: usize) -> Option<[f64; 2]> {
+                match self.0 { $($(#[$condition])? Ref::$dtype(view) => view.get(row, col).map(|&y| y.to_parts())),* }
             }
         }
 
         impl<S: Space> Mut<'_, S> {
             pub(crate) fn as_any(&self) -> AnyDense<'_, S> {
-                match self { $(Self::$dtype(view) => AnyDense::new::<$type>(view.as_dense())),* }
+                match self { $($(#[$condition])? Self::$dtype(view) => AnyDense::new::<$type>(view.as_dense())),* }
             }
 
             pub(crate) fn transposed(self) -> Self {
-                match self { $(Self::$dtype(view) => Self::$dtype(view.transposed())),* }
+                match self { $($(#[$condition])? Self::$dtype(view) => Self::$dtype(view.transposed())),* }
             }
         }
 
-        $(impl Erase for $type {
+        $($(#[$condition])? impl Erase for $type {
             fn erase<S: Space>(view: DenseRef<'_, Self, S>) -> Ref<'_, S> {
                 Ref::$dtype(view)
             }
@@ -106,4 +106,8 @@ macro_rules! variants {
     };
 }
 
-variants!(F64: f64, F32: f32, F16: f16, Bf16: bf16, I8: i8, E4m3: E4m3, I32: i32);
+variants!(
+    F64: f64, F32: f32, F16: f16, Bf16: bf16, I8: i8, E4m3: E4m3, I32: i32,
+    #[cfg(feature = "complex")] Cf64: crate::Complex<f64>,
+    #[cfg(feature = "complex")] Cf32: crate::Complex<f32>
+);

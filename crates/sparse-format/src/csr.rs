@@ -207,9 +207,15 @@ impl<T: Element> Csr<T> {
     /// Rounds every value to another element type.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If there is not enough memory, or a real type would lose an imaginary part.
     pub fn cast<U: Element>(self) -> Result<Csr<U>, FormatError> {
-        let values = self.values.iter().map(|value| U::from_f64(value.to_f64()));
+        if T::DTYPE.is_complex()
+            && !U::DTYPE.is_complex()
+            && let Some((row, col, _)) = self.triplets().find(|entry| entry.2.to_parts()[1] != 0.0)
+        {
+            return Err(FormatError::ImaginaryPart { row, col, dtype: U::DTYPE });
+        }
+        let values = self.values.iter().map(|value| U::from_parts(value.to_parts()));
         Ok(Csr { values: collected(values.len(), values)?, pattern: self.pattern })
     }
 

@@ -5,11 +5,13 @@ use std::str::FromStr;
 
 use half::{bf16, f16};
 
+#[cfg(feature = "complex")]
+use crate::Complex;
 use crate::any_dense::Erase;
 use crate::backend::{PerType, Signature};
-use crate::{E4m3, FormatError};
+use crate::{E4m3, Field, FormatError};
 
-/// An element type, as a value. The types in [`ALL`](Self::ALL) parse from their names.
+/// An element type, as a value. Each but `i32` parses from its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -28,20 +30,43 @@ pub enum Dtype {
     E4m3,
     /// The exact sums of an `i8` product. No kernel takes a matrix of them.
     I32,
+    /// A complex number whose parts are `f64`.
+    Cf64,
+    /// A complex number whose parts are `f32`.
+    Cf32,
 }
 
 impl Dtype {
-    /// Every type that a matrix can be multiplied in.
+    /// Every real type that a matrix can be multiplied in.
     pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16, Self::I8, Self::E4m3];
 
     /// The types that every format takes.
     pub const FLOATS: &[Self] = &[Self::F64, Self::F32, Self::F16, Self::Bf16];
 
+    /// The complex types, which need the `complex` feature.
+    pub const COMPLEX: &[Self] = &[Self::Cf64, Self::Cf32];
+
+    /// Whether it is one of [`COMPLEX`](Self::COMPLEX).
+    #[inline]
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::Cf64 | Self::Cf32)
+    }
+
+    /// The type of each part of a complex number. A real type gives itself.
+    pub fn part(self) -> Self {
+        match self {
+            Self::Cf64 => Self::F64,
+            Self::Cf32 => Self::F32,
+            real => real,
+        }
+    }
+
     /// The size of one element in bytes.
     #[inline]
     pub fn size(self) -> usize {
         match self {
-            Self::F64 => 8,
+            Self::Cf64 => 16,
+            Self::F64 | Self::Cf32 => 8,
             Self::F32 | Self::I32 => 4,
             Self::F16 | Self::Bf16 => 2,
             Self::I8 | Self::E4m3 => 1,
@@ -58,6 +83,8 @@ impl Dtype {
             Self::I8 => "i8",
             Self::E4m3 => "e4m3",
             Self::I32 => "i32",
+            Self::Cf64 => "cf64",
+            Self::Cf32 => "cf32",
         }
     }
 }
@@ -96,8 +123,9 @@ impl FromStr for Dtype {
     type Err = FormatError;
 
     fn from_str(name: &str) -> Result<Self, FormatError> {
-        let found = Self::ALL.iter().find(|dtype| dtype.name().eq_ignore_ascii_case(name));
-        found.copied().ok_or_else(|| FormatError::unknown("element type", name, Self::ALL))
+        let all = [Self::ALL, Self::COMPLEX].concat();
+        let found = all.iter().find(|dtype| dtype.name().eq_ignore_ascii_case(name));
+        found.copied().ok_or_else(|| FormatError::unknown("element type", name, &all))
     }
 }
 
@@ -106,7 +134,7 @@ pub(crate) mod private {
 
     pub trait Gives<Y> {}
 
-    pub trait Takes<X: super::Element>: super::Element<Accumulator = X::Accumulator> {
+    pub trait Takes<X: super::Element>: super::Element {
         /// The table's function for this pair of types.
         fn select_pair<F: Signature>(table: &PerType<F>) -> Option<F::For<Self, X>>;
     }
@@ -144,10 +172,12 @@ macro_rules! select {
 
 select!(f64 => |it| it.f64, f32 => |it| it.f32, f16 => |it| it.f16, bf16 => |it| it.bf16);
 select!(i8 => |it| it.i8, E4m3 => |it| it.e4m3, i32 => |_| None);
+#[cfg(feature = "complex")]
+select!(Complex<f64> => |it| it.cf64, Complex<f32> => |it| it.cf32);
 
 macro_rules! mixed {
-    ($($field:ident: $type:ty => $input:ty),*) => {
-        $(impl private::Takes<$input> for $type {
+    ($($(#[$condition:meta])? $field:ident: $type:ty => $input:ty),*) => {
+        $($(#[$condition])? impl private::Takes<$input> for $type {
             fn select_pair<F: Signature>(table: &PerType<F>) -> Option<F::For<Self, $input>> {
                 table.$field
             }
@@ -156,7 +186,8 @@ macro_rules! mixed {
         impl Dtype {
             /// Whether a matrix of this type can multiply an X of `input`, as [`Takes`] says of types.
             pub fn takes(self, input: Self) -> bool {
-                self == input || [$((<$type>::DTYPE, <$input>::DTYPE)),*].contains(&(self, input))
+                let pairs = [$($(#[$condition])? (<$type>::DTYPE, <$input>::DTYPE)),*];
+                self == input || pairs.contains(&(self, input))
             }
         }
     };
@@ -167,7 +198,9 @@ mixed!(
     bf16_f32: bf16 => f32,
     i8_f16: i8 => f16,
     i8_bf16: i8 => bf16,
-    i8_f32: i8 => f32
+    i8_f32: i8 => f32,
+    #[cfg(feature = "complex")] f64_cf64: f64 => Complex<f64>,
+    #[cfg(feature = "complex")] f32_cf32: f32 => Complex<f32>
 );
 
 macro_rules! float_magnitude {
@@ -187,13 +220,13 @@ macro_rules! float_magnitude {
 float_magnitude!(f64 => i64, f32 => i32, f16 => i16, bf16 => i16);
 
 /// A type that matrices hold: `f64`, `f32`, [`f16`](struct@f16) or [`bf16`], and in some formats
-/// `i8` or [`E4m3`]. An `i32` serves only as Y. The trait is sealed.
+/// `i8`, [`E4m3`] or, with the `complex` feature, a `Complex`. An `i32` serves only as Y. The trait is sealed.
 pub trait Element:
     private::Sealed + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
 {
     /// The type of `alpha`, `beta` and scales, and what floating-point sums are kept in: `f32` for
     /// the narrower types.
-    type Accumulator: Real;
+    type Accumulator: Field;
 
     /// This type as a value.
     const DTYPE: Dtype;
@@ -204,17 +237,35 @@ pub trait Element:
     /// Rounds to the nearest value, ties to even. Types without infinities saturate.
     fn narrow(sum: Self::Accumulator) -> Self;
 
-    /// Converts exactly.
+    /// Converts exactly. A complex number gives its real part.
     fn to_f64(self) -> f64;
 
     /// Rounds to the nearest value, ties to even. Types without infinities saturate.
     fn from_f64(value: f64) -> Self;
+
+    /// The real and the imaginary part, exactly.
+    #[inline(always)]
+    fn to_parts(self) -> [f64; 2] {
+        [self.to_f64(), 0.0]
+    }
+
+    /// Rounds each part as [`from_f64`](Self::from_f64) does. A real type takes only the first.
+    #[inline(always)]
+    fn from_parts([real, _]: [f64; 2]) -> Self {
+        Self::from_f64(real)
+    }
+
+    /// The distance from zero.
+    #[inline(always)]
+    fn magnitude(self) -> f64 {
+        self.to_f64().abs()
+    }
 }
 
 /// Says that a matrix which stores this type can multiply an X of type `X`.
 ///
-/// Every type takes itself. `f16` and `bf16` also take `f32`, and `i8` takes all three. X is never
-/// rounded to the matrix's type.
+/// Every type takes itself. `f16` and `bf16` also take `f32`, and `i8` takes all three. `f64` and
+/// `f32` take the `Complex` that is made of them. X is never rounded to the matrix's type.
 pub trait Takes<X: Element>: private::Takes<X> {}
 
 impl<T: private::Takes<X>, X: Element> Takes<X> for T {}
@@ -238,16 +289,8 @@ outputs!(bf16 => f32);
 outputs!(i8 => i32, f32, f16, bf16);
 outputs!(E4m3 => f32, f16, bf16);
 
-/// An element type that is its own accumulator: `f64` or `f32`.
-pub trait Real:
-    Element<Accumulator = Self> + PartialOrd + num_traits::Num + num_traits::NumAssignOps
-{
-}
-
 macro_rules! real {
     ($type:ty, $dtype:ident) => {
-        impl Real for $type {}
-
         impl Element for $type {
             type Accumulator = Self;
             const DTYPE: Dtype = Dtype::$dtype;

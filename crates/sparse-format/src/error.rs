@@ -82,6 +82,9 @@ pub enum FormatError {
     #[error("entries at one position add up to {sum}, which {dtype} cannot hold; use a wider type")]
     #[non_exhaustive]
     SumOutOfRange { sum: f64, dtype: Dtype },
+    #[error("the entry at ({row}, {col}) has an imaginary part, which {dtype} cannot hold")]
+    #[non_exhaustive]
+    ImaginaryPart { row: usize, col: usize, dtype: Dtype },
     #[error("counting in blocks, {cause}")]
     #[non_exhaustive]
     Blocks { cause: Box<FormatError> },

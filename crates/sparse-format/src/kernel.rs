@@ -89,7 +89,11 @@ impl KernelError {
     }
 
     pub fn needs_plan(dtype: Dtype) -> Self {
-        Self::NeedsPlan { dtype }
+        if dtype.is_complex() { Self::NoComplex {} } else { Self::NeedsPlan { dtype } }
+    }
+
+    pub fn no_complex() -> Self {
+        Self::NoComplex {}
     }
 
     pub fn no_transpose(what: &'static str) -> Self {
@@ -122,6 +126,9 @@ pub enum KernelError {
     #[error("no kernel aggregates in {dtype}; use a float of 16 bits or more")]
     #[non_exhaustive]
     NoAggregator { dtype: Dtype },
+    #[error("complex elements need the `complex` feature of sparse-dispatch")]
+    #[non_exhaustive]
+    NoComplex {},
     #[error("a single product takes floats of 16 bits or more; for {dtype}, make a plan")]
     #[non_exhaustive]
     NeedsPlan { dtype: Dtype },

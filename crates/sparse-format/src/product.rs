@@ -36,6 +36,12 @@ pub enum OperandError {
     #[error("A is {a} and B is {b}, but a sum needs them alike")]
     #[non_exhaustive]
     TermShapes { a: Shape, b: Shape },
+    #[error("A is {a}, so a solve needs a B and an X of {} rows and one width, not {b} and {x}", a.rows())]
+    #[non_exhaustive]
+    SolveShapes { a: Shape, b: Shape, x: Shape },
+    #[error("a complex product takes no activation")]
+    #[non_exhaustive]
+    ComplexActivation {},
     #[error("only a maximum or a minimum has an argmax")]
     #[non_exhaustive]
     NoArgmax {},
@@ -117,6 +123,7 @@ pub struct Product<'a, T: Element, S: Space = Host> {
     /// Whether the caller's X, Y and multiplier are the transposes of these.
     is_linear: bool,
     is_transposed: bool,
+    is_conjugated: bool,
 }
 
 impl<'a, T: Element, S: Space> Product<'a, T, S> {
@@ -140,6 +147,7 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
             multiplier: None,
             is_linear: false,
             is_transposed: false,
+            is_conjugated: false,
         }
     }
 
@@ -158,6 +166,16 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     /// Multiplies by the transpose of A: `Y = Aᵀ X`, or for a [`linear`](Self::linear) product `Y = X A`.
     pub fn with_transposed_a(self) -> Self {
         Self { is_transposed: true, ..self }
+    }
+
+    /// Multiplies by the complex conjugate of A. A real matrix is its own.
+    pub fn with_conjugated_a(self) -> Self {
+        Self { is_conjugated: true, ..self }
+    }
+
+    /// Multiplies by the conjugate transpose of A: `Y = Aᴴ X`.
+    pub fn with_adjoint_a(self) -> Self {
+        self.with_transposed_a().with_conjugated_a()
     }
 
     /// Scales `A X`.
@@ -291,6 +309,11 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         self.is_transposed
     }
 
+    /// Whether it multiplies by the conjugate of A, or of its transpose.
+    pub fn is_conjugated(&self) -> bool {
+        self.is_conjugated
+    }
+
     /// The same product, for the transpose of its matrix.
     pub fn for_transpose(self) -> Self {
         Self { is_transposed: !self.is_transposed, ..self }
@@ -318,6 +341,9 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
         }
         if self.is_transposed && self.row_scales.is_some() {
             return Err(OperandError::TransposedRowScales {});
+        }
+        if T::DTYPE.is_complex() && self.activation != Activation::Identity {
+            return Err(OperandError::ComplexActivation {});
         }
         let inputs = match self.is_linear {
             true => "scales for the rows of X",

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "complex")]
+use sparse_format::Complex;
 use sparse_format::{Csr, Shape};
 
 use crate::export::Export;
@@ -34,6 +36,10 @@ enum Loaded {
     /// Values that the file stored as this type.
     Widened(Csr<f64>, Scalar),
     Pattern(Csr<f64>),
+    #[cfg(feature = "complex")]
+    Complex(Csr<Complex<f64>>),
+    #[cfg(feature = "complex")]
+    SingleComplex(Csr<Complex<f32>>),
 }
 
 impl Conversion {
@@ -50,6 +56,10 @@ impl Conversion {
             return Err(Fault::unknown(what, name.as_bytes(), WRITTEN).in_file(&output));
         }
         let matrix = match (input.file(), input.scalar()?) {
+            #[cfg(feature = "complex")]
+            (_, Scalar::Cf64) => Loaded::Complex(input.read_csr()?),
+            #[cfg(feature = "complex")]
+            (_, Scalar::Cf32) => Loaded::SingleComplex(input.read_csr()?),
             (Some((_, FileType::MatrixMarket | FileType::EdgeList | FileType::Smtx)), _) => {
                 match input.read_csr_declared(Fit::Exact)? {
                     (matrix, Scalar::Bool) => Loaded::Pattern(matrix),
@@ -86,6 +96,10 @@ impl Conversion {
         match &self.matrix {
             Loaded::Single(matrix) => Export::new(matrix),
             Loaded::Widened(matrix, _) | Loaded::Pattern(matrix) => Export::new(matrix),
+            #[cfg(feature = "complex")]
+            Loaded::Complex(matrix) => Export::new(matrix),
+            #[cfg(feature = "complex")]
+            Loaded::SingleComplex(matrix) => Export::new(matrix),
         }
     }
 
@@ -93,7 +107,6 @@ impl Conversion {
     fn as_stored(&self) -> Export<'_> {
         let mut export = self.as_read();
         match &self.matrix {
-            Loaded::Single(_) => {}
             Loaded::Pattern(matrix) => {
                 export.is_pattern = matrix.values().iter().all(|&v| v == 1.0)
             }
@@ -106,6 +119,7 @@ impl Conversion {
                 let holds_all = |scalar: &Scalar| matrix.values().iter().all(|&v| scalar.holds(v));
                 export.scalar = choices.iter().copied().find(holds_all).unwrap_or(Scalar::F64);
             }
+            _ => {}
         }
         export
     }

@@ -86,7 +86,7 @@ pub enum Fault {
     #[error("unknown {what} {}; the choices are {}", quote_name(name), choices.join(", "))]
     #[non_exhaustive]
     UnknownName { what: &'static str, name: String, choices: Vec<String> },
-    #[error("complex values are not supported")]
+    #[error("the values are complex, so they need a complex element type, such as cf64")]
     #[non_exhaustive]
     Complex {},
     #[error("{value} is too large for {dtype}")]

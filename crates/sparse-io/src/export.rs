@@ -26,10 +26,14 @@ impl<'a> Export<'a> {
         Self { pattern: matrix.pattern(), bytes, in_memory: scalar, scalar, is_pattern: false }
     }
 
+    /// A complex entry gives its two parts.
     pub(crate) fn values(&self, entries: Range<usize>) -> Vec<f64> {
         let (size, mut values) = (self.in_memory.size(), Vec::with_capacity(entries.len()));
         let bytes = &self.bytes[entries.start * size..entries.end * size];
-        self.in_memory.decode(bytes, Fit::Exact, &mut values).expect("f64 holds every element");
+        self.in_memory
+            .part()
+            .decode(bytes, Fit::Exact, &mut values)
+            .expect("f64 holds every element");
         values
     }
 }

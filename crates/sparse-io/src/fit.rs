@@ -33,7 +33,7 @@ impl Fit {
     pub(crate) fn admits(self, value: f64) -> bool {
         // Each bound lies midway between the type's largest value and the step after it.
         let below = |bound: f64| value.abs() < bound || !value.is_finite();
-        match self.dtype() {
+        match self.dtype().part() {
             Dtype::F32 => below(f64::from(f32::MAX) + (1_u128 << 103) as f64),
             Dtype::Bf16 => below((511_u128 << 119) as f64),
             Dtype::F16 => below(65520.0),
@@ -63,29 +63,34 @@ impl Fit {
         listed: &mut dyn Iterator<Item = (usize, usize, T)>,
         origin: usize,
     ) -> Result<(), Fault> {
-        let is_float = Dtype::FLOATS.contains(&T::DTYPE) && self != Self::Exact;
-        if is_float && !matrix.values().iter().any(|value| value.to_f64().is_infinite()) {
+        let is_float = Dtype::FLOATS.contains(&T::DTYPE.part()) && self != Self::Exact;
+        let parts = if T::DTYPE.is_complex() { 2 } else { 1 };
+        let is_infinite = |value: &T| value.to_parts().iter().any(|part| part.is_infinite());
+        if is_float && !matrix.values().iter().any(is_infinite) {
             return Ok(());
         }
         let sum_at =
             |row, col| format!("the sum of the entries at ({}, {})", row + origin, col + origin);
         let pattern = matrix.pattern();
-        let mut sums = zeroed::<f64>(matrix.nnz())?;
+        let mut sums = zeroed::<f64>(parts * matrix.nnz())?;
         for (row, col, value) in listed {
             let place = matrix.row(row).0.partition_point(|&other| (other as usize) < col);
-            let (sum, value) = (&mut sums[pattern.row_range(row).start + place], value.to_f64());
-            // Taking away the larger term is exact, so a rounded sum fails one of these.
-            let total = *sum + value;
-            if self == Self::Exact && (total - *sum != value || total - value != *sum) {
-                return Err(self.refuse(sum_at(row, col)));
+            let own = &mut sums[parts * (pattern.row_range(row).start + place)..][..parts];
+            for (sum, value) in own.iter_mut().zip(value.to_parts()) {
+                // Taking away the larger term is exact, so a rounded sum fails one of these.
+                let total = *sum + value;
+                if self == Self::Exact && (total - *sum != value || total - value != *sum) {
+                    return Err(self.refuse(sum_at(row, col)));
+                }
+                // A NaN excuses a position whose infinity was listed.
+                *sum += if value.is_finite() { value } else { f64::NAN };
             }
-            // A NaN excuses a position whose infinity was listed.
-            *sum += if value.is_finite() { value } else { f64::NAN };
         }
-        let is_lost = |&((_, _, value), sum): &((_, _, T), f64)| {
-            !sum.is_nan() && (value.to_f64().is_infinite() || !self.admits(sum))
+        let is_lost = |&((_, _, value), sums): &((_, _, T), &[f64])| {
+            (sums.iter().zip(value.to_parts()))
+                .any(|(&sum, part)| !sum.is_nan() && (part.is_infinite() || !self.admits(sum)))
         };
-        match matrix.triplets().zip(sums).find(is_lost) {
+        match matrix.triplets().zip(sums.chunks(parts)).find(is_lost) {
             Some(((row, col, _), _)) => Err(self.refuse(sum_at(row, col))),
             None => Ok(()),
         }

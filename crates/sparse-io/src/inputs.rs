@@ -35,7 +35,7 @@ pub fn scales(source: &Source) -> Result<Option<Scales>, Error> {
 /// # Errors
 /// As for [`Source::dtype`].
 pub fn may_round(source: &Source, dtype: Dtype) -> Result<bool, Error> {
-    let is_wider = dtype != Dtype::F64 && source.file().is_some();
+    let is_wider = dtype.part() != Dtype::F64 && source.file().is_some();
     Ok(is_wider && (!source.scalar()?.fits_in(dtype) || scales(source)?.is_some()))
 }
 
@@ -53,16 +53,33 @@ pub fn files(source: &Source) -> Vec<PathBuf> {
 ///
 /// # Errors
 /// As for [`Source::read_matrix`], and if it has an integer that `f64` cannot hold exactly.
-pub fn read_exactly(source: &Source) -> Result<(Matrix<f64>, Scalar), Error> {
-    source.read_declared(Packing::Recognised, Fit::Exact)
+pub fn read_exactly<T: Element>(source: &Source) -> Result<(Matrix<T>, Scalar), Error> {
+    source.read_declared(Packing::Recognised, exact::<T>())
+}
+
+/// A complex type is for operands that are floats anyway.
+fn exact<T: Element>() -> Fit {
+    if T::DTYPE == Dtype::F64 { Fit::Exact } else { Fit::of::<T>() }
+}
+
+/// The type that an operand's file stores, if it can be looked at twice. See [`read_operand`].
+pub fn operand_scalar(path: &Path) -> Option<Scalar> {
+    match FileType::of(path) {
+        Some(FileType::Safetensors) => None,
+        Some(_) if path.is_file() => Source::new(path).ok()?.scalar().ok(),
+        _ => path.is_file().then(|| npy::scalar(path).ok())?,
+    }
 }
 
 /// A dense operand and the type that its file declares. A name with no known extension is a `.npy`.
 ///
 /// # Errors
 /// As for [`Source::read_dense`], and with `is_exact` if it has an integer that `f64` would round.
-pub fn read_operand(path: &Path, is_exact: bool) -> Result<(DenseArray<f64>, Scalar), Error> {
-    let fit = if is_exact { Fit::Exact } else { Fit::of::<f64>() };
+pub fn read_operand<T: Element>(
+    path: &Path,
+    is_exact: bool,
+) -> Result<(DenseArray<T>, Scalar), Error> {
+    let fit = if is_exact { exact::<T>() } else { Fit::of::<T>() };
     match FileType::of(path) {
         Some(_) => Source::new(path)?.applying_scales(true).read_dense_declared(fit),
         None => npy::read_declared(path, fit),
@@ -73,15 +90,15 @@ pub fn read_operand(path: &Path, is_exact: bool) -> Result<(DenseArray<f64>, Sca
 ///
 /// # Errors
 /// If one does not fit `T`.
-pub fn rounded<T: Element>(array: DenseArray<f64>, path: &Path) -> Result<Vec<T>, Error> {
-    // Only `f64` has the size and alignment that the cast asks for.
-    bytemuck::allocation::try_cast_vec(array.values).or_else(|(_, wide)| {
-        let mut values = Vec::new();
-        reserve(&mut values, wide.len())
-            .and_then(|()| {
-                Scalar::F64.decode(bytemuck::cast_slice(&wide), Fit::of::<T>(), &mut values)
-            })
-            .map_err(|fault| fault.in_file(path))?;
-        Ok(values)
-    })
+pub fn rounded<W: Element, T: Element>(wide: Vec<W>, path: &Path) -> Result<Vec<T>, Error> {
+    if W::DTYPE == T::DTYPE {
+        return Ok(bytemuck::cast_vec(wide));
+    }
+    let mut values = Vec::new();
+    reserve(&mut values, wide.len())
+        .and_then(|()| {
+            Scalar::of(W::DTYPE).decode(bytemuck::cast_slice(&wide), Fit::of::<T>(), &mut values)
+        })
+        .map_err(|fault| fault.in_file(path))?;
+    Ok(values)
 }

@@ -14,6 +14,7 @@
 //! | Read whatever a user names | [`Source`] |
 //! | Read or write one kind of file, whatever its extension | the `read_` and `write_` functions |
 //! | Read many tensors of a model | [`Checkpoint`] |
+//! | Read or write complex values | The `complex` feature, and `sparse_format::Complex` as the element type |
 //! | Rewrite a file | [`Conversion`] or [`Pruning`] |
 
 #![forbid(unsafe_code)]

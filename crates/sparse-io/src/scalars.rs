@@ -25,6 +25,8 @@ pub enum Scalar {
     U16,
     U8,
     Bool,
+    Cf64,
+    Cf32,
 }
 
 impl Scalar {
@@ -37,18 +39,35 @@ impl Scalar {
             Dtype::E4m3 => Self::E4m3,
             Dtype::I32 => Self::I32,
             Dtype::I8 => Self::I8,
+            Dtype::Cf64 => Self::Cf64,
+            Dtype::Cf32 => Self::Cf32,
             other => unreachable!("no file type was chosen for {other}"),
         }
     }
 
     /// Whether it is neither an integer nor a boolean.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F64 | Self::F32 | Self::F16 | Self::Bf16 | Self::E4m3)
+        matches!(self.part(), Self::F64 | Self::F32 | Self::F16 | Self::Bf16 | Self::E4m3)
+    }
+
+    /// The type of each part of a complex number. A real type gives itself.
+    pub fn part(self) -> Self {
+        match self {
+            Self::Cf64 => Self::F64,
+            Self::Cf32 => Self::F32,
+            real => real,
+        }
+    }
+
+    /// Whether it has two parts.
+    pub fn is_complex(self) -> bool {
+        self.part() != self
     }
 
     pub(crate) fn size(self) -> usize {
         match self {
-            Self::F64 | Self::I64 | Self::U64 => 8,
+            Self::Cf64 => 16,
+            Self::F64 | Self::I64 | Self::U64 | Self::Cf32 => 8,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 | Self::I16 | Self::U16 => 2,
             Self::E4m3 | Self::I8 | Self::U8 | Self::Bool => 1,
@@ -64,6 +83,8 @@ impl Scalar {
             Self::Bf16 => Some(Dtype::Bf16),
             Self::E4m3 => Some(Dtype::E4m3),
             Self::I8 => Some(Dtype::I8),
+            Self::Cf64 => Some(Dtype::Cf64),
+            Self::Cf32 => Some(Dtype::Cf32),
             _ => None,
         }
     }
@@ -76,6 +97,8 @@ impl Scalar {
     /// Whether `dtype` has each of its values. The readers see to those of 64-bit integers in `f64`.
     pub fn fits_in(self, dtype: Dtype) -> bool {
         match dtype {
+            Dtype::Cf64 | Dtype::Cf32 => self.part().fits_in(dtype.part()),
+            _ if self.is_complex() => false,
             Dtype::F64 => true,
             _ if self.element() == Some(dtype) || self == Self::Bool => true,
             Dtype::F32 => self.size() <= 2,
@@ -96,9 +119,9 @@ impl Scalar {
         range.contains(&value) && value.fract() == 0.0
     }
 
-    /// The bytes of values that this type holds. It is `f64`, `f32` or an integer type.
+    /// The bytes of values that this type holds, or of their parts. Those are `f64`, `f32` or integers.
     pub(crate) fn encode(self, values: &[f64]) -> Vec<u8> {
-        match self {
+        match self.part() {
             Self::F64 => bytemuck::cast_slice(values).to_vec(),
             Self::F32 => values.iter().flat_map(|&value| narrow_f32(value).to_le_bytes()).collect(),
             _ => {
@@ -122,11 +145,17 @@ impl Scalar {
             return Ok(());
         }
         // Going through `f64` compiles each decoder once, and not once for each element type.
-        let mut wide = [0.0; 512];
-        for piece in bytes.chunks(wide.len() * self.size()) {
-            let wide = &mut wide[..piece.len() / self.size()];
+        let (mut wide, size) = ([0.0; 512], self.part().size());
+        if self.is_complex() && !T::DTYPE.is_complex() {
+            return Err(Fault::Complex {});
+        }
+        for piece in bytes.chunks(wide.len() * size) {
+            let wide = &mut wide[..piece.len() / size];
             self.widen(piece, fit, wide)?;
-            values.extend(wide.iter().map(|&value| T::from_f64(value)));
+            match T::DTYPE.is_complex() && self.is_complex() {
+                true => values.extend(wide.as_chunks().0.iter().map(|&parts| T::from_parts(parts))),
+                false => values.extend(wide.iter().map(|&value| T::from_f64(value))),
+            }
         }
         Ok(())
     }
@@ -148,8 +177,8 @@ impl Scalar {
             }};
         }
         match self {
-            Self::F64 => each(bytes, wide, f64::from_le_bytes),
-            Self::F32 => each(bytes, wide, |raw| widen_f32(u32::from_le_bytes(raw))),
+            Self::F64 | Self::Cf64 => each(bytes, wide, f64::from_le_bytes),
+            Self::F32 | Self::Cf32 => each(bytes, wide, |raw| widen_f32(u32::from_le_bytes(raw))),
             Self::F16 => each(bytes, wide, |raw| widen_f16(u16::from_le_bytes(raw))),
             Self::Bf16 => each(bytes, wide, |[a, b]| widen_f32(u32::from_le_bytes([0, 0, a, b]))),
             Self::E4m3 => each(bytes, wide, |[raw]| E4m3::from_bits(raw).to_f64()),

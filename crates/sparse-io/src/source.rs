@@ -122,7 +122,7 @@ impl Source {
         Self { applies_scales: Some(apply), ..self }
     }
 
-    /// The element type of the file or tensor: `f64` for text, generators, booleans, and integers
+    /// The element type of the file or tensor: `f64` for real text, generators, booleans, and integers
     /// other than `i8`, and `f32` for a weight whose scales are applied.
     ///
     /// # Errors
@@ -145,6 +145,12 @@ impl Source {
             Origin::File(path, FileType::Safetensors) => {
                 let (checkpoint, name) = self.open_tensor(path)?;
                 checkpoint.scalar(&name)
+            }
+            // A pipe can be read only once.
+            Origin::File(path, FileType::MatrixMarket)
+                if path.is_file() && matrix_market::is_complex(path) =>
+            {
+                Ok(Scalar::Cf64)
             }
             Origin::File(_, FileType::MatrixMarket | FileType::EdgeList | FileType::Smtx)
             | Origin::Generator(_) => Ok(Scalar::F64),

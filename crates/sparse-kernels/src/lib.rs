@@ -53,6 +53,7 @@
 //! | `bsr-spmv-*` | a block per thread | blocks of 2, 3, 4 or 6 against a few columns |
 //! | `bsr-general` | CUDA cores | any block size, and `f64` |
 //! | `bitmap-narrow` | spreads values out for dense tensor cores | 16-bit layers with 30% to 90% zeros, against up to 16 columns |
+//! | `csr-complex`, `sell-complex` | lanes per row, or a thread per row of sliced ELL | a complex X, with the `complex` feature |
 //! | `dense-*` | the block kernels, on filled blocks of 64 | a nearly full matrix |
 //!
 //! `sell-32` reads the fewest bytes. It stores no index per entry where 32 rows share their
@@ -113,5 +114,5 @@ pub use {
 #[doc(hidden)]
 pub use {
     driver::sys,
-    kernels::{DeviceProduct, DeviceValueMap},
+    kernels::{DeviceProduct, DeviceSolver, DeviceValueMap},
 };

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyCapsule;
 use sparse_dispatch::sparse_format::backend::Words;
-use sparse_dispatch::{DenseLayout, DenseMut, DenseRef, Dtype, Element, Shape};
+use sparse_dispatch::{Complex, DenseLayout, DenseMut, DenseRef, Dtype, Element, Shape};
 
 use crate::device::Device;
 use crate::dlpack;
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 pub enum Kind {
     Float,
     BrainFloat,
+    Complex,
     Signed,
     Other,
 }
@@ -55,7 +56,7 @@ impl Array {
     /// The strides are in bytes. Those of a second axis count only if there is one.
     pub fn new(
         first: *mut u8,
-        element @ (_, size): (Kind, usize),
+        element @ (kind, size): (Kind, usize),
         (axes, mut shape, strides): (usize, [usize; 2], [isize; 2]),
         gpu: Option<usize>,
     ) -> Result<Self> {
@@ -70,8 +71,9 @@ impl Array {
             Ok(bytes) if bytes.is_multiple_of(size) => bytes.checked_div(size),
             _ => None,
         };
+        let alignment = if kind == Kind::Complex { size / 2 } else { size };
         let (Some(down), Some(across), true) =
-            (step(0), step(1), is_empty || first.addr().is_multiple_of(size))
+            (step(0), step(1), is_empty || first.addr().is_multiple_of(alignment))
         else {
             return Err(Error::of_value("an array is reversed or not aligned; copy it"));
         };
@@ -85,6 +87,7 @@ impl Array {
         let dtype = array.dtype();
         let kind = match (dtype.kind(), dtype.is_native_byteorder()) {
             (b'f', Some(true)) => Kind::Float,
+            (b'c', Some(true)) => Kind::Complex,
             (b'i', Some(true)) => Kind::Signed,
             _ => Kind::Other,
         };
@@ -105,8 +108,12 @@ impl Array {
     pub fn result_of<'py>(self, py: Python<'py>, a: Shape) -> Result<(Bound<'py, PyAny>, Self)> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (empty, layout) = (EMPTY.import(py, "numpy", "empty")?, self.layout);
-        let dtype =
-            if self.dtype() == Some(Dtype::F64) { dtype::<f64>(py) } else { dtype::<f32>(py) };
+        let dtype = match self.dtype() {
+            Some(Dtype::F64) => dtype::<f64>(py),
+            Some(Dtype::Cf64) => dtype::<Complex<f64>>(py),
+            Some(Dtype::Cf32) => dtype::<Complex<f32>>(py),
+            _ => dtype::<f32>(py),
+        };
         // NumPy's own function raises `MemoryError`, where the binding's would panic.
         let result = match (self.is_vector, layout.col_stride() != 1 && layout.row_stride() == 1) {
             (true, _) => empty.call1((a.rows(), dtype)),
@@ -131,6 +138,8 @@ impl Array {
             (Kind::Float, 4) => Some(Dtype::F32),
             (Kind::Float, 2) => Some(Dtype::F16),
             (Kind::BrainFloat, 2) => Some(Dtype::Bf16),
+            (Kind::Complex, 16) => Some(Dtype::Cf64),
+            (Kind::Complex, 8) => Some(Dtype::Cf32),
             (Kind::Signed, 4) => Some(Dtype::I32),
             _ => None,
         }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pyo3::prelude::*;
-use sparse_dispatch::{Backend, Cpu, Csr, Element, Host, Plan};
+use sparse_dispatch::{Backend, Cpu, Csr, Element, Host, Plan, Takes};
 
 use crate::error::{Error, Result};
 
@@ -12,7 +12,7 @@ pub trait Device: Backend {
 
     fn memory(&self) -> Self::Space;
 
-    fn matrix_of<T: Element>(plan: &Plan<T, Self>) -> Result<Csr<T>>;
+    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<Csr<T>>;
 }
 
 pub fn cpu() -> &'static Cpu {
@@ -29,7 +29,7 @@ impl Device for Cpu {
         Host
     }
 
-    fn matrix_of<T: Element>(plan: &Plan<T>) -> Result<Csr<T>> {
+    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<Csr<T>> {
         Ok(plan.to_csr()?)
     }
 }
@@ -44,7 +44,7 @@ impl Device for sparse_dispatch::Cuda {
         self.space()
     }
 
-    fn matrix_of<T: Element>(_: &Plan<T, Self>) -> Result<Csr<T>> {
+    fn matrix_of<T: Takes<X>, X: Element>(_: &Plan<T, Self, X>) -> Result<Csr<T>> {
         Err(Error::of_value("a plan on a GPU cannot be read back"))
     }
 }

@@ -42,6 +42,7 @@ pub fn array(capsule: &Bound<'_, PyCapsule>) -> Result<Array> {
         (0, 1) => Kind::Signed,
         (2, 1) => Kind::Float,
         (4, 1) => Kind::BrainFloat,
+        (5, 1) => Kind::Complex,
         _ => Kind::Other,
     };
     let (axes, size) = (tensor.ndim as usize, usize::from(tensor.bits / 8));

@@ -8,6 +8,7 @@ mod graph;
 mod matrix;
 mod once;
 mod plan;
+mod solve;
 mod spgemm;
 mod threads;
 
@@ -19,6 +20,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::cpu();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<plan::Plan>()?;
+    module.add_class::<solve::Solver>()?;
     module.add_class::<spgemm::SparsePlan>()?;
     module.add_function(wrap_pyfunction!(spgemm::multiply_sparse, module)?)?;
     module.add_function(wrap_pyfunction!(spgemm::gram, module)?)?;

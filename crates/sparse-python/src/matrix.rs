@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use sparse_dispatch::sparse_format::backend::zeroed;
-use sparse_dispatch::{Coo, CscRef, Csr, CsrRef, Dtype, Element, Shape};
+use sparse_dispatch::{Complex, Coo, CscRef, Csr, CsrRef, Dtype, Element, Shape};
 use sparse_io::Source;
 
 use crate::array::{Array, Indices};
@@ -118,8 +118,12 @@ pub fn into_arrays<T: Element>(py: Python<'_>, csr: Csr<T>) -> Result<CsrArrays>
     let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_parts());
     let [offsets, columns] =
         [offsets, columns].map(|words| own::<i32, i32>(py, bytemuck::cast_vec(words)));
-    let values =
-        if T::DTYPE == Dtype::F64 { own::<T, f64>(py, values) } else { own::<T, f32>(py, values) };
+    let values = match T::DTYPE {
+        Dtype::F64 => own::<T, f64>(py, values),
+        Dtype::Cf64 => own::<T, Complex<f64>>(py, values),
+        Dtype::Cf32 => own::<T, Complex<f32>>(py, values),
+        _ => own::<T, f32>(py, values),
+    };
     Ok(((shape.rows(), shape.cols()), offsets, columns, values))
 }
 
@@ -128,8 +132,10 @@ pub fn into_arrays<T: Element>(py: Python<'_>, csr: Csr<T>) -> Result<CsrArrays>
 pub fn read(py: Python<'_>, path: PathBuf, tensor: Option<String>) -> Result<CsrArrays> {
     let source =
         tensor.into_iter().fold(Source::new(path)?.applying_scales(true), Source::with_tensor);
-    match source.dtype()?.size() {
-        8 => into_arrays(py, py.detach(|| source.read_csr::<f64>())?),
+    match source.dtype()? {
+        Dtype::Cf64 => into_arrays(py, py.detach(|| source.read_csr::<Complex<f64>>())?),
+        Dtype::Cf32 => into_arrays(py, py.detach(|| source.read_csr::<Complex<f32>>())?),
+        Dtype::F64 => into_arrays(py, py.detach(|| source.read_csr::<f64>())?),
         _ => into_arrays(py, py.detach(|| source.read_csr::<f32>())?),
     }
 }
@@ -140,4 +146,29 @@ macro_rules! with_float {
         sparse_dispatch::sparse_format::with_dtype!(floats $array.float_type()?, $T => $body, other => unreachable!("{other} is no float"))
     };
 }
-pub(crate) use with_float;
+
+/// The same for an array whose type is one that sums are kept in: real or complex.
+macro_rules! with_field {
+    ($array:expr, $T:ident => $body:expr) => {
+        with_field!($array, $T => $body, else Err(crate::error::Error::of_type(
+            "expected float64, float32, complex128 or complex64"
+        )))
+    };
+    ($array:expr, $T:ident => $body:expr, else $otherwise:expr) => {
+        sparse_dispatch::sparse_format::with_dtype!(
+            [F64: f64, F32: f32, Cf64: sparse_dispatch::Complex<f64>, Cf32: sparse_dispatch::Complex<f32>]
+            $array.dtype().unwrap_or(sparse_dispatch::Dtype::I32), $T => $body, _ => $otherwise
+        )
+    };
+}
+
+/// The same for either kind.
+macro_rules! with_number {
+    ($array:expr, $T:ident => $body:expr) => {
+        crate::matrix::with_field!($array, $T => $body, else sparse_dispatch::sparse_format::with_dtype!(
+            [F16: sparse_dispatch::f16, Bf16: sparse_dispatch::bf16] $array.float_type()?, $T => $body,
+            other => unreachable!("{other} is a field")
+        ))
+    };
+}
+pub(crate) use {with_field, with_float, with_number};

@@ -6,7 +6,7 @@ use sparse_dispatch::{Dtype, Element, Product};
 use crate::array::Array;
 use crate::device::cpu;
 use crate::error::Result;
-use crate::matrix::{Given, Pattern, Storage, with_float};
+use crate::matrix::{Given, Pattern, Storage, with_number};
 use crate::threads::detached;
 
 /// `A @ x`, or `None` if the arrays are not all plain NumPy arrays that can be read as they are.
@@ -26,7 +26,7 @@ pub fn matmul<'py>(
         return Ok(None);
     };
     let pattern = Pattern(storage, shape, first, second);
-    let is_ready = matches!(x.dtype(), Some(Dtype::F64 | Dtype::F32))
+    let is_ready = matches!(x.dtype(), Some(Dtype::F64 | Dtype::F32 | Dtype::Cf64 | Dtype::Cf32))
         && values.dtype() == x.dtype()
         && values.layout.has_contiguous_columns()
         && pattern.is_ready();
@@ -34,14 +34,14 @@ pub fn matmul<'py>(
         return Ok(None);
     }
     let (result, y) = x.result_of(py, pattern.shape())?;
-    py.detach(|| with_float!(x, T => product::<T>(&pattern, values, x, y)))?;
+    py.detach(|| with_number!(x, T => product::<T>(&pattern, values, x, y)))?;
     Ok(Some(result))
 }
 
 /// The product with any arrays on the host, on PyTorch's threads if it has lent them.
 #[pyfunction]
 pub fn multiply(py: Python<'_>, pattern: Pattern, values: Array, x: Array, y: Array) -> Result<()> {
-    detached(py, true, || with_float!(x, T => product::<T>(&pattern, values, x, y)))
+    detached(py, true, || with_number!(x, T => product::<T>(&pattern, values, x, y)))
 }
 
 fn product<T: Element>(pattern: &Pattern, values: Array, x: Array, mut y: Array) -> Result<()> {

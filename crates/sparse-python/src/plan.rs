@@ -3,12 +3,14 @@
 use std::sync::{RwLock, RwLockReadGuard};
 
 use pyo3::prelude::*;
-use sparse_dispatch::{Decision, Dtype, Element, MatrixLayout, PlanOptions, Product, Shape};
+use sparse_dispatch::{
+    Complex, Decision, Dtype, Element, MatrixLayout, PlanOptions, Product, Shape, Takes,
+};
 
 use crate::array::Array;
 use crate::device::{Device, with_device};
 use crate::error::{Error, Result};
-use crate::matrix::{CsrArrays, Pattern, into_arrays, with_float, with_given};
+use crate::matrix::{CsrArrays, Pattern, into_arrays, with_given, with_number};
 use crate::threads::detached;
 
 #[pyclass(frozen)]
@@ -64,12 +66,13 @@ struct Call {
     bias: Option<Array>,
     is_linear: bool,
     is_transposed: bool,
+    is_conjugated: bool,
 }
 
 impl Call {
     /// A vector is one column, and so goes as it is.
     fn linear(x: Array, y: Array, bias: Option<Array>, is_transposed: bool) -> Self {
-        Self { x, y, bias, is_linear: !x.is_vector, is_transposed }
+        Self { x, y, bias, is_linear: !x.is_vector, is_transposed, is_conjugated: false }
     }
 }
 
@@ -81,14 +84,18 @@ trait AnyPlan: Send + Sync {
     fn bytes(&self) -> usize;
 }
 
-impl<T: Element, D: Device> AnyPlan for (D, sparse_dispatch::Plan<T, D>) {
-    fn multiply(&self, Call { x, mut y, bias, is_linear, is_transposed }: Call) -> Result<()> {
+impl<T: Takes<X>, X: Element, D: Device> AnyPlan for (D, sparse_dispatch::Plan<T, D, X>) {
+    fn multiply(
+        &self,
+        Call { x, mut y, bias, is_linear, is_transposed, is_conjugated }: Call,
+    ) -> Result<()> {
         let (device, plan) = self;
-        let (x, mut y) = (x.view::<T, _>(device)?, y.view_mut::<T, _>(device)?);
-        let bias = bias.as_ref().map(|bias| bias.view::<T, _>(device)).transpose()?;
+        let (x, mut y) = (x.view::<X, _>(device)?, y.view_mut::<X, _>(device)?);
+        let bias = bias.as_ref().map(|bias| bias.view::<X, _>(device)).transpose()?;
         let product =
             if is_linear { Product::linear(&x, &mut y) } else { Product::new(&x, &mut y) };
         let product = if is_transposed { product.with_transposed_a() } else { product };
+        let product = if is_conjugated { product.with_conjugated_a() } else { product };
         Ok(plan.multiply(bias.iter().fold(product, Product::with_bias))?)
     }
 
@@ -121,8 +128,9 @@ impl Plan {
 
 #[pymethods]
 impl Plan {
-    /// The matrix's arrays are on the host, whatever the device.
+    /// The matrix's arrays are on the host, whatever the device. A real one may be `for_complex` operands.
     #[new]
+    #[pyo3(signature = (gpu, pattern, values, options, for_torch, for_complex = false))]
     fn new(
         py: Python<'_>,
         gpu: Option<usize>,
@@ -130,24 +138,37 @@ impl Plan {
         values: Array,
         options: Options,
         for_torch: bool,
+        for_complex: bool,
     ) -> Result<Self> {
-        let options = options.parse()?;
-        let typed = detached(py, for_torch, || -> Result<Box<dyn AnyPlan>> {
-            with_float!(values, T => with_device!(gpu, device => {
-                let given = pattern.with_values(values.slice::<T>()?)?;
-                let plan = with_given!(given, a => sparse_dispatch::Plan::new(device, a, options))?;
-                Ok(Box::new((device.clone(), plan)) as Box<dyn AnyPlan>)
-            }))
-        })?;
-        let numpy_type = values.dtype().filter(|dtype| gpu.is_none() && dtype.size() >= 4);
-        Ok(Self { typed: RwLock::new(typed), shape: pattern.shape(), numpy_type })
+        fn new<T: Takes<X>, X: Element>(
+            gpu: Option<usize>,
+            (pattern, values): (Pattern, Array),
+            options: PlanOptions,
+        ) -> Result<Plan> {
+            let given = pattern.with_values(values.slice::<T>()?)?;
+            let typed = with_device!(gpu, device => {
+                let plan: sparse_dispatch::Plan<T, _, X> =
+                    with_given!(given, a => sparse_dispatch::Plan::mixed(device, a, options))?;
+                Ok::<_, Error>(Box::new((device.clone(), plan)) as Box<dyn AnyPlan>)
+            })?;
+            let numpy_type = Some(X::DTYPE).filter(|dtype| gpu.is_none() && dtype.size() >= 4);
+            Ok(Plan { typed: RwLock::new(typed), shape: pattern.shape(), numpy_type })
+        }
+        let (matrix, options) = ((pattern, values), options.parse()?);
+        detached(py, for_torch, || match (for_complex, values.dtype()) {
+            (true, Some(Dtype::F64)) => new::<f64, Complex<f64>>(gpu, matrix, options),
+            (true, Some(Dtype::F32)) => new::<f32, Complex<f32>>(gpu, matrix, options),
+            _ => with_number!(values, T => new::<T, T>(gpu, matrix, options)),
+        })
     }
 
     /// The product with a plain NumPy array of the plan's type, or else `None`.
+    #[pyo3(signature = (x, is_transposed, is_conjugated = false))]
     fn matmul<'py>(
         &self,
         x: &Bound<'py, PyAny>,
         is_transposed: bool,
+        is_conjugated: bool,
     ) -> Result<Option<Bound<'py, PyAny>>> {
         let (py, fits) =
             (x.py(), |x: &Array| self.numpy_type.is_some() && x.dtype() == self.numpy_type);
@@ -155,14 +176,29 @@ impl Plan {
         let (result, y) =
             x.result_of(py, if is_transposed { self.shape.transposed() } else { self.shape })?;
         py.detach(|| {
-            self.read().multiply(Call { x, y, bias: None, is_linear: false, is_transposed })
+            self.read().multiply(Call {
+                x,
+                y,
+                bias: None,
+                is_linear: false,
+                is_transposed,
+                is_conjugated,
+            })
         })?;
         Ok(Some(result))
     }
 
     /// The product with any arrays, on PyTorch's threads if it has lent them.
-    fn multiply(&self, py: Python<'_>, x: Array, y: Array, is_transposed: bool) -> Result<()> {
-        let call = Call { x, y, bias: None, is_linear: false, is_transposed };
+    #[pyo3(signature = (x, y, is_transposed, is_conjugated = false))]
+    fn multiply(
+        &self,
+        py: Python<'_>,
+        x: Array,
+        y: Array,
+        is_transposed: bool,
+        is_conjugated: bool,
+    ) -> Result<()> {
+        let call = Call { x, y, bias: None, is_linear: false, is_transposed, is_conjugated };
         detached(py, true, || self.read().multiply(call))
     }
 

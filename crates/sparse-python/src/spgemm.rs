@@ -3,12 +3,12 @@
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use sparse_dispatch::sparse_format::backend::zeroed;
-use sparse_dispatch::{CscRef, Csr, CsrPattern, CsrRef, Element, Real};
+use sparse_dispatch::{CscRef, Csr, CsrPattern, CsrRef, Element, Field};
 
 use crate::array::Array;
 use crate::device::{Device, cpu, with_device};
 use crate::error::{Error, Result};
-use crate::matrix::{CsrArrays, Given, Pattern, into_arrays, with_given};
+use crate::matrix::{CsrArrays, Given, Pattern, into_arrays, with_field, with_given};
 
 type Matrix = (Pattern, Array);
 
@@ -17,7 +17,7 @@ macro_rules! with_real {
     ($array:expr, $T:ident => $body:expr) => {
         sparse_dispatch::sparse_format::with_dtype!(
             [F64: f64, F32: f32] $array.float_type()?, $T => $body,
-            other => Err(Error::of_type(format!("a sparse product takes no {other}")))
+            other => Err(Error::of_type(format!("this operation takes no {other}")))
         )
     };
 }
@@ -41,7 +41,7 @@ macro_rules! with_lanes {
     };
 }
 
-fn lanes<T: Real>((pattern, values): &Matrix) -> Result<Lanes<'_, T>> {
+fn lanes<T: Field>((pattern, values): &Matrix) -> Result<Lanes<'_, T>> {
     Ok(match pattern.with_values(values.slice()?)? {
         Given::Rows(rows) => Lanes::Rows(rows),
         Given::Columns(columns) => Lanes::Columns(columns),
@@ -49,7 +49,7 @@ fn lanes<T: Real>((pattern, values): &Matrix) -> Result<Lanes<'_, T>> {
     })
 }
 
-fn to_python<T: Real>(
+fn to_python<T: Field>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<Csr<T>> + Send,
 ) -> Result<CsrArrays> {
@@ -65,10 +65,14 @@ pub fn multiply_sparse(
     top: Option<usize>,
     threshold: Option<f64>,
 ) -> Result<CsrArrays> {
-    with_real!(a.1, T => to_python(py, || Ok(with_lanes!(T: a b => match top {
-        Some(top) => sparse_dispatch::multiply_top(cpu(), a, b, top, threshold.map(T::from_f64)),
-        None => sparse_dispatch::multiply_sparse(cpu(), a, b),
-    })?)))
+    let Some(top) = top else {
+        return with_field!(a.1, T => to_python(py, || {
+            Ok(with_lanes!(T: a b => sparse_dispatch::multiply_sparse(cpu(), a, b))?)
+        }));
+    };
+    with_real!(a.1, T => to_python(py, || {
+        Ok(with_lanes!(T: a b => sparse_dispatch::multiply_top(cpu(), a, b, top, threshold.map(T::from_f64)))?)
+    }))
 }
 
 #[pyfunction]
@@ -85,10 +89,17 @@ pub fn gram_dense(py: Python<'_>, a: Matrix) -> Result<Py<PyAny>> {
     })
 }
 
+/// Each factor is its real and its imaginary part.
 #[pyfunction]
-pub fn add(py: Python<'_>, alpha: f64, a: Matrix, beta: f64, b: Matrix) -> Result<CsrArrays> {
-    with_real!(a.1, T => to_python(py, || {
-        let [alpha, beta] = [alpha, beta].map(T::from_f64);
+pub fn add(
+    py: Python<'_>,
+    alpha: [f64; 2],
+    a: Matrix,
+    beta: [f64; 2],
+    b: Matrix,
+) -> Result<CsrArrays> {
+    with_field!(a.1, T => to_python(py, || {
+        let [alpha, beta] = [alpha, beta].map(T::from_parts);
         Ok(with_lanes!(T: a b => sparse_dispatch::add(cpu(), alpha, a, beta, b))?)
     }))
 }
@@ -102,7 +113,7 @@ trait AnyPlan: Send + Sync {
     fn decision(&self) -> String;
 }
 
-impl<T: Real, D: Device> AnyPlan for (D, sparse_dispatch::SparsePlan<T, D>) {
+impl<T: Field, D: Device> AnyPlan for (D, sparse_dispatch::SparsePlan<T, D>) {
     fn multiply(&self, [a, b, mut product]: [Array; 3]) -> Result<()> {
         let (device, plan) = self;
         Ok(plan.multiply(&a.view(device)?, &b.view(device)?, &mut product.view_mut(device)?)?)
@@ -121,12 +132,14 @@ impl<T: Real, D: Device> AnyPlan for (D, sparse_dispatch::SparsePlan<T, D>) {
 impl SparsePlan {
     #[new]
     fn new(py: Python<'_>, gpu: Option<usize>, a: Matrix, b: Matrix) -> Result<Self> {
-        fn new<T: Real, D: Device>(device: &D, a: &Matrix, b: &Matrix) -> Result<SparsePlan> {
+        fn new<T: Field, D: Device>(device: &D, a: &Matrix, b: &Matrix) -> Result<SparsePlan> {
             let (a, b) = (a.0.with_values(a.1.slice::<T>()?)?, b.0.with_values(b.1.slice::<T>()?)?);
             let plan = with_given!(a, a => with_given!(b, b => sparse_dispatch::SparsePlan::new(device, a, b)))?;
             Ok(SparsePlan(Box::new((device.clone(), plan))))
         }
-        py.detach(|| with_real!(a.1, T => with_device!(gpu, device => new::<T, _>(device, &a, &b))))
+        py.detach(
+            || with_field!(a.1, T => with_device!(gpu, device => new::<T, _>(device, &a, &b))),
+        )
     }
 
     fn multiply(&self, py: Python<'_>, a: Array, b: Array, product: Array) -> Result<()> {

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 
+#include "common/complex.cuh"
 #include "common/eight_bit.cuh"
 
 namespace sparse::gather {
@@ -40,12 +41,23 @@ __device__ __forceinline__ T value_of(const Args<T, W>& args, uint64_t place) {
   if constexpr (std::is_same_v<T, W>) {
     if (other == end) return first;
   }
-  Accumulator<T> sum = widen(first);
+  const auto term = [](W value) {
+    if constexpr (kIsComplex<T>) {
+      return value;
+    } else {
+      return widen(value);
+    }
+  };
+  std::conditional_t<kIsComplex<T>, T, Accumulator<T>> sum = term(first);
 #pragma unroll 1
   for (; other < end; ++other) {
-    sum += widen(load_cached(args.source + load_cached(args.others + other)));
+    sum += term(load_cached(args.source + load_cached(args.others + other)));
   }
-  return narrow<T>(sum);
+  if constexpr (kIsComplex<T>) {
+    return sum;
+  } else {
+    return narrow<T>(sum);
+  }
 }
 
 template <typename T, typename W = T>

@@ -2,6 +2,8 @@
 // spgemm_<lanes of a group>_<element type>.
 //
 // sass spgemm_*_f32: LDG\.E\.EF\.128 && SHFL\.IDX && LDS && FFMA && STS
+// sass spgemm_*_cf32: LDG\.E\.EF\.128 && SHFL\.IDX && LDS && FFMA && STS
+// sass spgemm_*_cf64: LDG\.E\.EF\.128 && SHFL\.IDX && LDS && DFMA && STS
 // sass spgemm_*_f64: LDG\.E\.EF\.128 && SHFL\.IDX && LDS && DFMA && STS
 
 #include "common/element.cuh"
@@ -9,13 +11,15 @@
 
 using namespace sparse;
 
-#define ENTRY_POINT(lanes, T)                                          \
-  extern "C" __global__ void __launch_bounds__(stretches::kThreads, 7) \
-      spgemm_##lanes##_##T(stretches::Args<T> args) {                  \
-    stretches::run<T, lanes>(args);                                    \
+#define ENTRY_POINT(lanes, T, min_blocks)                                       \
+  extern "C" __global__ void __launch_bounds__(stretches::kThreads, min_blocks) \
+      spgemm_##lanes##_##T(stretches::Args<T> args) {                           \
+    stretches::run<T, lanes>(args);                                             \
   }
 
-ENTRY_POINT(8, f64)
-ENTRY_POINT(8, f32)
-ENTRY_POINT(32, f64)
-ENTRY_POINT(32, f32)
+#define ENTRY_POINTS(T, min_blocks) ENTRY_POINT(8, T, min_blocks) ENTRY_POINT(32, T, min_blocks)
+
+ENTRY_POINTS(f64, 7)
+ENTRY_POINTS(f32, 7)
+ENTRY_POINTS(cf64, 4)
+ENTRY_POINTS(cf32, 7)

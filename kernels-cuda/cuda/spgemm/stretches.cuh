@@ -12,8 +12,7 @@
 
 #include <cstdint>
 
-#include "common/load.cuh"
-#include "common/warp.cuh"
+#include "common/complex.cuh"
 
 namespace sparse::stretches {
 
@@ -64,7 +63,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   T* const sums = all_sums[group];
   for (unsigned place = lane; place < own.count; place += kLanes) {
     columns[place] = load_streamed(args.c_columns + own.first + place);
-    sums[place] = 0;
+    sums[place] = T{};
   }
   __syncwarp();
 
@@ -74,7 +73,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
   for (uint32_t base = own.first_of_a; __any_sync(kAllLanes, base < own.end_of_a); base += kLanes) {
     // Each lane finds the part of one row of B, so that their latencies overlap.
     uint32_t first = 0, end = 0;
-    T factor = 0;
+    T factor{};
     if (base < own.end_of_a && lane < own.end_of_a - base) {
       const uint32_t inner = load_cached(args.a_columns + base + lane);
       factor = load_cached(args.a_values + base + lane);
@@ -95,7 +94,7 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     for (; turns != 0; turns &= turns - 1) {
       const unsigned source = threadIdx.x % kWarpSize - lane + __ffs(turns) - 1;
       const uint32_t row_end = __shfl_sync(kAllLanes, end, source);
-      const T scale = __shfl_sync(kAllLanes, factor, source);
+      const T scale = from_lane(factor, source);
       for (uint32_t entry = __shfl_sync(kAllLanes, first, source) + lane; entry < row_end;
            entry += kLanes) {
         const uint32_t column = in_b(entry);

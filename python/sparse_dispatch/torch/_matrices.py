@@ -26,6 +26,8 @@ def planned(matrix: list[Tensor]) -> Planned:
     found = BY_NUMBER.get(number)
     if found is None or found.handle[1] != changes:
         raise ValueError("the plan was changed or dropped before its backward pass")
+    if found.dtype.kind == "c":
+        raise TypeError("spmm takes a real matrix")
     return found
 
 

@@ -150,6 +150,17 @@ impl<T: Copy> Race<'_, T> {
         blank_y: &[T],
         check: impl Fn(&[T]) -> Result<()>,
     ) -> Result<Outcome> {
+        self.run_rounds(bench, bench.rounds, blank_y, check)
+    }
+
+    /// The same, for a job that takes too long for the usual number of rounds.
+    pub fn run_rounds(
+        self,
+        bench: &Bench,
+        rounds: u16,
+        blank_y: &[T],
+        check: impl Fn(&[T]) -> Result<()>,
+    ) -> Result<Outcome> {
         let Self { nnz, plan_seconds, work, mut contenders } = self;
         let mut y = blank_y.to_vec();
         for contender in &mut contenders {
@@ -158,7 +169,7 @@ impl<T: Copy> Race<'_, T> {
             check(&y).with_context(|| format!("{} is wrong", contender.name))?;
         }
         let mut gauge = Gauge::new(&bench.machine, work)?;
-        for _ in 0..bench.rounds {
+        for _ in 0..rounds {
             gauge.round();
             let beaten: Vec<_> = contenders.iter().map(|one| one.is_beaten(&contenders)).collect();
             for (contender, _) in contenders.iter_mut().zip(beaten).filter(|(_, beaten)| !beaten) {

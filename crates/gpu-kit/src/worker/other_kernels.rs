@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_kit::Family;
-use sparse_conformance::{Scale, check_aggregations, check_sparse_plans};
+use sparse_conformance::{Scale, check_aggregations, check_solves, check_sparse_plans};
 use sparse_dispatch::{Bsr, Cuda, DenseLayout, DenseRef, Element, Sample, TwoFour, bf16, f16};
 use sparse_kernels::CudaSampler;
 
@@ -15,9 +15,10 @@ const SAMPLE_WIDTH: usize = 104;
 type Check = fn(&Cuda, Scale) -> Result<()>;
 
 /// The checks of each cover every element type.
-pub const ALL: [(&str, Family, &[Check]); 4] = [
+pub const ALL: [(&str, Family, &[Check]); 5] = [
     ("csr-aggregate", Family::Spmm, &[check_aggregations]),
     ("csr-spgemm", Family::Spmm, &[check_sparse_plans]),
+    ("csr-solve", Family::Spmv, &[check_solves]),
     ("2:4-prune", Family::TwoFour, &[prune::<f64>, prune::<f32>, prune::<f16>, prune::<bf16>]),
     ("bsr-sample", Family::Blocks, &[sample::<f64>, sample::<f32>, sample::<f16>, sample::<bf16>]),
 ];

@@ -15,11 +15,13 @@ pub struct Numbers {
     upper_bandwidth: usize,
     missing_diagonal: usize,
     zero_diagonal: usize,
-    /// Of the finite values, if there are any.
+    /// Of the finite values, if there are any. Complex ones count by their magnitudes.
     least_value: Option<f64>,
     greatest_value: Option<f64>,
     /// Of those that are not zero.
     least_magnitude: Option<f64>,
+    #[serde(skip)]
+    is_complex: bool,
     explicit_zeros: usize,
     nans: usize,
     infinities: usize,
@@ -32,6 +34,7 @@ enum Symmetry {
     NotSquare,
     Symmetric,
     SkewSymmetric,
+    Hermitian,
     PatternOnly,
     None,
 }
@@ -39,11 +42,16 @@ enum Symmetry {
 impl Numbers {
     pub fn of<T: Element>(a: &Csr<T>) -> Self {
         let (rows, cols) = (a.shape().rows(), a.shape().cols());
-        let mut all = Self { missing_diagonal: rows.min(cols), ..Self::default() };
+        let mut all = Self {
+            missing_diagonal: rows.min(cols),
+            is_complex: T::DTYPE.is_complex(),
+            ..Self::default()
+        };
         let keep = |known: &mut Option<f64>, value: f64, choose: fn(f64, f64) -> f64| {
             *known = Some(known.map_or(value, |known| choose(known, value)));
         };
-        for (row, col, value) in a.triplets().map(|(row, col, value)| (row, col, value.to_f64())) {
+        for (row, col, value) in a.triplets() {
+            let value = if T::DTYPE.is_complex() { value.magnitude() } else { value.to_f64() };
             all.lower_bandwidth = all.lower_bandwidth.max(row.saturating_sub(col));
             all.upper_bandwidth = all.upper_bandwidth.max(col.saturating_sub(row));
             all.missing_diagonal -= usize::from(row == col);
@@ -65,15 +73,19 @@ impl Numbers {
 
 /// Values must match exactly. A missing entry counts as zero, and a NaN matches a NaN.
 fn symmetry<T: Element>(a: &Csr<T>) -> Symmetry {
-    let mirrors = |sign: f64| {
+    let mirrors = |signs: [f64; 2]| {
         a.triplets().all(|(row, col, value)| {
-            let (value, mirror) = (value.to_f64(), a.get(col, row).map_or(0.0, T::to_f64));
-            value == sign * mirror || value.is_nan() && mirror.is_nan()
+            let (value, mirror) =
+                (value.to_parts(), a.get(col, row).unwrap_or_default().to_parts());
+            (0..2).all(|at| {
+                value[at] == signs[at] * mirror[at] || value[at].is_nan() && mirror[at].is_nan()
+            })
         })
     };
     match () {
-        () if mirrors(1.0) => Symmetry::Symmetric,
-        () if mirrors(-1.0) => Symmetry::SkewSymmetric,
+        () if mirrors([1.0; 2]) => Symmetry::Symmetric,
+        () if T::DTYPE.is_complex() && mirrors([1.0, -1.0]) => Symmetry::Hermitian,
+        () if mirrors([-1.0; 2]) => Symmetry::SkewSymmetric,
         () if a.triplets().all(|(row, col, _)| a.get(col, row).is_some()) => Symmetry::PatternOnly,
         () => Symmetry::None,
     }
@@ -85,6 +97,7 @@ impl fmt::Display for Numbers {
             Symmetry::NotSquare => "none, as it is not square",
             Symmetry::Symmetric => "symmetric",
             Symmetry::SkewSymmetric => "skew-symmetric",
+            Symmetry::Hermitian => "Hermitian",
             Symmetry::PatternOnly => "in its pattern, but not in its values",
             Symmetry::None => "none",
         };
@@ -99,7 +112,8 @@ impl fmt::Display for Numbers {
         )?;
         write!(f, "values    ")?;
         if let (Some(least), Some(greatest)) = (self.least_value, self.greatest_value) {
-            write!(f, "{} to {}, ", short(least), short(greatest))?;
+            let what = if self.is_complex { "magnitudes " } else { "" };
+            write!(f, "{what}{} to {}, ", short(least), short(greatest))?;
         }
         if let Some(magnitude) = self.least_magnitude {
             write!(f, "least magnitude {}; ", short(magnitude))?;

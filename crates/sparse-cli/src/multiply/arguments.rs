@@ -96,6 +96,15 @@ fn check_output(path: PathBuf) -> Result<PathBuf, String> {
 }
 
 impl Arguments {
+    /// Refuses what clap cannot: only a sparse X has a sparse result.
+    pub fn check_usage(&self) -> Result<(), clap::Error> {
+        let out = self.out.iter().find(|_| self.x.is_none());
+        out.map_or(Ok(()), |path| crate::output::check_kind(path, "npy")).map_err(|cause| {
+            let message = format!("without --x, {}\n", sparse_io::command::printable(cause));
+            clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
+        })
+    }
+
     pub fn is_sparse(&self) -> bool {
         let is_cut = self.top.is_some() || self.threshold.is_some();
         self.sparse

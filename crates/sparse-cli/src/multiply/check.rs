@@ -44,9 +44,9 @@ impl<T: Element> Inputs<'_, T> {
 }
 
 /// `used` is what the kernel was given, and `original` what was read, if the two may differ.
-pub fn check<T: Gives<Y>, Y: Element>(
+pub fn check<T: Gives<Y>, Y: Element, W: Element>(
     used: Inputs<'_, T>,
-    original: Option<Inputs<'_, f64>>,
+    original: Option<Inputs<'_, W>>,
     kernel: Kernel,
     y: DenseRef<'_, Y>,
 ) -> Result<Check> {
@@ -60,11 +60,11 @@ pub fn check<T: Gives<Y>, Y: Element>(
     });
     // The bound lets a value past the type's range be infinite, but that is no answer to a user.
     let width = y.layout().cols();
-    let is_lost = |&(at, value): &(usize, f64)| {
-        value.is_finite()
-            && y.get(at / width, at % width).is_some_and(|it| it.to_f64().is_infinite())
+    let is_lost = |(at, parts): (usize, [f64; 2])| {
+        let mut both = parts.into_iter().zip(y.get(at / width, at % width)?.to_parts());
+        both.find(|(value, found)| value.is_finite() && found.is_infinite()).map(|own| (at, own.0))
     };
-    if let Some((at, value)) = expected.values().enumerate().find(is_lost) {
+    if let Some((at, value)) = expected.parts().enumerate().find_map(is_lost) {
         let (position, dtype) = ((at / width, at % width), Y::DTYPE);
         failure = Some(format!(
             "Y{position:?} is {value:e}, but overflowed in {dtype}; use a wider --dtype"
@@ -72,10 +72,10 @@ pub fn check<T: Gives<Y>, Y: Element>(
     }
     let has_overflowed = failure.is_some() && deviation.is_within_bound();
     if let Some(original) = original {
-        let mut rounded = Cpu::new().zeros::<f64>(expected.values().len())?;
-        rounded.iter_mut().zip(expected.values()).for_each(|(to, value)| *to = value);
+        let mut rounded = Cpu::new().zeros::<W>(expected.values().len())?;
+        rounded.iter_mut().zip(expected.parts()).for_each(|(to, parts)| *to = W::from_parts(parts));
         drop(expected);
-        let exact = original.expected::<f64>(y.layout())?;
+        let exact = original.expected::<W>(y.layout())?;
         let layout = DenseLayout::row_major(y.layout().rows(), y.layout().cols());
         dtype_error = exact.deviation(DenseRef::new(&rounded, layout)?).relative();
         relative_error = exact.deviation(y).relative();

@@ -66,10 +66,13 @@ fn multiply_plainly<T: Input, D: Device>(device: &D, job: Job<'_>) -> Result<Rep
     multiply::<T, T::Output, D>(device, job)
 }
 
-fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Result<Report> {
+fn multiply<T: Input + Gives<Y>, Y: Element, D: Device>(
+    device: &D,
+    job: Job<'_>,
+) -> Result<Report> {
     let Job { arguments, source, precision, x } = job;
     let (transpose, width) = (arguments.transpose, arguments.width.unwrap_or(1));
-    let width = x.as_ref().map_or(width, |x| x.array.layout().cols());
+    let width = x.as_ref().map_or(width, |x| x.layout.cols());
     check_room(source, |shape| bytes_beside::<T, Y>(shape, width, arguments))?;
     let judges_rounding = arguments.check && command::may_round(source, T::DTYPE)?;
     ensure!(
@@ -117,7 +120,7 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
             device.target().kernels().into_iter().find(|it| it.name() == chosen.decision.kernel());
         let kernel = kernel.expect("a decision names one of its device's kernels");
         let wide_a = match (judges_rounding, &original) {
-            (true, _) => Some(source.read_matrix::<f64>()?),
+            (true, _) => Some(source.read_matrix::<T::Wide>()?),
             (false, Some(_)) => Some(a.matrix.with_values(widened(a.matrix.values())?)?),
             (false, None) => None,
         };
@@ -156,9 +159,11 @@ fn multiply<T: Gives<Y>, Y: Element, D: Device>(device: &D, job: Job<'_>) -> Res
     })
 }
 
-fn widened<T: Element>(values: &[T]) -> Result<Vec<f64>> {
-    let mut wide = Cpu::new().zeros::<f64>(values.len())?;
-    wide.iter_mut().zip(values).for_each(|(wide, value)| *wide = value.to_f64());
+fn widened<T: Input>(values: &[T]) -> Result<Vec<T::Wide>> {
+    let mut wide = Cpu::new().zeros(values.len())?;
+    wide.iter_mut()
+        .zip(values)
+        .for_each(|(wide, value)| *wide = Element::from_parts(value.to_parts()));
     Ok(wide)
 }
 

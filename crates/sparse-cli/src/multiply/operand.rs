@@ -1,38 +1,62 @@
 //! The dense operand: read from a file, or made up.
 
 use anyhow::{Result, anyhow};
-use sparse_dispatch::{Backend, Cpu, DenseLayout, Element};
-use sparse_io::DenseArray;
+use sparse_dispatch::{Backend, Complex, Cpu, DenseLayout, Dtype};
 use sparse_io::command::{self, Scalar};
 
 use super::Arguments;
+use crate::device::Input;
 
 /// X as its file has it. It is read once and first, since it may be a pipe and helps to set the type.
 #[derive(Clone)]
 pub struct Given {
-    pub array: DenseArray<f64>,
+    values: Values,
+    pub layout: DenseLayout,
+    is_vector: bool,
     pub stored: Scalar,
+}
+
+#[derive(Clone)]
+enum Values {
+    Real(Vec<f64>),
+    Complex(Vec<Complex<f64>>),
 }
 
 impl Given {
     pub fn read(arguments: &Arguments) -> Result<Option<Self>> {
-        let Some(path) = &arguments.x else { return Ok(None) };
-        let (array, stored) = command::read_operand(path, arguments.subject.dtype.is_none())?;
-        Ok(Some(Self { array, stored }))
+        let (Some(path), asked) = (&arguments.x, arguments.subject.dtype) else { return Ok(None) };
+        let is_stored_complex = || command::operand_scalar(path).is_some_and(Scalar::is_complex);
+        let is_exact = asked.is_none();
+        Ok(Some(match asked.map_or_else(is_stored_complex, Dtype::is_complex) {
+            true => Self::of(command::read_operand(path, is_exact)?, Values::Complex),
+            false => Self::of(command::read_operand(path, is_exact)?, Values::Real),
+        }))
+    }
+
+    fn of<W>(
+        (array, stored): (sparse_io::DenseArray<W>, Scalar),
+        wrap: fn(Vec<W>) -> Values,
+    ) -> Self {
+        Self {
+            layout: array.layout(),
+            is_vector: array.is_vector(),
+            values: wrap(array.into_values()),
+            stored,
+        }
     }
 }
 
-pub struct Operand<T> {
+pub struct Operand<T: Input> {
     pub values: Vec<T>,
     /// The values as they were read, if they were rounded and `--check` will ask.
-    pub original: Option<Vec<f64>>,
+    pub original: Option<Vec<T::Wide>>,
     pub layout: DenseLayout,
     pub is_vector: bool,
     /// What every value is a multiple of, unless they are floats from a file.
     pub step: Option<f64>,
 }
 
-impl<T: Element> Operand<T> {
+impl<T: Input> Operand<T> {
     /// X, for a matrix with `rows` columns.
     pub fn new(
         arguments: &Arguments,
@@ -40,11 +64,16 @@ impl<T: Element> Operand<T> {
         is_i8: bool,
         rows: usize,
     ) -> Result<Self> {
-        if let Some((Given { array, stored }, path)) = given.zip(arguments.x.as_ref()) {
-            let (layout, is_vector) = (array.layout(), array.is_vector());
+        if let Some((Given { values, layout, is_vector, stored }, path)) =
+            given.zip(arguments.x.as_ref())
+        {
+            let wide: Vec<T::Wide> = match values {
+                Values::Real(values) => command::rounded(values, path),
+                Values::Complex(values) => command::rounded(values, path),
+            }?;
             let is_judged = arguments.check && !stored.fits_in(T::DTYPE);
-            let original = is_judged.then(|| Cpu::new().upload(array.values())).transpose()?;
-            let values = command::rounded(array, path)?;
+            let original = is_judged.then(|| Cpu::new().upload(&wide)).transpose()?;
+            let values = command::rounded(wide, path)?;
             let step = (!stored.is_float()).then_some(1.0);
             return Ok(Self { values, original, layout, is_vector, step });
         }

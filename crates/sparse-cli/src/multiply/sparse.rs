@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use sparse_dispatch::{Csr, Dtype, Element, Real, SparsePlan, multiply_top};
+use sparse_dispatch::{Complex, Cpu, Csr, Dtype, Element, Field, Real, SparsePlan, multiply_top};
 use sparse_io::Source;
 use sparse_io::command::{self, Scalar, printable};
 
@@ -51,13 +51,13 @@ impl Described {
 }
 
 /// An operand as it was read, and transposed if that was asked for.
-struct Factor {
+struct Factor<W> {
     described: Described,
-    matrix: Csr<f64>,
+    matrix: Csr<W>,
     stored: Scalar,
 }
 
-impl Factor {
+impl<W: Field> Factor<W> {
     fn read(source: &Source, transposes: bool, is_exact: bool) -> Result<Self> {
         let (matrix, stored) = match is_exact {
             true => command::read_exactly(source)?,
@@ -70,10 +70,11 @@ impl Factor {
         Ok(Self { described: Described::new(name, &matrix), matrix, stored })
     }
 
-    fn rounded<T: Real>(&self) -> Result<Csr<T>> {
+    fn rounded<T: Field>(&self) -> Result<Csr<T>> {
         let rounded = self.matrix.try_clone()?.cast::<T>()?;
-        let mut pairs = self.matrix.values().iter().zip(rounded.values());
-        match pairs.find(|(given, own)| given.is_finite() && own.to_f64().is_infinite()) {
+        let given = self.matrix.values().iter().flat_map(|value| value.to_parts());
+        let mut pairs = given.zip(rounded.values().iter().flat_map(|value| value.to_parts()));
+        match pairs.find(|(given, own)| given.is_finite() && own.is_infinite()) {
             Some((given, _)) => {
                 bail!("{given:e} in {} does not fit {}", self.described.name, T::DTYPE)
             }
@@ -90,38 +91,71 @@ pub fn is_output(path: &Path) -> bool {
 
 pub fn run(arguments: &Arguments, a: &Source) -> Result<Report> {
     let subject = &arguments.subject;
-    let b = arguments
-        .x
-        .as_ref()
-        .context("a sparse result needs a sparse matrix to multiply by: give --x")?;
+    let b = arguments.x.as_ref().expect("every option of a sparse product requires it");
     arguments.check_for_sparse()?;
     ensure!(
         arguments.out.as_deref().is_none_or(is_output),
         "a sparse product is written as .npz, .mtx or .mtx.gz"
     );
-    let (b, start) = (Source::new(b)?.applying_scales(true), Instant::now());
-    let read = |source, transposes| Factor::read(source, transposes, subject.dtype.is_none());
+    let b = &Source::new(b)?.applying_scales(true);
+    let is_complex = match subject.dtype {
+        Some(dtype) => dtype.is_complex(),
+        None => a.dtype()?.is_complex() || b.dtype()?.is_complex(),
+    };
+    with_device!(subject, device => match is_complex {
+        true => match read::<Complex<f64>>(arguments, [a, b])? {
+            (Dtype::F32, read) => multiply::<Complex<f32>, _, _>(device, arguments, read, None),
+            (_, read) => multiply::<Complex<f64>, _, _>(device, arguments, read, None),
+        },
+        false => match read::<f64>(arguments, [a, b])? {
+            (Dtype::F64, read) => multiply::<f64, _, _>(device, arguments, read, Some(top)),
+            (Dtype::F32, read) => multiply::<f32, _, _>(device, arguments, read, Some(top)),
+            (other, _) => bail!("a sparse product takes f64, f32, cf64 or cf32, not {other}"),
+        },
+    })
+}
+
+/// The factors, and the seconds that reading them took.
+type Read<W> = ([Factor<W>; 2], f64);
+
+/// Also gives the type to work in, or that of its parts.
+fn read<W: Field>(arguments: &Arguments, [a, b]: [&Source; 2]) -> Result<(Dtype, Read<W>)> {
+    let (asked, start) = (arguments.subject.dtype, Instant::now());
+    let read = |source, transposes| Factor::read(source, transposes, asked.is_none());
     let factors = progress::during("reading", || -> Result<_> {
-        Ok([read(a, arguments.transpose)?, read(&b, arguments.transpose_x)?])
+        Ok([read(a, arguments.transpose)?, read(b, arguments.transpose_x)?])
     })?;
     let read_seconds = start.elapsed().as_secs_f64();
     if factors.iter().all(|factor| !factor.stored.is_float()) {
         check_exact(&factors[0].matrix, &factors[1].matrix)?;
     }
-    let is_narrow = |factor: &Factor| factor.stored.is_float() && factor.stored.fits_in(Dtype::F32);
+    let is_narrow =
+        |factor: &Factor<W>| factor.stored.is_float() && factor.stored.fits_in(Dtype::Cf32);
     let natural = if factors.iter().all(is_narrow) { Dtype::F32 } else { Dtype::F64 };
-    let report = with_device!(subject, device => match subject.dtype.unwrap_or(natural) {
-        Dtype::F64 => multiply::<f64, _>(device, arguments, factors)?,
-        Dtype::F32 => multiply::<f32, _>(device, arguments, factors)?,
-        other => bail!("a sparse product takes f64 or f32, not {other}"),
-    });
-    Ok(Report { read_seconds, ..report })
+    Ok((asked.map_or(natural, Dtype::part), (factors, read_seconds)))
 }
 
-fn multiply<T: Real, D: Device>(
+type Top<T> = fn(&Cpu, [&Csr<T>; 2], &Arguments) -> sparse_dispatch::Result<Csr<T>>;
+
+fn top<T: Real>(
+    cpu: &Cpu,
+    [a, b]: [&Csr<T>; 2],
+    arguments: &Arguments,
+) -> sparse_dispatch::Result<Csr<T>> {
+    multiply_top(
+        cpu,
+        a,
+        b,
+        arguments.top.unwrap_or(usize::MAX),
+        arguments.threshold.map(T::from_f64),
+    )
+}
+
+fn multiply<T: Field, W: Field, D: Device>(
     device: &D,
     arguments: &Arguments,
-    factors: [Factor; 2],
+    (factors, read_seconds): Read<W>,
+    top: Option<Top<T>>,
 ) -> Result<Report> {
     let (a, b) = (factors[0].rounded::<T>()?, factors[1].rounded::<T>()?);
     let [(a_read, a_described), (b_read, b_described)] =
@@ -133,11 +167,11 @@ fn multiply<T: Real, D: Device>(
             matches!(arguments.subject.device, DeviceKind::Cpu),
             "--top and --threshold run only on the CPU"
         );
-        let (cpu, top, mut best) =
-            (arguments.subject.cpu()?, arguments.top.unwrap_or(usize::MAX), None);
+        let top = top.context("complex numbers have no order, for --top or --threshold")?;
+        let (cpu, mut best) = (arguments.subject.cpu()?, None);
         let seconds = time(device, repeat, || {
             drop(best.take());
-            best = Some(multiply_top(&cpu, &a, &b, top, arguments.threshold.map(T::from_f64))?);
+            best = Some(top(&cpu, [&a, &b], arguments)?);
             Ok(())
         })?;
         let reason = "each row is summed in a dense row, and only its largest entries are kept";
@@ -175,7 +209,7 @@ fn multiply<T: Real, D: Device>(
         reason,
         multiplications,
         repeat,
-        read_seconds: 0.0,
+        read_seconds,
         plan_seconds,
         run_seconds,
         relative_error,
@@ -183,9 +217,9 @@ fn multiply<T: Real, D: Device>(
 }
 
 /// Refuses a product of integers that `f64` might round.
-fn check_exact(a: &Csr<f64>, b: &Csr<f64>) -> Result<()> {
-    let largest = b.values().iter().fold(0.0, |most, value| value.abs().max(most));
-    let reach = |row| a.row(row).1.iter().map(|value| value.abs()).sum::<f64>();
+fn check_exact<W: Field>(a: &Csr<W>, b: &Csr<W>) -> Result<()> {
+    let largest = b.values().iter().fold(0.0, |most, value| value.magnitude().max(most));
+    let reach = |row| a.row(row).1.iter().map(|value| value.magnitude()).sum::<f64>();
     match (0..a.shape().rows()).find(|&row| reach(row) * largest >= 2_f64.powi(53)) {
         Some(row) => bail!(
             "a sum in row {row} may be too large for f64 to keep exact; give --dtype f64 to round it"
@@ -195,30 +229,35 @@ fn check_exact(a: &Csr<f64>, b: &Csr<f64>) -> Result<()> {
 }
 
 /// Compares with a plain `f64` product, and gives the largest error.
-fn check<T: Real>(a: &Csr<f64>, b: &Csr<f64>, product: &Csr<T>) -> Result<f64> {
-    let (roundoff, tiniest) = match T::DTYPE {
+fn check<T: Field, W: Field>(a: &Csr<W>, b: &Csr<W>, product: &Csr<T>) -> Result<f64> {
+    let (mut roundoff, tiniest) = match T::DTYPE.part() {
         Dtype::F32 => (f64::from(f32::EPSILON) / 2.0, f64::from(f32::from_bits(1))),
         _ => (f64::EPSILON / 2.0, f64::from_bits(1)),
     };
+    // Each part of a complex sum has twice the terms.
+    roundoff *= if T::DTYPE.is_complex() { 2.0 } else { 1.0 };
     let mut worst: f64 = 0.0;
     for row in 0..a.shape().rows() {
         // Each column's sum, the sum of its terms' magnitudes, and their number.
-        let mut sums = BTreeMap::<u32, [f64; 3]>::new();
-        for (&inner, factor) in a.row(row).0.iter().zip(a.row(row).1) {
+        let mut sums = BTreeMap::<u32, (W, f64, f64)>::new();
+        for (&inner, &factor) in a.row(row).0.iter().zip(a.row(row).1) {
             let (columns, values) = b.row(inner as usize);
-            for (&col, term) in columns.iter().zip(values.iter().map(|value| factor * value)) {
-                let [sum, magnitude, terms] = sums.entry(col).or_default();
-                (*sum, *magnitude, *terms) = (*sum + term, *magnitude + term.abs(), *terms + 1.0);
+            for (&col, term) in columns.iter().zip(values.iter().map(|&value| factor * value)) {
+                let (sum, magnitude, terms) = sums.entry(col).or_default();
+                (*sum, *magnitude, *terms) =
+                    (*sum + term, *magnitude + term.magnitude(), *terms + 1.0);
             }
         }
         let (columns, values) = product.row(row);
         ensure!(sums.keys().eq(columns), "row {row} has other columns than the f64 reference");
-        for ((col, [sum, magnitude, terms]), found) in sums.into_iter().zip(values) {
-            let found = found.to_f64();
-            if found != sum && !(found.is_nan() && sum.is_nan()) {
+        for ((col, (sum, magnitude, terms)), found) in sums.into_iter().zip(values) {
+            let parts = found.to_parts().into_iter().zip(sum.to_parts());
+            for (found, sum) in
+                parts.filter(|(found, sum)| found != sum && !(found.is_nan() && sum.is_nan()))
+            {
                 let error = (found - sum).abs();
                 ensure!(
-                    error <= 2.0 * (terms + 4.0) * roundoff * magnitude + terms * tiniest
+                    error <= 2.0 * (terms + 4.0) * roundoff * magnitude + 2.0 * terms * tiniest
                         && sum.is_finite(),
                     "C({row}, {col}) is {found:e}, but the f64 reference is {sum:e}"
                 );

@@ -180,7 +180,8 @@ pub fn amounts(
 
 /// The unstructured kernels convert narrower values to the type of X.
 fn as_packed<'a>(profile: &Profile<'a>) -> Profile<'a> {
-    if profile.format.takes_new_values() || profile.format == Format::Dense {
+    let keeps_type = profile.format.takes_new_values() || profile.format == Format::Dense;
+    if keeps_type || profile.input.is_complex() {
         return *profile;
     }
     let element = profile.input.size() as f64;

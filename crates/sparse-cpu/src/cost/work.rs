@@ -106,7 +106,7 @@ impl Work {
 }
 
 pub(crate) fn sum_bytes(profile: &Profile<'_>) -> f64 {
-    profile.element.max(4.0)
+    if profile.input.is_complex() { profile.input.size() as f64 } else { profile.element.max(4.0) }
 }
 
 /// Two, if nearby rows' columns mostly lie within 16 bits of each other.

@@ -2,6 +2,8 @@
 
 mod bitmap;
 mod blocks;
+#[cfg(feature = "complex")]
+mod complex;
 pub(crate) mod csr;
 mod csr5;
 mod dense;
@@ -12,6 +14,7 @@ pub(crate) mod sell;
 pub mod spgemm;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod triangular;
 mod two_four;
 
 use sparse_format::backend::{AnyDense, Entry, Packer, Profile, Purpose, variant};
@@ -34,6 +37,9 @@ pub(crate) struct Variant {
 /// What one product does.
 type CountWork = fn(&Profile<'_>, Processor) -> Work;
 
+/// The most columns of a complex X that are copied, or scattered, at a time.
+pub(crate) const COMPLEX_PASS: usize = 16;
+
 const SIXTEEN_BIT: &[Dtype] = &[Dtype::F16, Dtype::Bf16];
 /// Every type that takes a wider X.
 const NARROW_TYPES: &[Dtype] = &[Dtype::F16, Dtype::Bf16, Dtype::I8];
@@ -54,7 +60,10 @@ const fn entry(
 fn catalogue() -> impl Iterator<Item = &'static Entry<Variant>> + Clone {
     let unstructured = [csr::KERNELS, sell::KERNELS, ell::KERNELS, csr5::KERNELS];
     let layers = [dense::KERNELS, bitmap::KERNELS, two_four::KERNELS, blocks::KERNELS];
-    unstructured.into_iter().chain(layers).flatten()
+    let all = unstructured.into_iter().chain(layers).flatten();
+    #[cfg(feature = "complex")]
+    let all = all.chain(complex::KERNELS);
+    all
 }
 
 /// Every kernel for the CPU. Each takes operands of any width, strides and alignment.
@@ -131,7 +140,18 @@ macro_rules! widening_packer {
         };
     };
 }
-pub(crate) use {packer, widening_packer};
+
+/// A [`PerType`](sparse_format::backend::PerType) for each [`Field`](sparse_format::Field).
+macro_rules! per_field {
+    ($function:expr) => {{
+        #[cfg(feature = "complex")]
+        let table = sparse_format::per_type!(f64, f32, cf64, cf32 => $function);
+        #[cfg(not(feature = "complex"))]
+        let table = sparse_format::per_type!(f64, f32 => $function);
+        table
+    }};
+}
+pub(crate) use {packer, per_field, widening_packer};
 
 /// Packs the matrix as one of `X`, which holds each of its values exactly.
 pub(crate) fn pack_as<X: Element>(

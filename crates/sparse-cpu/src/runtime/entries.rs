@@ -4,12 +4,13 @@
 
 use std::mem::MaybeUninit;
 
+use bytemuck::Pod;
 use sparse_format::assembly::{Excess, sorted_csr};
 use sparse_format::{Csr, Element, Shape};
 
 use crate::CpuError;
 use crate::runtime::memory::zeroed;
-use crate::simd::{OCTET, Sum};
+use crate::simd::OCTET;
 
 /// The most entries in a batch. They and the rows of X that they name stay in L1.
 pub(crate) const BATCH: usize = 256;
@@ -37,7 +38,7 @@ pub struct Batch<'a> {
 }
 
 /// Gathers entries into batches. It hands over the last one as it is dropped.
-pub(crate) struct Batcher<'a, A: Sum> {
+pub(crate) struct Batcher<'a, A: Pod> {
     room: &'a mut Room<A>,
     len: usize,
     take: Take<'a>,
@@ -50,7 +51,7 @@ pub(crate) struct Room<A> {
     values: [MaybeUninit<A>; BATCH],
 }
 
-impl<A: Sum> Room<A> {
+impl<A: Pod> Room<A> {
     #[inline(always)]
     pub fn new() -> Self {
         let indices = [const { MaybeUninit::uninit() }; BATCH];
@@ -63,7 +64,7 @@ impl<A: Sum> Room<A> {
     }
 }
 
-impl<A: Sum> Batcher<'_, A> {
+impl<A: Pod> Batcher<'_, A> {
     #[inline(always)]
     pub fn push(&mut self, row: usize, col: usize, value: A) {
         self.push_first(1, [row as u32], [col as u32], [value]);
@@ -105,7 +106,7 @@ impl<A: Sum> Batcher<'_, A> {
     }
 }
 
-impl<A: Sum> Drop for Batcher<'_, A> {
+impl<A: Pod> Drop for Batcher<'_, A> {
     #[inline(always)]
     fn drop(&mut self) {
         self.flush();

@@ -27,14 +27,18 @@ pub struct Output<'a> {
     y: *mut u8,
     dtype: Dtype,
     layout: DenseLayout,
-    alpha: f64,
-    beta: f64,
+    /// Their real and imaginary parts.
+    alpha: [f64; 2],
+    beta: [f64; 2],
     row_scales: *const u8,
     column_scales: *const u8,
     bias: *const u8,
     activation: Activation,
     multiplier: (*const u8, DenseLayout),
     has_options: bool,
+    /// Whether A is transposed, and whether it is conjugated.
+    #[cfg(feature = "complex")]
+    pub(crate) orientation: [bool; 2],
     borrow: PhantomData<&'a mut u8>,
 }
 
@@ -75,14 +79,16 @@ impl<'a> Output<'a> {
             y: y.as_ptr().cast_mut(),
             dtype: y.dtype(),
             layout: y.layout(),
-            alpha: product.alpha().to_f64(),
-            beta: product.beta().to_f64(),
+            alpha: product.alpha().to_parts(),
+            beta: product.beta().to_parts(),
             row_scales: product.row_scales().map_or(null(), |scales| scales.as_ptr().cast()),
             column_scales: product.column_scales().map_or(null(), |scales| scales.as_ptr().cast()),
             bias: product.bias().map_or(null(), |bias| bias.as_ptr()),
             activation: product.activation(),
             multiplier: multiplier.map_or((null(), y.layout()), |own| (own.as_ptr(), own.layout())),
             has_options: product.has_epilogue(),
+            #[cfg(feature = "complex")]
+            orientation: [product.is_transposed(), product.is_conjugated()],
             borrow: PhantomData,
         }
     }
@@ -97,12 +103,12 @@ impl<'a> Output<'a> {
 
     /// `alpha` and `beta`, if it has no other option.
     pub(crate) fn only_factors<A: Sum>(&self) -> Option<[A; 2]> {
-        (!self.has_options).then(|| [self.alpha, self.beta].map(A::from_f64))
+        (!self.has_options).then(|| [self.alpha, self.beta].map(A::from_parts))
     }
 
     /// Whether Y is just the rounded sums.
     pub(crate) fn is_plain(&self) -> bool {
-        !self.has_options && (self.alpha, self.beta) == (1.0, 0.0)
+        !self.has_options && (self.alpha, self.beta) == ([1.0, 0.0], [0.0; 2])
     }
 
     #[inline(always)]
@@ -138,6 +144,35 @@ impl<'a> Output<'a> {
         unsafe { self.store(level, Along::Column, part, (sums.0.cast(), sums.1)) }
     }
 
+    /// Stores one sum into a Y of its own type. A factor of 1 is left out, since its imaginary zero
+    /// would turn an infinity into NaN.
+    #[cfg(feature = "complex")]
+    #[inline(never)]
+    pub(crate) unsafe fn store_complex<T: sparse_format::Field>(
+        &self,
+        row: usize,
+        col: usize,
+        sum: T,
+    ) {
+        let scaled = |value: T, factor: T| if factor.is_one() { value } else { value * factor };
+        let (y, beta, (multiplier, layout)) =
+            (self.at(row, col).cast::<T>(), T::from_parts(self.beta), self.multiplier);
+        // SAFETY: the product was checked, so each option that it has is of this type and this size.
+        unsafe {
+            let option =
+                |first: *const u8, at| (!first.is_null()).then(|| *first.cast::<T>().add(at));
+            let mut result = scaled(sum, T::from_parts(self.alpha));
+            result = option(self.row_scales, row).into_iter().fold(result, scaled);
+            result = option(self.column_scales, col).into_iter().fold(result, scaled);
+            if !beta.is_zero() {
+                result += scaled(*y, beta);
+            }
+            result = option(self.bias, row).map_or(result, |bias| result + bias);
+            let at = row * layout.row_stride() + col * layout.col_stride();
+            *y = option(multiplier, at).into_iter().fold(result, scaled);
+        }
+    }
+
     /// Stores columns of exact sums into an `i32` Y.
     pub(crate) unsafe fn store_integers(&self, (rows, cols): Part, sums: &[u32], pitch: usize) {
         assert_eq!(self.dtype, Dtype::I32);
@@ -151,7 +186,7 @@ impl<'a> Output<'a> {
                 // SAFETY: our caller vouches for the part.
                 unsafe {
                     let y = self.y.cast::<i32>().add(row * down + col * across);
-                    *y = if self.beta == 0.0 { 0 } else { *y }.wrapping_add_unsigned(sum);
+                    *y = if self.beta[0] == 0.0 { 0 } else { *y }.wrapping_add_unsigned(sum);
                 }
             }
         }
@@ -259,7 +294,7 @@ impl<'a> Output<'a> {
         // SAFETY: the caller vouches for these elements, and the product's check gave each option
         // its type, and an element for each of Y's rows, columns or elements.
         unsafe {
-            let mut scale = V::splat(simd, Element::from_f64(self.alpha));
+            let mut scale = V::splat(simd, Element::from_parts(self.alpha));
             if !self.row_scales.is_null() {
                 scale *= lanes.sums::<V>(self.row_scales, by_row);
             }
@@ -270,9 +305,9 @@ impl<'a> Output<'a> {
             if !self.bias.is_null() {
                 y += V::load::<Y>(simd, &lanes.read::<V, Y>(self.bias, by_row));
             }
-            if self.beta != 0.0 {
+            if self.beta[0] != 0.0 {
                 let old = V::load::<Y>(simd, &lanes.read::<V, Y>(self.y, (between, within)));
-                y += old * Y::Accumulator::from_f64(self.beta);
+                y += old * Y::Accumulator::from_parts(self.beta);
             }
             y = activate(simd, self.activation, y);
             if let (factors, layout) = self.multiplier

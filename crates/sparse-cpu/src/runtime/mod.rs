@@ -8,6 +8,7 @@ pub(crate) mod finite;
 pub(crate) mod memory;
 pub(crate) mod partition;
 pub(crate) mod pool;
+pub(crate) mod runs;
 pub(crate) mod scatter;
 pub(crate) mod scratch;
 pub(crate) mod slots;

@@ -31,11 +31,13 @@ impl<'a> Slots<'a> {
 /// Evaluates an expression for the slots as a slice of their own type.
 macro_rules! typed {
     ($slots:expr, $typed:ident => $body:expr) => {
-        typed!($slots, $typed => $body, F64: f64, F32: f32, F16: f16, Bf16: bf16)
+        typed!($slots, $typed => $body, F64: f64, F32: f32, F16: f16, Bf16: bf16,
+            #[cfg(feature = "complex")] Cf64: sparse_format::Complex<f64>,
+            #[cfg(feature = "complex")] Cf32: sparse_format::Complex<f32>)
     };
-    ($slots:expr, $typed:ident => $body:expr, $($dtype:ident: $type:ty),*) => {
+    ($slots:expr, $typed:ident => $body:expr, $($(#[$condition:meta])? $dtype:ident: $type:ty),*) => {
         match $slots.dtype {
-            $(Dtype::$dtype => {
+            $($(#[$condition])? Dtype::$dtype => {
                 let $typed: &mut [$type] = bytemuck::cast_slice_mut($slots.bytes);
                 $body
             })*
@@ -162,7 +164,7 @@ impl SlotMap {
                     slots.bytes,
                 );
             }
-            typed!(slots, own => sources.convert(values, own, |value| Element::from_f64(value.to_f64())));
+            typed!(slots, own => sources.convert(values, own, |value| Element::from_parts(value.to_parts())));
         };
         walk(Visit { threads: threads(cpu, self.slots), visit: &visit });
     }
@@ -196,7 +198,9 @@ impl Sources {
     fn copy(&self, level: Level, size: usize, values: &[u8], slots: &mut [u8]) {
         use bytemuck::{cast_slice, cast_slice_mut};
         on_octets!(level, _simd => match size {
-            8 => self.convert::<u64, _>(cast_slice(values), cast_slice_mut(slots), |bits| bits),
+            16 => self.convert::<[u64; 2], _>(cast_slice(values), cast_slice_mut(slots), |bits| bits),
+            // A complex number is aligned only as its parts are.
+            8 => self.convert::<[u32; 2], _>(cast_slice(values), cast_slice_mut(slots), |bits| bits),
             4 => self.convert::<u32, _>(cast_slice(values), cast_slice_mut(slots), |bits| bits),
             2 => self.convert::<u16, _>(cast_slice(values), cast_slice_mut(slots), |bits| bits),
             _ => self.convert(values, slots, |bits| bits),

@@ -1,14 +1,16 @@
 //! The CPU as a back end.
 
 use sparse_cpu::spgemm::Numeric;
+use sparse_cpu::triangular::Solver;
 use sparse_cpu::{Cpu, CpuValueMap, Scratch};
 use sparse_format::assembly::ValueMap;
-use sparse_format::backend::{Footprint, check_vector};
-use sparse_format::{Element, Real};
+use sparse_format::backend::{Footprint, Solve, Triangle, check_vector};
+use sparse_format::{Element, Field};
 use tile_layout::{AsDense, DenseMut, DenseRef, Host};
 
 use super::Backend;
-use super::private::{Gather, Refill};
+use super::private::{Gather, Refill, Substitute};
+use crate::triangular::Schedule;
 use crate::{Result, Target};
 
 impl Backend for Cpu {
@@ -63,21 +65,21 @@ impl Gather for Cpu {
 }
 
 impl Refill for Cpu {
-    type Numeric<T: Real> = Numeric;
+    type Numeric<T: Field> = Numeric;
 
     fn host(&self) -> Cpu {
         self.clone()
     }
 
-    fn numeric<T: Real>(&self, on_host: Numeric) -> Result<Numeric> {
+    fn numeric<T: Field>(&self, on_host: Numeric) -> Result<Numeric> {
         Ok(on_host)
     }
 
-    fn numeric_scratch<T: Real>(&self, numeric: &Numeric) -> Result<Scratch> {
+    fn numeric_scratch<T: Field>(&self, numeric: &Numeric) -> Result<Scratch> {
         Ok(numeric.scratch::<T>()?)
     }
 
-    fn refill<T: Real>(
+    fn refill<T: Field>(
         &self,
         numeric: &Numeric,
         factors: [DenseRef<'_, T>; 2],
@@ -85,7 +87,39 @@ impl Refill for Cpu {
         scratch: &mut Scratch,
     ) -> Result<()> {
         let factors = factors.map(|values| values.column_slice(0).expect("it was checked"));
-        numeric.run(factors, product.column_slice_mut(0).expect("it was checked"), scratch);
-        Ok(())
+        Ok(numeric.run(factors, product.column_slice_mut(0).expect("it was checked"), scratch)?)
+    }
+}
+
+impl Substitute for Cpu {
+    type Solver<T: Field> = Solver;
+
+    fn solver<T: Field>(
+        &self,
+        triangle: &Triangle<'_>,
+        is_unit: bool,
+    ) -> Result<(Solver, Vec<u32>, Schedule)> {
+        let (solver, slots) = Solver::new(self, triangle, is_unit)?;
+        let schedule =
+            Schedule::Cpu { threads: solver.threads(), offered: self.threads(), gain: solver.gain };
+        Ok((solver, slots, schedule))
+    }
+
+    fn solver_footprint<T: Field>(solver: &Solver) -> Footprint {
+        Footprint::on_host(solver.held_bytes())
+    }
+
+    fn solver_scratch_bytes<T: Field>(solver: &Solver, width: usize) -> usize {
+        solver.scratch_bytes::<T>(width)
+    }
+
+    fn substitute<T: Field>(
+        &self,
+        solver: &Solver,
+        values: DenseRef<'_, T>,
+        operands: Solve<'_, T, Host>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        Ok(solver.solve(values.column_slice(0).expect("it is a buffer"), operands, scratch)?)
     }
 }

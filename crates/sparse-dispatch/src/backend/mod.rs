@@ -9,10 +9,11 @@ use std::fmt::Debug;
 use sparse_cpu::Cpu;
 use sparse_cpu::spgemm::Numeric;
 use sparse_format::assembly::ValueMap;
-use sparse_format::backend::{Executor, Footprint};
-use sparse_format::{Element, Real};
+use sparse_format::backend::{Executor, Footprint, Solve, Triangle};
+use sparse_format::{Element, Field};
 use tile_layout::{AsDense, AsDenseMut, DenseMut, DenseRef, Space};
 
+use crate::triangular::Schedule;
 use crate::{Error, Result, Target};
 
 /// A device to run on: [`Cpu`](crate::Cpu), or `Cuda` with the `cuda` feature.
@@ -39,7 +40,10 @@ use crate::{Error, Result, Target};
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
 pub trait Backend:
-    private::Gather + private::Refill + Executor<Memory = <Self as Backend>::Space, Error: Into<Error>>
+    private::Gather
+    + private::Refill
+    + private::Substitute
+    + Executor<Memory = <Self as Backend>::Space, Error: Into<Error>>
 {
     /// Where its operands live.
     type Space: Space;
@@ -83,22 +87,47 @@ pub(crate) mod private {
 
     /// Computes the values of a sparse product whose pattern is known.
     pub trait Refill: Executor {
-        type Numeric<T: Real>: Send + Sync + 'static;
+        type Numeric<T: Field>: Send + Sync + 'static;
 
         /// The CPU that finds the pattern.
         fn host(&self) -> Cpu;
 
-        fn numeric<T: Real>(&self, on_host: Numeric) -> Result<Self::Numeric<T>>;
+        fn numeric<T: Field>(&self, on_host: Numeric) -> Result<Self::Numeric<T>>;
 
         /// Nothing else may use it.
-        fn numeric_scratch<T: Real>(&self, numeric: &Self::Numeric<T>) -> Result<Self::Scratch>;
+        fn numeric_scratch<T: Field>(&self, numeric: &Self::Numeric<T>) -> Result<Self::Scratch>;
 
         /// Each vector is contiguous, and has a value for each entry of its pattern.
-        fn refill<T: Real>(
+        fn refill<T: Field>(
             &self,
             numeric: &Self::Numeric<T>,
             factors: [DenseRef<'_, T, Self::Memory>; 2],
             product: DenseMut<'_, T, Self::Memory>,
+            scratch: &mut Self::Scratch,
+        ) -> Result<()>;
+    }
+
+    /// Solves a triangular system.
+    pub trait Substitute: Executor {
+        type Solver<T: Field>: Send + Sync + 'static;
+
+        /// Also says what each of its slots takes.
+        fn solver<T: Field>(
+            &self,
+            triangle: &Triangle<'_>,
+            is_unit: bool,
+        ) -> Result<(Self::Solver<T>, Vec<u32>, Schedule)>;
+
+        fn solver_footprint<T: Field>(solver: &Self::Solver<T>) -> Footprint;
+
+        fn solver_scratch_bytes<T: Field>(solver: &Self::Solver<T>, width: usize) -> usize;
+
+        /// `values` are contiguous, and those of its slots.
+        fn substitute<T: Field>(
+            &self,
+            solver: &Self::Solver<T>,
+            values: DenseRef<'_, T, Self::Memory>,
+            operands: Solve<'_, T, Self::Memory>,
             scratch: &mut Self::Scratch,
         ) -> Result<()>;
     }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "faer")]
 mod faer;
+#[cfg(feature = "faer")]
+mod faer_solvers;
 #[cfg(any(feature = "faer", feature = "nalgebra", feature = "sprs"))]
 mod from_csr;
 #[cfg(feature = "nalgebra")]

@@ -88,6 +88,21 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         self.multiply(Product::new(x, y).with_transposed_a())
     }
 
+    /// `Y = Aᴴ X`: the same, with the complex conjugate of each entry.
+    ///
+    /// # Errors
+    /// As [`multiply`](Self::multiply).
+    pub fn multiply_adjoint<Y: Element>(
+        &self,
+        x: &(impl AsDense<X, B::Space> + ?Sized),
+        y: &mut (impl AsDenseMut<Y, B::Space> + ?Sized),
+    ) -> Result<()>
+    where
+        X: Gives<Y>,
+    {
+        self.multiply(Product::new(x, y).with_adjoint_a())
+    }
+
     /// `Y = X Aᵀ`: each row of X is one input, and each row of Y one output.
     ///
     /// # Errors

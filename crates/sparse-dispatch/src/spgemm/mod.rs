@@ -2,8 +2,8 @@
 
 mod plan;
 
-use sparse_cpu::spgemm::Operations;
-use sparse_format::{Csr, Real};
+use sparse_cpu::spgemm::{Operations, RealOperations};
+use sparse_format::{Csr, Field, Real};
 
 pub use self::plan::{SparseDecision, SparsePlan};
 use crate::{AsSparse, Cpu, Error, Result};
@@ -28,12 +28,12 @@ use crate::{AsSparse, Cpu, Error, Result};
 /// # Errors
 /// If the shapes do not fit, or an offset or an index does not fit its matrix. A result that would
 /// not fit in memory is [refused](crate::FormatError::ResultTooLarge) before it is allocated.
-pub fn multiply_sparse<T: Real>(
+pub fn multiply_sparse<T: Field>(
     cpu: &Cpu,
     a: &impl AsSparse<T>,
     b: &impl AsSparse<T>,
 ) -> Result<Csr<T>> {
-    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get().multiply)(cpu, [a, b])?)))
+    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get()?.multiply)(cpu, [a, b])?)))
 }
 
 /// The `count` largest entries of each row of `A B`, leaving out any below `threshold`. The whole
@@ -64,7 +64,7 @@ pub fn multiply_top<T: Real>(
         return Err(Error::NanThreshold {});
     }
     a.with_arrays(|a| {
-        b.with_arrays(|b| Ok((Operations::get().top)(cpu, [a, b], count, threshold)?))
+        b.with_arrays(|b| Ok((RealOperations::get().top)(cpu, [a, b], count, threshold)?))
     })
 }
 
@@ -73,7 +73,7 @@ pub fn multiply_top<T: Real>(
 /// # Errors
 /// As for [`multiply_sparse`].
 pub fn gram<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Csr<T>> {
-    a.with_arrays(|a| Ok((Operations::get().gram)(cpu, a)?))
+    a.with_arrays(|a| Ok((RealOperations::get().gram)(cpu, a)?))
 }
 
 /// [`gram`] as a dense matrix, row after row. That suits a tall A, whose columns mostly meet.
@@ -81,19 +81,19 @@ pub fn gram<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Csr<T>> {
 /// # Errors
 /// As for [`multiply_sparse`].
 pub fn gram_dense<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Vec<T>> {
-    a.with_arrays(|a| Ok((Operations::get().dense_gram)(cpu, a)?))
+    a.with_arrays(|a| Ok((RealOperations::get().dense_gram)(cpu, a)?))
 }
 
 /// `alpha A + beta B`. It has an entry wherever either matrix has, even if they cancel.
 ///
 /// # Errors
 /// As for [`multiply_sparse`].
-pub fn add<T: Real>(
+pub fn add<T: Field>(
     cpu: &Cpu,
     alpha: T,
     a: &impl AsSparse<T>,
     beta: T,
     b: &impl AsSparse<T>,
 ) -> Result<Csr<T>> {
-    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get().add)(cpu, [a, b], [alpha, beta])?)))
+    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get()?.add)(cpu, [a, b], [alpha, beta])?)))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sparse_cpu::spgemm::{Census, Numeric};
 use sparse_format::assembly::{Given, Order};
 use sparse_format::backend::check_vector;
-use sparse_format::{Csr, CsrPattern, Format, Real};
+use sparse_format::{Csr, CsrPattern, Field, Format};
 use tile_layout::{AsDense, AsDenseMut, DenseRef};
 
 use crate::workspace::Spares;
@@ -30,7 +30,7 @@ use crate::{Backend, Cpu, Error, IntoMatrix, Result, Target};
 /// assert_eq!(c.to_dense()?, [3.0, 2.0, 3.0, 3.0]);
 /// # Ok::<(), sparse_dispatch::Error>(())
 /// ```
-pub struct SparsePlan<T: Real, B: Backend = Cpu> {
+pub struct SparsePlan<T: Field, B: Backend = Cpu> {
     backend: B,
     numeric: B::Numeric<T>,
     pattern: Arc<CsrPattern>,
@@ -50,7 +50,7 @@ struct Factor<B: Backend> {
 }
 
 impl<B: Backend> Factor<B> {
-    fn new<T: Real>(backend: &B, matrix: impl IntoMatrix<T>) -> Result<(Self, CsrPattern)> {
+    fn new<T: Field>(backend: &B, matrix: impl IntoMatrix<T>) -> Result<(Self, CsrPattern)> {
         let Given { matrix, order } = matrix.into_given(true)?;
         let pattern = matrix.to_csr()?.pattern().try_clone()?;
         let factor = match (matrix.format(), order) {
@@ -65,7 +65,7 @@ impl<B: Backend> Factor<B> {
         Ok((factor, pattern))
     }
 
-    fn sorted<'a, T: Real>(
+    fn sorted<'a, T: Field>(
         &self,
         backend: &B,
         values: DenseRef<'a, T, B::Space>,
@@ -77,7 +77,7 @@ impl<B: Backend> Factor<B> {
     }
 }
 
-impl<T: Real, B: Backend> SparsePlan<T, B> {
+impl<T: Field, B: Backend> SparsePlan<T, B> {
     /// Keeps the patterns of A and B, and none of their values.
     ///
     /// # Errors
@@ -163,7 +163,7 @@ impl<T: Real, B: Backend> SparsePlan<T, B> {
     }
 }
 
-impl<T: Real, B: Backend> fmt::Debug for SparsePlan<T, B> {
+impl<T: Field, B: Backend> fmt::Debug for SparsePlan<T, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("SparsePlan").field("shape", &self.pattern.shape()))
             .field("decision", &self.decision)

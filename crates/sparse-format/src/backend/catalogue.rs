@@ -2,6 +2,8 @@
 
 use tile_layout::DenseLayout;
 
+#[cfg(feature = "complex")]
+use crate::Complex;
 use crate::{Dtype, E4m3, Element, Format, Kernel, bf16, f16};
 
 /// What every kernel says of itself. Kernels are told apart by its address, so it is in a `static`.
@@ -77,6 +79,11 @@ impl<V> Entry<V> {
         self
     }
 
+    /// The same kernel, for a complex X and no other.
+    pub const fn complex(self) -> Self {
+        self.taking(Dtype::COMPLEX).mixing(&[Dtype::F64, Dtype::F32]).against(Dtype::COMPLEX)
+    }
+
     /// The same kernel, for blocks of any size.
     pub const fn of_any_block(mut self) -> Self {
         self.description.any_block = true;
@@ -128,6 +135,14 @@ pub struct PerType<F: Signature> {
     pub i8_f16: Option<F::For<i8, f16>>,
     pub i8_bf16: Option<F::For<i8, bf16>>,
     pub i8_f32: Option<F::For<i8, f32>>,
+    #[cfg(feature = "complex")]
+    pub cf64: Option<F::For<Complex<f64>, Complex<f64>>>,
+    #[cfg(feature = "complex")]
+    pub cf32: Option<F::For<Complex<f32>, Complex<f32>>>,
+    #[cfg(feature = "complex")]
+    pub f64_cf64: Option<F::For<f64, Complex<f64>>>,
+    #[cfg(feature = "complex")]
+    pub f32_cf32: Option<F::For<f32, Complex<f32>>>,
 }
 
 impl<F: Signature> PerType<F> {
@@ -144,6 +159,14 @@ impl<F: Signature> PerType<F> {
         i8_f16: None,
         i8_bf16: None,
         i8_f32: None,
+        #[cfg(feature = "complex")]
+        cf64: None,
+        #[cfg(feature = "complex")]
+        cf32: None,
+        #[cfg(feature = "complex")]
+        f64_cf64: None,
+        #[cfg(feature = "complex")]
+        f32_cf32: None,
     };
 
     /// The function for a matrix and an X of `T`, if it was compiled.

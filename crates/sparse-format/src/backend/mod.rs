@@ -3,12 +3,14 @@
 mod catalogue;
 mod executor;
 mod profile;
+mod triangle;
 
 use tile_layout::DenseLayout;
 
 pub use self::catalogue::{Description, Entry, PerType, Signature, describe, variant};
 pub use self::executor::{Checked, Executor, Footprint, Layout, Pack, Packer, Purpose};
 pub use self::profile::{BlockFill, Profile, Structure, miss_share};
+pub use self::triangle::{Solve, Triangle};
 use crate::OperandError;
 pub use crate::any_dense::AnyDense;
 pub use crate::borrowed::{Compressed, RowsRef, Words};

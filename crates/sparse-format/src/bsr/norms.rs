@@ -68,7 +68,7 @@ impl<'a, T: Element> Norms<'a, T> {
             return &self.norms[block_row * self.grid.cols()..][..self.grid.cols()];
         }
         for (norm, value) in self.norms.iter_mut().zip(self.rows.row(block_row)) {
-            *norm = self.ranking.sortable(value.to_f64());
+            *norm = self.ranking.sortable(ranked(*value));
         }
         &self.norms
     }
@@ -81,7 +81,7 @@ impl<'a, T: Element> Norms<'a, T> {
         self.squares.fill(0.0);
         for row in lines.clone() {
             for (sum, value) in self.squares.iter_mut().zip(self.rows.row(row)) {
-                let value = value.to_f64();
+                let value = ranked(*value);
                 *sum += if is_sum { value } else { value * value };
             }
         }
@@ -92,15 +92,21 @@ impl<'a, T: Element> Norms<'a, T> {
             let sum: f64 = squares.iter().sum();
             *norm = self.ranking.sortable(if is_sum {
                 sum
-            } else if T::DTYPE == Dtype::F64 && !sum.is_normal() && !sum.is_nan() {
+            } else if T::DTYPE.part() == Dtype::F64 && !sum.is_normal() && !sum.is_nan() {
                 // Only the square of an f64 can overflow or vanish.
                 let cols = span(block_col, size, shape.cols());
                 let places = lines.clone().flat_map(|row| cols.clone().map(move |col| (row, col)));
-                let values = places.filter_map(|(row, col)| Some(dense.get(row, col)?.to_f64()));
+                let values = places.filter_map(|(row, col)| Some(dense.get(row, col)?.magnitude()));
                 values.filter(|&value| value != 0.0).fold(0.0, f64::hypot)
             } else {
                 sum.sqrt()
             });
         }
     }
+}
+
+/// The number that a value is ranked by. A complex one has only its magnitude.
+#[inline(always)]
+fn ranked<T: Element>(value: T) -> f64 {
+    if T::DTYPE.is_complex() { value.magnitude() } else { value.to_f64() }
 }

@@ -106,8 +106,8 @@ impl<T: Takes<X>, B: Executor, X: Element> PackedMatrix<T, B, X> {
 /// The type holds every whole number of this many bits.
 fn exact_bits(dtype: Dtype) -> u32 {
     match dtype {
-        Dtype::F64 => 32,
-        Dtype::F32 | Dtype::I32 => 24,
+        Dtype::F64 | Dtype::Cf64 => 32,
+        Dtype::F32 | Dtype::Cf32 | Dtype::I32 => 24,
         Dtype::F16 => 11,
         Dtype::Bf16 => 8,
         Dtype::I8 => 7,

@@ -74,7 +74,7 @@ impl<T: Element> TwoFour<T> {
 /// An integer that sorts like the score, with every NaN on top.
 #[inline(always)]
 fn score_key<S: Element>(score: S) -> i64 {
-    let score = score.to_f64();
+    let score = if S::DTYPE.is_complex() { score.magnitude() } else { score.to_f64() };
     if score < 0.0 { -score.magnitude_key() } else { score.magnitude_key() }
 }
 

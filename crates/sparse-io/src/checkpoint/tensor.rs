@@ -99,7 +99,6 @@ impl<'a> Tensor<'a> {
             StoredType::U16 => Scalar::U16,
             StoredType::U8 => Scalar::U8,
             StoredType::BOOL => Scalar::Bool,
-            StoredType::C64 => return Err(Fault::Complex {}),
             other => {
                 let expected = "F64, F32, F16, BF16, F8_E4M3, integers or booleans";
                 return Err(Fault::Unexpected { expected, found: other.to_string() });

@@ -95,7 +95,7 @@ impl Parser<'_> {
         }
         cells.shrink_to_fit();
         values.shrink_to_fit();
-        Ok(Entries { cells, values })
+        Ok(Entries { cells, values, imaginary: Vec::new() })
     }
 
     fn edge(&mut self, line: &[u8]) -> Result<([u32; 2], f64), Fault> {

@@ -29,8 +29,13 @@ impl Listing {
         // Every band scans every entry, so many bands would only compete for memory bandwidth.
         const MAX_BANDS: usize = 8;
         let mirror = self.symmetry != Symmetry::General;
-        let negate = self.symmetry == Symmetry::Skew;
-        let image = |value: T| if negate { T::from_f64(-value.to_f64()) } else { value };
+        let image = |value: T| match (self.symmetry, value.to_parts()) {
+            (Symmetry::Skew, [real, imaginary]) => T::from_parts([-real, -imaginary]),
+            (Symmetry::Hermitian, [real, imaginary]) if T::DTYPE.is_complex() => {
+                T::from_parts([real, -imaginary])
+            }
+            _ => value,
+        };
         let cells: Vec<_> = blocks.iter().map(|block| &block.cells[..]).collect();
         let listed_count: usize = cells.iter().map(|cells| cells.len()).sum();
         let images = if mirror { count_off_diagonal(&cells) } else { 0 };

@@ -1,6 +1,6 @@
 //! Parses the entries in one chunk.
 
-use sparse_format::Element;
+use sparse_format::{Dtype, Element};
 
 use super::header::{Field, Header, Storage, Symmetry};
 use super::words::{self, Words};
@@ -8,14 +8,16 @@ use crate::Fault;
 use crate::fit::GAPS_FROM;
 use crate::limits::reserve;
 
-/// A zero-based row and column, and the value there.
-type Entry = ([u32; 2], f64);
+/// A zero-based row and column, and the parts of the value there.
+type Entry = ([u32; 2], [f64; 2]);
 
 /// A chunk's entries, as listed.
 pub(crate) struct Entries<T> {
     /// Zero-based rows and columns.
     pub(crate) cells: Vec<[u32; 2]>,
     pub(crate) values: Vec<T>,
+    /// The values' other parts in a complex file, until they are narrowed.
+    pub(crate) imaginary: Vec<f64>,
 }
 
 impl Entries<f64> {
@@ -33,7 +35,9 @@ impl Entries<f64> {
         lines: &mut u64,
     ) -> Result<Self, Fault> {
         let most = memchr::memchr_iter(b'\n', text).count().min(room);
-        let (mut cells, mut values) = (Vec::new(), Vec::new());
+        let (mut cells, mut values, mut imaginary) = (Vec::new(), Vec::new(), Vec::new());
+        let is_complex = header.field == Field::Complex;
+        reserve(&mut imaginary, if is_complex { most } else { 0 })?;
         reserve(&mut cells, most)?;
         reserve(&mut values, most)?;
         while !text.is_empty() {
@@ -52,26 +56,29 @@ impl Entries<f64> {
                 return Err(Fault::TooManyEntries { declared: header.entries });
             }
             cells.push(cell);
-            values.push(value);
+            values.push(value[0]);
+            if is_complex {
+                imaginary.push(value[1]);
+            }
         }
         // Blank lines and comments were given room too.
         cells.shrink_to_fit();
         values.shrink_to_fit();
-        Ok(Self { cells, values })
+        Ok(Self { cells, values, imaginary })
     }
 
     pub(crate) fn narrow<T: Element>(self) -> Result<Entries<T>, Fault> {
-        // Only `f64` has the size and alignment that the cast asks for.
-        let values = match bytemuck::allocation::try_cast_vec(self.values) {
-            Ok(values) => values,
-            Err((_, wide)) => {
-                let mut values = Vec::new();
-                reserve(&mut values, wide.len())?;
-                values.extend(wide.into_iter().map(T::from_f64));
-                values
-            }
-        };
-        Ok(Entries { cells: self.cells, values })
+        let mut values = Vec::new();
+        if T::DTYPE == Dtype::F64 {
+            values = bytemuck::cast_vec(self.values);
+        } else {
+            reserve(&mut values, self.values.len())?;
+            let imaginary = self.imaginary.into_iter().chain(std::iter::repeat(0.0));
+            values.extend(
+                self.values.into_iter().zip(imaginary).map(|parts| T::from_parts(parts.into())),
+            );
+        }
+        Ok(Entries { cells: self.cells, values, imaginary: Vec::new() })
     }
 
     /// Gives an array file's values their positions, which only the file's order implies.
@@ -92,21 +99,19 @@ fn plain_line<'a>(header: &Header, mut text: &'a [u8]) -> Option<(Entry, &'a [u8
             return None;
         }
     }
-    let mut value = 1.0;
-    if header.field != Field::Pattern {
+    let mut parts = [1.0, 0.0];
+    for value in &mut parts[..header.field.parts()] {
         text = skip_blanks(text);
         let length;
-        (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
+        (*value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
         text = &text[length..];
-        if header.field.is_whole() && (value as i64 as f64 != value || value.abs() >= GAPS_FROM) {
+        let is_whole = *value as i64 as f64 == *value && value.abs() < GAPS_FROM;
+        let fits = value.is_finite() && header.fit.admits(value.abs());
+        if !fits || header.field.is_whole() && !is_whole || !text.first()?.is_ascii_whitespace() {
             return None;
         }
     }
-    let fits = value.is_finite() && header.fit.admits(value.abs());
-    match skip_blanks(text) {
-        [b'\n', rest @ ..] if fits => Some(((cell, value), rest)),
-        _ => None,
-    }
+    skip_blanks(text).strip_prefix(b"\n").map(|rest| ((cell, parts), rest))
 }
 
 /// An index from 1 to `extent` that white space follows, made zero-based.
@@ -170,19 +175,22 @@ fn any_line(header: &Header, line: &[u8]) -> Result<Option<Entry>, Fault> {
         ],
         Storage::Array => [0; 2],
     };
-    let (value, end) = match header.field {
-        Field::Pattern => (1.0, "no value in a pattern file"),
-        field => {
-            (words::value(word(), field.is_whole(), header.fit)?, "the line to end after its value")
-        }
-    };
-    words.finish(end)?;
+    let mut parts = [1.0, 0.0];
+    for part in &mut parts[..header.field.parts()] {
+        *part = words::value(word(), header.field.is_whole(), header.fit)?;
+    }
+    words.finish(match header.field {
+        Field::Pattern => "no value in a pattern file",
+        _ => "the line to end after its value",
+    })?;
     let on_diagonal = header.storage == Storage::Coordinate && cell[0] == cell[1];
-    if on_diagonal && header.symmetry == Symmetry::Skew && value != 0.0 {
-        return Err(Fault::SkewDiagonal { row: cell[0] as usize + 1, value });
+    for value in parts.into_iter().filter(|_| header.symmetry == Symmetry::Skew) {
+        if on_diagonal && value != 0.0 {
+            return Err(Fault::SkewDiagonal { row: cell[0] as usize + 1, value });
+        }
+        if !header.fit.admits(-value) {
+            return Err(header.fit.refuse(format!("{}, the mirror image of {value},", -value)));
+        }
     }
-    if header.symmetry == Symmetry::Skew && !header.fit.admits(-value) {
-        return Err(header.fit.refuse(format!("{}, the mirror image of {value},", -value)));
-    }
-    Ok(Some((cell, value)))
+    Ok(Some((cell, parts)))
 }

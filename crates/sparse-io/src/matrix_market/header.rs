@@ -21,6 +21,7 @@ pub(super) enum Storage {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Field {
     Real,
+    Complex,
     Integer,
     Unsigned,
     Pattern,
@@ -31,9 +32,19 @@ impl Field {
     pub(crate) fn scalar(self) -> Scalar {
         match self {
             Self::Real => Scalar::F64,
+            Self::Complex => Scalar::Cf64,
             Self::Integer => Scalar::I64,
             Self::Unsigned => Scalar::U64,
             Self::Pattern => Scalar::Bool,
+        }
+    }
+
+    /// How many numbers make a value.
+    pub(super) fn parts(self) -> usize {
+        match self {
+            Self::Pattern => 0,
+            Self::Complex => 2,
+            _ => 1,
         }
     }
 
@@ -47,15 +58,17 @@ pub(crate) enum Symmetry {
     General,
     Symmetric,
     Skew,
+    Hermitian,
 }
 
 const STORAGES: [(&str, Storage); 2] =
     [("coordinate", Storage::Coordinate), ("array", Storage::Array)];
 
-const FIELDS: [(&str, Field); 6] = [
+const FIELDS: [(&str, Field); 7] = [
     ("real", Field::Real),
     ("double", Field::Real),
     ("float", Field::Real),
+    ("complex", Field::Complex),
     ("integer", Field::Integer),
     ("unsigned-integer", Field::Unsigned),
     ("pattern", Field::Pattern),
@@ -65,7 +78,7 @@ const SYMMETRIES: [(&str, Symmetry); 4] = [
     ("general", Symmetry::General),
     ("symmetric", Symmetry::Symmetric),
     ("skew-symmetric", Symmetry::Skew),
-    ("hermitian", Symmetry::Symmetric),
+    ("hermitian", Symmetry::Hermitian),
 ];
 
 #[derive(Clone, Copy)]
@@ -85,6 +98,9 @@ impl Header {
     pub(super) fn read(text: &mut dyn BufRead, line: &mut u64, fit: Fit) -> Result<Self, Fault> {
         let banner = next_line(text, line, |content| content.is_empty())?;
         let (storage, field, symmetry) = parse_banner(banner.trim_ascii())?;
+        if field == Field::Complex && !fit.dtype().is_complex() {
+            return Err(Fault::Complex {});
+        }
         let sizes = next_line(text, line, |content| Words::new(content).next().is_none())?;
 
         let mut words = Words::new(&sizes);
@@ -103,7 +119,7 @@ impl Header {
                 let cells = extent("entries", rows as u128 * cols as u128)?;
                 match symmetry {
                     Symmetry::General => cells,
-                    Symmetry::Symmetric => (cells + rows) / 2,
+                    Symmetry::Symmetric | Symmetry::Hermitian => (cells + rows) / 2,
                     Symmetry::Skew => (cells - rows) / 2,
                 }
             }
@@ -123,7 +139,7 @@ impl Header {
         (0..self.shape.cols() as u32).flat_map(|col| {
             let first_row = match self.symmetry {
                 Symmetry::General => 0,
-                Symmetry::Symmetric => col,
+                Symmetry::Symmetric | Symmetry::Hermitian => col,
                 Symmetry::Skew => col + 1,
             };
             (first_row..self.shape.rows() as u32).map(move |row| [row, col])
@@ -186,14 +202,11 @@ fn parse_banner(line: &[u8]) -> Result<(Storage, Field, Symmetry), Fault> {
     }
     choose("object", word(), [("matrix", ())])?;
     let storage = choose("format", word(), STORAGES)?;
-    let field = match word() {
-        field if field.eq_ignore_ascii_case(b"complex") => return Err(Fault::Complex {}),
-        field => choose("field", field, FIELDS)?,
-    };
+    let field = choose("field", word(), FIELDS)?;
     let symmetry = choose("symmetry", word(), SYMMETRIES)?;
     words.finish("the end of the banner")?;
     if storage == Storage::Array && field == Field::Pattern {
-        return Err(Fault::unexpected("a real or integer array", b"pattern"));
+        return Err(Fault::unexpected("a real, complex or integer array", b"pattern"));
     }
     Ok((storage, field, symmetry))
 }

@@ -13,7 +13,7 @@ mod write;
 
 use std::path::Path;
 
-use sparse_format::{Csr, Element, Shape};
+use sparse_format::{Csr, Dtype, Element, Shape};
 
 use crate::compression::{Stream, blame, is_archive, open};
 use crate::export::Export;
@@ -32,14 +32,14 @@ pub(crate) use write::write;
 /// Small enough to be parsed from the L2 cache. It is also the limit on a line's length.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// Reads a real, integer or pattern matrix, on the current rayon pool. A name that ends in `.gz`
+/// Reads a real, complex, integer or pattern matrix, on the current rayon pool. A name that ends in `.gz`
 /// or `.bz2` is decompressed on the way, and a `.tar.gz` or `.tgz` archive gives its matrix.
 ///
-/// Symmetric storage is expanded, duplicates are summed, and listed zeros are kept.
+/// Symmetric and Hermitian storage is expanded, duplicates are summed, and listed zeros are kept.
 ///
 /// # Errors
-/// Names the line and cause of the file's first fault. Complex matrices, values that do not fit
-/// `T`, and sizes past the limits or the available memory are all refused.
+/// Names the line and cause of the file's first fault. Values that do not fit `T`, and sizes past
+/// the limits or the available memory, are refused.
 pub fn read_matrix_market<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
     read(path.as_ref(), Fit::of::<T>()).map(|(matrix, _)| matrix)
 }
@@ -79,7 +79,15 @@ pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field),
 }
 
 pub(crate) fn shape(path: &Path) -> Option<Shape> {
-    Some(parse(path, Fit::Exact, None).ok()?.shape)
+    Some(header(path)?.shape)
+}
+
+pub(crate) fn is_complex(path: &Path) -> bool {
+    header(path).is_some_and(|header| header.field == Field::Complex)
+}
+
+fn header(path: &Path) -> Option<Header> {
+    parse(path, Fit::Type(Dtype::Cf64), None).ok()
 }
 
 /// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.

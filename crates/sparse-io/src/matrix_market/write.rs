@@ -57,6 +57,7 @@ fn header(matrix: &Export<'_>) -> String {
     let (shape, nnz) = (matrix.pattern.shape(), matrix.pattern.nnz());
     let field = match matrix.scalar {
         _ if matrix.is_pattern => "pattern",
+        scalar if scalar.is_complex() => "complex",
         scalar if scalar.is_float() => "real",
         // This word is SciPy's own, so it is kept for values that it could not read otherwise.
         Scalar::U64
@@ -80,7 +81,9 @@ fn write_entries(matrix: &Export<'_>, entries: Range<usize>, text: &mut Vec<u8>)
     let mut row = offsets.partition_point(|&offset| offset as usize <= entries.start);
     let mut row_text = row_digits.format(row);
     text.reserve(32 * entries.len());
-    for (entry, value) in entries.clone().zip(matrix.values(entries)) {
+    let (values, parts) =
+        (matrix.values(entries.clone()), 1 + usize::from(matrix.scalar.is_complex()));
+    for (entry, parts) in entries.zip(values.chunks(parts)) {
         if offsets[row] as usize <= entry {
             row += offsets[row..].iter().take_while(|&&end| end as usize <= entry).count();
             row_text = row_digits.format(row);
@@ -88,7 +91,7 @@ fn write_entries(matrix: &Export<'_>, entries: Range<usize>, text: &mut Vec<u8>)
         text.extend(row_text.as_bytes());
         text.push(b' ');
         text.extend(digits.format(columns[entry] + 1).as_bytes());
-        if !matrix.is_pattern {
+        for &value in parts.iter().filter(|_| !matrix.is_pattern) {
             text.push(b' ');
             write_value(value, matrix.scalar.is_float(), text);
         }

@@ -10,9 +10,11 @@ use crate::scalars::Scalar;
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
 
-const NUMBERS: &str = "floats, integers or booleans of up to 64 bits";
+const NUMBERS: &str = "floats, integers or booleans of up to 64 bits, or pairs of such floats";
 
-const SCALARS: [(TypeChar, Scalar); 12] = [
+const SCALARS: [(TypeChar, Scalar); 14] = [
+    (TypeChar::Complex, Scalar::Cf64),
+    (TypeChar::Complex, Scalar::Cf32),
     (TypeChar::Float, Scalar::F64),
     (TypeChar::Float, Scalar::F32),
     (TypeChar::Float, Scalar::F16),
@@ -53,7 +55,6 @@ impl Header {
         let known = SCALARS.iter().find(|known| (known.0, known.1.size() as u64) == (kind, size));
         let refuse = |found| Fault::Unexpected { expected: NUMBERS, found };
         known.map(|known| known.1).ok_or_else(|| match kind {
-            TypeChar::Complex => Fault::Complex {},
             TypeChar::RawData if size <= 2 => untyped(size),
             TypeChar::Object => refuse("pickled Python objects".into()),
             _ => refuse(format!("the type {}", self.stored)),
@@ -123,7 +124,7 @@ fn screen(text: &[u8]) -> Result<(), Fault> {
         elements = extent
             .ok()
             .and_then(|extent: u64| elements.checked_mul(extent.max(1)))
-            .filter(|&elements| elements <= isize::MAX as u64 / 8)
+            .filter(|&elements| elements <= isize::MAX as u64 / 16)
             .ok_or_else(|| Fault::unexpected("a shape that memory could hold", shape))?;
     }
     Ok(())

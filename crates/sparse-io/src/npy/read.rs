@@ -1,4 +1,4 @@
-//! Reads a `.npy` file of any real type.
+//! Reads a `.npy` file of any type of number.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -15,7 +15,7 @@ use crate::scalars::Scalar;
 use crate::{DenseArray, Error, Fault};
 
 /// Reads a 1-D or 2-D array of floats, integers or booleans, in either order and either byte
-/// order, and rounds it to `T`.
+/// order, and rounds it to `T`. A complex array needs a complex `T`.
 ///
 /// # Errors
 /// If the file holds anything else, is not as long as its header says, does not fit in memory, or
@@ -105,7 +105,7 @@ pub(crate) fn read_pieces(
             return Err(Fault::TooManyEntries { declared });
         }
         if header.is_big_endian() {
-            piece.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            piece.chunks_exact_mut(header.scalar()?.part().size()).for_each(<[u8]>::reverse);
         }
         sink(&piece)?;
         piece.clear();

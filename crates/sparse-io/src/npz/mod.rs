@@ -23,7 +23,7 @@ use crate::{Error, Fault};
 /// Indices may be unsorted, duplicates are summed, and stored zeros are kept except in DIA.
 ///
 /// # Errors
-/// If the file is damaged, holds no real 2-D sparse matrix, does not fit in memory, or has a value
+/// If the file is damaged, holds no 2-D sparse matrix, does not fit in memory, or has a value
 /// that does not fit `T`.
 pub fn read_npz<T: Element>(path: impl AsRef<Path>) -> Result<Csr<T>, Error> {
     read(path.as_ref(), Fit::of::<T>())

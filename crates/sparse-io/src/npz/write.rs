@@ -56,9 +56,9 @@ pub(crate) fn write(path: &Path, matrix: &Export<'_>, progress: Progress<'_>) ->
         };
         start(&mut zip, "data", &type_name(scalar), &[nnz as u64])?;
         for first in (0..nnz).step_by(PIECE) {
-            let values = matrix.values(first..nnz.min(first + PIECE));
-            zip.write_all(&scalar.encode(&values))?;
-            advance(values.len());
+            let entries = first..nnz.min(first + PIECE);
+            zip.write_all(&scalar.encode(&matrix.values(entries.clone())))?;
+            advance(entries.len());
         }
         Ok(zip.finish().map(drop).map_err(io::Error::from)?)
     })

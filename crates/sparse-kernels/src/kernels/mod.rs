@@ -7,6 +7,8 @@
 mod bitmap;
 mod blocks;
 mod common;
+#[cfg(feature = "complex")]
+mod complex;
 mod csr;
 mod csr5;
 mod dense;
@@ -17,6 +19,8 @@ mod sample;
 mod sell;
 #[cfg(feature = "cuda")]
 mod spgemm;
+#[cfg(feature = "cuda")]
+mod triangular;
 mod two_four;
 mod wgmma;
 
@@ -31,7 +35,8 @@ pub(crate) use self::{
 };
 #[cfg(feature = "cuda")]
 pub use self::{
-    common::launch::DeviceValueMap, spgemm::DeviceProduct, two_four::launch::DeviceTwoFour,
+    common::launch::DeviceValueMap, spgemm::DeviceProduct, triangular::DeviceSolver,
+    two_four::launch::DeviceTwoFour,
 };
 use crate::DeviceInfo;
 use crate::cost::Load;
@@ -65,7 +70,7 @@ fn catalogue() -> impl Iterator<Item = &'static Entry<dyn Variant>> + Clone {
     ) -> impl Iterator<Item = &'static Entry<dyn Variant>> + Clone {
         table.iter().map(|entry| entry as _)
     }
-    family(csr::KERNELS)
+    let all = family(csr::KERNELS)
         .chain(family(sell::KERNELS))
         .chain(family(ell::KERNELS))
         .chain(family(csr5::KERNELS))
@@ -73,7 +78,10 @@ fn catalogue() -> impl Iterator<Item = &'static Entry<dyn Variant>> + Clone {
         .chain(family(bitmap::KERNELS))
         .chain(family(two_four::KERNELS))
         .chain(family(blocks::KERNELS))
-        .chain(family(wgmma::KERNELS))
+        .chain(family(wgmma::KERNELS));
+    #[cfg(feature = "complex")]
+    let all = all.chain(family(complex::KERNELS));
+    all
 }
 
 /// Every kernel for CUDA. The [crate documentation](crate#kernels) says what each one suits, and

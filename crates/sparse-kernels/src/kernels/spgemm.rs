@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use sparse_format::backend::{check_vector, zeroed};
-use sparse_format::{CsrPattern, OperandError, Real};
+use sparse_format::{CsrPattern, Field, OperandError};
 use tile_layout::{AsDense, DenseMut, DenseRef};
 
 use crate::kernels::launch::*;
@@ -35,7 +35,7 @@ pub struct DeviceProduct<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Real> DeviceProduct<T> {
+impl<T: Field> DeviceProduct<T> {
     /// Uploads them.
     ///
     /// # Errors

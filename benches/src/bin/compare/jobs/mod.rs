@@ -1,5 +1,6 @@
 //! The comparisons.
 
+mod solvers;
 mod spmm;
 mod spmv;
 mod structured;
@@ -49,5 +50,6 @@ pub fn all(machine: &Machine, folder: Option<&Path>) -> Result<Vec<Case>> {
     let mut cases = spmv::cases(machine, &matrices, &layers)?;
     cases.extend(spmm::cases(&matrices, &layers)?);
     cases.extend(structured::cases());
+    cases.extend(solvers::cases(&matrices));
     Ok(cases)
 }

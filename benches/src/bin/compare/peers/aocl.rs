@@ -5,7 +5,7 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
-use sparse_dispatch::{Csr, Element, Shape};
+use sparse_dispatch::{Complex, Csr, Element, Field, Shape};
 
 use super::Gemm;
 
@@ -14,6 +14,7 @@ type Handle = *mut c_void;
 const NON_TRANSPOSE: c_int = 111;
 const ROW_MAJOR: c_int = 0;
 const COLUMN_MAJOR: c_int = 1;
+const TRIANGULAR: c_int = 3;
 const BASE_ZERO: c_int = 0;
 const EXPECTED_CALLS: c_int = 1_000_000;
 
@@ -21,13 +22,15 @@ const EXPECTED_CALLS: c_int = 1_000_000;
 type Create<T> = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, c_int, *const u32, *const u32, *const T) -> c_int;
 type Hint = unsafe extern "C" fn(Handle, c_int, Handle, c_int) -> c_int;
 #[rustfmt::skip]
-type Mv = unsafe extern "C" fn(c_int, *const f64, Handle, Handle, *const f64, *const f64, *mut f64) -> c_int;
+type Mv<T> = unsafe extern "C" fn(c_int, *const T, Handle, Handle, *const T, *const T, *mut T) -> c_int;
 #[rustfmt::skip]
 type Mm = unsafe extern "C" fn(c_int, f32, Handle, Handle, c_int, *const f32, c_int, c_int, f32, *mut f32, c_int) -> c_int;
 
 pub struct Aocl {
     /// The description of a general matrix with indices from zero.
     general: Handle,
+    /// Those of an upper and of a lower triangle.
+    triangles: [Handle; 2],
     version: unsafe extern "C" fn() -> *const c_char,
     set_threads: unsafe extern "C" fn(c_int),
     create_f64: Create<f64>,
@@ -35,7 +38,11 @@ pub struct Aocl {
     hint_mv: Hint,
     hint_mm: Hint,
     optimize: unsafe extern "C" fn(Handle) -> c_int,
-    mv: Mv,
+    hint_sv: Hint,
+    create_complex: Create<Complex<f64>>,
+    complex_mv: Mv<Complex<f64>>,
+    trsv: unsafe extern "C" fn(c_int, f64, Handle, Handle, *const f64, *mut f64) -> c_int,
+    mv: Mv<f64>,
     mm: Mm,
     destroy: unsafe extern "C" fn(*mut Handle) -> c_int,
 }
@@ -49,8 +56,23 @@ impl Aocl {
                 *library.get(b"aoclsparse_create_mat_descr")?;
             let mut general = null_mut();
             succeeded("aoclsparse_create_mat_descr", describe(&mut general))?;
+            let set = |name: &[u8], description: Handle, value: c_int| {
+                let set: unsafe extern "C" fn(Handle, c_int) -> c_int = *library.get(name)?;
+                succeeded("describing a triangle", set(description, value))
+            };
+            let mut triangles = [null_mut(); 2];
+            for (triangle, fill_mode) in triangles.iter_mut().zip([1, 0]) {
+                succeeded("aoclsparse_create_mat_descr", describe(triangle))?;
+                set(b"aoclsparse_set_mat_type", *triangle, TRIANGULAR)?;
+                set(b"aoclsparse_set_mat_fill_mode", *triangle, fill_mode)?;
+            }
             Ok(Self {
                 general,
+                triangles,
+                hint_sv: *library.get(b"aoclsparse_set_sv_hint")?,
+                create_complex: *library.get(b"aoclsparse_create_zcsr")?,
+                complex_mv: *library.get(b"aoclsparse_zmv")?,
+                trsv: *library.get(b"aoclsparse_dtrsv")?,
                 version: *library.get(b"aoclsparse_get_version")?,
                 set_threads: *library.get(b"omp_set_num_threads")?,
                 create_f64: *library.get(b"aoclsparse_create_dcsr")?,
@@ -77,7 +99,35 @@ impl Aocl {
         threads: usize,
         optimise: bool,
     ) -> Result<Matrix<'a, f64>> {
-        self.matrix(self.create_f64, a, threads, optimise.then_some(self.hint_mv))
+        self.matrix(self.create_f64, a, threads, optimise.then_some((self.hint_mv, self.general)))
+    }
+
+    pub fn for_complex_spmv<'a>(
+        &'a self,
+        a: &'a Csr<Complex<f64>>,
+        threads: usize,
+        optimise: bool,
+    ) -> Result<Matrix<'a, Complex<f64>>> {
+        self.matrix(
+            self.create_complex,
+            a,
+            threads,
+            optimise.then_some((self.hint_mv, self.general)),
+        )
+    }
+
+    pub fn for_solve<'a>(
+        &'a self,
+        a: &'a Csr<f64>,
+        is_lower: bool,
+        threads: usize,
+    ) -> Result<Matrix<'a, f64>> {
+        self.matrix(
+            self.create_f64,
+            a,
+            threads,
+            Some((self.hint_sv, self.triangles[usize::from(is_lower)])),
+        )
     }
 
     pub fn for_spmm<'a>(
@@ -86,7 +136,7 @@ impl Aocl {
         threads: usize,
         optimise: bool,
     ) -> Result<Matrix<'a, f32>> {
-        self.matrix(self.create_f32, a, threads, optimise.then_some(self.hint_mm))
+        self.matrix(self.create_f32, a, threads, optimise.then_some((self.hint_mm, self.general)))
     }
 
     fn matrix<'a, T: Element>(
@@ -94,7 +144,7 @@ impl Aocl {
         create: Create<T>,
         a: &'a Csr<T>,
         threads: usize,
-        hint: Option<Hint>,
+        hint: Option<(Hint, Handle)>,
     ) -> Result<Matrix<'a, T>> {
         let (rows, cols) = (a.shape().rows().try_into()?, a.shape().cols().try_into()?);
         let (nnz, threads) = (a.nnz().try_into()?, threads.try_into()?);
@@ -107,8 +157,8 @@ impl Aocl {
             let status = create(&mut handle, BASE_ZERO, rows, cols, nnz, offsets, columns, values);
             succeeded("creating a matrix", status)?;
             let matrix = Matrix { aocl: self, handle, a, threads };
-            if let Some(hint) = hint {
-                succeeded("a hint", hint(handle, NON_TRANSPOSE, self.general, EXPECTED_CALLS))?;
+            if let Some((hint, description)) = hint {
+                succeeded("a hint", hint(handle, NON_TRANSPOSE, description, EXPECTED_CALLS))?;
                 succeeded("aoclsparse_optimize", (self.optimize)(handle))?;
             }
             Ok(matrix)
@@ -128,16 +178,54 @@ pub struct Matrix<'a, T> {
     threads: c_int,
 }
 
-impl Matrix<'_, f64> {
-    pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
+impl<T: Field> Matrix<'_, T> {
+    fn mv(&self, mv: Mv<T>, x: &[T], y: &mut [T]) {
         let Self { aocl, handle, a, threads } = *self;
         assert_eq!(Shape::new(y.len(), x.len()), a.shape());
         // SAFETY: the handle is live, and the lengths were just checked.
         let status = unsafe {
             (aocl.set_threads)(threads);
-            (aocl.mv)(NON_TRANSPOSE, &1.0, handle, aocl.general, x.as_ptr(), &0.0, y.as_mut_ptr())
+            mv(
+                NON_TRANSPOSE,
+                &T::one(),
+                handle,
+                aocl.general,
+                x.as_ptr(),
+                &T::zero(),
+                y.as_mut_ptr(),
+            )
         };
-        assert_eq!(status, 0, "aoclsparse_dmv failed");
+        assert_eq!(status, 0, "AOCL-Sparse's product failed");
+    }
+}
+
+impl Matrix<'_, Complex<f64>> {
+    pub fn spmv(&self, x: &[Complex<f64>], y: &mut [Complex<f64>]) {
+        self.mv(self.aocl.complex_mv, x, y);
+    }
+}
+
+impl Matrix<'_, f64> {
+    pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
+        self.mv(self.aocl.mv, x, y);
+    }
+
+    pub fn solve(&self, is_lower: bool, b: &[f64], x: &mut [f64]) {
+        let Self { aocl, handle, a, threads } = *self;
+        assert_eq!(Shape::new(b.len(), x.len()), a.shape());
+        // SAFETY: the handle is live, and the lengths were just checked.
+        let status = unsafe {
+            (aocl.set_threads)(threads);
+            (aocl.trsv)(
+                NON_TRANSPOSE,
+                1.0,
+                handle,
+                aocl.triangles[usize::from(is_lower)],
+                b.as_ptr(),
+                x.as_mut_ptr(),
+            )
+        };
+        assert_eq!(status, 0, "aoclsparse_dtrsv failed");
     }
 }
 

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use sparse_dispatch::{Csr, CsrPattern, Shape};
+use sparse_dispatch::{Complex, Csr, CsrPattern, Shape};
 
-use super::Gemm;
+use super::{Gemm, Triangle};
 
 type Handle = *mut c_void;
 
@@ -17,6 +17,7 @@ const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
 const BASE_ZERO: c_int = 0;
 const GENERAL: Description = Description { kind: 20, fill: 42, diagonal: 50 };
+const TRIANGULAR: c_int = 23;
 const EXPECTED_CALLS: c_int = 1_000_000;
 
 #[repr(C)]
@@ -34,7 +35,20 @@ type CreateCsr<T> = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, Indic
 type CreateBsr = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, c_int, c_int, Indices, Indices, Indices, *const f32) -> c_int;
 #[rustfmt::skip]
 type Mm = unsafe extern "C" fn(c_int, f32, Handle, Description, c_int, *const f32, c_int, c_int, f32, *mut f32, c_int) -> c_int;
-type Mv = unsafe extern "C" fn(c_int, f64, Handle, Description, *const f64, f64, *mut f64) -> c_int;
+type Mv<T> = unsafe extern "C" fn(c_int, T, Handle, Description, *const T, T, *mut T) -> c_int;
+type Hint = unsafe extern "C" fn(Handle, c_int, Description, c_int) -> c_int;
+#[rustfmt::skip]
+type Ilu0 = unsafe extern "C" fn(&c_int, *const f64, Indices, Indices, *mut f64, &[c_int; 128], &[f64; 128], &mut c_int);
+
+impl Description {
+    fn of(Triangle { is_lower, is_unit }: Triangle) -> Self {
+        Self {
+            kind: TRIANGULAR,
+            fill: 41 - c_int::from(is_lower),
+            diagonal: 50 + c_int::from(is_unit),
+        }
+    }
+}
 
 pub struct Mkl {
     version: unsafe extern "C" fn(*mut u8, c_int),
@@ -44,9 +58,14 @@ pub struct Mkl {
     create_f32_bsr: CreateBsr,
     hint_mm: unsafe extern "C" fn(Handle, c_int, Description, c_int, c_int, c_int) -> c_int,
     mm: Mm,
-    hint_mv: unsafe extern "C" fn(Handle, c_int, Description, c_int) -> c_int,
+    hint_mv: Hint,
+    hint_sv: Hint,
+    create_complex_csr: CreateCsr<Complex<f64>>,
+    complex_mv: Mv<Complex<f64>>,
+    trsv: unsafe extern "C" fn(c_int, f64, Handle, Description, *const f64, *mut f64) -> c_int,
+    ilu0: Ilu0,
     optimize: unsafe extern "C" fn(Handle) -> c_int,
-    mv: Mv,
+    mv: Mv<f64>,
     destroy: unsafe extern "C" fn(Handle) -> c_int,
 }
 
@@ -68,6 +87,11 @@ impl Mkl {
                 hint_mm: *library.get(b"mkl_sparse_set_mm_hint")?,
                 mm: *library.get(b"mkl_sparse_s_mm")?,
                 hint_mv: *library.get(b"mkl_sparse_set_mv_hint")?,
+                hint_sv: *library.get(b"mkl_sparse_set_sv_hint")?,
+                create_complex_csr: *library.get(b"mkl_sparse_z_create_csr")?,
+                complex_mv: *library.get(b"mkl_sparse_z_mv")?,
+                trsv: *library.get(b"mkl_sparse_d_trsv")?,
+                ilu0: *library.get(b"dcsrilu0")?,
                 optimize: *library.get(b"mkl_sparse_optimize")?,
                 mv: *library.get(b"mkl_sparse_d_mv")?,
                 destroy: *library.get(b"mkl_sparse_destroy")?,
@@ -90,6 +114,67 @@ impl Mkl {
         threads: usize,
         optimise: bool,
     ) -> Result<Matrix<'a, f64>> {
+        self.matrix(self.create_csr, a, threads, optimise.then_some((self.hint_mv, GENERAL)))
+    }
+
+    pub fn for_complex_spmv<'a>(
+        &'a self,
+        a: &'a Csr<Complex<f64>>,
+        threads: usize,
+        optimise: bool,
+    ) -> Result<Matrix<'a, Complex<f64>>> {
+        self.matrix(
+            self.create_complex_csr,
+            a,
+            threads,
+            optimise.then_some((self.hint_mv, GENERAL)),
+        )
+    }
+
+    pub fn for_solve<'a>(
+        &'a self,
+        a: &'a Csr<f64>,
+        triangle: Triangle,
+        threads: usize,
+        optimise: bool,
+    ) -> Result<Matrix<'a, f64>> {
+        self.matrix(
+            self.create_csr,
+            a,
+            threads,
+            optimise.then_some((self.hint_sv, Description::of(triangle))),
+        )
+    }
+
+    /// Both factors in one matrix. It has no IC(0), but for a symmetric matrix these have the same product.
+    pub fn ilu0(&self, a: &Csr<f64>) -> Result<Csr<f64>> {
+        let [offsets, columns] = [a.pattern().offsets(), a.pattern().columns()]
+            .map(|all| Vec::from_iter(all.iter().map(|index| index + 1)));
+        let (size, mut factors, mut status) = (a.shape().rows().try_into()?, a.clone(), 0);
+        let (values, out) = (a.values().as_ptr(), factors.values_mut().as_mut_ptr());
+        // SAFETY: these are valid CSR arrays that count from one, and zeros are its default settings.
+        unsafe {
+            (self.ilu0)(
+                &size,
+                values,
+                offsets.as_ptr(),
+                columns.as_ptr(),
+                out,
+                &[0; _],
+                &[0.0; _],
+                &mut status,
+            )
+        };
+        succeeded("dcsrilu0", status).map(|()| factors)
+    }
+
+    fn matrix<'a, T: sparse_dispatch::Element>(
+        &'a self,
+        create: CreateCsr<T>,
+        a: &'a Csr<T>,
+        threads: usize,
+        hint: Option<(Hint, Description)>,
+    ) -> Result<Matrix<'a, T>> {
         let (shape, threads) = (a.shape(), c_int::try_from(threads)?);
         let (offsets, columns) = (a.pattern().offsets().as_ptr(), a.pattern().columns().as_ptr());
         let (rows, cols) = (shape.rows().try_into()?, shape.cols().try_into()?);
@@ -99,21 +184,11 @@ impl Mkl {
         unsafe {
             (self.set_threads)(threads);
             let ends = offsets.add(1);
-            let status = (self.create_csr)(
-                &mut handle,
-                BASE_ZERO,
-                rows,
-                cols,
-                offsets,
-                ends,
-                columns,
-                values,
-            );
-            succeeded("mkl_sparse_d_create_csr", status)?;
+            let status = create(&mut handle, BASE_ZERO, rows, cols, offsets, ends, columns, values);
+            succeeded("creating a matrix", status)?;
             let matrix = Matrix { mkl: self, handle, shape, threads, arrays: PhantomData };
-            if optimise {
-                let status = (self.hint_mv)(handle, NON_TRANSPOSE, GENERAL, EXPECTED_CALLS);
-                succeeded("mkl_sparse_set_mv_hint", status)?;
+            if let Some((hint, description)) = hint {
+                succeeded("a hint", hint(handle, NON_TRANSPOSE, description, EXPECTED_CALLS))?;
                 succeeded("mkl_sparse_optimize", (self.optimize)(handle))?;
             }
             Ok(matrix)
@@ -137,7 +212,7 @@ impl Mkl {
         let (offsets, columns, values) =
             (pattern.offsets().as_ptr(), pattern.columns().as_ptr(), values.as_ptr());
         let mut handle = std::ptr::null_mut();
-        // SAFETY: as in `for_spmv`, with a value for each position of each block.
+        // SAFETY: as in `matrix`, with a value for each position of each block.
         unsafe {
             (self.set_threads)(threads);
             let (out, ends) = (&raw mut handle, offsets.add(1));
@@ -186,15 +261,44 @@ pub struct Matrix<'a, T> {
     arrays: PhantomData<&'a [T]>,
 }
 
-impl Matrix<'_, f64> {
-    pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
+impl<T: sparse_dispatch::Field> Matrix<'_, T> {
+    fn mv(&self, mv: Mv<T>, x: &[T], y: &mut [T]) {
         assert_eq!(Shape::new(y.len(), x.len()), self.shape);
         // SAFETY: the handle is live, and the lengths were just checked.
         let status = unsafe {
             (self.mkl.set_threads)(self.threads);
-            (self.mkl.mv)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, x.as_ptr(), 0.0, y.as_mut_ptr())
+            mv(NON_TRANSPOSE, T::one(), self.handle, GENERAL, x.as_ptr(), T::zero(), y.as_mut_ptr())
         };
-        assert_eq!(status, 0, "mkl_sparse_d_mv failed");
+        assert_eq!(status, 0, "oneMKL's product failed");
+    }
+}
+
+impl Matrix<'_, Complex<f64>> {
+    pub fn spmv(&self, x: &[Complex<f64>], y: &mut [Complex<f64>]) {
+        self.mv(self.mkl.complex_mv, x, y);
+    }
+}
+
+impl Matrix<'_, f64> {
+    pub fn spmv(&self, x: &[f64], y: &mut [f64]) {
+        self.mv(self.mkl.mv, x, y);
+    }
+
+    pub fn solve(&self, triangle: Triangle, b: &[f64], x: &mut [f64]) {
+        assert_eq!(Shape::new(b.len(), x.len()), self.shape);
+        // SAFETY: the handle is live, and the lengths were just checked.
+        let status = unsafe {
+            (self.mkl.set_threads)(self.threads);
+            (self.mkl.trsv)(
+                NON_TRANSPOSE,
+                1.0,
+                self.handle,
+                Description::of(triangle),
+                b.as_ptr(),
+                x.as_mut_ptr(),
+            )
+        };
+        assert_eq!(status, 0, "mkl_sparse_d_trsv failed");
     }
 }
 

@@ -133,7 +133,14 @@ pub fn spmm<'a>(
     Ok(peers)
 }
 
-fn thread_counts(bench: &Bench) -> Vec<usize> {
+/// The part of a matrix that is solved with.
+#[derive(Clone, Copy)]
+pub struct Triangle {
+    pub is_lower: bool,
+    pub is_unit: bool,
+}
+
+pub fn thread_counts(bench: &Bench) -> Vec<usize> {
     let mut counts = vec![1, bench.machine.threads];
     counts.dedup();
     counts

@@ -12,6 +12,8 @@ mod view;
 use sparse_format::backend::{Entry, Packer};
 use sparse_format::{Format, f16};
 
+#[cfg(feature = "complex")]
+pub(super) use self::once::Once;
 use self::plain::Plain;
 use self::spmm::pairs;
 use super::{Variant, entry, pack_as, widening_packer};

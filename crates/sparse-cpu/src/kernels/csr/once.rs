@@ -18,7 +18,7 @@ use crate::runtime::scatter::Scatter;
 use crate::simd::{Stored, on_octets};
 use crate::{Cpu, CpuError, Scratch};
 
-struct Once;
+pub(crate) struct Once;
 
 impl Signature for Once {
     type For<T: Element, X: Element> =
@@ -35,6 +35,10 @@ impl Cpu {
         a: Compressed<'_, T>,
         product: Product<'_, T>,
     ) -> Result<(), CpuError> {
+        #[cfg(feature = "complex")]
+        if let Some(multiply) = crate::kernels::complex::ONCE.get::<T>() {
+            return multiply(self, a, product);
+        }
         MULTIPLY.get::<T>().ok_or(KernelError::needs_plan(T::DTYPE))?(self, a, product)
     }
 

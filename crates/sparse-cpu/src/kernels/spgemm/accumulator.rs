@@ -1,6 +1,6 @@
 //! Gathers one row of a product: its columns, in a list or in a bitmap, and its sums.
 
-use sparse_format::Real;
+use sparse_format::Field;
 
 use super::Result;
 use super::masks::Masks;
@@ -25,7 +25,7 @@ pub(super) struct Accumulator<'a, T> {
     pub sums: Vec<T>,
 }
 
-impl<'a, T: Real> Accumulator<'a, T> {
+impl<'a, T: Field> Accumulator<'a, T> {
     /// The masks are those of B.
     pub fn new(factors: Factors<'a, T>, masks: &'a Option<Masks>) -> Result<Self> {
         let cols = factors.b.cols;

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use sparse_format::{Csr, CsrPattern, OperandError, Real};
+use sparse_format::{Csr, CsrPattern, Field, OperandError};
 
 use super::count::Room;
 use super::operand::{Operand, Rows, accumulate};
@@ -25,7 +25,7 @@ fn merge([a, b]: [Rows<'_>; 2], row: usize, mut put: impl FnMut(u32, [(usize, bo
     right.for_each(|entry| put(b.columns[entry], [(usize::MAX, false), (entry, true)]));
 }
 
-pub(super) fn add<T: Real>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> Result<Csr<T>> {
+pub(super) fn add<T: Field>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> Result<Csr<T>> {
     OperandError::check_terms(a.shape(), b.shape())?;
     let (a, b) = (Operand::sorted(cpu, a)?, Operand::sorted(cpu, b)?);
     let (both, given) = ([a.rows(), b.rows()], [&*a.values, &*b.values]);
@@ -50,7 +50,7 @@ pub(super) fn add<T: Real>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> R
         (zeroed_huge_pages(nnz as usize)?, zeroed_huge_pages(nnz as usize)?);
     let (to_columns, to_values) = (Shared(columns.as_mut_ptr()), Shared(values.as_mut_ptr()));
     // Adding it changes no number, not even a zero's sign.
-    let nothing = T::from_f64(-0.0);
+    let nothing = T::from_parts([-0.0; 2]);
     pool::run(threads, threads, &|part| {
         for row in larger.share(threads, part) {
             let mut next = offsets[row] as usize;

@@ -19,7 +19,7 @@ mod terms;
 mod top;
 
 use sparse_format::backend::{Compressed, PerType, Signature, per_type};
-use sparse_format::{Csr, Element, Real};
+use sparse_format::{Csr, Element, Field, KernelError, Real};
 
 pub use self::count::Census;
 pub use self::numeric::Numeric;
@@ -33,31 +33,44 @@ type Pair<'a, T> = [Compressed<'a, T>; 2];
 #[allow(clippy::type_complexity, missing_docs)]
 pub struct Operations<T> {
     pub multiply: fn(&Cpu, Pair<'_, T>) -> Result<Csr<T>>,
-    /// It takes how many of a row to keep, and the least value to keep.
-    pub top: fn(&Cpu, Pair<'_, T>, usize, Option<T>) -> Result<Csr<T>>,
-    pub gram: fn(&Cpu, Compressed<'_, T>) -> Result<Csr<T>>,
-    pub dense_gram: fn(&Cpu, Compressed<'_, T>) -> Result<Vec<T>>,
     pub add: fn(&Cpu, Pair<'_, T>, [T; 2]) -> Result<Csr<T>>,
     refill: fn(&Numeric, [&[T]; 2], &mut [T], &mut crate::Scratch),
 }
 
-impl<T: Real> Operations<T> {
-    const ALL: Self = Self {
-        multiply: product::multiply,
-        top: top::top,
-        gram: gram::sparse,
-        dense_gram: gram::dense,
-        add: add::add,
-        refill: numeric::refill,
-    };
+impl<T: Field> Operations<T> {
+    const ALL: Self = Self { multiply: product::multiply, add: add::add, refill: numeric::refill };
+
+    /// Those of `T`, if they were compiled.
+    pub fn get() -> Result<Self> {
+        struct Table;
+        impl Signature for Table {
+            type For<T: Element, X: Element> = Operations<T>;
+        }
+        static TABLE: PerType<Table> = super::per_field!(Operations::ALL);
+        Ok(TABLE.get::<T>().ok_or(KernelError::no_complex())?)
+    }
+}
+
+/// Likewise, those that take only real numbers.
+#[derive(Clone, Copy)]
+#[allow(clippy::type_complexity, missing_docs)]
+pub struct RealOperations<T> {
+    /// It takes how many of a row to keep, and the least value to keep.
+    pub top: fn(&Cpu, Pair<'_, T>, usize, Option<T>) -> Result<Csr<T>>,
+    pub gram: fn(&Cpu, Compressed<'_, T>) -> Result<Csr<T>>,
+    pub dense_gram: fn(&Cpu, Compressed<'_, T>) -> Result<Vec<T>>,
+}
+
+impl<T: Real> RealOperations<T> {
+    const ALL: Self = Self { top: top::top, gram: gram::sparse, dense_gram: gram::dense };
 
     /// Those of `T`.
     pub fn get() -> Self {
         struct Table;
         impl Signature for Table {
-            type For<T: Element, X: Element> = Operations<T>;
+            type For<T: Element, X: Element> = RealOperations<T>;
         }
-        static TABLE: PerType<Table> = per_type!(f64, f32 => Operations::ALL);
+        static TABLE: PerType<Table> = per_type!(f64, f32 => RealOperations::ALL);
         TABLE.get::<T>().expect("only these two are real")
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sparse_format::{CsrPattern, OperandError, Real, Shape};
+use sparse_format::{CsrPattern, Field, OperandError, Shape};
 
 use super::count::{Census, Counted};
 use super::operand::{Renumbering, Rows};
@@ -67,12 +67,17 @@ impl Numeric {
     ///
     /// # Panics
     /// If a length is not that of its pattern, or the scratch is too small.
-    pub fn run<T: Real>(&self, values: [&[T]; 2], product: &mut [T], scratch: &mut Scratch) {
-        (Operations::get().refill)(self, values, product, scratch);
+    pub fn run<T: Field>(
+        &self,
+        values: [&[T]; 2],
+        product: &mut [T],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        Operations::get().map(|own| (own.refill)(self, values, product, scratch))
     }
 }
 
-pub(super) fn refill<T: Real>(
+pub(super) fn refill<T: Field>(
     plan: &Numeric,
     values: [&[T]; 2],
     out: &mut [T],

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use sparse_format::assembly::{Excess, sorted_csr};
 use sparse_format::backend::{Compressed, Words};
-use sparse_format::{CsrPattern, OperandError, Real, Shape};
+use sparse_format::{CsrPattern, Field, OperandError, Shape};
 
 use super::{Pair, Result};
 use crate::Cpu;
@@ -58,7 +58,7 @@ pub(super) struct Operand<'a, T: Clone> {
     pub values: Cow<'a, [T]>,
 }
 
-impl<'a, T: Real> Operand<'a, T> {
+impl<'a, T: Field> Operand<'a, T> {
     pub fn new(cpu: &Cpu, matrix: Compressed<'a, T>) -> Result<Self> {
         let narrow = |words| -> Result<_> {
             Ok(match words {

@@ -1,6 +1,6 @@
 //! Writes the rows of a product, once they have been counted.
 
-use sparse_format::{Csr, CsrPattern, Real, Shape};
+use sparse_format::{Csr, CsrPattern, Field, Shape};
 
 use super::accumulator::Accumulator;
 use super::count::Counted;
@@ -11,7 +11,7 @@ use crate::Cpu;
 use crate::runtime::memory::{Shared, with_huge_pages};
 use crate::simd::on_octets;
 
-pub(super) fn multiply<T: Real>(cpu: &Cpu, pair: Pair<'_, T>) -> Result<Csr<T>> {
+pub(super) fn multiply<T: Field>(cpu: &Cpu, pair: Pair<'_, T>) -> Result<Csr<T>> {
     let [a, b] = Operand::factors(cpu, pair)?;
     let renumbering = Renumbering::of(b.rows())?;
     let (values, b_rows) = ([&*a.values, &*b.values], Renumbering::apply(&renumbering, b.rows()));
@@ -26,7 +26,7 @@ pub(super) fn multiply<T: Real>(cpu: &Cpu, pair: Pair<'_, T>) -> Result<Csr<T>> 
 }
 
 /// The columns of the product that was counted, and if it `SUMS`, the values too.
-pub(super) fn fill<T: Real, const SUMS: bool>(
+pub(super) fn fill<T: Field, const SUMS: bool>(
     cpu: &Cpu,
     factors: &Factors<'_, T>,
     counted @ Counted { tasks, masks, offsets, .. }: &Counted,

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use sparse_format::Real;
+use sparse_format::Field;
 use sparse_format::backend::Words;
 
 use super::operand::Rows;
@@ -56,13 +56,13 @@ impl<'a> Factors<'a, f32> {
 /// Room for the columns and the terms of a batch.
 pub(super) struct Batch<T>([u32; BATCH + 2 * OCTET], [T; BATCH + 2 * OCTET]);
 
-impl<T: Real> Batch<T> {
+impl<T: Field> Batch<T> {
     pub fn new() -> Self {
         Self([0; _], [T::zero(); _])
     }
 }
 
-impl<T: Real> Factors<'_, T> {
+impl<T: Field> Factors<'_, T> {
     /// Calls `visit` with each entry of a row of A, and the entries of B that it meets.
     #[inline(always)]
     pub fn walk(&self, row: usize, mut visit: impl FnMut(usize, Range<usize>)) {
@@ -206,7 +206,7 @@ impl<T: Real> Factors<'_, T> {
 /// # Safety
 /// These are entries of B, which has values if it `SUMS`, and there is room for them.
 #[cold]
-unsafe fn copy_last<T: Real, const SUMS: bool>(
+unsafe fn copy_last<T: Field, const SUMS: bool>(
     factors: &Factors<'_, T>,
     factor: T,
     entries: Range<usize>,
@@ -227,7 +227,7 @@ unsafe fn copy_last<T: Real, const SUMS: bool>(
 /// # Safety
 /// Each column has a sum.
 #[inline(always)]
-pub(super) unsafe fn add_terms<T: Real, const N: usize>(
+pub(super) unsafe fn add_terms<T: Field, const N: usize>(
     columns: [u32; N],
     terms: &[T; N],
     sums: &mut [T],
@@ -243,7 +243,7 @@ pub(super) unsafe fn add_terms<T: Real, const N: usize>(
 /// # Safety
 /// Each column has a sum.
 #[inline(always)]
-pub(super) unsafe fn put_sums<T: Real>(columns: &[u32], values: &[T], sums: &mut [T]) {
+pub(super) unsafe fn put_sums<T: Field>(columns: &[u32], values: &[T], sums: &mut [T]) {
     let ((quads, last), (values, last_values)) =
         (columns.as_chunks::<4>(), values[..columns.len()].as_chunks::<4>());
     // SAFETY: our caller vouches for the columns.
@@ -259,7 +259,7 @@ pub(super) unsafe fn put_sums<T: Real>(columns: &[u32], values: &[T], sums: &mut
 /// # Safety
 /// Each column has a sum, and `to` has room for them.
 #[inline(always)]
-pub(super) unsafe fn take_sums<T: Real>(columns: &[u32], sums: &mut [T], to: *mut T) {
+pub(super) unsafe fn take_sums<T: Field>(columns: &[u32], sums: &mut [T], to: *mut T) {
     let (quads, last) = columns.as_chunks::<4>();
     // SAFETY: our caller vouches for both sides.
     unsafe {

@@ -26,6 +26,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use self::slot::Job;
+pub(crate) use self::sync::pause;
 use crate::CpuError;
 
 pub(crate) const MAX_THREADS: usize = 1024;

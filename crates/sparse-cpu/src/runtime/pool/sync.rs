@@ -24,7 +24,7 @@ pub(super) const fn empty_slot() -> JobSlot {
 }
 
 /// One turn of a wait. It spins, but now and then offers the core to the thread it may be waiting for.
-pub(super) fn pause(turns: &mut u32) {
+pub(crate) fn pause(turns: &mut u32) {
     const SPINS_PER_YIELD: u32 = 512;
     *turns = (*turns + 1) % SPINS_PER_YIELD;
     if *turns == 0 { std::thread::yield_now() } else { std::hint::spin_loop() }

@@ -17,6 +17,7 @@ pub struct Batch<T: Element> {
 }
 
 /// A kernel's entry points: for one column in each pass over the matrix, and perhaps for a panel.
+#[derive(Debug)]
 pub struct Forms {
     column: EntryPoint,
     panel: Option<EntryPoint>,
@@ -36,7 +37,11 @@ impl Forms {
     /// The same, in a way of the caller's.
     pub fn load_with(name: &str, load: impl Fn(&str) -> Result<EntryPoint>) -> Result<Self> {
         let load = |form| load(&format!("{name}_{form}"));
-        Ok(Self { column: load("column")?, panel: Some(load("panel")?) })
+        Ok(Self::new(load("column")?, load("panel")?))
+    }
+
+    pub fn new(column: EntryPoint, panel: EntryPoint) -> Self {
+        Self { column, panel: Some(panel) }
     }
 
     /// The entry point for this width, and the passes that it takes.

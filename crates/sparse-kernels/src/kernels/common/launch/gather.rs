@@ -122,7 +122,10 @@ impl Cuda {
     /// # Errors
     /// If memory runs out.
     pub fn value_map(&self, map: &ValueMap) -> Result<DeviceValueMap> {
-        let kernels = Dtype::ALL.iter().map(|&dtype| Ok((dtype, load(self, dtype, dtype)?)));
+        let kernels = Dtype::ALL
+            .iter()
+            .chain(Dtype::COMPLEX)
+            .map(|&dtype| Ok((dtype, load(self, dtype, dtype)?)));
         Ok(DeviceValueMap {
             count: map.count,
             picks: Picks::new(self, map.count, &map.firsts, &map.duplicates)?,

@@ -51,6 +51,8 @@ pub struct Operands<T: Element> {
     activation: u8,
     y_type: u8,
     is_plain: bool,
+    /// Only `complex/rows.cuh` reads it. For the real kernels it is padding.
+    is_conjugated: bool,
     alpha: T::Accumulator,
     beta: T::Accumulator,
 }
@@ -94,6 +96,7 @@ impl<T: Element> Operands<T> {
                 && product.beta().to_f64() == 0.0
                 && product.activation() == Activation::Identity
                 && product.multiplier().is_none(),
+            is_conjugated: product.is_conjugated(),
             alpha: product.alpha(),
             beta: product.beta(),
         }

@@ -12,6 +12,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod complex;
+
 use std::mem::take;
 
 use sparse_format::backend::describe;
@@ -33,6 +35,8 @@ pub struct Expected {
     has_short_sums: bool,
     layout: DenseLayout,
     elements: Vec<Exact>,
+    /// For a complex product, the imaginary part of each.
+    imaginary: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,8 +82,13 @@ impl Expected {
         let layout = DenseLayout::row_major(a.shape().rows(), product.width());
         let (dtype, y_dtype, activation) = (X::DTYPE, product.y().dtype(), product.activation());
         let is_empty = layout.rows() == 0 || layout.cols() == 0;
-        let elements = if is_empty { Vec::new() } else { Self::compute(a, product)? };
-        Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements })
+        let (elements, imaginary) = match is_empty {
+            true => Default::default(),
+            false if dtype.is_complex() => complex::compute(a, product)?,
+            false => (Self::compute(a, product)?, Vec::new()),
+        };
+        let y_dtype = y_dtype.part();
+        Ok(Self { dtype, y_dtype, activation, has_short_sums: false, layout, elements, imaginary })
     }
 
     /// The most memory that [`new`](Self::new) takes. It is not API.
@@ -112,17 +121,18 @@ impl Expected {
                 raised.iter_mut().zip(x).for_each(|(sum, &x)| *sum += raise(value) * raise(x));
             }
             let scale = alpha * product.row_scales().map_or(1.0, |scales| element(scales, row, 0));
-            let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED));
+            let bias = product.bias().map_or(0.0, |bias| bias.get(row, 0).expect(CHECKED)[0]);
             elements.extend((0..width).map(|col| {
                 let (sum, magnitude) = (take(&mut sums[col]), take(&mut magnitudes[col]));
                 let old = if beta == 0.0 {
                     0.0
                 } else {
-                    beta * product.y().get(row, col).expect(CHECKED)
+                    beta * product.y().get(row, col).expect(CHECKED)[0]
                 };
                 let scale =
                     scale * product.column_scales().map_or(1.0, |scales| element(scales, col, 0));
-                let factor = product.multiplier().map_or(1.0, |m| m.get(row, col).expect(CHECKED));
+                let factor =
+                    product.multiplier().map_or(1.0, |m| m.get(row, col).expect(CHECKED)[0]);
                 let total = scale.abs() * magnitude + old.abs() + bias.abs();
                 let raised = scale.abs() * raised.get_mut(col).map_or(0.0, take);
                 Exact {
@@ -144,16 +154,27 @@ impl Expected {
         Self { has_short_sums: self.has_short_sums || describe(kernel).has_short_sums, ..self }
     }
 
-    /// Y, row after row, before it is rounded to its type.
+    /// Y, row after row, before it is rounded to its type. A complex one gives its real parts.
     pub fn values(&self) -> impl ExactSizeIterator<Item = f64> {
         self.elements.iter().map(|exact| exact.value)
+    }
+
+    /// The same, as the real and the imaginary part of each element.
+    pub fn parts(&self) -> impl ExactSizeIterator<Item = [f64; 2]> {
+        self.values()
+            .enumerate()
+            .map(|(at, real)| [real, self.imaginary.get(at).copied().unwrap_or(0.0)])
     }
 
     /// Compares a result with this one. An element that `y` lacks is infinitely wrong.
     pub fn deviation<T: Element>(&self, y: DenseRef<'_, T>) -> Deviation {
         let mut worst = Deviation { relative: 0.0, share_of_bound: 0.0, position: (0, 0) };
-        for ((row, col), exact) in positions(self.layout).zip(&self.elements) {
-            let error = match y.get(row, col).map(|found| found.to_f64()) {
+        let all = || positions(self.layout).zip(self.elements.iter().copied());
+        let imaginary = (all().zip(&self.imaginary))
+            .map(|((position, exact), &value)| ((position, Exact { value, ..exact }), 1));
+        for (((row, col), exact), part) in all().map(|element| (element, 0)).chain(imaginary) {
+            let exact = &exact;
+            let error = match y.get(row, col).map(|found| found.to_parts()[part]) {
                 Some(found) if found.is_finite() && exact.value.is_finite() => {
                     (found - saturated(self.y_dtype, exact.value)).abs()
                 }
