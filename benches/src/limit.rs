@@ -34,6 +34,7 @@ pub struct Work {
 }
 
 impl Work {
+    /// For `nnz` entries against an X of this width.
     pub fn new<T: Element>(
         read_bytes: usize,
         written_bytes: usize,

@@ -267,6 +267,32 @@ fn an_output_never_takes_the_name_of_another_kind_of_file() {
 }
 
 #[test]
+fn complex_files_multiply_in_a_type_that_holds_them() {
+    use sparse_dispatch::Complex;
+    let folder = folder();
+    let at = |name| folder.path().join(name);
+    let text = "%%MatrixMarket matrix coordinate complex hermitian\n3 3 2\n1 1 2 0\n3 1 0.1 1\n";
+    fs::write(at("h.mtx"), text).unwrap();
+    write_npy_vector(at("x.npy"), &[1.0_f32, 2.0, 3.0].map(|re| Complex::new(re, 1.0))).unwrap();
+    for device in DEVICES {
+        let run = |arguments| json(&folder, &format!("{arguments} --device {device} --check"));
+        assert_eq!(run("a.mtx --x x.npy --out y.npy")["dtype"], "cf64");
+        let y = read_npy::<Complex<f64>>(at("y.npy")).unwrap();
+        assert_eq!(y.values(), [Complex::new(5.0, 3.0), Complex::new(9.0, 3.0)]);
+        assert!(run("h.mtx --width 5 --dtype cf32")["check"]["dtype_error"].as_f64() > Some(0.0));
+        run("a.mtx --x h.mtx --out c.npz");
+        let c = sparse_io::read_npz::<Complex<f64>>(at("c.npz")).unwrap();
+        assert_eq!(
+            c.values(),
+            [Complex::from(2.0), Complex::new(0.1, -1.0), Complex::new(0.1, 1.0) * 3.0]
+        );
+    }
+    assert!(stdout(&folder, "inspect h.mtx").contains("symmetry  Hermitian"));
+    assert!(failure(&folder, "multiply h.mtx --dtype f64", 1).contains("such as cf64"));
+    assert!(failure(&folder, "multiply h.mtx --x h.mtx --top 1", 1).contains("no order"));
+}
+
+#[test]
 fn bad_usage_exits_2() {
     for options in [
         "--repeat 0",

@@ -338,12 +338,14 @@ fn every_kernel_can_be_had_by_name_and_has_a_cost() {
         Dtype::F16 => generated::<f16>(spec),
         Dtype::Bf16 => generated::<bf16>(spec),
         Dtype::I8 => generated::<i8>(spec),
+        #[cfg(feature = "complex")]
+        Dtype::Cf64 => generated::<sparse_dispatch::Complex<f64>>(spec),
         _ => generated::<sparse_dispatch::E4m3>(spec),
     };
     for target in [cpu(), h100()] {
         for kernel in target.kernels() {
-            let dtype =
-                *Dtype::ALL.iter().find(|&&dtype| kernel.supports(kernel.format(), dtype)).unwrap();
+            let mut all = Dtype::ALL.iter().chain(Dtype::COMPLEX);
+            let dtype = *all.find(|&&dtype| kernel.supports(kernel.format(), dtype)).unwrap();
             for (spec, width) in [("random:1", 1), ("random:64", 100)] {
                 let options = wide(width).kernel(kernel.name()).format(kernel.format());
                 let [only] = &candidates(&of_type(dtype, spec), &target, &options).unwrap()[..]

@@ -6,7 +6,7 @@ use faer::matrix_free::conjugate_gradient::{
     CgParams, conjugate_gradient, conjugate_gradient_scratch,
 };
 use faer::{Mat, Par};
-use sparse_dispatch::{Coo, Cpu, Plan, PlanOptions};
+use sparse_dispatch::{Coo, Cpu, Plan, PlanOptions, Preconditioner, Shift};
 
 use crate::{expected, numbered, plan};
 
@@ -25,6 +25,8 @@ fn faers_conjugate_gradients_run_on_plans() {
     for &(row, k, value) in &entries {
         (0..2).for_each(|col| b[(row, col)] += value * wanted[(k, col)]);
     }
+    let matrix = Coo::from_triplets((size, size), entries.clone()).unwrap();
+    let exact = Preconditioner::ic0(&Cpu::new(), matrix, Shift::None).unwrap();
     let (a, jacobi) = (plan(entries), plan((0..size).map(|i| (i, i, 1.0 / diagonal(i))).collect()));
 
     let mut x = Mat::zeros(size, 2);
@@ -32,6 +34,12 @@ fn faers_conjugate_gradients_run_on_plans() {
     let mut memory = MemBuffer::new(conjugate_gradient_scratch(&jacobi, &a, 2, Par::Seq));
     let stack = MemStack::new(&mut memory);
     conjugate_gradient(x.as_mut(), &jacobi, &a, b.as_ref(), params, |_| {}, Par::Seq, stack)
+        .unwrap();
+    assert!((x - &wanted).norm_l2() < 1e-8);
+
+    // The factors of a tridiagonal matrix have no fill to drop.
+    let (mut x, params) = (Mat::zeros(size, 2), CgParams { max_iters: 2, ..params });
+    conjugate_gradient(x.as_mut(), &exact, &a, b.as_ref(), params, |_| {}, Par::Seq, stack)
         .unwrap();
     assert!((x - wanted).norm_l2() < 1e-8);
 }

@@ -2,6 +2,7 @@
 
 mod memory;
 mod saved;
+mod solve;
 mod spgemm;
 mod workloads;
 

@@ -2,6 +2,8 @@
 
 mod checkpoints;
 mod collection;
+#[cfg(feature = "complex")]
+mod complex;
 mod conversion;
 mod edge_lists;
 mod eight_bit;

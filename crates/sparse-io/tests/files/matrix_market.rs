@@ -104,7 +104,7 @@ fn indices_of_every_length_are_exact() {
 #[test]
 fn bad_headers_name_the_line_and_cause() {
     for (text, line, cause) in [
-        ("coordinate complex general / 1 1 0", 1, "complex values are not supported"),
+        ("coordinate complex general / 1 1 0", 1, "the values are complex"),
         ("coordinate real / 1 1 0", 1, "no symmetry"),
         ("coordinate real skew / 1 1 0", 1, "\"skew\"; the choices are general, symmetric"),
         ("array pattern general / 1 1", 1, "a real or integer array"),

@@ -61,7 +61,7 @@ fn bad_files_name_the_cause() {
     let c_order = |descr, shape, data: &[u8]| file(descr, "False", shape, data);
     let nested = format!("{}{}", "[".repeat(200), "]".repeat(200));
     for (bytes, cause) in [
-        (c_order("'<c16'", "(1,)", &[0; 16]), "complex values are not supported"),
+        (c_order("'<c16'", "(1,)", &[0; 16]), "the values are complex"),
         (c_order("'|O'", "(1,)", &[]), "pickled Python objects"),
         (c_order("'<U3'", "(1,)", &[0; 12]), "the type <U3"),
         (c_order("[('a', '<f8')]", "(1,)", &[0; 8]), "a structured type"),

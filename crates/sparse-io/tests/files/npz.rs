@@ -217,7 +217,7 @@ fn bad_arrays_name_the_cause() {
         ("coo", vec![ints("shape", &[2, 4, 1])], "found a 3-D sparse array"),
         ("coo", vec![ints("shape", &[4])], "found a 1-D sparse array"),
         ("coo", vec![vector("shape", "<i8", &[3_000_000_000_i64, 4])], "limit of 2147483647"),
-        ("coo", vec![array("data", "<c8", "(4,)", &[0.0; 4])], "complex values"),
+        ("coo", vec![array("data", "<c8", "(4,)", &[0.0; 4])], "the values are complex"),
         ("coo", vec![claim("data", "(2000000000,)")], "bytes cannot hold 2000000000 numbers"),
         ("coo", vec![claim("row", "(4,)")], "ends after 1 of the 4 entries"),
         (

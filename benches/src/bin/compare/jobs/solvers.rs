@@ -86,7 +86,8 @@ fn solve(bench: &Bench, whole: &Csr<f64>, is_lower: bool) -> Result<Option<Outco
         for (optimise, setup) in [(true, "optimised"), (false, "plain")] {
             let matrix = bench.mkl.for_solve(a, triangle, threads, optimise)?;
             let name = format!("oneMKL, {setup}, threads: {threads}");
-            contenders.push(Contender::peer(name, move |x| matrix.solve(triangle, b, x)));
+            contenders
+                .push(Contender::peer(name, move |x| matrix.solve(triangle, b, x)).reading_y());
         }
         let matrix = bench.aocl.for_solve(a, is_lower, threads)?;
         let name = format!("AOCL-Sparse, optimised, threads: {threads}");

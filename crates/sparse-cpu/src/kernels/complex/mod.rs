@@ -65,7 +65,8 @@ fn work(profile: &Profile<'_>) -> Work {
         let gathers = (profile.nnz, profile.width * sum_bytes(profile));
         Work { gathers, ..Work::by_panel(RateKey::CsrRows, profile, profile.width) }
     } else if is_sliced {
-        Work::by_column(RateKey::Sell, profile, [steps, 0.0, 0.0]).with_short_indices(profile)
+        // Both parts of an entry share a gather.
+        Work::by_column(RateKey::Sell, profile, [profile.nnz, 0.0, 0.0]).with_short_indices(profile)
     } else {
         let last = (WEIGHT as f64 * profile.rows * QUAD as f64 / 2.0).min(steps);
         Work::by_column(RateKey::CsrSimd, profile, [steps - last, last, 0.0])

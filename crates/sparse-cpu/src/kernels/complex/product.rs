@@ -13,8 +13,11 @@ use crate::runtime::epilogue::Output;
 use crate::runtime::memory::Shared;
 use crate::runtime::partition::{Partition, steps};
 use crate::runtime::pool;
-use crate::simd::{Index, Isa, QUAD, on_octets};
+use crate::simd::{Index, Isa, QUAD, on_octets, prefetch};
 use crate::{Cpu, Scratch};
+
+/// Far enough ahead in the values to cover the latency of memory (`cargo xtask bench complex`).
+const BYTES_AHEAD: usize = 2048;
 
 /// One task's rows, which have been checked.
 pub(super) enum Part<'a, V> {
@@ -238,7 +241,7 @@ unsafe fn along<V: Value, S: Isa, const N: usize>(
         for (col, value) in row.entries() {
             let x = &*x.add(col * pitch).cast::<[Quad<V>; N]>();
             for quad in 0..N {
-                sums[quad].add(simd, [value; QUAD], x[quad]);
+                sums[quad].add_scaled(simd, value, x[quad]);
             }
         }
         let mut results = [[Zero::zero(); QUAD]; N];
@@ -307,6 +310,7 @@ impl<V: Value, S: Isa> Vector<'_, V, S> {
             for &rows in slices {
                 let mut sums = Sums::<V, S>::new(self.simd);
                 for _ in 0..len {
+                    prefetch(slots.wrapping_byte_add(BYTES_AHEAD));
                     sums.add(self.simd, *slots, self.gather::<I>(&*quads));
                     (quads, slots) = (quads.add(1), slots.add(1));
                 }

@@ -58,14 +58,41 @@ impl<V: Value, S: Isa> Sums<V, S> {
 
     /// Adds each value times its own element of X.
     #[inline(always)]
-    pub fn add(&mut self, simd: S, [a, b, c, d]: [V; QUAD], x: Quad<V>) {
+    pub fn add(&mut self, simd: S, values: [V; QUAD], x: Quad<V>) {
+        let vector = |lanes| Octet::<V, S>::load_array(simd, lanes);
+        if !V::DTYPE.is_complex() {
+            let [a, b, c, d] = bytemuck::cast(values);
+            return self.add_parts(simd, [vector([a, a, b, b, c, c, d, d]); 2], x);
+        }
+        // Unless it is pinned, the compiler loads each part by itself, and the loads then bound the loop.
+        let [a, b, c, d, e, f, g, h] = if size_of::<V::Part>() == 8 {
+            let [low, high] = bytemuck::cast(values);
+            let low = simd.pin(<V::Part as Sum>::Quad::load_array(simd, low));
+            let high = simd.pin(<V::Part as Sum>::Quad::load_array(simd, high));
+            bytemuck::cast([low.to_array(), high.to_array()])
+        } else {
+            simd.pin(vector(bytemuck::cast(values))).to_array()
+        };
+        self.add_parts(
+            simd,
+            [vector([a, a, c, c, e, e, g, g]), vector([b, b, d, d, f, f, h, h])],
+            x,
+        );
+    }
+
+    /// Adds one value times each element.
+    #[inline(always)]
+    pub fn add_scaled(&mut self, simd: S, value: V, x: Quad<V>) {
+        let splat = |part| Octet::<V, S>::splat(simd, part);
+        self.add_parts(simd, [splat(value.real()), splat(value.imaginary())], x);
+    }
+
+    #[inline(always)]
+    fn add_parts(&mut self, simd: S, [real, imaginary]: [Octet<V, S>; 2], x: Quad<V>) {
         let x = Octet::<V, S>::load_array(simd, bytemuck::cast(x));
-        let doubled = |[a, b, c, d]: [V::Part; QUAD]| [a, a, b, b, c, c, d, d];
-        let real = doubled([a.real(), b.real(), c.real(), d.real()]);
-        self.0[0] = Octet::<V, S>::load_array(simd, real).mul_add(x, self.0[0]);
+        self.0[0] = real.mul_add(x, self.0[0]);
         if V::DTYPE.is_complex() {
-            let imaginary = doubled([a.imaginary(), b.imaginary(), c.imaginary(), d.imaginary()]);
-            self.0[1] = Octet::<V, S>::load_array(simd, imaginary).mul_add(x, self.0[1]);
+            self.0[1] = imaginary.mul_add(x, self.0[1]);
         }
     }
 

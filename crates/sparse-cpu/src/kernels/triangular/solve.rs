@@ -188,6 +188,11 @@ impl<T: Field, const W: usize> Cursor<T, W> {
                 }
                 return self.advance(count, len);
             }
+            // A chain has mostly these, and every branch that it saves is one that may be mispredicted.
+            if count == 1 {
+                self.alone(len);
+                return self.advance(1, len);
+            }
             for _ in 0..count / QUAD {
                 self.slice(len);
                 self.advance(QUAD, len);
