@@ -7,13 +7,15 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cuda::Device;
-use crate::{DATA_VARIABLE, gpu_kit, pip, python, shell};
+use crate::{DATA_VARIABLE, gpu_kit, mpi, pip, python, shell};
 
 const COMPARE: &str = "compare";
 const PLANNER: &str = "planner";
 const SCALING: &str = "scaling";
 const JOBS: &str = "jobs";
 const PYTHON: &str = "python";
+const DISTRIBUTED: &str = "distributed";
+const PETSC_PACKAGES: &[&str] = &["petsc=3.26.*=*real*", "mpich=5.0.*"];
 /// AMD's data analytics wheel holds AOCL-Sparse, which needs none of its Python dependencies.
 const AOCL_WHEELS: &[&str] = &["--no-deps", "aoclda==5.3.*"];
 const MKL_WHEELS: &[&str] = &["mkl==2026.2.*"];
@@ -31,7 +33,8 @@ enum Processor {
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run only the cases whose names contain one of these, such as spmv/files or layers. In their
-    /// place, `jobs` times what surrounds a product, `python` the Python package, `regret` judges the planner, `fit` prints its
+    /// place, `jobs` times what surrounds a product, `python` the Python package, and
+    /// `distributed` two MPI ranks; `regret` judges the planner, `fit` prints its
     /// rates, and `scaling` shows the cost per entry as matrices grow;
     /// `regret/spmv` or `scaling/10M` runs a part
     #[arg(value_name = "FILTER")]
@@ -88,7 +91,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
 
     ensure!(binary != SCALING || matrices.is_none(), "`scaling` generates its matrices");
-    let mut bench = if binary == PYTHON { build_python()? } else { build(binary)? };
+    let mut bench = match binary {
+        PYTHON => build_python()?,
+        DISTRIBUTED => on_two_ranks(&build(binary)?)?,
+        _ => build(binary)?,
+    };
     if binary == COMPARE {
         add_peers(&mut bench)?.args(runs.map(|runs| format!("--runs={runs}")));
         bench.arg("--json").arg(json).arg("--tables").arg(in_target("bench.md"));
@@ -115,6 +122,7 @@ fn binary_for(filter: &str) -> &'static str {
         Some(SCALING) => SCALING,
         Some(JOBS) => JOBS,
         Some(PYTHON) => PYTHON,
+        Some(DISTRIBUTED) => DISTRIBUTED,
         _ => COMPARE,
     }
 }
@@ -138,8 +146,21 @@ fn build(binary: &str) -> Result<Command> {
     let mut cargo = shell::cargo();
     cargo.args(["build", "--release", "--package=sparse-benches", "--features=peers"]);
     cargo.args(["--bin", binary, "--target-dir"]).arg(&target_dir);
+    if binary == DISTRIBUTED {
+        mpi::apply_to(&mut cargo)?.arg("--features=mpi");
+    }
     shell::run(cargo.current_dir(shell::root()))?;
     Ok(Command::new(target_dir.join("release").join(binary)))
+}
+
+/// Both contenders run on PETSc's copy of MPICH.
+fn on_two_ranks(bench: &Command) -> Result<Command> {
+    let petsc = pip::install_from_conda("petsc", PETSC_PACKAGES)?;
+    let mut mpiexec = Command::new(petsc.join("bin/mpiexec"));
+    mpiexec.args(["-n", "2"]).arg(bench.get_program());
+    mpiexec.arg("--petsc").arg(petsc.join("lib/libpetsc.so"));
+    mpi::prepend(&mut mpiexec, "LD_LIBRARY_PATH", petsc.join("lib"))?;
+    Ok(mpiexec)
 }
 
 fn build_python() -> Result<Command> {
@@ -155,9 +176,7 @@ fn build_python() -> Result<Command> {
 }
 
 fn mkl_folder() -> Result<PathBuf> {
-    let mkl = pip::install_with_libraries("mkl", MKL_WHEELS)?;
-    // Debian's pip puts `local` under any prefix.
-    Ok(mkl.join(if mkl.join("local").is_dir() { "local/lib" } else { "lib" }))
+    Ok(pip::install_with_libraries("mkl", MKL_WHEELS)?.join("lib"))
 }
 
 fn add_peers(compare: &mut Command) -> Result<&mut Command> {

@@ -9,7 +9,7 @@ use cuda_emulator::Architecture;
 
 use crate::cuda::{Device, Environment};
 use crate::shell::step;
-use crate::{DATA_VARIABLE, api, machine_code, pip, python, shell, workspace};
+use crate::{DATA_VARIABLE, api, machine_code, mpi, pip, python, shell, workspace};
 
 pub const SHORT_SUITE_VARIABLE: &str = "SPARSE_SHORT_SUITE";
 const LINTER_WHEELS: &[&str] = &["ruff==0.14.*", "mypy==1.18.*"];
@@ -25,10 +25,11 @@ const RELEASE_SETTINGS: &[&str] =
     &["opt-level=3", "debug-assertions=false", "overflow-checks=false", "incremental=false"];
 
 /// Every test build has the same packages and features, so that each dependency is built once.
-fn cpu_tests() -> Command {
+fn cpu_tests() -> Result<Command> {
     let mut cargo = shell::cargo();
     cargo.current_dir(shell::root()).args(["test", "--workspace", workspace::INTEROP_FEATURES]);
-    cargo
+    mpi::apply_to(&mut cargo)?.arg(mpi::FEATURE);
+    Ok(cargo)
 }
 
 /// Some kernels are unrolled only without debug assertions, and this is the code that users run.
@@ -54,10 +55,10 @@ pub fn test() -> Result<()> {
     let run_tests = |cargo: &mut Command| run_some_tests(cargo, &[]);
 
     step("CPU tests and examples, with the short conformance suite");
-    run_some_tests(cpu_tests().env(SHORT_SUITE_VARIABLE, "1"), &["--skip=_edges::"])?;
+    run_some_tests(cpu_tests()?.env(SHORT_SUITE_VARIABLE, "1"), &["--skip=_edges::"])?;
 
     step("The full conformance suite and the edge tests, on kernels built as for a release");
-    run_tests(on_release_kernels(&mut cpu_tests()))?;
+    run_tests(on_release_kernels(&mut cpu_tests()?))?;
 
     step("Machine code");
     let mut environment = Environment::set_up()?;

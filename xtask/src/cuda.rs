@@ -11,7 +11,7 @@ use cuda_emulator::{ARCHITECTURE_VARIABLE, Architecture, HostCompiler, KERNELS_V
 use kernels_cuda::Fatbin;
 
 use crate::toolkit::Toolkit;
-use crate::{shell, workspace};
+use crate::{mpi, shell, workspace};
 
 /// What runs the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +145,7 @@ impl Environment {
             .env("SPARSE_KERNEL_CACHE", &self.toolkit.cache)
     }
 
-    /// A Cargo command on the whole workspace, with every `cuda` feature.
+    /// A Cargo command on the whole workspace, with every `cuda` feature and with MPI.
     ///
     /// It shares its intermediate files with the CPU build, and so compiles again only the crates
     /// that the feature changes. Fewer packages would give their dependencies other features.
@@ -153,6 +153,7 @@ impl Environment {
         let mut cargo = self.cargo();
         cargo.env("CARGO_BUILD_BUILD_DIR", shell::target_dir()).current_dir(shell::root());
         cargo.args([command, "--workspace"]).args(workspace::cuda_features()?);
+        mpi::apply_to(&mut cargo)?.arg(mpi::FEATURE);
         Ok(cargo)
     }
 }

@@ -10,6 +10,7 @@ mod gpu_report;
 mod install;
 mod machine_code;
 mod memcheck;
+mod mpi;
 mod pip;
 mod python;
 mod shell;

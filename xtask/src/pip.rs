@@ -16,11 +16,10 @@ pub fn install(name: &str, requirements: &[&str]) -> Result<PathBuf> {
 
 /// [`install`] for wheels whose libraries lie outside any package, which `--target` would drop.
 pub fn install_with_libraries(name: &str, requirements: &[&str]) -> Result<PathBuf> {
-    install_with(
-        &["--ignore-installed", "--no-warn-script-location", "--prefix"],
-        name,
-        requirements,
-    )
+    let options = ["--ignore-installed", "--no-warn-script-location", "--prefix"];
+    let prefix = install_with(&options, name, requirements)?;
+    // Debian's pip puts `local` under any prefix.
+    Ok(Some(prefix.join("local")).filter(|local| local.is_dir()).unwrap_or(prefix))
 }
 
 /// `pip install`, with these options.

@@ -458,7 +458,6 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
     fs::write(folder.path().join("big.mtx"), format!("{header} real general\n1 1 1\n1 1 1e30\n"))
         .unwrap();
     let refusals = [
-        "a.mtx --out c.npz",
         "a.mtx --x a.mtx --out c.npz",
         "a.mtx --x a.mtx --transpose-x --out c.npy",
         "a.mtx --x a.mtx --transpose-x --out a.mtx",
@@ -468,14 +467,14 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
         "big.mtx --x big.mtx --out c.npz --dtype f32 --check",
     ];
     assert_snapshot!(refusals.map(|line| failure(&folder, &format!("multiply {line}"), 1)).join("\n"), @r"
-    error: a sparse result needs a sparse matrix to multiply by: give --x
     error: A is 2 x 3 and B is 2 x 3, but A B needs a B with 3 rows
     error: a sparse product is written as .npz, .mtx or .mtx.gz
     error: writing a.mtx would replace the input a.mtx; choose another name
     error: a sparse product has no choice of format or kernel, so it takes none of --format, --kernel and --tune
-    error: a sparse product takes f64 or f32, not bf16
+    error: a sparse product takes f64, f32, cf64 or cf32, not bf16
     error: a sum in row 0 may be too large for f64 to keep exact; give --dtype f64 to round it
     error: C(0, 0) is inf, but the f64 reference is 1.0000000000000001e60
     ");
+    assert!(failure(&folder, "multiply a.mtx --out c.npz", 2).contains("without --x"));
     assert!(!folder.path().join("c.npz").exists());
 }

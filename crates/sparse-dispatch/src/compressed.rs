@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sparse_format::assembly::{Given, sorted_csr};
 use sparse_format::backend::{Compressed, with_words, zeroed};
-use sparse_format::{Coo, Element, FormatError, MAX_EXTENT, Shape};
+use sparse_format::{Coo, Element, FormatError, Shape};
 
 /// Whether a matrix's lanes are its rows or its columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,20 +27,18 @@ pub(crate) fn gather<T: Element, I: Copy>(
     Coo::<T>::from_triplets(shape, [])?;
     let shape = if kind == Lanes::Rows { shape } else { shape.transposed() };
     let nnz = lanes.clone().map(|span| span.len()).sum();
+    FormatError::check_entries(nnz)?;
     let (mut offsets, mut indices) = (zeroed(shape.rows() + 1)?, zeroed(nnz)?);
     let mut values = zeroed(nnz)?;
-    // Otherwise `sorted_csr` refuses, and the zeroed pages were never touched.
-    if nnz <= MAX_EXTENT {
-        let mut end = 0;
-        for (span, offset) in lanes.clone().zip(&mut offsets[1..]) {
-            let start = end;
-            end += span.len();
-            values[start..end].copy_from_slice(&given_values[span.clone()]);
-            for (narrow, &wide) in indices[start..end].iter_mut().zip(&given_indices[span]) {
-                *narrow = u32::try_from(index(wide)).unwrap_or(u32::MAX);
-            }
-            *offset = end as u32;
+    let mut end = 0;
+    for (span, offset) in lanes.clone().zip(&mut offsets[1..]) {
+        let start = end;
+        end += span.len();
+        values[start..end].copy_from_slice(&given_values[span.clone()]);
+        for (narrow, &wide) in indices[start..end].iter_mut().zip(&given_indices[span]) {
+            *narrow = u32::try_from(index(wide)).unwrap_or(u32::MAX);
         }
+        *offset = end as u32;
     }
     let mut matrix =
         sorted_csr(shape, offsets, indices, values, sparse_format::assembly::Excess::Refuse)?;

@@ -69,6 +69,17 @@ pub enum Error {
     )]
     #[non_exhaustive]
     AmbiguousPackedOrder { format: Format },
+    #[error(
+        "this product adds up a large matrix's bands in Y, so it needs floats for X and a Y that keeps \
+         its sums, not {input} and {output}; give an f32 Y, or plan the matrix in the other orientation"
+    )]
+    #[non_exhaustive]
+    RoundedBands { input: Dtype, output: Dtype },
+    #[error(
+        "a plan of over two billion entries takes new values only under `changing_values(true)`"
+    )]
+    #[non_exhaustive]
+    FixedBands {},
     #[error("the matrix must be square, but is {shape}")]
     #[non_exhaustive]
     NotSquare { shape: Shape },

@@ -17,6 +17,7 @@
 //! |---|---|
 //! | Build a matrix | [`Csr`], [`Coo`], [`Bsr`], [`TwoFour`], or anything else that is [`IntoMatrix`] |
 //! | Multiply your own arrays once | [`multiply`], on a [`CsrRef`] or anything else that is [`AsSparse`] |
+//! | Go past two billion entries | Those views or a [`LargeCsr`], and for sparse results [`large`] |
 //! | Say how it will be used | [`PlanOptions`] |
 //! | Multiply | A [`Plan`], on slices or on [`DenseRef`] and [`DenseMut`] views |
 //! | Scale, add a bias, activate | [`Product`] |
@@ -76,7 +77,7 @@ pub use sparse_cpu::{Cpu, CpuError, reference};
 pub use sparse_format::Complex;
 pub use sparse_format::{
     Activation, Aggregation, Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrPattern, CsrRef, Dtype, E4m3,
-    Element, Ell, Field, Format, FormatError, Gives, Hyb, Kernel, KernelError, Matrix,
+    Element, Ell, Field, Format, FormatError, Gives, Hyb, Kernel, KernelError, LargeCsr, Matrix,
     OperandError, Product, Real, Reduction, Sample, Sell, Shape, SparseIndex, Takes, TwoFour, bf16,
     f16,
 };
@@ -84,7 +85,7 @@ pub use sparse_kernels::DeviceInfo;
 #[cfg(feature = "cuda")]
 pub use sparse_kernels::{Cuda, CudaError, CustScope, Device, DeviceBuffer, DeviceTwoFour, cust};
 pub use spgemm::{
-    SparseDecision, SparsePlan, add, gram, gram_dense, multiply_sparse, multiply_top,
+    SparseDecision, SparsePlan, add, gram, gram_dense, large, multiply_sparse, multiply_top,
 };
 pub use stats::Stats;
 pub use target::Target;

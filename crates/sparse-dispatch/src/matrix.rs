@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use sparse_format::assembly::{Given, Order};
+use sparse_format::backend::Compressed;
 use sparse_format::{
-    Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrRef, Element, Ell, Format, FormatError, Hyb, Matrix, Sell,
-    TwoFour,
+    Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrRef, Element, Ell, Format, FormatError, Hyb, LargeCsr,
+    Matrix, Sell, TwoFour,
 };
 
 use crate::compressed::copy;
@@ -27,6 +28,12 @@ pub trait IntoMatrix<T>: private::Sealed {
     /// Converts, and tells what order the values came in. It is not API.
     #[doc(hidden)]
     fn into_given(self, wants_map: bool) -> Result<Given<T>, FormatError>;
+
+    /// Its arrays, if it may have more entries than a [`Matrix`] can. It is not API.
+    #[doc(hidden)]
+    fn borrowed(&self) -> Option<Compressed<'_, T>> {
+        None
+    }
 }
 
 pub(crate) mod private {
@@ -74,8 +81,25 @@ into_matrix!(
     &Matrix<T>, &Arc<Csr<T>>, &Arc<TwoFour<T>>, &Arc<Bsr<T>>
         => |shared, wants_map| shared.clone().into_given(wants_map)
 );
-into_matrix!(CsrRef<'_, T>, CscRef<'_, T> => |view, wants_map| copy(view.into(), wants_map));
-into_matrix!(&CsrRef<'_, T>, &CscRef<'_, T> => |view, wants_map| (*view).into_given(wants_map));
+
+macro_rules! viewed {
+    ($($storage:ty),* => |$matrix:ident| $view:expr) => {$(
+        impl<T> private::Sealed for $storage {}
+
+        impl<T: Element> IntoMatrix<T> for $storage {
+            conversions!(|matrix, wants_map| copy(matrix.borrowed().expect("it is a view"), wants_map));
+
+            fn borrowed(&self) -> Option<Compressed<'_, T>> {
+                let $matrix = self;
+                Some($view.into())
+            }
+        }
+    )*};
+}
+
+viewed!(CsrRef<'_, T>, CscRef<'_, T> => |view| *view);
+viewed!(&CsrRef<'_, T>, &CscRef<'_, T> => |view| **view);
+viewed!(LargeCsr<T>, &LargeCsr<T> => |matrix| matrix.view());
 into_matrix!(&Coo<T> => |coo, wants_map| Given::of_coo(coo, wants_map));
 into_matrix!(&Csc<T> => |csc, wants_map| Given::of_csc(csc, wants_map));
 into_matrix!(Coo<T> => |coo, wants_map| Given::of_coo(&coo, wants_map));

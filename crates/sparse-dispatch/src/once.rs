@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sparse_format::backend::Compressed;
-use sparse_format::{Csc, CscRef, Csr, CsrRef, Element, Product};
+use sparse_format::{Csc, CscRef, Csr, CsrRef, Element, LargeCsr, Product};
 
 use crate::{Cpu, Result};
 
@@ -62,5 +62,5 @@ macro_rules! arrays {
     )*};
 }
 
-arrays!(Csr<T>, Csc<T>, Arc<Csr<T>> => |matrix| matrix.view());
+arrays!(Csr<T>, LargeCsr<T>, Csc<T>, Arc<Csr<T>> => |matrix| matrix.view());
 arrays!(CsrRef<'_, T>, CscRef<'_, T> => |view| *view);

@@ -144,6 +144,19 @@ impl PlanOptions {
         Self { saved: Some(saved), ..self }
     }
 
+    /// Only what they say of the products to come, unless they transpose the matrix. It is not API.
+    #[doc(hidden)]
+    pub fn only_usage(&self) -> Option<Self> {
+        let Self { runs, transposed_runs, width, .. } = *self;
+        (!self.transpose).then_some(Self { runs, transposed_runs, width, ..Self::new() })
+    }
+
+    /// It is not API.
+    #[doc(hidden)]
+    pub fn has_changing_values(&self) -> bool {
+        self.changing_values
+    }
+
     /// Those of the transposed copy.
     pub(crate) fn for_transpose(self) -> Self {
         let (runs, transpose) = (Some(self.transposed_runs), !self.transpose);

@@ -1,5 +1,7 @@
 //! Dense views whose element type is known only at run time.
 
+use std::ops::Range;
+
 use half::{bf16, f16};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
 
@@ -20,6 +22,16 @@ impl<'a, S: Space> AnyDense<'a, S> {
     pub fn typed<Y: Element>(self) -> Option<DenseRef<'a, Y, S>> {
         Y::recover(self.0)
     }
+}
+
+const HAS_ROWS: &str = "the operands were checked against the whole matrix";
+
+/// Some of a view's rows, which it has.
+pub(crate) fn rows_of<T, S: Space>(
+    view: DenseRef<'_, T, S>,
+    rows: Range<usize>,
+) -> DenseRef<'_, T, S> {
+    view.block(rows, 0..view.layout().cols()).expect(HAS_ROWS)
 }
 
 /// Puts a view into its variant and takes it out again. It cannot be named outside the crate.
@@ -58,6 +70,11 @@ macro_rules! variants {
                 Self(match self.0 { $($(#[$condition])? Ref::$dtype(view) => Ref::$dtype(view.transposed())),* })
             }
 
+            /// Some of its rows, which it has.
+            pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+                Self(match self.0 { $($(#[$condition])? Ref::$dtype(view) => Ref::$dtype(rows_of(view, rows))),* })
+            }
+
             /// Where it lives.
             pub fn space(self) -> S {
                 match self.0 { $($(#[$condition])? Ref::$dtype(view) => view.space()),* }
@@ -79,6 +96,13 @@ macro_rules! variants {
         impl<S: Space> Mut<'_, S> {
             pub(crate) fn as_any(&self) -> AnyDense<'_, S> {
                 match self { $($(#[$condition])? Self::$dtype(view) => AnyDense::new::<$type>(view.as_dense())),* }
+            }
+
+            pub(crate) fn rows(&mut self, rows: Range<usize>) -> Mut<'_, S> {
+                let cols = 0..self.as_any().layout().cols();
+                match self {
+                    $($(#[$condition])? Self::$dtype(view) => Mut::$dtype(view.as_dense_mut().block(rows, cols).expect(HAS_ROWS))),*
+                }
             }
 
             pub(crate) fn transposed(self) -> Self {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::check_length;
-use crate::shape::check_extent;
+use crate::large::{rebased, small_limit};
 use crate::{Csc, Csr, Element, FormatError, MAX_EXTENT, Shape};
 
 /// A type of offsets and indices: `i32`, `u32`, `i64`, `u64`, `isize` or `usize`. The trait is sealed.
@@ -88,14 +88,29 @@ impl<'a> Words<'a> {
         })
     }
 
-    /// Whether none is negative, or less than the one before.
+    /// Whether each is the one before, or up to the limit on a row's entries more. Between a first of 0
+    /// and a last that is in range, none is then negative.
     #[inline(always)]
     pub fn rise(self) -> bool {
-        with_words!(self, words => {
-            let steps = words.iter().zip(words.get(1..).unwrap_or_default());
-            let signs = steps.fold(0, |signs, (&last, &word)| signs | last | word | word.wrapping_sub(last));
-            signs.leading_zeros() > 0
-        })
+        match self {
+            Self::Narrow(words) => {
+                steps(words).fold(0, |faults, (last, word)| {
+                    faults | u32::from(word < last) | word.wrapping_sub(last) >> 31
+                }) == 0
+            }
+            Self::Wide(words) => {
+                steps(words).fold(0, |all, (last, word)| all | word.wrapping_sub(last)) >> 31 == 0
+            }
+        }
+    }
+
+    /// One of them, with its sign.
+    fn signed(self, place: usize, is_signed: bool) -> i128 {
+        match (self, is_signed) {
+            (Self::Narrow(words), true) => (words[place] as i32).into(),
+            (Self::Wide(words), true) => (words[place] as i64).into(),
+            _ => self.at(place) as i128,
+        }
     }
 
     /// Names the first that is negative or past any matrix's limit.
@@ -103,13 +118,13 @@ impl<'a> Words<'a> {
         let Some(place) = (0..self.count()).find(|&place| self.at(place) > MAX_EXTENT) else {
             return Ok(());
         };
-        let value = match (self, is_signed) {
-            (Self::Narrow(words), true) => (words[place] as i32).into(),
-            (Self::Wide(words), true) => (words[place] as i64).into(),
-            _ => self.at(place) as i128,
-        };
-        Err(FormatError::IndexOutOfRange { what, place, value })
+        Err(FormatError::IndexOutOfRange { what, place, value: self.signed(place, is_signed) })
     }
+}
+
+#[inline(always)]
+fn steps<W: Copy>(words: &[W]) -> impl Iterator<Item = (W, W)> {
+    words.iter().copied().zip(words.get(1..).unwrap_or_default().iter().copied())
 }
 
 /// A matrix's offsets and indices, by rows. Those of a CSC matrix are the rows of its transpose.
@@ -156,7 +171,6 @@ impl<'a, T: Element> Compressed<'a, T> {
         let rows = RowsRef { shape, offsets: Words::new(offsets), columns: Words::new(indices) };
         let are_signed = [O::IS_SIGNED, I::IS_SIGNED];
         let matrix = Self { rows, values, are_signed, is_by_columns, is_checked: false };
-        check_extent("entries", indices.len())?;
         let what = if is_by_columns { "column offsets" } else { "row offsets" };
         check_length(what, shape.rows() + 1, offsets.len())?;
         check_length("values", indices.len(), values.len())?;
@@ -191,6 +205,26 @@ impl<'a, T: Element> Compressed<'a, T> {
         self.is_checked
     }
 
+    /// Whether it has too many entries to be worked on whole.
+    pub fn is_large(&self) -> bool {
+        self.values.len() > small_limit()
+    }
+
+    /// Calls `visit` with some of its rows, or if it is by columns some of those. It has been checked.
+    pub fn with_band<R>(
+        &self,
+        lanes: Range<usize>,
+        visit: impl FnOnce(Compressed<'_, T>) -> R,
+    ) -> Result<R, FormatError> {
+        let RowsRef { shape, offsets, columns } = self.rows;
+        let entries = offsets.at(lanes.start)..offsets.at(lanes.end);
+        let offsets = Words::Narrow(&rebased(offsets.slice(lanes.start..lanes.end + 1))?);
+        let (shape, columns) =
+            (Shape::new(lanes.len(), shape.cols()), columns.slice(entries.clone()));
+        let rows = RowsRef { shape, offsets, columns };
+        Ok(visit(Compressed { rows, values: &self.values[entries], ..*self }))
+    }
+
     fn transposed(self) -> Self {
         Self { is_by_columns: !self.is_by_columns, ..self }
     }
@@ -205,9 +239,20 @@ impl<'a, T: Element> Compressed<'a, T> {
         if self.is_checked || has_ends && offsets.rise() && columns.are_below(shape.cols()) {
             return Ok(());
         }
-        offsets.check_magnitudes("offset", self.are_signed[0])?;
+        if !self.is_large() {
+            offsets.check_magnitudes("offset", self.are_signed[0])?;
+        } else if !(has_ends && offsets.rise()) {
+            let is_astray = |&place: &usize| match place {
+                0 => offsets.at(0) != 0,
+                _ => !offsets.slice(place - 1..place + 1).rise(),
+            };
+            let place = (0..shape.rows()).find(is_astray).unwrap_or(shape.rows());
+            let value = offsets.signed(place, self.are_signed[0]);
+            return Err(FormatError::LargeOffset { place, value, nnz: columns.count() });
+        }
         columns.check_magnitudes("index", self.are_signed[1])?;
-        let fault = self.rows.check_bounds();
+        let fault =
+            if self.is_large() { self.rows.check_columns() } else { self.rows.check_bounds() };
         if self.is_by_columns { fault.map_err(crate::csc::swap_axes) } else { fault }
     }
 }
@@ -215,7 +260,7 @@ impl<'a, T: Element> Compressed<'a, T> {
 macro_rules! view {
     ($view:ident, $transpose:ident, $is_by_columns:literal, $indices:ident) => {
         impl<'a, T: Element> $view<'a, T> {
-            /// Borrows the arrays. Entries may be in any order, and duplicates add up.
+            /// Borrows the arrays. Entries may be in any order and of any number, and duplicates add up.
             ///
             /// It takes no time: the offsets and indices are checked by whatever reads them.
             ///
@@ -274,17 +319,22 @@ pub struct CscRef<'a, T>(Compressed<'a, T>);
 view!(CsrRef, CscRef, false, columns);
 view!(CscRef, CsrRef, true, rows);
 
-impl<T: Element> Csr<T> {
-    /// Borrows it.
-    pub fn view(&self) -> CsrRef<'_, T> {
-        let (rows, values) = (self.pattern().as_rows(), self.values());
-        CsrRef(Compressed {
+impl<'a, T> CsrRef<'a, T> {
+    pub(crate) fn of_checked(rows: RowsRef<'a>, values: &'a [T]) -> Self {
+        Self(Compressed {
             rows,
             values,
             are_signed: [false; 2],
             is_by_columns: false,
             is_checked: true,
         })
+    }
+}
+
+impl<T: Element> Csr<T> {
+    /// Borrows it.
+    pub fn view(&self) -> CsrRef<'_, T> {
+        CsrRef::of_checked(self.pattern().as_rows(), self.values())
     }
 }
 

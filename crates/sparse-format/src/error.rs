@@ -33,6 +33,12 @@ pub enum FormatError {
     #[error("{axis} {index} starts at offset {start}, after its end at {end}")]
     #[non_exhaustive]
     OffsetsDecrease { axis: &'static str, index: usize, start: u32, end: u32 },
+    #[error(
+        "offsets must rise from 0 to the {nnz} entries, by at most {MAX_EXTENT} at a time, but the one \
+         at position {place} is {value}"
+    )]
+    #[non_exhaustive]
+    LargeOffset { place: usize, value: i128, nnz: usize },
     #[error("a CSR5 tile must be 1 to 64 wide and 1 to 32 deep, not {width} x {depth}")]
     #[non_exhaustive]
     TileSize { width: usize, depth: usize },
@@ -117,6 +123,11 @@ impl FormatError {
     ) -> Self {
         let available = available.filter(|&available| available < bytes);
         Self::ResultTooLarge { entries, is_estimate, bytes, available }
+    }
+
+    #[doc(hidden)]
+    pub fn check_entries(count: usize) -> Result<(), Self> {
+        crate::shape::check_extent("entries", count)
     }
 
     pub(crate) fn unknown(what: &'static str, name: &str, choices: &[impl ToString]) -> Self {

@@ -2,14 +2,14 @@
 
 use std::ops::Neg;
 
-use crate::Element;
+use crate::{Element, Takes};
 
 /// A type that is its own accumulator: `f64`, `f32` or, with the `complex` feature, a `Complex` of either.
 pub trait Field:
     Element<Accumulator = Self> + num_traits::Num + num_traits::NumAssignOps + Neg<Output = Self>
 {
     /// The type of its real part.
-    type Part: Real;
+    type Part: Real + Takes<Self>;
 
     /// The complex conjugate. A real number is its own.
     fn conjugate(self) -> Self;

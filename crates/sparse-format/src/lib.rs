@@ -7,6 +7,7 @@
 //! |---|---|
 //! | Build a matrix | [`Coo`], [`Csr`] or [`Csc`] |
 //! | Borrow your own arrays | [`CsrRef`] or [`CscRef`] |
+//! | Hold more than two billion entries | [`LargeCsr`], or those views |
 //! | Prune dense weights | [`TwoFour`] or [`Bsr`] |
 //! | Hold whichever was given | [`Matrix`] |
 //! | Lay one out for a kernel of your own | [`Ell`], [`Sell`], [`Hyb`], [`Csr5`] or [`BlockStream`] |
@@ -46,6 +47,7 @@ mod format;
 mod given;
 mod hyb;
 mod kernel;
+mod large;
 mod lines;
 mod matrix;
 mod memory;
@@ -74,6 +76,7 @@ pub use format::Format;
 pub use half::{bf16, f16};
 pub use hyb::Hyb;
 pub use kernel::{Kernel, KernelError};
+pub use large::LargeCsr;
 pub use matrix::Matrix;
 #[cfg(feature = "complex")]
 pub use num_complex::Complex;
@@ -92,5 +95,6 @@ pub mod assembly {
     pub use crate::bsr::{Ranking, strongest_blocks};
     pub use crate::csr::{Excess, sorted_csr};
     pub use crate::given::{Given, Order, ValueMap};
+    pub use crate::large::{Offsets, bands, rebased, set_small_limit, small_limit};
     pub use crate::sort::{Band, is_scattered};
 }

@@ -146,7 +146,7 @@ impl CsrPattern {
 impl RowsRef<'_> {
     /// Checks offsets and columns of the right lengths, which each fit 32 bits.
     pub(crate) fn check_bounds(self) -> Result<(), FormatError> {
-        let (Self { shape, offsets, columns }, nnz) = (self, self.nnz());
+        let (Self { shape, offsets, .. }, nnz) = (self, self.nnz());
         let offset = |row| offsets.at(row) as u32;
         // The tests of whole arrays vectorise and a search does not, so valid input pays only for those.
         if !offsets.rise()
@@ -159,6 +159,12 @@ impl RowsRef<'_> {
         if first != 0 || last as usize != nnz {
             return Err(FormatError::OffsetEnds { axis: "row", first, last, nnz });
         }
+        self.check_columns()
+    }
+
+    /// Checks the columns, once the offsets have been.
+    pub(crate) fn check_columns(self) -> Result<(), FormatError> {
+        let Self { shape, offsets, columns } = self;
         let Some(entry) = first_out_of_range(columns, shape.cols()) else { return Ok(()) };
         let row = (0..shape.rows()).take_while(|&row| offsets.at(row + 1) <= entry).count();
         Err(FormatError::EntryOutOfRange { row, col: columns.at(entry), shape })

@@ -1,9 +1,11 @@
 //! The dense side of a product, as every back end takes it.
 
+use std::ops::Range;
+
 use num_traits::{One, Zero};
 use tile_layout::{AsDense, AsDenseMut, DenseLayout, DenseMut, DenseRef, Host, Space};
 
-use crate::any_dense::Mut;
+use crate::any_dense::{Mut, rows_of};
 use crate::backend::{AnyDense, check_vector};
 use crate::{Dtype, Element, Gives, Shape};
 
@@ -317,6 +319,31 @@ impl<'a, T: Element, S: Space> Product<'a, T, S> {
     /// The same product, for the transpose of its matrix.
     pub fn for_transpose(self) -> Self {
         Self { is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// The part of a checked product that gives these rows of Y.
+    pub fn for_rows(&mut self, rows: Range<usize>) -> Product<'_, T, S> {
+        Product {
+            row_scales: self.row_scales.map(|scales| rows_of(scales, rows.clone())),
+            bias: self.bias.map(|bias| bias.rows(rows.clone())),
+            multiplier: self.multiplier.map(|multiplier| multiplier.rows(rows.clone())),
+            y: self.y.rows(rows),
+            ..*self
+        }
+    }
+
+    /// The part that adds the terms of these rows of X. Such parts run in order, and the last finishes Y.
+    pub fn for_terms(&mut self, rows: Range<usize>) -> Product<'_, T, S> {
+        let is_last = rows.end == self.x.layout().rows();
+        Product {
+            beta: if rows.start == 0 { self.beta } else { One::one() },
+            bias: self.bias.filter(|_| is_last),
+            activation: if is_last { self.activation } else { Activation::Identity },
+            multiplier: self.multiplier.filter(|_| is_last),
+            x: rows_of(self.x, rows),
+            y: self.y.rows(0..self.y().layout().rows()),
+            ..*self
+        }
     }
 
     /// The shape of an operand as the caller has it.

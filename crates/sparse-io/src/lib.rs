@@ -12,6 +12,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Read whatever a user names | [`Source`] |
+//! | Read over two billion entries, or only some rows | [`Source::read_large`] or [`Source::read_rows`] |
 //! | Read or write one kind of file, whatever its extension | the `read_` and `write_` functions |
 //! | Read many tensors of a model | [`Checkpoint`] |
 //! | Read or write complex values | The `complex` feature, and `sparse_format::Complex` as the element type |
@@ -19,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bands;
 mod checkpoint;
 mod compression;
 mod conversion;

@@ -13,6 +13,35 @@ pub(crate) fn extent(what: &'static str, count: u128) -> Result<usize, Fault> {
     Ok(count as usize)
 }
 
+/// How much of a file is kept.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Holding {
+    /// All of it, in a `Csr`.
+    Small,
+    /// All of it, in a `LargeCsr`.
+    Large,
+    /// Some of its rows, or none.
+    Part,
+}
+
+impl Holding {
+    /// Checks a number of entries that a file has.
+    pub(crate) fn entries(self, count: u128) -> Result<usize, Fault> {
+        /// No machine holds so many, and their bytes still fit a word.
+        const ABSURD: u128 = 1 << 56;
+        if self == Self::Small || count > ABSURD {
+            extent("entries", count)
+        } else {
+            Ok(count as usize)
+        }
+    }
+
+    /// Checks what holding all of the file would take, if it will be.
+    pub(crate) fn check_memory(self, needed: u64) -> Result<(), Fault> {
+        if self == Self::Part { Ok(()) } else { check_memory(needed) }
+    }
+}
+
 /// The size of a CSR matrix's three arrays.
 pub(crate) fn csr_bytes<T>(rows: usize, nnz: usize) -> u64 {
     4 * (rows as u64 + 1) + (4 + size_of::<T>() as u64) * nnz as u64

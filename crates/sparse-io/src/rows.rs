@@ -1,11 +1,15 @@
 //! Fills the arrays of a CSR matrix from several threads, each with its own band of rows.
 
+use std::mem::take;
+use std::ops::Range;
+
 use rayon::prelude::*;
 use sparse_format::assembly::Band;
 use sparse_format::{Csr, Element, Shape};
 
 use crate::Fault;
 use crate::limits::{check_memory, csr_bytes, extent, zeroed};
+use crate::matrix_market::{Entries, Sink};
 use crate::threads::{in_pool, thread_count};
 
 /// Builds a matrix in two passes over `bands` bands of rows. `count` gets a band's first row and
@@ -56,6 +60,33 @@ pub(crate) trait RowSource: Sync {
 
     /// Emits `row_length(row)` columns, each with its value.
     fn row(&self, row: usize, emit: impl FnMut(usize, f64));
+
+    /// Hands over these rows' entries, some rows at a time.
+    fn stream<T: Element>(
+        &self,
+        rows: Range<usize>,
+        convert: impl Fn(f64) -> T,
+        sink: Sink<'_>,
+    ) -> Result<(), Fault> {
+        let (mut cells, mut values) = (Vec::new(), Vec::new());
+        for row in rows.clone() {
+            self.row(row, |col, value| {
+                cells.push([row as u32, col as u32]);
+                values.push(convert(value).to_f64());
+            });
+            if cells.len() >= 1 << 15 || row + 1 == rows.end {
+                sink(
+                    Entries {
+                        cells: take(&mut cells),
+                        values: take(&mut values),
+                        imaginary: Vec::new(),
+                    },
+                    false,
+                )?;
+            }
+        }
+        Ok(())
+    }
 
     fn to_csr<T: Element>(&self, convert: impl Fn(f64) -> T + Sync) -> Result<Csr<T>, Fault> {
         let count = |first_row, lengths: &mut [u32]| {

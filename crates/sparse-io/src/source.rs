@@ -62,7 +62,7 @@ pub(crate) const FILE_TYPES: &[(&str, FileType)] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Origin {
+pub(crate) enum Origin {
     File(PathBuf, FileType),
     Generator(Generator),
 }
@@ -259,7 +259,7 @@ impl Source {
         }
     }
 
-    fn checked_origin(&self) -> Result<&Origin, Error> {
+    pub(crate) fn checked_origin(&self) -> Result<&Origin, Error> {
         match (&self.origin, &self.tensor) {
             (Origin::File(_, FileType::Safetensors), _) | (_, None) => Ok(&self.origin),
             _ => Err(self.blame(Fault::HasNoTensors {})),
@@ -274,7 +274,7 @@ impl Source {
         Ok((checkpoint, name))
     }
 
-    fn blame(&self, fault: Fault) -> Error {
+    pub(crate) fn blame(&self, fault: Fault) -> Error {
         match &self.origin {
             Origin::File(path, _) => fault.in_file(path),
             Origin::Generator(generator) => fault.in_generator(generator),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pyo3::prelude::*;
-use sparse_dispatch::{Backend, Cpu, Csr, Element, Host, Plan, Takes};
+use sparse_dispatch::{Backend, Cpu, Element, Host, LargeCsr, Plan, Takes};
 
 use crate::error::{Error, Result};
 
@@ -12,7 +12,7 @@ pub trait Device: Backend {
 
     fn memory(&self) -> Self::Space;
 
-    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<Csr<T>>;
+    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<LargeCsr<T>>;
 }
 
 pub fn cpu() -> &'static Cpu {
@@ -29,8 +29,8 @@ impl Device for Cpu {
         Host
     }
 
-    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<Csr<T>> {
-        Ok(plan.to_csr()?)
+    fn matrix_of<T: Takes<X>, X: Element>(plan: &Plan<T, Self, X>) -> Result<LargeCsr<T>> {
+        Ok(plan.to_large_csr()?)
     }
 }
 
@@ -44,7 +44,7 @@ impl Device for sparse_dispatch::Cuda {
         self.space()
     }
 
-    fn matrix_of<T: Takes<X>, X: Element>(_: &Plan<T, Self, X>) -> Result<Csr<T>> {
+    fn matrix_of<T: Takes<X>, X: Element>(_: &Plan<T, Self, X>) -> Result<LargeCsr<T>> {
         Err(Error::of_value("a plan on a GPU cannot be read back"))
     }
 }

@@ -31,6 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(once::matmul, module)?)?;
     module.add_function(wrap_pyfunction!(once::multiply, module)?)?;
     module.add_function(wrap_pyfunction!(matrix::read, module)?)?;
+    module.add_function(wrap_pyfunction!(matrix::set_small_limit, module)?)?;
     module.add_function(wrap_pyfunction!(device::stream, module)?)?;
     module.add_function(wrap_pyfunction!(device::take_over, module)?)?;
     module.add_function(wrap_pyfunction!(device::hand_over, module)?)?;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
+use sparse_dispatch::sparse_format::assembly::{self, Offsets};
 use sparse_dispatch::sparse_format::backend::zeroed;
-use sparse_dispatch::{Complex, Coo, CscRef, Csr, CsrRef, Dtype, Element, Shape};
+use sparse_dispatch::{Complex, Coo, CscRef, CsrRef, Dtype, Element, LargeCsr, Shape};
 use sparse_io::Source;
 
 use crate::array::{Array, Indices};
@@ -108,23 +109,42 @@ fn narrowed<I: Copy + std::fmt::Display + TryInto<u32>>(indices: &[I]) -> Result
 /// The shape, and NumPy arrays of the offsets, the columns and the values, in a type that NumPy has.
 pub type CsrArrays = ((usize, usize), Py<PyAny>, Py<PyAny>, Py<PyAny>);
 
-pub fn into_arrays<T: Element>(py: Python<'_>, csr: Csr<T>) -> Result<CsrArrays> {
+pub fn into_arrays<T: Element>(py: Python<'_>, csr: impl Into<LargeCsr<T>>) -> Result<CsrArrays> {
     fn own<T: Element, U: Element + numpy::Element>(py: Python<'_>, items: Vec<T>) -> Py<PyAny> {
         bytemuck::cast_vec::<T, U>(items).into_pyarray(py).into_any().unbind()
     }
-    if size_of::<T>() < size_of::<f32>() {
-        return into_arrays(py, csr.cast::<f32>()?);
+    fn widened<T: Copy, U: bytemuck::Zeroable>(
+        narrow: Vec<T>,
+        widen: impl Fn(T) -> U,
+    ) -> Result<Vec<U>> {
+        let mut wide = zeroed(narrow.len())?;
+        wide.iter_mut().zip(narrow).for_each(|(wide, own)| *wide = widen(own));
+        Ok(wide)
     }
-    let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_parts());
-    let [offsets, columns] =
-        [offsets, columns].map(|words| own::<i32, i32>(py, bytemuck::cast_vec(words)));
+    let csr = csr.into();
+    let (shape, (offsets, columns, values)) = (csr.shape(), csr.into_arrays());
+    let [offsets, columns] = match offsets {
+        Offsets::Narrow(offsets) => {
+            [offsets, columns].map(|words| own::<i32, i32>(py, bytemuck::cast_vec(words)))
+        }
+        // SciPy gives both arrays one type.
+        Offsets::Wide(offsets) => [bytemuck::cast_vec(offsets), widened(columns, i64::from)?]
+            .map(|words| words.into_pyarray(py).into_any().unbind()),
+    };
     let values = match T::DTYPE {
         Dtype::F64 => own::<T, f64>(py, values),
         Dtype::Cf64 => own::<T, Complex<f64>>(py, values),
         Dtype::Cf32 => own::<T, Complex<f32>>(py, values),
-        _ => own::<T, f32>(py, values),
+        Dtype::F32 => own::<T, f32>(py, values),
+        _ => own::<f32, f32>(py, widened(values, |value| value.to_f64() as f32)?),
     };
     Ok(((shape.rows(), shape.cols()), offsets, columns, values))
+}
+
+/// For tests: see the function of this name in `sparse_format`.
+#[pyfunction]
+pub fn set_small_limit(entries: usize) {
+    assembly::set_small_limit(entries);
 }
 
 /// Reads a matrix file.
@@ -133,10 +153,10 @@ pub fn read(py: Python<'_>, path: PathBuf, tensor: Option<String>) -> Result<Csr
     let source =
         tensor.into_iter().fold(Source::new(path)?.applying_scales(true), Source::with_tensor);
     match source.dtype()? {
-        Dtype::Cf64 => into_arrays(py, py.detach(|| source.read_csr::<Complex<f64>>())?),
-        Dtype::Cf32 => into_arrays(py, py.detach(|| source.read_csr::<Complex<f32>>())?),
-        Dtype::F64 => into_arrays(py, py.detach(|| source.read_csr::<f64>())?),
-        _ => into_arrays(py, py.detach(|| source.read_csr::<f32>())?),
+        Dtype::Cf64 => into_arrays(py, py.detach(|| source.read_large::<Complex<f64>>())?),
+        Dtype::Cf32 => into_arrays(py, py.detach(|| source.read_large::<Complex<f32>>())?),
+        Dtype::F64 => into_arrays(py, py.detach(|| source.read_large::<f64>())?),
+        _ => into_arrays(py, py.detach(|| source.read_large::<f32>())?),
     }
 }
 

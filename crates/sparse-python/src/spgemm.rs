@@ -3,7 +3,7 @@
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use sparse_dispatch::sparse_format::backend::zeroed;
-use sparse_dispatch::{CscRef, Csr, CsrPattern, CsrRef, Element, Field};
+use sparse_dispatch::{CscRef, Csr, CsrPattern, CsrRef, Element, Field, LargeCsr, large};
 
 use crate::array::Array;
 use crate::device::{Device, cpu, with_device};
@@ -51,7 +51,7 @@ fn lanes<T: Field>((pattern, values): &Matrix) -> Result<Lanes<'_, T>> {
 
 fn to_python<T: Field>(
     py: Python<'_>,
-    work: impl FnOnce() -> Result<Csr<T>> + Send,
+    work: impl FnOnce() -> Result<LargeCsr<T>> + Send,
 ) -> Result<CsrArrays> {
     into_arrays(py, py.detach(work)?)
 }
@@ -67,17 +67,17 @@ pub fn multiply_sparse(
 ) -> Result<CsrArrays> {
     let Some(top) = top else {
         return with_field!(a.1, T => to_python(py, || {
-            Ok(with_lanes!(T: a b => sparse_dispatch::multiply_sparse(cpu(), a, b))?)
+            Ok(with_lanes!(T: a b => large::multiply_sparse(cpu(), a, b))?)
         }));
     };
     with_real!(a.1, T => to_python(py, || {
-        Ok(with_lanes!(T: a b => sparse_dispatch::multiply_top(cpu(), a, b, top, threshold.map(T::from_f64)))?)
+        Ok(with_lanes!(T: a b => large::multiply_top(cpu(), a, b, top, threshold.map(T::from_f64)))?)
     }))
 }
 
 #[pyfunction]
 pub fn gram(py: Python<'_>, a: Matrix) -> Result<CsrArrays> {
-    with_real!(a.1, T => to_python(py, || Ok(with_lanes!(T: a => sparse_dispatch::gram(cpu(), a))?)))
+    with_real!(a.1, T => to_python(py, || Ok(with_lanes!(T: a => large::gram(cpu(), a))?)))
 }
 
 /// It is flat.
@@ -100,7 +100,7 @@ pub fn add(
 ) -> Result<CsrArrays> {
     with_field!(a.1, T => to_python(py, || {
         let [alpha, beta] = [alpha, beta].map(T::from_parts);
-        Ok(with_lanes!(T: a b => sparse_dispatch::add(cpu(), alpha, a, beta, b))?)
+        Ok(with_lanes!(T: a b => large::add(cpu(), alpha, a, beta, b))?)
     }))
 }
 

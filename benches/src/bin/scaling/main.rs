@@ -1,6 +1,7 @@
 //! Time and memory per entry as matrices grow. Run it with `cargo xtask bench scaling`.
 
 mod heap;
+mod mapped;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,7 +31,8 @@ const TIMED_ONCE: usize = 50_000_000;
 
 #[derive(Parser)]
 struct Arguments {
-    /// Run only the cases whose names contain one of these, such as `scaling/10M`
+    /// Run only the cases whose names contain one of these, such as `scaling/10M`. In their place,
+    /// `scaling/mapped` multiplies 2.2 billion entries in a file
     filters: Vec<String>,
     /// How many times each product is timed
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -39,6 +41,9 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let Arguments { filters, rounds } = Arguments::parse();
+    if filters == ["scaling/mapped"] {
+        return mapped::run(rounds.into());
+    }
     let mut cases = CASES.to_vec();
     select(&mut cases, &filters, |(size, spec)| format!("scaling/{size}/{spec}"))?;
     let machine = Machine::detect();

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 
-use sparse_format::backend::Executor;
 use sparse_format::{Element, Format, Product};
 use sparse_kernels::{Cuda, CudaMatrix, Device, DeviceTwoFour};
 
@@ -57,10 +56,8 @@ impl<T: Element> Plan<T, Cuda> {
         product: Product<'_, T, Device>,
         workspace: &mut Workspace<Cuda>,
     ) -> Result<()> {
-        let (_, matrix, route, product) = self.resolve(product)?;
         // SAFETY: our caller vouches for the stream, and the handle ends with this call.
         let cuda = unsafe { self.backend.with_stream(stream) };
-        let job = matrix.check(route.kernel, product, &mut workspace.scratch)?;
-        Ok(job.map_or(Ok(()), |job| cuda.run_product(job))?)
+        self.run_on(&cuda, product, workspace)
     }
 }

@@ -1,5 +1,6 @@
 //! A matrix that has been analysed and converted once, to be multiplied many times.
 
+mod bands;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod layouts;
@@ -14,6 +15,7 @@ use sparse_format::assembly::{Given, Order};
 use sparse_format::backend::Footprint;
 use sparse_format::{Csr, Element, Shape, Takes};
 
+use self::bands::Bands;
 use self::layouts::Layouts;
 pub(crate) use self::routes::Routes;
 pub use self::tune::Timing;
@@ -57,10 +59,15 @@ pub struct Plan<T: Element, B: Backend = Cpu, X: Element = T> {
     scattering: Decision,
     timings: Vec<Timing>,
     spares: Spares<B::Scratch>,
+    /// The rest of a large matrix. The fields above then hold its first band.
+    bands: Option<Box<Bands<T, B, X>>>,
 }
 
 impl<T: Element, B: Backend> Plan<T, B> {
     /// Analyses the matrix, chooses, converts, divides the work and uploads.
+    ///
+    /// A view or a [`LargeCsr`](crate::LargeCsr) of over two billion entries is cut into bands, each with
+    /// a decision of its own.
     ///
     /// # Errors
     /// If the format or kernel asked for cannot be had, memory runs out, or
@@ -87,7 +94,13 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// # Errors
     /// As for `new`.
     pub fn mixed(backend: &B, matrix: impl IntoMatrix<T>, options: PlanOptions) -> Result<Self> {
-        let Given { matrix, order } = matrix.into_given(options.changing_values)?;
+        match matrix.borrowed().filter(|arrays| arrays.is_large()) {
+            Some(arrays) => Self::in_bands(backend, arrays, &options),
+            None => Self::whole(backend, matrix.into_given(options.changing_values)?, options),
+        }
+    }
+
+    fn whole(backend: &B, Given { matrix, order }: Given<T>, options: PlanOptions) -> Result<Self> {
         if let (true, &Order::Packed { format, .. }) = (options.changing_values, &order) {
             return Err(Error::AmbiguousPackedOrder { format });
         }
@@ -122,6 +135,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
             scattering,
             timings,
             spares,
+            bands: None,
         }
     }
 
@@ -139,7 +153,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
 
     /// The shape of the matrix as it multiplies, so after any transposition.
     pub fn shape(&self) -> Shape {
-        self.shape
+        self.bands.as_ref().map_or(self.shape, |bands| bands.shape)
     }
 
     /// What was chosen for an X of the expected width and layout, and why.
@@ -177,6 +191,11 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
             + self.spares.footprint()
             + records
             + transpose.unwrap_or_default()
+            + self
+                .each_band()
+                .skip(1)
+                .map(|band| band.footprint() + Footprint::on_host(size_of::<Self>()))
+                .sum()
     }
 }
 
@@ -186,9 +205,9 @@ impl<T: Takes<X>, X: Element> Plan<T, Cpu, X> {
     /// Against an `i8` X, the zeros that fill the format come back as entries.
     ///
     /// # Errors
-    /// If memory runs out.
+    /// If memory runs out, or it has more entries than a `Csr` can.
     pub fn to_csr(&self) -> Result<Csr<T>> {
-        self.layouts.read_back()
+        Ok(self.to_large_csr()?.try_into()?)
     }
 }
 

@@ -19,21 +19,26 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
 
     /// The bytes that this product must move at the least: the converted matrix, X and Y.
     pub fn bytes_for(&self, product: &Product<'_, X, B::Space>) -> usize {
-        let applied = if product.is_transposed() { self.shape.transposed() } else { self.shape };
+        let applied =
+            if product.is_transposed() { self.shape().transposed() } else { self.shape() };
         let y_passes = if product.beta() == Default::default() { 1 } else { 2 };
         let per_column = applied.cols() * size_of::<X>()
             + y_passes * applied.rows() * product.y().dtype().size();
+        let matrix_bytes: usize = self.each_band().map(|band| band.matrix_bytes(product)).sum();
+        matrix_bytes.saturating_add(per_column.saturating_mul(product.width()))
+    }
+
+    fn matrix_bytes(&self, product: &Product<'_, X, B::Space>) -> usize {
         let (plan, route) = match (product.is_transposed(), &self.transpose) {
             (true, Some(copy)) => (&**copy, copy.routes.get(product.x())),
             _ => (self, self.route(product)),
         };
-        let matrix_bytes = match plan.layouts.get(route.format_index) {
+        match plan.layouts.get(route.format_index) {
             Some(matrix) => matrix.bytes(route.kernel).expect("each route's kernel was prepared"),
             None => {
                 size_of::<u32>() * (plan.shape.rows() + 1 + plan.nnz) + plan.nnz * size_of::<X>()
             }
-        };
-        matrix_bytes.saturating_add(per_column.saturating_mul(product.width()))
+        }
     }
 
     /// `y = A x`, for slices, vectors or device buffers.
@@ -128,6 +133,12 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// If the operands do not fit the matrix, memory runs out, or the device fails. Also for a
     /// transposed product that needs a copy of the matrix, if the plan has none.
     pub fn multiply(&self, product: Product<'_, X, B::Space>) -> Result<()> {
+        if self.bands.is_some() {
+            // No band can then run out of memory after another has written.
+            product.check(self.shape())?;
+            let workspace = &mut self.workspace(product.width())?;
+            return self.multiply_with(product, workspace);
+        }
         let was_transposed = product.is_transposed();
         let (plan, matrix, route, product) = self.resolve(product)?;
         let in_place = B::reads_in_place::<X>(product.x().layout(), product.x().as_ptr().addr());
@@ -161,13 +172,15 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// # Errors
     /// If memory runs out.
     pub fn workspace(&self, width: usize) -> Result<Workspace<B>> {
-        let mut bytes = match self.transpose {
-            Some(_) => 0,
-            None => self.layouts.main().transposed_scratch_bytes(width).unwrap_or(0),
-        };
-        for plan in [self].into_iter().chain(self.transpose.as_deref()) {
-            plan.routes.up_to(width).try_for_each(|route| plan.layout(route).map(drop))?;
-            bytes = bytes.max(plan.scratch_bytes(width, false));
+        let mut bytes = 0;
+        for band in self.each_band() {
+            if band.transpose.is_none() {
+                bytes = bytes.max(band.layouts.main().transposed_scratch_bytes(width).unwrap_or(0));
+            }
+            for plan in [band].into_iter().chain(band.transpose.as_deref()) {
+                plan.routes.up_to(width).try_for_each(|route| plan.layout(route).map(drop))?;
+                bytes = bytes.max(plan.scratch_bytes(width, false));
+            }
         }
         Ok(Workspace { scratch: self.backend.scratch(bytes).map_err(Into::into)? })
     }
@@ -186,8 +199,37 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         product: Product<'_, X, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        let (_, matrix, route, product) = self.resolve(product)?;
-        matrix.multiply(route.kernel, product, &mut workspace.scratch).map_err(Into::into)
+        self.run_on(&self.backend, product, workspace)
+    }
+
+    /// Fails as that would, and writes nothing. It is not API.
+    #[doc(hidden)]
+    pub fn rehearse(
+        &self,
+        product: Product<'_, X, B::Space>,
+        workspace: &mut Workspace<B>,
+    ) -> Result<()> {
+        self.for_each_band(product, |band, part, _| {
+            let (_, matrix, route, part) = band.resolve(part)?;
+            matrix.check(route.kernel, part, &mut workspace.scratch).map(drop).map_err(Into::into)
+        })
+    }
+
+    /// `multiply_with` through a handle of its device, which may have another stream.
+    pub(super) fn run_on(
+        &self,
+        device: &B,
+        product: Product<'_, X, B::Space>,
+        workspace: &mut Workspace<B>,
+    ) -> Result<()> {
+        self.for_each_band(product, |band, part, is_rehearsal| {
+            let (_, matrix, route, part) = band.resolve(part)?;
+            let job =
+                matrix.check(route.kernel, part, &mut workspace.scratch).map_err(Into::into)?;
+            job.filter(|_| !is_rehearsal)
+                .map_or(Ok(()), |job| device.run_product(job))
+                .map_err(Into::into)
+        })
     }
 
     /// Enough for each format that has been made, since a product runs on only one.

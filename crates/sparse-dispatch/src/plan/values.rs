@@ -134,7 +134,13 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// If `values` is not a contiguous vector of the right length, their order is in doubt, or memory
     /// runs out. The plan is then unchanged.
     pub fn set_values(&mut self, values: &(impl AsDense<T, B::Space> + ?Sized)) -> Result<()> {
-        let values = values.as_dense();
+        match self.bands {
+            Some(_) => self.set_values_in_bands(values.as_dense()),
+            None => self.set_own_values(values.as_dense()),
+        }
+    }
+
+    pub(super) fn set_own_values(&mut self, values: DenseRef<'_, T, B::Space>) -> Result<()> {
         let len = values.layout().rows();
         match self.values.order {
             Order::Unmapped { count } if count == len => Err(Error::AmbiguousValueOrder { count }),

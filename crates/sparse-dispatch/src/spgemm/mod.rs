@@ -1,12 +1,15 @@
 //! Products and sums of two sparse matrices.
 
+pub mod large;
 mod plan;
 
-use sparse_cpu::spgemm::{Operations, RealOperations};
-use sparse_format::{Csr, Field, Real};
+use sparse_cpu::spgemm::RealOperations;
+use sparse_format::{Csr, Field, MAX_EXTENT, Real};
 
 pub use self::plan::{SparseDecision, SparsePlan};
-use crate::{AsSparse, Cpu, Error, Result};
+use crate::{AsSparse, Cpu, Result};
+
+const LIMIT: u64 = MAX_EXTENT as u64;
 
 /// `A B`, once. For values that change, a [`SparsePlan`] is faster.
 ///
@@ -27,13 +30,14 @@ use crate::{AsSparse, Cpu, Error, Result};
 ///
 /// # Errors
 /// If the shapes do not fit, or an offset or an index does not fit its matrix. A result that would
-/// not fit in memory is [refused](crate::FormatError::ResultTooLarge) before it is allocated.
+/// not fit in memory is [refused](crate::FormatError::ResultTooLarge) before it is allocated. So is one
+/// with more entries than a [`Csr`] holds, for which there is [`large::multiply_sparse`].
 pub fn multiply_sparse<T: Field>(
     cpu: &Cpu,
     a: &impl AsSparse<T>,
     b: &impl AsSparse<T>,
 ) -> Result<Csr<T>> {
-    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get()?.multiply)(cpu, [a, b])?)))
+    Ok(large::multiply_up_to(LIMIT, cpu, a, b)?.try_into()?)
 }
 
 /// The `count` largest entries of each row of `A B`, leaving out any below `threshold`. The whole
@@ -60,12 +64,7 @@ pub fn multiply_top<T: Real>(
     count: usize,
     threshold: Option<T>,
 ) -> Result<Csr<T>> {
-    if threshold.is_some_and(|least| least.to_f64().is_nan()) {
-        return Err(Error::NanThreshold {});
-    }
-    a.with_arrays(|a| {
-        b.with_arrays(|b| Ok((RealOperations::get().top)(cpu, [a, b], count, threshold)?))
-    })
+    Ok(large::top_up_to(LIMIT, cpu, (a, b), count, threshold)?.try_into()?)
 }
 
 /// `Aᵀ A`. One triangle is summed and then mirrored, so the result is exactly symmetric.
@@ -73,7 +72,7 @@ pub fn multiply_top<T: Real>(
 /// # Errors
 /// As for [`multiply_sparse`].
 pub fn gram<T: Real>(cpu: &Cpu, a: &impl AsSparse<T>) -> Result<Csr<T>> {
-    a.with_arrays(|a| Ok((RealOperations::get().gram)(cpu, a)?))
+    a.with_arrays(|a| Ok((RealOperations::get().gram)(cpu, a, LIMIT)?.try_into()?))
 }
 
 /// [`gram`] as a dense matrix, row after row. That suits a tall A, whose columns mostly meet.
@@ -95,5 +94,5 @@ pub fn add<T: Field>(
     beta: T,
     b: &impl AsSparse<T>,
 ) -> Result<Csr<T>> {
-    a.with_arrays(|a| b.with_arrays(|b| Ok((Operations::get()?.add)(cpu, [a, b], [alpha, beta])?)))
+    Ok(large::add_up_to(LIMIT, cpu, (a, b), [alpha, beta])?.try_into()?)
 }

@@ -23,19 +23,19 @@ fn threads_are_chosen_by_the_graph() {
     let generated = |spec| Source::new(spec).unwrap().read_csr().unwrap();
     let chain =
         (0..50_000_usize).flat_map(|row| [(row, row.saturating_sub(1), 1.0), (row, row, 1.0)]);
-    assert_snapshot!(says(generated("poisson3d:40"), 4), @"");
-    assert_snapshot!(says(generated("poisson3d:40"), 1), @"");
-    assert_snapshot!(says(generated("poisson2d:10"), 4), @"");
-    assert_snapshot!(says(Coo::from_triplets((50_000, 50_000), chain).unwrap().to_csr().unwrap(), 4), @"");
+    assert_snapshot!(says(generated("poisson3d:40"), 4), @"by levels on 4 threads: the rows form 118 levels, of 542.4 on average, which should give 1.93 times the speed of one");
+    assert_snapshot!(says(generated("poisson3d:40"), 1), @"serial: the rows form 118 levels, of 542.4 on average, and one thread was offered");
+    assert_snapshot!(says(generated("poisson2d:10"), 4), @"serial: the rows form 19 levels, of 5.3 on average, and there is too little work for two threads");
+    assert_snapshot!(says(Coo::from_triplets((50_000, 50_000), chain).unwrap().to_csr().unwrap(), 4), @"serial: the rows form 50000 levels, of 1.0 on average, so threads would mostly wait, and give 0.90 times the speed");
 }
 
 #[test]
 fn a_matrix_that_cannot_be_solved_with_is_refused_and_changes_nothing() {
     let (cpu, lower) = (Cpu::new(), TriangularOptions::lower());
     let refusal = |a, options| TriangularPlan::new(&cpu, a, options).unwrap_err().to_string();
-    assert_snapshot!(refusal(square([[1., 2.], [0., 3.]]), lower), @"");
-    assert_snapshot!(refusal(square([[1., 0.], [2., 0.]]), lower), @"");
-    assert_snapshot!(refusal(square([[1.; 2]; 2]).slice_rows(0..1).unwrap(), lower), @"");
+    assert_snapshot!(refusal(square([[1., 2.], [0., 3.]]), lower), @"the matrix is not lower triangular: it has an entry at (0, 1); to leave those out, ask to ignore the other triangle");
+    assert_snapshot!(refusal(square([[1., 0.], [2., 0.]]), lower), @"the matrix is singular: row 1 has no entry on the diagonal");
+    assert_snapshot!(refusal(square([[1.; 2]; 2]).slice_rows(0..1).unwrap(), lower), @"the matrix must be square, but is 1 x 2");
 
     let listed = [(1, 1, 3.0), (0, 1, 0.0), (0, 0, 2.0), (1, 1, 1.0)];
     let mut plan =
@@ -43,7 +43,7 @@ fn a_matrix_that_cannot_be_solved_with_is_refused_and_changes_nothing() {
     assert!(matches!(plan.set_values(&[1.0, 0.0, 1.0, -1.0]), Err(Error::Singular { row: 1, .. })));
     assert!(matches!(plan.set_values(&[1.0; 4]), Err(Error::NotTriangular { row: 0, col: 1, .. })));
     let mut x = [7.0; 2];
-    assert_snapshot!(plan.solve(&[1.0; 3], &mut x).unwrap_err(), @"");
+    assert_snapshot!(plan.solve(&[1.0; 3], &mut x).unwrap_err(), @"A is 2 x 2, so a solve needs a B and an X of 2 rows and one width, not 3 x 1 and 2 x 1");
     plan.solve_in_place(&mut x).unwrap();
     assert_eq!(x, [3.5, 1.75]);
 }
@@ -58,12 +58,12 @@ fn a_bad_pivot_names_its_row_and_a_shift_that_works() {
         }
         error.to_string()
     };
-    assert_snapshot!(refusal(square([[1., 2.], [2., 0.]]), false), @"");
-    assert_snapshot!(refusal(square([[1., 2.], [2., 4.]]), false), @"");
-    assert_snapshot!(refusal(square([[1., 2.], [2., 1.]]), true), @"");
-    assert_snapshot!(refusal(square([[-5., 0.], [0., 1.]]), true), @"");
-    assert_snapshot!(refusal(square([[1., 0.], [f64::NAN, 1.]]), false), @"");
-    assert_snapshot!(refusal(square([[4., 1.], [2., 4.]]), true), @"");
+    assert_snapshot!(refusal(square([[1., 2.], [2., 0.]]), false), @"the pivot of row 1 is missing; a shift of 0.001 gives factors, of A + 0.001 I");
+    assert_snapshot!(refusal(square([[1., 2.], [2., 4.]]), false), @"the pivot of row 1 is zero; a relative shift of 0.001 gives factors, of A + 0.001 diag(A)");
+    assert_snapshot!(refusal(square([[1., 2.], [2., 1.]]), true), @"the pivot of row 1 is negative, at -3.00e0; a relative shift of 1.0 gives factors, of A + 1.0 diag(A)");
+    assert_snapshot!(refusal(square([[-5., 0.], [0., 1.]]), true), @"the pivot of row 0 is negative, at -5.00e0; a shift of 10.0 gives factors, of A + 10.0 I");
+    assert_snapshot!(refusal(square([[1., 0.], [f64::NAN, 1.]]), false), @"the pivot of row 1 is not finite, or an entry beside it is not; no shift of the diagonal mends that");
+    assert_snapshot!(refusal(square([[4., 1.], [2., 4.]]), true), @"IC(0) needs a symmetric or Hermitian matrix, but the entries at (1, 0) and (0, 1) do not match; use ILU(0), or give one triangle");
 }
 
 #[test]

@@ -15,17 +15,17 @@ use sparse_format::{Csr, Element, Shape};
 
 use self::edges::{Edges, Marks};
 use self::lookalikes::Survey;
-use self::preamble::Direction;
+pub(crate) use self::preamble::Direction;
 use crate::compression::{blame, open};
 use crate::fit::Fit;
-use crate::limits::{check_memory, csr_bytes, extent};
+use crate::limits::{Holding, check_memory, csr_bytes};
 use crate::matrix_market::{Entries, Field, Listing, Sink, Symmetry, parse_chunks};
 use crate::{Error, Fault};
 
 /// Reads a square matrix of the largest id + 1 rows. Repeated edges are summed.
 pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field), Error> {
     let mut blocks = Vec::new();
-    let (listing, direction, field) = parse(path, fit, &mut |entries| {
+    let (listing, direction, field) = parse(path, fit, Holding::Small, &mut |entries, _| {
         blocks.push(entries.narrow()?);
         Ok(())
     })?;
@@ -38,10 +38,15 @@ pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field),
 pub(crate) fn shape(path: &Path) -> Option<Shape> {
     const SMALL_BYTES: u64 = 256 << 10;
     path.metadata().ok().filter(|metadata| metadata.len() <= SMALL_BYTES)?;
-    Some(parse(path, Fit::of::<f64>(), &mut |_| Ok(())).ok()?.0.shape)
+    Some(parse(path, Fit::of::<f64>(), Holding::Large, &mut |_, _| Ok(())).ok()?.0.shape)
 }
 
-fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<(Listing, Direction, Field), Error> {
+pub(crate) fn parse(
+    path: &Path,
+    fit: Fit,
+    holding: Holding,
+    sink: Sink<'_>,
+) -> Result<(Listing, Direction, Field), Error> {
     let mut line = 0;
     let mut parse = || {
         let mut text = open(path)?;
@@ -54,14 +59,21 @@ fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<(Listing, Direction, F
             marks.extend(edges.marks, before);
             survey.add(&edges.entries);
             // No header gives the size, so memory is checked whenever the need grows by a quarter.
-            let entries = extent("entries", survey.edges as u128)?;
+            let entries = holding.entries(survey.edges as u128)?;
             let bytes =
                 csr_bytes::<()>(survey.nodes(), entries) + (fit.dtype().size() * entries) as u64;
             if bytes > checked_bytes {
-                check_memory(bytes)?;
+                holding.check_memory(bytes)?;
                 checked_bytes = bytes + bytes / 4;
             }
-            if edges.entries.values.is_empty() { Ok(()) } else { sink(edges.entries) }
+            if edges.entries.values.is_empty() {
+                Ok(())
+            } else {
+                sink(
+                    edges.entries,
+                    !matches!(layout.direction, Direction::Unstated | Direction::Directed),
+                )
+            }
         };
         for (number, text) in &first_lines {
             line = number - 1;
@@ -89,7 +101,7 @@ fn parse(path: &Path, fit: Fit, sink: Sink<'_>) -> Result<(Listing, Direction, F
     parse().map_err(|fault| blame(fault, path, |fault| fault.at_line(path, line)))
 }
 
-fn assemble<T: Element>(
+pub(crate) fn assemble<T: Element>(
     listing: Listing,
     direction: Direction,
     blocks: &[Entries<T>],

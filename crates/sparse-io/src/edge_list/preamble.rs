@@ -15,7 +15,7 @@ const KEPT_LINES: usize = 16;
 
 /// What the file says of its edges, from the least sure to the most.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     #[default]
     Unstated,
     /// The word "undirected" comes up, in a sentence that may mean anything.

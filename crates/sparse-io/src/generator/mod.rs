@@ -5,11 +5,13 @@ mod random;
 mod scattered;
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use sparse_format::{Csr, Element, Shape};
 
 use crate::limits::{check_memory, csr_bytes, extent};
+use crate::matrix_market::Sink;
 use crate::rows::RowSource;
 use crate::{Error, Fault};
 use grid::{Laplacian, Mesh};
@@ -62,6 +64,32 @@ pub struct Generator {
     detail: Option<usize>,
 }
 
+/// Evaluates `$body` with a generator's [`RowSource`], and what makes an element of each of its values.
+macro_rules! with_rows {
+    ($generator:expr, $rows:expr, |$source:ident, $convert:ident| $body:expr) => {{
+        let (side, detail) = ($generator.size, $generator.detail());
+        match $generator.family {
+            Family::Poisson2d => {
+                let ($source, $convert) = (Laplacian::<2> { side }, Element::from_f64);
+                $body
+            }
+            Family::Poisson3d => {
+                let ($source, $convert) = (Laplacian::<3> { side }, Element::from_f64);
+                $body
+            }
+            Family::Stencil27 | Family::Fem => {
+                let ($source, $convert) = (Mesh { side, block: detail }, random::element);
+                $body
+            }
+            Family::Scattered(spread) => {
+                let ($source, $convert) =
+                    (Scattered { spread, rows: $rows, mean: detail }, random::element);
+                $body
+            }
+        }
+    }};
+}
+
 impl Generator {
     /// Every generator's syntax, on one line.
     pub const SYNTAX: &str = syntax!();
@@ -82,17 +110,22 @@ impl Generator {
     fn build<T: Element>(&self) -> Result<Csr<T>, Fault> {
         let (rows, nnz) = self.extents()?;
         check_memory(csr_bytes::<T>(rows, nnz))?;
-        let (size, detail) = (self.size, self.detail());
-        match self.family {
-            Family::Poisson2d => Laplacian::<2> { side: size }.to_csr(T::from_f64),
-            Family::Poisson3d => Laplacian::<3> { side: size }.to_csr(T::from_f64),
-            Family::Stencil27 | Family::Fem => {
-                Mesh { side: size, block: detail }.to_csr(random::element)
-            }
-            Family::Scattered(spread) => {
-                Scattered { spread, rows, mean: detail }.to_csr(random::element)
-            }
-        }
+        with_rows!(self, rows, |source, convert| source.to_csr(convert))
+    }
+
+    /// Hands over the entries of those of these rows that it has.
+    pub(crate) fn stream<T: Element>(
+        &self,
+        own: Range<usize>,
+        sink: Sink<'_>,
+    ) -> Result<Shape, Fault> {
+        let (rows, _) = self.extents()?;
+        with_rows!(self, rows, |source, convert| source.stream::<T>(
+            own.start..own.end.min(rows),
+            convert,
+            sink
+        ))?;
+        Ok(Shape::new(rows, rows))
     }
 
     /// The block size or the mean row length.

@@ -9,7 +9,7 @@ use super::assemble::Listing;
 use super::words::{self, Words};
 use crate::Fault;
 use crate::fit::Fit;
-use crate::limits::extent;
+use crate::limits::{Holding, extent};
 use crate::scalars::Scalar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,7 +95,12 @@ pub(super) struct Header {
 
 impl Header {
     /// Reads through the size line. `line` counts the lines read, up to the one at fault.
-    pub(super) fn read(text: &mut dyn BufRead, line: &mut u64, fit: Fit) -> Result<Self, Fault> {
+    pub(super) fn read(
+        text: &mut dyn BufRead,
+        line: &mut u64,
+        fit: Fit,
+        holding: Holding,
+    ) -> Result<Self, Fault> {
         let banner = next_line(text, line, |content| content.is_empty())?;
         let (storage, field, symmetry) = parse_banner(banner.trim_ascii())?;
         if field == Field::Complex && !fit.dtype().is_complex() {
@@ -104,19 +109,17 @@ impl Header {
         let sizes = next_line(text, line, |content| Words::new(content).next().is_none())?;
 
         let mut words = Words::new(&sizes);
-        let mut size = |what, expected| {
-            extent(what, words::whole_number(words.next().unwrap_or_default(), expected)?)
-        };
-        let rows = size("rows", "the number of rows")?;
-        let cols = size("columns", "the number of columns")?;
+        let mut size = |expected| words::whole_number(words.next().unwrap_or_default(), expected);
+        let rows = extent("rows", size("the number of rows")?)?;
+        let cols = extent("columns", size("the number of columns")?)?;
         let shape = Shape::new(rows, cols);
         if symmetry != Symmetry::General && rows != cols {
             return Err(Fault::NotSquare { shape });
         }
         let entries = match storage {
-            Storage::Coordinate => size("entries", "the number of entries")?,
+            Storage::Coordinate => holding.entries(size("the number of entries")?)?,
             Storage::Array => {
-                let cells = extent("entries", rows as u128 * cols as u128)?;
+                let cells = holding.entries(rows as u128 * cols as u128)?;
                 match symmetry {
                     Symmetry::General => cells,
                     Symmetry::Symmetric | Symmetry::Hermitian => (cells + rows) / 2,

@@ -18,7 +18,7 @@ use sparse_format::{Csr, Dtype, Element, Shape};
 use crate::compression::{Stream, blame, is_archive, open};
 use crate::export::Export;
 use crate::fit::Fit;
-use crate::limits::check_memory;
+use crate::limits::Holding;
 use crate::source::{ending, has_ending};
 use crate::{Error, Fault};
 pub(crate) use assemble::Listing;
@@ -66,16 +66,20 @@ pub fn write_matrix_market<T: Element>(
 
 pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field), Error> {
     let mut blocks = Vec::new();
-    let header = parse(
-        path,
-        fit,
-        Some(&mut |entries| {
-            blocks.push(entries.narrow()?);
-            Ok(())
-        }),
-    )?;
-    let matrix = header.listing().to_csr(&blocks).map_err(|fault| fault.in_file(path))?;
-    Ok((matrix, header.field))
+    let (listing, field) = stream(path, fit, Holding::Small, &mut |entries, _| {
+        blocks.push(entries.narrow()?);
+        Ok(())
+    })?;
+    Ok((listing.to_csr(&blocks).map_err(|fault| fault.in_file(path))?, field))
+}
+
+pub(crate) fn stream(
+    path: &Path,
+    fit: Fit,
+    holding: Holding,
+    sink: Sink<'_>,
+) -> Result<(Listing, Field), Error> {
+    parse(path, fit, holding, Some(sink)).map(|header| (header.listing(), header.field))
 }
 
 pub(crate) fn shape(path: &Path) -> Option<Shape> {
@@ -87,19 +91,25 @@ pub(crate) fn is_complex(path: &Path) -> bool {
 }
 
 fn header(path: &Path) -> Option<Header> {
-    parse(path, Fit::Type(Dtype::Cf64), None).ok()
+    parse(path, Fit::Type(Dtype::Cf64), Holding::Part, None).ok()
 }
 
-/// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone.
-pub(crate) type Sink<'a> = &'a mut dyn FnMut(Entries<f64>) -> Result<(), Fault>;
+/// Takes each chunk's entries in file order, so that the parser is compiled for `f64` alone. It is
+/// also told whether they may have mirror images.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Entries<f64>, bool) -> Result<(), Fault>;
 
 /// Reads the header, and then the entries if there is a sink for them.
-fn parse(path: &Path, fit: Fit, mut sink: Option<Sink<'_>>) -> Result<Header, Error> {
+fn parse(
+    path: &Path,
+    fit: Fit,
+    holding: Holding,
+    mut sink: Option<Sink<'_>>,
+) -> Result<Header, Error> {
     let mut found = None;
     let mut parse = |text: &mut Stream<'_>, line: &mut u64| {
-        let header = found.insert(Header::read(text, line, fit)?);
+        let header = found.insert(Header::read(text, line, fit, holding)?);
         let Some(sink) = &mut sink else { return Ok(false) };
-        check_memory(least_peak_bytes(header))?;
+        holding.check_memory(least_peak_bytes(header))?;
         read_entries(header, text, line, sink).map(|()| true)
     };
     let mut line = 0;
@@ -142,7 +152,11 @@ fn read_entries(
             entries.place(&mut cells);
         }
         room -= entries.values.len();
-        if entries.values.is_empty() { Ok(()) } else { sink(entries) }
+        if entries.values.is_empty() {
+            Ok(())
+        } else {
+            sink(entries, header.symmetry != Symmetry::General)
+        }
     })?;
     if room == 0 { Ok(()) } else { Err(Fault::TooFewEntries { declared, found: declared - room }) }
 }

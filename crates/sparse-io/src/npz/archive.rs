@@ -94,26 +94,68 @@ impl<'a> Archive<'a> {
     }
 
     fn with_array(&mut self, name: &'static str, read: Reader<'_>) -> Result<Header, Error> {
+        let Array { path, header, mut data, .. } = self.array(name)?;
+        read(&header, &mut data).map(|()| header).map_err(|fault| blame(fault, path, name))
+    }
+
+    /// Opens an array at its first number.
+    pub(super) fn array(&mut self, name: &'static str) -> Result<Array<'_>, Error> {
         if !self.has(name) {
             let names = self.zip.file_names().map(|name| name.trim_end_matches(".npy").to_owned());
             let arrays = names.collect();
             return Err(Fault::NoSparseMatrix { missing: name, arrays }.in_file(self.path));
         }
-        let mut open = || {
-            let mut data = self.zip.by_name(&format!("{name}.npy")).map_err(damaged)?;
+        let Self { path, zip, file_bytes } = self;
+        let opened = zip.by_name(&format!("{name}.npy")).map_err(damaged).and_then(|mut data| {
             let header = read_header(&mut data)?;
-            let inflated = data.compressed_size().min(self.file_bytes).saturating_mul(MAX_RATIO);
+            let inflated = data.compressed_size().min(*file_bytes).saturating_mul(MAX_RATIO);
             let (declared, room) = (header.len(), data.size().min(inflated));
             if header.scalar().is_ok_and(|scalar| (declared * scalar.size()) as u64 > room) {
                 return Err(not_zip(format_args!("{room} bytes cannot hold {declared} numbers")));
             }
-            read(&header, &mut data)?;
-            Ok(header)
+            Ok(Array { path, name, header, data: Box::new(data) })
+        });
+        opened.map_err(|fault| blame(fault, path, name))
+    }
+}
+
+/// An array that is being read.
+pub(super) struct Array<'a> {
+    path: &'a Path,
+    name: &'static str,
+    pub(super) header: Header,
+    data: Box<dyn Read + 'a>,
+}
+
+impl Array<'_> {
+    /// The parts of its next `count` numbers, which a complex one has two of.
+    pub(super) fn next(&mut self, count: usize, fit: Fit) -> Result<Vec<f64>, Error> {
+        let mut read = || {
+            let (scalar, mut parts) = (self.header.scalar()?, Vec::new());
+            if scalar.is_complex() && !fit.dtype().is_complex() {
+                return Err(Fault::Complex {});
+            }
+            let mut bytes = vec![0; count * scalar.size()];
+            self.data.read_exact(&mut bytes)?;
+            if self.header.is_big_endian() {
+                bytes.chunks_exact_mut(scalar.part().size()).for_each(<[u8]>::reverse);
+            }
+            scalar.part().decode(&bytes, fit, &mut parts).map(|()| parts)
         };
-        open().map_err(|fault| match fault {
-            Fault::Io(error) => damaged(error.into()).in_array(self.path, name),
-            _ => fault.in_array(self.path, name),
-        })
+        read().map_err(|fault| blame(fault, self.path, self.name))
+    }
+
+    /// Reads to its end, where the archive compares its checksum.
+    pub(super) fn finish(mut self) -> Result<(), Error> {
+        let rest = std::io::copy(&mut self.data, &mut std::io::sink());
+        rest.map(drop).map_err(|error| blame(error.into(), self.path, self.name))
+    }
+}
+
+fn blame(fault: Fault, path: &Path, name: &'static str) -> Error {
+    match fault {
+        Fault::Io(error) => damaged(error.into()).in_array(path, name),
+        _ => fault.in_array(path, name),
     }
 }
 

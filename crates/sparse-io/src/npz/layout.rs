@@ -5,12 +5,12 @@ use sparse_format::Shape;
 
 use super::archive::Archive;
 use crate::fit::Fit;
-use crate::limits::{extent, reserve};
+use crate::limits::{Holding, extent, reserve};
 use crate::npy::Header;
 use crate::{Error, Fault};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(super) enum Kind {
     Csr,
     Csc,
     Bsr,
@@ -39,13 +39,13 @@ pub(super) enum Positions {
 
 /// What the headers say of a matrix. Nothing large is read to find it.
 pub(super) struct Layout {
-    kind: Kind,
+    pub(super) kind: Kind,
     pub(super) shape: Shape,
     pub(super) data: Header,
 }
 
 impl Layout {
-    pub(super) fn read(archive: &mut Archive<'_>) -> Result<Self, Error> {
+    pub(super) fn read(archive: &mut Archive<'_>, holding: Holding) -> Result<Self, Error> {
         let path = archive.path;
         let name = archive.text("format")?;
         let known = KINDS.iter().find(|known| known.0.as_bytes() == name);
@@ -77,8 +77,8 @@ impl Layout {
                     });
                 }
             }
-            extent("entries", data.len() as u128)?;
-            extent("blocks or diagonals", data.shape[0].into())
+            holding.entries(data.len() as u128)?;
+            extent("blocks or diagonals", if rank > 1 { data.shape[0].into() } else { 0 })
         };
         check().map_err(|fault| fault.in_array(path, "data"))?;
         Ok(Self { kind, shape, data })

@@ -2,6 +2,7 @@
 
 mod archive;
 mod layout;
+mod stream;
 mod write;
 
 use std::path::Path;
@@ -10,10 +11,11 @@ use sparse_format::{Coo, Csr, Element, Shape};
 
 use self::archive::Archive;
 use self::layout::{Layout, OUTSIDE, Positions};
+pub(crate) use self::stream::{read_in_one_piece, stream};
 pub(crate) use self::write::write;
 use crate::export::Export;
 use crate::fit::Fit;
-use crate::limits::{check_memory, csr_bytes};
+use crate::limits::{Holding, check_memory, csr_bytes};
 use crate::scalars::Scalar;
 use crate::threads::in_pool;
 use crate::{Error, Fault};
@@ -39,11 +41,11 @@ pub fn write_npz<T: Element>(path: impl AsRef<Path>, matrix: &Csr<T>) -> Result<
 }
 
 pub(crate) fn shape(path: &Path) -> Option<Shape> {
-    Some(Layout::read(&mut Archive::open(path).ok()?).ok()?.shape)
+    Some(Layout::read(&mut Archive::open(path).ok()?, Holding::Part).ok()?.shape)
 }
 
 pub(crate) fn scalar(path: &Path) -> Result<Scalar, Error> {
-    let layout = Layout::read(&mut Archive::open(path)?)?;
+    let layout = Layout::read(&mut Archive::open(path)?, Holding::Part)?;
     layout.data.scalar().map_err(|fault| fault.in_file(path))
 }
 
@@ -62,7 +64,7 @@ fn read_arrays(
     read_values: &mut (dyn FnMut(&mut Archive<'_>) -> Result<(), Error> + Send),
 ) -> Result<(Layout, Positions), Error> {
     let (mut archive, mut second) = (Archive::open(path)?, Archive::open(path)?);
-    let layout = Layout::read(&mut archive)?;
+    let layout = Layout::read(&mut archive, Holding::Small)?;
     layout.check_lengths(&mut archive)?;
     check_memory(layout.peak_bytes(value_bytes)).map_err(|fault| fault.in_file(path))?;
     let (positions, values) =

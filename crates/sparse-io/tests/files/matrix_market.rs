@@ -107,7 +107,7 @@ fn bad_headers_name_the_line_and_cause() {
         ("coordinate complex general / 1 1 0", 1, "the values are complex"),
         ("coordinate real / 1 1 0", 1, "no symmetry"),
         ("coordinate real skew / 1 1 0", 1, "\"skew\"; the choices are general, symmetric"),
-        ("array pattern general / 1 1", 1, "a real or integer array"),
+        ("array pattern general / 1 1", 1, "a real, complex or integer array"),
         ("coordinate real general / % only", 3, "the number of rows, but found nothing"),
         ("coordinate real general / 2 2", 2, "the number of entries"),
         ("coordinate real general / 2 -2 0", 2, "the number of columns, but found \"-2\""),

@@ -134,17 +134,26 @@ impl Cuda {
         data: &[T],
         multiple: usize,
     ) -> Result<DeviceBuffer<T>> {
-        let buffer = DeviceBuffer::allocate(self, data.len().next_multiple_of(multiple))?;
+        let mut buffer = DeviceBuffer::allocate(self, data.len().next_multiple_of(multiple))?;
+        self.clear(&buffer, size_of_val(data)..buffer.bytes())?;
+        self.upload_into(data, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// Copies to the start of a buffer of this GPU's, and waits for the copy. It is not API.
+    #[doc(hidden)]
+    pub fn upload_into<T: Pod>(&self, data: &[T], buffer: &mut DeviceBuffer<T>) -> Result<()> {
         let (source, bytes) = (data.as_ptr().cast(), size_of_val(data));
+        assert!(bytes <= buffer.bytes());
         if bytes > 0 {
-            self.clear(&buffer, bytes..buffer.bytes())?;
+            self.context.make_current()?;
             // SAFETY: the buffer is at least as long as `data`, which outlives the wait below.
             let status =
                 unsafe { sys::cuMemcpyHtoDAsync_v2(buffer.address(), source, bytes, self.stream) };
             check(status, "copy to the device")?;
             self.synchronize()?;
         }
-        Ok(buffer)
+        Ok(())
     }
 
     /// A new buffer of zeros.
@@ -191,23 +200,31 @@ impl Cuda {
         &self,
         buffer: &(impl AsDense<T, Device> + ?Sized),
     ) -> Result<Vec<T>> {
-        let buffer = buffer.as_dense();
-        let len = buffer.layout().rows();
-        check_vector("buffer", len, buffer.layout())?;
+        let mut data = zeroed::<T>(buffer.as_dense().layout().rows())?;
+        self.download_into(buffer, &mut data)?;
+        Ok(data)
+    }
+
+    /// The same for the start of a buffer, into memory of the caller's. It is not API.
+    #[doc(hidden)]
+    pub fn download_into<T: Pod>(
+        &self,
+        buffer: &(impl AsDense<T, Device> + ?Sized),
+        data: &mut [T],
+    ) -> Result<()> {
+        let (buffer, bytes) = (buffer.as_dense(), size_of_val(data));
+        check_vector("buffer", buffer.layout().rows().max(data.len()), buffer.layout())?;
         self.space().check_holds("the buffer", buffer.space())?;
-        let bytes = len * size_of::<T>();
-        let mut data = zeroed::<T>(len)?;
         if bytes > 0 {
             self.context.make_current()?;
-            // SAFETY: `data` is as long as the buffer, and is not touched before the wait below.
+            // SAFETY: `data` is no longer than the buffer, and is not touched before the wait below.
             let status = unsafe {
                 let target = data.as_mut_ptr().cast();
                 sys::cuMemcpyDtoHAsync_v2(target, buffer.as_ptr() as u64, bytes, self.stream)
             };
             check(status, "copy to the host")?;
         }
-        self.synchronize()?;
-        Ok(data)
+        self.synchronize()
     }
 
     /// Waits for all work in this handle's stream.

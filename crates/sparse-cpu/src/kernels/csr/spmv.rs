@@ -37,12 +37,12 @@ impl<T: Stored> Spmv<T> for View<'_, T> {
         // SAFETY: the offsets and columns were checked, the partition keeps within them, and our
         // caller vouches for the lengths of `x` and `out`.
         with_words!(self.rows.columns, columns => on_octets!(level, simd => unsafe {
-            let (mut start, mut sums) = (offsets.at(task.rows.start) as usize, [Zero::zero(); OCTET]);
+            let (mut start, mut sums) = (self.rows.offsets.at(task.rows.start), [Zero::zero(); OCTET]);
             let whole = task.rows.start..task.rows.end - task.rows.len() % OCTET;
             for first in whole.clone().step_by(OCTET) {
-                let are_short = offsets.at(first + OCTET) as usize - start < SHORT_ROW * OCTET;
+                let are_short = offsets.past(start, first + OCTET) < SHORT_ROW * OCTET;
                 for (sum, row) in sums.iter_mut().zip(first..) {
-                    let entries = start..offsets.at(row + 1) as usize;
+                    let entries = start..start + offsets.past(start, row + 1);
                     start = entries.end;
                     *sum = match are_short {
                         true => add_terms(Zero::zero(), columns.get_unchecked(entries.clone()), values.get_unchecked(entries), x),

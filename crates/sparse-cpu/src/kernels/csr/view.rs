@@ -86,7 +86,10 @@ fn find_rows<O: Index>(
 ) -> usize {
     const STEP: usize = 2 * OCTET;
     for (entry, found) in entries.zip(rows) {
-        let is_passed = |&end: &O| end.into() as u32 <= entry as u32;
+        let is_passed = |&end: &O| match size_of::<O>() {
+            4 => end.into() as u32 <= entry as u32,
+            _ => end.into() <= entry as u64,
+        };
         while offsets.get(row + STEP).is_some_and(is_passed) {
             row += STEP;
         }
@@ -132,11 +135,14 @@ impl Lows {
         }
     }
 
+    /// How far the offset at this place lies past an earlier one, if that is less than 2³², as a row is.
+    ///
     /// # Safety
     /// The words are still there, and have this place.
     #[inline(always)]
-    pub unsafe fn at(self, place: usize) -> u32 {
+    pub unsafe fn past(self, earlier: usize, place: usize) -> usize {
         // SAFETY: our caller vouches for it.
         unsafe { self.first.add(place.wrapping_mul(self.stride)).read() }
+            .wrapping_sub(earlier as u32) as usize
     }
 }

@@ -2,10 +2,11 @@
 
 use std::hint::select_unpredictable;
 
-use sparse_format::{Csr, CsrPattern, Field, OperandError};
+use sparse_format::assembly::Offsets;
+use sparse_format::{Field, LargeCsr, OperandError};
 
-use super::count::Room;
-use super::operand::{Operand, Rows, accumulate};
+use super::count::{Budget, Room};
+use super::operand::{Operand, Rows};
 use super::{Pair, Result};
 use crate::Cpu;
 use crate::runtime::memory::{Shared, zeroed, zeroed_huge_pages};
@@ -25,12 +26,17 @@ fn merge([a, b]: [Rows<'_>; 2], row: usize, mut put: impl FnMut(u32, [(usize, bo
     right.for_each(|entry| put(b.columns[entry], [(usize::MAX, false), (entry, true)]));
 }
 
-pub(super) fn add<T: Field>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> Result<Csr<T>> {
+pub(super) fn add<T: Field>(
+    cpu: &Cpu,
+    [a, b]: Pair<'_, T>,
+    factors: [T; 2],
+    limit: u64,
+) -> Result<LargeCsr<T>> {
     OperandError::check_terms(a.shape(), b.shape())?;
     let (a, b) = (Operand::sorted(cpu, a)?, Operand::sorted(cpu, b)?);
     let (both, given) = ([a.rows(), b.rows()], [&*a.values, &*b.values]);
     let larger = both[usize::from(given[1].len() > given[0].len())];
-    let (threads, mut offsets) = (larger.threads(cpu), zeroed::<u32>(larger.offsets.len())?);
+    let (threads, mut offsets) = (larger.threads(cpu), zeroed::<u32>(larger.count() + 1)?);
     let counts = Shared(offsets[1..].as_mut_ptr());
     let totals = pool::try_map(threads, threads, |part| {
         let count = |row| {
@@ -43,8 +49,8 @@ pub(super) fn add<T: Field>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> 
         Ok(larger.share(threads, part).map(count).sum::<u64>())
     })?;
     let nnz = totals.iter().sum();
-    Room::new(nnz, size_of::<u32>() + size_of::<T>()).check(nnz, 1.0)?;
-    accumulate(&mut offsets);
+    Room::new(nnz, Budget::of::<T>(limit)).check(nnz, 1.0)?;
+    let offsets = Offsets::of_counts(offsets, nnz)?;
 
     let (mut columns, mut values) =
         (zeroed_huge_pages(nnz as usize)?, zeroed_huge_pages(nnz as usize)?);
@@ -53,7 +59,7 @@ pub(super) fn add<T: Field>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> 
     let nothing = T::from_parts([-0.0; 2]);
     pool::run(threads, threads, &|part| {
         for row in larger.share(threads, part) {
-            let mut next = offsets[row] as usize;
+            let mut next = offsets.words().at(row);
             merge(both, row, |col, entries| {
                 let term = |side: usize| {
                     let value = given[side].get(entries[side].0).copied().unwrap_or_default();
@@ -66,6 +72,5 @@ pub(super) fn add<T: Field>(cpu: &Cpu, [a, b]: Pair<'_, T>, factors: [T; 2]) -> 
         }
     });
     // SAFETY: a merge of sorted rows is sorted.
-    let pattern = unsafe { CsrPattern::from_sorted(a.shape, offsets, columns) };
-    Ok(Csr::from_pattern(pattern, values)?)
+    Ok(unsafe { LargeCsr::from_sorted(a.shape, offsets, columns, values) })
 }

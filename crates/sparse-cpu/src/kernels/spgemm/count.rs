@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use sparse_format::assembly::Offsets;
 use sparse_format::backend::available_memory;
-use sparse_format::{FormatError, MAX_EXTENT};
+use sparse_format::{Element, FormatError};
 
 use super::Result;
 use super::accumulator::Accumulator;
 use super::masks::Masks;
-use super::operand::{Rows, accumulate};
+use super::operand::Rows;
 use super::repeats::Repeats;
 use super::sort::MAX_RANKED;
 use super::tasks::Tasks;
@@ -32,17 +33,35 @@ pub struct Census {
     pub words: Option<usize>,
 }
 
+/// What an entry of a result takes, and how many its type can hold.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    pub entry_bytes: usize,
+    pub limit: u64,
+}
+
+impl Budget {
+    pub fn of<T: Element>(limit: u64) -> Self {
+        Self { entry_bytes: size_of::<u32>() + size_of::<T>(), limit }
+    }
+}
+
 /// The most that a result may take.
 pub(super) struct Room {
     entry_bytes: u64,
+    limit: u64,
     available: Option<u64>,
 }
 
 impl Room {
     /// For a result of at most this many entries.
-    pub fn new(most_entries: u64, entry_bytes: usize) -> Self {
+    pub fn new(most_entries: u64, Budget { entry_bytes, limit }: Budget) -> Self {
         let entry_bytes = entry_bytes as u64;
-        Self { entry_bytes, available: available_memory(most_entries.saturating_mul(entry_bytes)) }
+        Self {
+            entry_bytes,
+            limit,
+            available: available_memory(most_entries.saturating_mul(entry_bytes)),
+        }
     }
 
     /// For a result that is held as it is found, and so must leave the machine some memory.
@@ -51,7 +70,7 @@ impl Room {
     }
 
     pub fn entries(&self) -> u64 {
-        self.available.map_or(u64::MAX, |bytes| bytes / self.entry_bytes).min(MAX_EXTENT as u64)
+        self.available.map_or(u64::MAX, |bytes| bytes / self.entry_bytes).min(self.limit)
     }
 
     /// `counted` is the share of the result in which there were this many entries.
@@ -69,28 +88,23 @@ impl Room {
 pub(super) struct Counted {
     pub tasks: Tasks,
     pub masks: Option<Masks>,
-    pub offsets: Vec<u32>,
+    pub offsets: Offsets,
     /// For each row that repeats the one above in its task, one more than its shift. It may be empty.
     shifts: Vec<u8>,
 }
 
 impl Counted {
-    /// A has as many columns as B has rows. An entry of the result will take `entry_bytes`.
-    pub fn new(cpu: &Cpu, a: Rows<'_>, b: Rows<'_>, entry_bytes: usize) -> Result<Self> {
-        Self::up_to(usize::MAX, cpu, [a, b], entry_bytes)
+    /// A has as many columns as B has rows.
+    pub fn new(cpu: &Cpu, a: Rows<'_>, b: Rows<'_>, budget: Budget) -> Result<Self> {
+        Self::up_to(usize::MAX, cpu, [a, b], budget)
     }
 
     /// Likewise, for a result that keeps at most `longest` entries of a row.
-    pub fn up_to(
-        longest: usize,
-        cpu: &Cpu,
-        [a, b]: [Rows<'_>; 2],
-        entry_bytes: usize,
-    ) -> Result<Self> {
+    pub fn up_to(longest: usize, cpu: &Cpu, [a, b]: [Rows<'_>; 2], budget: Budget) -> Result<Self> {
         let tasks = Tasks::new(cpu, a, b)?;
         let masks = Masks::of(cpu, a, b, tasks.multiplications)?;
-        let room = Room::new(tasks.multiplications.min((a.count() * b.cols) as u64), entry_bytes);
-        let mut offsets = zeroed::<u32>(a.offsets.len())?;
+        let room = Room::new(tasks.multiplications.min((a.count() * b.cols) as u64), budget);
+        let mut offsets = zeroed::<u32>(a.count() + 1)?;
         let counts = Shared(offsets[1..].as_mut_ptr());
         let repeats = Repeats::of(cpu, a, b)?;
         let mut shifts = zeroed::<u8>(if repeats.is_some() { a.count() } else { 0 })?;
@@ -118,9 +132,9 @@ impl Counted {
             }
             Ok(())
         })?;
-        room.check(total.into_inner(), tasks.share_before(counted_rows.into_inner()))?;
-        accumulate(&mut offsets);
-        Ok(Self { tasks, masks, offsets, shifts })
+        let total = total.into_inner();
+        room.check(total, tasks.share_before(counted_rows.into_inner()))?;
+        Ok(Self { tasks, masks, offsets: Offsets::of_counts(offsets, total)?, shifts })
     }
 
     /// How far on from the row above a row's columns are, if it repeats that within its task.
@@ -130,14 +144,14 @@ impl Counted {
     }
 
     pub fn nnz(&self) -> usize {
-        self.offsets[self.offsets.len() - 1] as usize
+        self.offsets.words().at(self.offsets.words().count() - 1)
     }
 
     pub fn census(&self) -> Census {
-        let most_ranked = if self.masks.is_some() { 0 } else { MAX_RANKED as u32 };
-        let gathered =
-            self.offsets.windows(2).enumerate().filter(|(row, _)| self.shift(*row).is_none());
-        let lengths = gathered.map(|(_, ends)| ends[1] - ends[0]);
+        let most_ranked = if self.masks.is_some() { 0 } else { MAX_RANKED };
+        let offsets = self.offsets.words();
+        let gathered = (0..offsets.count() - 1).filter(|&row| self.shift(row).is_none());
+        let lengths = gathered.map(|row| offsets.at(row + 1) - offsets.at(row));
         Census {
             multiplications: self.tasks.multiplications,
             ranked_rows: lengths.clone().filter(|len| (1..=most_ranked).contains(len)).count(),

@@ -1,10 +1,10 @@
 //! `Aᵀ A`. Only the upper triangle is summed, and the lower is copied from it.
 
 use sparse_format::backend::{Compressed, available_memory};
-use sparse_format::{Csr, CsrPattern, FormatError, Real, Shape};
+use sparse_format::{FormatError, LargeCsr, MAX_EXTENT, Real, Shape};
 
 use super::Result;
-use super::count::Counted;
+use super::count::{Budget, Counted};
 use super::operand::{Operand, Rows, by_column};
 use super::product::fill;
 use super::terms::Factors;
@@ -20,23 +20,23 @@ const MIN_CHUNK_ENTRIES: usize = 1 << 17;
 /// The rows of the dense result in one task, and the side of a tile that is mirrored.
 const TILE: usize = 16;
 
-pub(super) fn sparse<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Csr<T>> {
+pub(super) fn sparse<T: Real>(cpu: &Cpu, a: Compressed<'_, T>, limit: u64) -> Result<LargeCsr<T>> {
     let a = Operand::sorted(cpu, a)?;
     let (transpose, size) = (a.transposed(cpu)?, a.shape.cols());
     let values = [&*transpose.values, &*a.values];
     let factors = Factors::new(transpose.rows(), a.rows(), values);
-    let counted = Counted::new(cpu, factors.a, factors.b, size_of::<u32>() + size_of::<T>())?;
+    let counted = Counted::new(cpu, factors.a, factors.b, Budget::of::<T>(limit))?;
     let patterns = Factors::of_patterns(factors.a, factors.b);
     let (columns, _) = fill::<_, false>(cpu, &patterns, &counted)?;
     let mut values = zeroed_huge_pages::<T>(columns.len())?;
     let (c, out) = (
-        Rows { cols: size, offsets: &counted.offsets, columns: &columns },
+        Rows { cols: size, offsets: counted.offsets.words(), columns: &columns },
         Shared(values.as_mut_ptr()),
     );
     counted.tasks.try_map(|taken| {
         let sums = &mut zeroed_huge_pages::<T>(size)?[..];
         // For each row, the entry after the last that this thread mirrored into it.
-        let mut hints = zeroed::<u32>(size)?;
+        let mut hints = zeroed::<usize>(size)?;
         let first_from = |rows: Rows<'_>, span: std::ops::Range<usize>, col: usize| {
             span.start + rows.columns[span].partition_point(|&other| (other as usize) < col)
         };
@@ -48,11 +48,11 @@ pub(super) fn sparse<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Csr<T>>
             });
             for entry in first_from(c, c.span(row), row)..c.span(row).end {
                 let col = c.columns[entry] as usize;
-                let mut mirror = hints[col] as usize;
+                let mut mirror = hints[col];
                 if mirror == 0 || c.columns[mirror] as usize != row {
                     mirror = first_from(c, c.span(col), row);
                 }
-                hints[col] = mirror as u32 + 1;
+                hints[col] = mirror + 1;
                 let sum = std::mem::take(&mut sums[col]);
                 (*out.at(entry), *out.at(mirror)) = (sum, sum);
             }
@@ -60,9 +60,7 @@ pub(super) fn sparse<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Csr<T>>
         Ok(())
     })?;
     // SAFETY: `fill` wrote each row's distinct columns in order.
-    let pattern =
-        unsafe { CsrPattern::from_sorted(Shape::new(size, size), counted.offsets, columns) };
-    Ok(Csr::from_pattern(pattern, values)?)
+    Ok(unsafe { LargeCsr::from_sorted(Shape::new(size, size), counted.offsets, columns, values) })
 }
 
 pub(super) fn dense<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Vec<T>> {
@@ -76,16 +74,17 @@ pub(super) fn dense<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Vec<T>> 
     let (rows, mut gram) = (a.rows(), zeroed_huge_pages::<T>(size * size)?);
     let (factors, out) = (Factors::new(rows, rows, [&*a.values; 2]), Shared(gram.as_mut_ptr()));
     let threads = pool::threads_for(16 * a.values.len() + size * size, cpu.threads());
-    let chunk = MIN_CHUNK_ENTRIES.max(size * size / 8);
-    // Each entry of a chunk, by column, with the end of its row. No row has more entries than columns.
+    let chunk = (size * size / 8).clamp(MIN_CHUNK_ENTRIES, MAX_EXTENT);
+    // Each entry of a chunk, by column, with the end of its row, both from the chunk's start. No row has more entries than columns.
     let mut tails = zeroed::<[u32; 2]>(a.values.len().min(chunk + size))?;
     let mut first = 0;
     while first < rows.count() {
-        let (start, to) = (|row: usize| rows.offsets[row] as usize, Shared(tails.as_mut_ptr()));
+        let (start, to) = (|row: usize| rows.offsets.at(row), Shared(tails.as_mut_ptr()));
         let end = last_within(first..rows.count(), start(first) + chunk, start) + 1;
+        let base = start(first);
         // SAFETY: each place is below the chunk's number of entries, and is given out once.
         let starts = by_column(cpu, rows, first..end, |place, row, entry| unsafe {
-            *to.at(place) = [entry as u32, rows.offsets[row + 1]];
+            *to.at(place) = [entry, start(row + 1)].map(|own| (own - base) as u32);
         })?;
         pool::run(threads, size.div_ceil(TILE), &|task| {
             // SAFETY: tasks have disjoint rows of the result, and each has a sum for every column.
@@ -93,11 +92,11 @@ pub(super) fn dense<T: Real>(cpu: &Cpu, a: Compressed<'_, T>) -> Result<Vec<T>> 
                 let sums = std::slice::from_raw_parts_mut(out.at(row * size), size);
                 for place in starts[row] as usize..starts[row + 1] as usize {
                     if let Some(&[later, _]) = tails.get(place + 4) {
-                        prefetch(rows.columns.as_ptr().wrapping_add(later as usize));
-                        prefetch(factors.values[0].as_ptr().wrapping_add(later as usize));
+                        prefetch(rows.columns.as_ptr().wrapping_add(base + later as usize));
+                        prefetch(factors.values[0].as_ptr().wrapping_add(base + later as usize));
                     }
-                    let [entry, end] = tails[place];
-                    factors.add(entry as usize, entry as usize..end as usize, sums);
+                    let (entry, end) = (base + tails[place][0] as usize, base + tails[place][1] as usize);
+                    factors.add(entry, entry..end, sums);
                 }
             }});
         });

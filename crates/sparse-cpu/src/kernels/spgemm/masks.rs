@@ -1,14 +1,16 @@
 //! B's pattern as the words of a bitmap, so that one step marks all of a row's columns in a word.
 
+use sparse_format::assembly::Offsets;
+
 use super::Result;
-use super::operand::{Rows, accumulate};
+use super::operand::Rows;
 use super::terms::Factors;
 use crate::Cpu;
 use crate::runtime::memory::{Shared, zeroed};
 use crate::runtime::pool;
 
 pub(super) struct Masks {
-    offsets: Vec<u32>,
+    offsets: Offsets,
     words: Vec<u32>,
     pub bits: Vec<u64>,
 }
@@ -36,7 +38,7 @@ impl Masks {
             return Ok(None);
         }
 
-        let (threads, mut offsets) = (b.threads(cpu), zeroed::<u32>(b.offsets.len())?);
+        let (threads, mut offsets) = (b.threads(cpu), zeroed::<u32>(b.count() + 1)?);
         let ends = Shared(offsets[1..].as_mut_ptr());
         pool::run(threads, threads, &|part| {
             for row in b.share(threads, part) {
@@ -44,12 +46,13 @@ impl Masks {
                 unsafe { *ends.at(row) = word_count(&b.columns[b.span(row)]) as u32 };
             }
         });
-        let count = accumulate(&mut offsets);
+        let count = offsets.iter().map(|&words| u64::from(words)).sum();
+        let offsets = Offsets::of_counts(offsets, count)?;
         let (mut words, mut bits) = (zeroed(count as usize)?, zeroed(count as usize)?);
         let (to_words, to_bits) = (Shared(words.as_mut_ptr()), Shared(bits.as_mut_ptr()));
         pool::run(threads, threads, &|part| {
             for row in b.share(threads, part) {
-                let (mut end, mut last, mut mask) = (offsets[row] as usize, u32::MAX, 0_u64);
+                let (mut end, mut last, mut mask) = (offsets.words().at(row), u32::MAX, 0_u64);
                 for &col in &b.columns[b.span(row)] {
                     let is_new = std::mem::replace(&mut last, col / 64) != col / 64;
                     mask = std::hint::select_unpredictable(is_new, 0, mask) | 1 << (col % 64);
@@ -64,7 +67,8 @@ impl Masks {
 
     /// The factors whose B has a column for each word.
     pub fn factors<'a>(&'a self, a: Rows<'a>, cols: usize) -> Factors<'a, f32> {
-        let b = Rows { cols: cols.div_ceil(64), offsets: &self.offsets, columns: &self.words };
+        let b =
+            Rows { cols: cols.div_ceil(64), offsets: self.offsets.words(), columns: &self.words };
         Factors::of_patterns(a, b)
     }
 }

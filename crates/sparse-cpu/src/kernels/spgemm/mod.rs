@@ -19,7 +19,7 @@ mod terms;
 mod top;
 
 use sparse_format::backend::{Compressed, PerType, Signature, per_type};
-use sparse_format::{Csr, Element, Field, KernelError, Real};
+use sparse_format::{Element, Field, KernelError, LargeCsr, Real};
 
 pub use self::count::Census;
 pub use self::numeric::Numeric;
@@ -29,11 +29,12 @@ type Result<T, E = CpuError> = std::result::Result<T, E>;
 type Pair<'a, T> = [Compressed<'a, T>; 2];
 
 /// The operations for one element type, which are thus compiled here and not in each program.
+/// One with a sparse result takes last the most entries that it may have.
 #[derive(Clone, Copy)]
 #[allow(clippy::type_complexity, missing_docs)]
 pub struct Operations<T> {
-    pub multiply: fn(&Cpu, Pair<'_, T>) -> Result<Csr<T>>,
-    pub add: fn(&Cpu, Pair<'_, T>, [T; 2]) -> Result<Csr<T>>,
+    pub multiply: fn(&Cpu, Pair<'_, T>, u64) -> Result<LargeCsr<T>>,
+    pub add: fn(&Cpu, Pair<'_, T>, [T; 2], u64) -> Result<LargeCsr<T>>,
     refill: fn(&Numeric, [&[T]; 2], &mut [T], &mut crate::Scratch),
 }
 
@@ -56,8 +57,8 @@ impl<T: Field> Operations<T> {
 #[allow(clippy::type_complexity, missing_docs)]
 pub struct RealOperations<T> {
     /// It takes how many of a row to keep, and the least value to keep.
-    pub top: fn(&Cpu, Pair<'_, T>, usize, Option<T>) -> Result<Csr<T>>,
-    pub gram: fn(&Cpu, Compressed<'_, T>) -> Result<Csr<T>>,
+    pub top: fn(&Cpu, Pair<'_, T>, usize, Option<T>, u64) -> Result<LargeCsr<T>>,
+    pub gram: fn(&Cpu, Compressed<'_, T>, u64) -> Result<LargeCsr<T>>,
     pub dense_gram: fn(&Cpu, Compressed<'_, T>) -> Result<Vec<T>>,
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use sparse_format::{CsrPattern, Field, OperandError, Shape};
+use sparse_format::{CsrPattern, Field, MAX_EXTENT, OperandError, Shape};
 
-use super::count::{Census, Counted};
+use super::count::{Budget, Census, Counted};
 use super::operand::{Renumbering, Rows};
 use super::product::fill;
 use super::tasks::Tasks;
@@ -32,15 +32,18 @@ impl Numeric {
         OperandError::check_factors(a.shape(), b.shape())?;
         let renumbering = Renumbering::of(Rows::of(b))?;
         let rows = Factors::of_patterns(Rows::of(a), Renumbering::apply(&renumbering, Rows::of(b)));
-        let counted = Counted::new(cpu, rows.a, rows.b, size_of::<u32>() + value_bytes)?;
+        let budget =
+            Budget { entry_bytes: size_of::<u32>() + value_bytes, limit: MAX_EXTENT as u64 };
+        let counted = Counted::new(cpu, rows.a, rows.b, budget)?;
         let ((mut columns, _), census) =
             (fill::<_, false>(cpu, &rows, &counted)?, counted.census());
         let kept = if renumbering.is_some() { &columns[..] } else { &[] };
         let renumbered = collect(kept.iter().copied())?;
         Renumbering::undo(&renumbering, &mut columns);
         let (shape, tasks) = (Shape::new(a.shape().rows(), b.shape().cols()), counted.tasks);
+        let offsets = counted.offsets.into_narrow()?;
         // SAFETY: `fill` wrote each row's distinct columns of B in order, and renumbering keeps that.
-        let product = unsafe { CsrPattern::from_sorted(shape, counted.offsets, columns) }.into();
+        let product = unsafe { CsrPattern::from_sorted(shape, offsets, columns) }.into();
         Ok((Self { cpu: cpu.clone(), factors, product, renumbering, renumbered, tasks }, census))
     }
 

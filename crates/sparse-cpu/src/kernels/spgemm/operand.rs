@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use sparse_format::assembly::{Excess, sorted_csr};
-use sparse_format::backend::{Compressed, Words};
-use sparse_format::{CsrPattern, Field, OperandError, Shape};
+use sparse_format::assembly::{Offsets, rebased, small_limit};
+use sparse_format::backend::{Compressed, RowsRef, Words, with_words};
+use sparse_format::{CsrPattern, Field, LargeCsr, OperandError, Shape};
 
 use super::{Pair, Result};
 use crate::Cpu;
@@ -18,30 +18,30 @@ use crate::runtime::pool;
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a> {
     pub cols: usize,
-    pub offsets: &'a [u32],
+    pub offsets: Words<'a>,
     pub columns: &'a [u32],
 }
 
 impl<'a> Rows<'a> {
     pub fn of(pattern: &'a CsrPattern) -> Self {
         let cols = pattern.shape().cols();
-        Self { cols, offsets: pattern.offsets(), columns: pattern.columns() }
+        Self { cols, offsets: Words::Narrow(pattern.offsets()), columns: pattern.columns() }
     }
 
     pub fn count(self) -> usize {
-        self.offsets.len() - 1
+        self.offsets.count() - 1
     }
 
     #[inline(always)]
     pub fn span(self, row: usize) -> Range<usize> {
-        self.offsets[row] as usize..self.offsets[row + 1] as usize
+        self.offsets.at(row)..self.offsets.at(row + 1)
     }
 
     /// The `index`th of `parts` stretches of rows that have about as many entries and rows.
     pub fn share(self, parts: usize, index: usize) -> Range<usize> {
-        let weight = |row: usize| self.offsets[row] as usize + row;
+        let weight = |row: usize| self.offsets.at(row) + row;
         let edge = |index: usize| {
-            last_within(0..self.offsets.len(), weight(self.count()) * index / parts, weight)
+            last_within(0..self.offsets.count(), weight(self.count()) * index / parts, weight)
         };
         edge(index)..edge(index + 1)
     }
@@ -53,7 +53,8 @@ impl<'a> Rows<'a> {
 
 pub(super) struct Operand<'a, T: Clone> {
     pub shape: Shape,
-    offsets: Cow<'a, [u32]>,
+    /// Those that were given, unless it has its own.
+    offsets: (Words<'a>, Option<Offsets>),
     columns: Cow<'a, [u32]>,
     pub values: Cow<'a, [T]>,
 }
@@ -68,7 +69,10 @@ impl<'a, T: Field> Operand<'a, T> {
         };
         cpu.check_matrix(matrix)?;
         let (rows, values) = (matrix.rows(), matrix.values().into());
-        let (offsets, columns) = (narrow(rows.offsets)?, narrow(rows.columns)?);
+        // B's offsets are read at random, so a smaller copy of them repays its making.
+        let is_wasteful = matches!(rows.offsets, Words::Wide(_)) && !matrix.is_large();
+        let own = is_wasteful.then(|| rebased(rows.offsets).map(Offsets::Narrow)).transpose()?;
+        let (offsets, columns) = ((rows.offsets, own), narrow(rows.columns)?);
         let given = Self { shape: rows.shape, offsets, columns, values };
         if matrix.is_by_columns() { given.transposed(cpu) } else { Ok(given) }
     }
@@ -89,17 +93,26 @@ impl<'a, T: Field> Operand<'a, T> {
         if !parts?.contains(&false) {
             return Ok(given);
         }
-        let [offsets, columns] =
-            [rows.offsets, rows.columns].map(|all| collect(all.iter().copied()));
-        let values = collect(given.values.iter().copied())?;
-        let (offsets, columns, values) =
-            sorted_csr(given.shape, offsets?, columns?, values, Excess::Refuse)?.into_parts();
-        let (offsets, columns, values) = (offsets.into(), columns.into(), values.into());
-        Ok(Self { shape: given.shape, offsets, columns, values })
+        let rows = RowsRef {
+            shape: given.shape,
+            offsets: rows.offsets,
+            columns: Words::Narrow(rows.columns),
+        };
+        Ok(Self::owning(given.shape, LargeCsr::sorted(rows, &given.values)?.into_arrays()))
+    }
+
+    fn owning(shape: Shape, (offsets, columns, values): (Offsets, Vec<u32>, Vec<T>)) -> Self {
+        Self {
+            shape,
+            offsets: (Words::Narrow(&[]), Some(offsets)),
+            columns: columns.into(),
+            values: values.into(),
+        }
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows { cols: self.shape.cols(), offsets: &self.offsets, columns: &self.columns }
+        let offsets = self.offsets.1.as_ref().map_or(self.offsets.0, Offsets::words);
+        Rows { cols: self.shape.cols(), offsets, columns: &self.columns }
     }
 
     /// Each of its rows is in rising order.
@@ -113,17 +126,12 @@ impl<'a, T: Field> Operand<'a, T> {
         let offsets = by_column(cpu, rows, 0..rows.count(), |place, row, entry| unsafe {
             (*to_columns.at(place), *to_values.at(place)) = (row as u32, given[entry]);
         })?;
-        let (offsets, columns, values) = (offsets.into(), columns.into(), values.into());
-        Ok(Operand { shape: self.shape.transposed(), offsets, columns, values })
+        let offsets = match values.len() > small_limit() {
+            true => Offsets::Wide(offsets),
+            false => Offsets::Narrow(rebased(Words::Wide(&offsets))?),
+        };
+        Ok(Operand::owning(self.shape.transposed(), (offsets, columns, values)))
     }
-}
-
-/// Turns each row's count, which is one place on, into offsets, and gives their sum.
-pub(super) fn accumulate(offsets: &mut [u32]) -> u32 {
-    offsets.iter_mut().fold(0, |start, count| {
-        *count += start;
-        *count
-    })
 }
 
 /// Sorts the entries of these rows by column, keeping their order within each. It calls `put` once
@@ -133,23 +141,23 @@ pub(super) fn by_column(
     matrix: Rows<'_>,
     rows: Range<usize>,
     put: impl Fn(usize, usize, usize) + Sync,
-) -> Result<Vec<u32>> {
-    let entries =
-        |rows: Range<usize>| matrix.offsets[rows.start] as usize..matrix.offsets[rows.end] as usize;
+) -> Result<Vec<u64>> {
+    let entries = |rows: Range<usize>| matrix.offsets.at(rows.start)..matrix.offsets.at(rows.end);
     let (all, cols) = (entries(rows.clone()), matrix.cols);
     // Each part has a cursor for every column.
     let parts = (all.len() / MIN_THREAD_COST.max(2 * cols)).clamp(1, cpu.threads());
     let edge = |part: usize| {
         let first = all.start + pool::share(all.len(), parts, part).start;
-        rows.start + matrix.offsets[rows.clone()].partition_point(|&start| (start as usize) < first)
+        rows.start
+            + with_words!(matrix.offsets, all => all[rows.clone()].partition_point(|&start| (start as usize) < first))
     };
     let own = |part: usize| edge(part)..if part + 1 == parts { rows.end } else { edge(part + 1) };
     let mut cursors = pool::try_map(parts, parts, |part| {
-        let mut counts = zeroed::<u32>(cols)?;
+        let mut counts = zeroed::<u64>(cols)?;
         matrix.columns[entries(own(part))].iter().for_each(|&col| counts[col as usize] += 1);
         Ok(counts)
     })?;
-    let (mut offsets, mut next) = (zeroed::<u32>(cols + 1)?, 0);
+    let (mut offsets, mut next) = (zeroed::<u64>(cols + 1)?, 0);
     for (col, end) in offsets[1..].iter_mut().enumerate() {
         cursors.iter_mut().for_each(|own| next += std::mem::replace(&mut own[col], next));
         *end = next;

@@ -1,9 +1,9 @@
 //! Writes the rows of a product, once they have been counted.
 
-use sparse_format::{Csr, CsrPattern, Field, Shape};
+use sparse_format::{Field, LargeCsr, Shape};
 
 use super::accumulator::Accumulator;
-use super::count::Counted;
+use super::count::{Budget, Counted};
 use super::operand::{Operand, Renumbering};
 use super::terms::{Factors, take_sums};
 use super::{Pair, Result};
@@ -11,18 +11,17 @@ use crate::Cpu;
 use crate::runtime::memory::{Shared, with_huge_pages};
 use crate::simd::on_octets;
 
-pub(super) fn multiply<T: Field>(cpu: &Cpu, pair: Pair<'_, T>) -> Result<Csr<T>> {
+pub(super) fn multiply<T: Field>(cpu: &Cpu, pair: Pair<'_, T>, limit: u64) -> Result<LargeCsr<T>> {
     let [a, b] = Operand::factors(cpu, pair)?;
     let renumbering = Renumbering::of(b.rows())?;
     let (values, b_rows) = ([&*a.values, &*b.values], Renumbering::apply(&renumbering, b.rows()));
     let factors = Factors::new(a.rows(), b_rows, values);
-    let counted = Counted::new(cpu, factors.a, factors.b, size_of::<u32>() + size_of::<T>())?;
+    let counted = Counted::new(cpu, factors.a, factors.b, Budget::of::<T>(limit))?;
     let (mut columns, values) = fill::<T, true>(cpu, &factors, &counted)?;
     Renumbering::undo(&renumbering, &mut columns);
     let shape = Shape::new(a.shape.rows(), b.shape.cols());
     // SAFETY: `fill` wrote each row's distinct columns of B in order, and renumbering keeps that.
-    let pattern = unsafe { CsrPattern::from_sorted(shape, counted.offsets, columns) };
-    Ok(Csr::from_pattern(pattern, values)?)
+    Ok(unsafe { LargeCsr::from_sorted(shape, counted.offsets, columns, values) })
 }
 
 /// The columns of the product that was counted, and if it `SUMS`, the values too.
@@ -31,14 +30,14 @@ pub(super) fn fill<T: Field, const SUMS: bool>(
     factors: &Factors<'_, T>,
     counted @ Counted { tasks, masks, offsets, .. }: &Counted,
 ) -> Result<(Vec<u32>, Vec<T>)> {
-    let nnz = counted.nnz();
+    let (nnz, offsets) = (counted.nnz(), offsets.words());
     let mut columns = with_huge_pages::<u32>(nnz)?;
     let mut values = with_huge_pages::<T>(if SUMS { nnz } else { 0 })?;
     let (to_columns, to_values) = (Shared(columns.as_mut_ptr()), Shared(values.as_mut_ptr()));
     tasks.try_map(|taken| {
         let mut accumulator = Accumulator::new(*factors, masks)?;
         on_octets!(cpu.level, simd => for row in taken.flatten() {
-            let (start, len) = (offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize);
+            let (start, len) = (offsets.at(row), offsets.at(row + 1) - offsets.at(row));
             if len == 0 {
                 continue;
             }

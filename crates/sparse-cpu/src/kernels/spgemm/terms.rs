@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use sparse_format::Field;
-use sparse_format::backend::Words;
+use sparse_format::backend::{Words, with_words};
 
 use super::operand::Rows;
 use crate::kernels::csr::spmm::parts::is_scattered;
@@ -69,12 +69,13 @@ impl<T: Field> Factors<'_, T> {
         let Self { a, b, values: [_, b_values], looks_ahead } = *self;
         // SAFETY: A's offsets lie within its columns, and each of those is a row of B.
         let start = |entry: usize, next: usize| unsafe {
-            *b.offsets.get_unchecked(*a.columns.get_unchecked(entry) as usize + next) as usize
+            let row = *a.columns.get_unchecked(entry) as usize + next;
+            with_words!(b.offsets, all => *all.get_unchecked(row) as usize)
         };
         for entry in a.span(row) {
             if looks_ahead && let Some(&far) = a.columns.get(entry + 2 * ENTRIES_AHEAD) {
                 let near = start(entry + ENTRIES_AHEAD, 0);
-                prefetch(b.offsets.as_ptr().wrapping_add(far as usize));
+                with_words!(b.offsets, all => prefetch(all.as_ptr().wrapping_add(far as usize)));
                 prefetch(b.columns.as_ptr().wrapping_add(near));
                 if !b_values.is_empty() {
                     prefetch(b_values.as_ptr().wrapping_add(near));

@@ -3,12 +3,13 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sparse_format::{Csr, CsrPattern, Real, Shape};
+use sparse_format::assembly::Offsets;
+use sparse_format::{LargeCsr, Real, Shape};
 
 use super::accumulator::Accumulator;
-use super::count::{Counted, Room};
+use super::count::{Budget, Counted, Room};
 use super::masks::Masks;
-use super::operand::{Operand, Renumbering, accumulate};
+use super::operand::{Operand, Renumbering};
 use super::select::{Selector, exact_key};
 use super::tasks::Tasks;
 use super::terms::{Factors, put_sums, take_sums};
@@ -36,7 +37,8 @@ pub(super) fn top<T: Real>(
     pair: Pair<'_, T>,
     wanted: usize,
     least: Option<T>,
-) -> Result<Csr<T>> {
+    limit: u64,
+) -> Result<LargeCsr<T>> {
     let [a, b] = Operand::factors(cpu, pair)?;
     let renumbering = Renumbering::of(b.rows())?;
     let (values, b_rows) = ([&*a.values, &*b.values], Renumbering::apply(&renumbering, b.rows()));
@@ -45,13 +47,13 @@ pub(super) fn top<T: Real>(
     let masks = Masks::of(cpu, factors.a, factors.b, tasks.multiplications)?;
     let wanted = wanted.min(cols);
     let most = tasks.multiplications.min((a.shape.rows() * wanted) as u64);
-    let (entry_bytes, total) = (size_of::<u32>() + size_of::<T>(), AtomicU64::new(0));
-    let mut room = Room::new(most, entry_bytes);
+    let (budget, total) = (Budget::of::<T>(limit), AtomicU64::new(0));
+    let mut room = Room::new(most, budget);
     match least {
         // Only the values tell how many entries a threshold leaves.
         Some(_) => room = room.halved(),
         None if most > room.entries() => {
-            drop(Counted::up_to(wanted, cpu, [factors.a, factors.b], entry_bytes)?)
+            drop(Counted::up_to(wanted, cpu, [factors.a, factors.b], budget)?)
         }
         None => {}
     }
@@ -107,15 +109,15 @@ pub(super) fn top<T: Real>(
         Ok(pieces)
     })?;
 
-    let (pieces, nnz) =
-        (Vec::from_iter(pieces.into_iter().flatten()), accumulate(&mut offsets) as usize);
+    let (pieces, nnz) = (Vec::from_iter(pieces.into_iter().flatten()), total.into_inner() as usize);
+    let offsets = Offsets::of_counts(offsets, nnz as u64)?;
     let (mut columns, mut values) = (with_huge_pages::<u32>(nnz)?, with_huge_pages::<T>(nnz)?);
     let (to_columns, to_values) = (Shared(columns.as_mut_ptr()), Shared(values.as_mut_ptr()));
     // SAFETY: each piece holds what its rows counted, and the pieces cover the rows. Each is freed as
     // the result's pages come into use.
     unsafe {
         pool::for_each(tasks.threads, pieces.into_iter(), |(row, own_columns, own_values)| {
-            let (start, len) = (offsets[row] as usize, own_columns.len());
+            let (start, len) = (offsets.words().at(row), own_columns.len());
             to_columns.at(start).copy_from_nonoverlapping(own_columns.as_ptr(), len);
             to_values.at(start).copy_from_nonoverlapping(own_values.as_ptr(), len);
         });
@@ -125,6 +127,5 @@ pub(super) fn top<T: Real>(
     Renumbering::undo(&renumbering, &mut columns);
     let shape = Shape::new(a.shape.rows(), b.shape.cols());
     // SAFETY: each row has as many distinct columns of B as it counted, in order.
-    let pattern = unsafe { CsrPattern::from_sorted(shape, offsets, columns) };
-    Ok(Csr::from_pattern(pattern, values)?)
+    Ok(unsafe { LargeCsr::from_sorted(shape, offsets, columns, values) })
 }

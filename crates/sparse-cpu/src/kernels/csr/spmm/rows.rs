@@ -31,10 +31,10 @@ impl<T: Stored> Layout<T> for View<'_, T> {
     unsafe fn sum(&self, level: Level, work: Work<'_>, panel: Panel<T>) {
         let (pattern, rows) = (self.rows, work.rows);
         let run = |offsets: Words<'_>, panel| {
-            let (rows, offsets) = (offsets.count() - 1, Lows::new(offsets));
+            let (rows, start, offsets) = (offsets.count() - 1, offsets.at(0), Lows::new(offsets));
             // SAFETY: our caller vouches for the panel.
             with_words!(pattern.columns, columns => unsafe {
-                panel::run(level, panel, Window { rows, offsets, columns, values: self.values })
+                panel::run(level, panel, Window { rows, start, offsets, columns, values: self.values })
             })
         };
         let Some(band) = &work.part.band else {
@@ -43,7 +43,7 @@ impl<T: Stored> Layout<T> for View<'_, T> {
         for (place, &row) in work.split_rows[rows].iter().enumerate() {
             let (entries, sums) = (band.entries(pattern, row), place * panel.sums_pitch);
             let panel = Panel { sums: panel.sums.wrapping_add(sums), ..panel };
-            run(Words::Narrow(&[entries.start as u32, entries.end as u32]), panel);
+            run(Words::Wide(&[entries.start as u64, entries.end as u64]), panel);
         }
     }
 }
@@ -52,6 +52,8 @@ impl<T: Stored> Layout<T> for View<'_, T> {
 #[derive(Clone, Copy)]
 struct Window<'a, T, I> {
     rows: usize,
+    /// The first offset.
+    start: usize,
     offsets: Lows,
     columns: &'a [I],
     values: &'a [T],
@@ -64,18 +66,17 @@ impl<T: Stored, I: Index> Loop<T> for Window<'_, T, I> {
     unsafe fn run<S: Isa, const L: usize, const N: usize>(self, simd: S, panel: Panel<T>) {
         let count = if N * Strip::<T, S, L, N>::LANES == Self::WIDEST { panel.count } else { 1 };
         debug_assert_eq!(count, panel.count, "only the widest panels come several at a time");
-        // SAFETY: there is one more offset than there are rows.
-        let offset = |row| unsafe { self.offsets.at(row) };
-        let mut start = offset(0) as usize;
+        let mut start = self.start;
         for row in 0..self.rows {
-            let end = offset(row + 1);
+            // SAFETY: there is one more offset than there are rows.
+            let end = start + unsafe { self.offsets.past(start, row + 1) };
             // Finishing one row before the next reads and writes whole rows, which memory prefers.
             for index in 0..count {
                 let panel = &panel.nth(index);
                 // SAFETY: these are a row's entries, and our caller vouches for the panels.
-                unsafe { self.sum::<S, L, N>(simd, panel, start..end as usize).stream(panel, row) };
+                unsafe { self.sum::<S, L, N>(simd, panel, start..end).stream(panel, row) };
             }
-            start = end as usize;
+            start = end;
         }
     }
 }
