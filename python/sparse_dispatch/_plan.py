@@ -99,7 +99,9 @@ class Plan(LinearOperator):
 
         # A format that was forced may have no complex kernel, and gets the two parts as columns.
         mixes = planned.options.format is None and planned.options.kernel is None
-        return _operand.multiply(product, planned.dtype, lambda: planned.reach[is_transposed], x, mixes)
+        return _operand.multiply(
+            product, planned.dtype, lambda: planned.reach[is_transposed], x, mixes
+        )
 
     def _multiply_on_gpu(self, gpu: int, x: Any, is_transposed: bool) -> Any:
         if not _gpu.holds(x):

@@ -44,10 +44,11 @@ class Solver:
         return self.values
 
     def native(self, dtype: np.dtype[Any]) -> _native.Solver:
-        native = self.natives.get(dtype)
+        natives = self.natives  # If new values come meanwhile, what is made here is dropped.
+        native = natives.get(dtype)
         if native is None:
             native = _native.Solver(None, self.pattern, self.on_host().astype(dtype), self.method)
-        return self.natives.setdefault(dtype, native)
+        return natives.setdefault(dtype, native)
 
     def set_values(self, given: Any, method: Method) -> None:
         if scipy.sparse.issparse(given):
@@ -65,7 +66,7 @@ class Solver:
             values = np.array(self.order.from_host(given, self.dtype), self.dtype)
             self.main.set_values(values, method)
             self.values = values
-        self.natives, self.method = {self.dtype: self.main}, method
+        self.method, self.natives = method, {self.dtype: self.main}
 
     def __reduce__(self) -> tuple[Any, ...]:
         method = dataclasses.asdict(self.method)

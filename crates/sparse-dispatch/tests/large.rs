@@ -4,8 +4,8 @@ use std::fs;
 
 use sparse_dispatch::sparse_format::assembly::set_small_limit;
 use sparse_dispatch::{
-    Activation, Backend, Coo, Cpu, Csr, CsrRef, DenseLayout, DenseMut, DenseRef, Error, IntoMatrix,
-    LargeCsr, Plan, PlanOptions, Product, f16, large, multiply,
+    Activation, Backend, Coo, Cpu, Csr, CsrRef, DenseLayout, DenseMut, DenseRef, Error, Format,
+    IntoMatrix, LargeCsr, Plan, PlanOptions, Product, f16, large, multiply,
 };
 use sparse_io::{Source, write_matrix_market, write_npz};
 
@@ -239,4 +239,38 @@ fn files_are_read_in_bands_and_in_parts() {
         }
         assert!(source.read_rows::<f32>(50..61).is_err());
     }
+}
+
+#[test]
+fn a_part_of_an_ambiguous_edge_list_is_refused_as_the_whole_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |text: &str| {
+        fs::write(folder.path().join("a.edges"), format!("# Undirected graph\n{text}")).unwrap();
+        Source::new(folder.path().join("a.edges")).unwrap().read_rows::<f32>(0..2)
+    };
+    assert!(read("0 1\n1 0\n2 3\n").unwrap_err().to_string().contains("only some pairs"));
+    assert_eq!(read("0 1\n1 0\n2 3\n3 2\n").unwrap(), read("0 1\n2 3\n").unwrap());
+}
+
+#[test]
+fn bands_keep_groups_whole_and_change_together() {
+    set_small_limit(LIMIT);
+    // By columns: of each four, the first two are full.
+    let offsets = Vec::from_iter((0..=64_u32).map(|col| 7 * (col / 4 * 2 + (col % 4).min(2))));
+    let (rows, ones) = (Vec::from_iter((0..224_u32).map(|at| at % 7)), [1.0_f32; 224]);
+    let a = CsrRef::new((64, 7), &offsets, &rows, &ones).unwrap().transposed();
+    let (plan, mut y) =
+        (Plan::new(&Cpu::new(), a, PlanOptions::new().format(Format::TwoFour)), [0.0_f32; 7]);
+    plan.unwrap().spmv(&ones[..64], &mut y).unwrap();
+    assert_eq!(y, [32.0; 7]);
+
+    // Each row has one column twice.
+    let (offsets, mut values) = (Vec::from_iter((0..=100_u32).map(|row| 2 * row)), [1_i8; 200]);
+    let a = CsrRef::new((100, 1), &offsets, &[0_u32; 200], &values).unwrap();
+    let options = PlanOptions::new().changing_values(true);
+    let mut plan: Plan<i8, Cpu, f32> = Plan::mixed(&Cpu::new(), a, options).unwrap();
+    values.fill(2);
+    values[..2].fill(100);
+    assert!(plan.set_values(&values).is_err());
+    assert_eq!(plan.to_csr().unwrap().values(), [2; 100]);
 }

@@ -73,6 +73,9 @@ macro_rules! complex {
                     (turned(self), turned(divisor)),
                 );
                 let ratio = bottom.im / bottom.re;
+                // Halving keeps the sums in range.
+                let scale = if bottom.re.abs() > 2.0 { 0.5 } else { 1.0 };
+                let (top, bottom) = (top * scale, bottom * scale);
                 (top + turned(top) * ratio) / (bottom.re + bottom.im * ratio)
             }
         }
@@ -84,6 +87,15 @@ complex!(f64: Cf64, f32: Cf32);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quotient_is_right_at_the_end_of_the_range() {
+        let large = 2_f32.powi(127);
+        assert_eq!(
+            Complex::new(large, 0.0).over(Complex::new(large, large)),
+            Complex::new(0.5, -0.5)
+        );
+    }
 
     #[test]
     fn a_quotient_is_right_where_the_divisors_square_is_out_of_range() {

@@ -28,11 +28,19 @@ pub fn set_small_limit(entries: usize) {
 pub fn bands(rows: usize, before: impl Fn(usize) -> usize) -> Vec<Range<usize>> {
     /// A band is copied whole on its way into another form, and padding must still leave it small.
     const BAND_ENTRIES: usize = 1 << 28;
+    /// A band ends on the first of these that it can, so as to cut no block and no group of 2:4.
+    const MULTIPLES: [usize; 2] = [384, 4];
     let (most, mut all, mut first) = (small_limit().min(BAND_ENTRIES), Vec::new(), 0);
-    for row in 1..=rows {
-        if row == rows || before(row + 1) - before(first) > most {
-            all.push(std::mem::replace(&mut first, row)..row);
-        }
+    while first < rows {
+        let limit = before(first) + most;
+        let end = (first + 1..rows).find(|&row| before(row + 1) > limit).map_or(rows, |row| {
+            MULTIPLES
+                .map(|size| row - row % size)
+                .into_iter()
+                .find(|&end| end > first)
+                .unwrap_or(row)
+        });
+        all.push(std::mem::replace(&mut first, end)..end);
     }
     all
 }

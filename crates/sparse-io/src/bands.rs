@@ -1,5 +1,6 @@
 //! Reads a matrix a band of rows at a time: because it is large, or because only one band is wanted.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use sparse_format::assembly::{bands, small_limit};
@@ -18,6 +19,8 @@ use crate::{Error, Fault, Source, npz};
 struct Rules {
     listing: Listing,
     direction: Direction,
+    /// Whether an edge list has each pair as often one way as the other.
+    is_balanced: bool,
     /// In NumPy, true and true add up to true.
     is_boolean: bool,
 }
@@ -25,7 +28,8 @@ struct Rules {
 impl Rules {
     /// A matrix of the whole shape, whose rows are right where all their entries are given.
     fn assemble<T: Element>(self, blocks: &[Entries<T>]) -> Result<Csr<T>, Fault> {
-        let mut matrix = edge_list::assemble(self.listing, self.direction, blocks)?;
+        let mut matrix =
+            edge_list::assemble(self.listing, self.direction, self.is_balanced, blocks)?;
         if self.is_boolean {
             matrix
                 .values_mut()
@@ -87,6 +91,12 @@ fn within<T: Element>(
     Ok(Entries { cells, values, imaginary: Vec::new() })
 }
 
+/// A number that only this cell's mirror image cancels, but for a chance of one in 2⁶⁴.
+fn imbalance(&[row, col]: &[u32; 2]) -> u64 {
+    let hash = |cell: [u32; 2]| BuildHasherDefault::<DefaultHasher>::new().hash_one(cell);
+    hash([row, col]).wrapping_sub(hash([col, row]))
+}
+
 pub(crate) fn whole_only() -> Fault {
     Fault::Unsupported {
         found: "this kind of file can be read only whole".into(),
@@ -120,7 +130,7 @@ impl Source {
             (rules.listing.shape, blocks.iter().map(|own| own.cells.len()).sum::<usize>());
         let assemble = || {
             if listed << u32::from(mirrors) <= small_limit() {
-                return rules.assemble(&blocks).map(LargeCsr::from);
+                return Rules { is_balanced: true, ..rules }.assemble(&blocks).map(LargeCsr::from);
             }
             let mut tally = Tally::default();
             blocks.iter().try_for_each(|block| tally.add(&block.cells, mirrors))?;
@@ -146,6 +156,13 @@ impl Source {
     /// # Errors
     /// As for [`read_rows`](Self::read_rows).
     pub fn divide_rows(&self, parts: usize) -> Result<Vec<Range<usize>>, Error> {
+        if matches!(self.checked_origin()?, Origin::File(path, _) if path.exists() && !path.is_file())
+        {
+            return Err(self.blame(Fault::Unsupported {
+                found: "dividing it takes a plain file, which can be read twice".into(),
+                remedy: "save it as one first".into(),
+            }));
+        }
         let mut tally = Tally::default();
         let sink: Sink<'_> = &mut |entries, mirrors| tally.add(&entries.cells, mirrors);
         let rows = self
@@ -194,14 +211,25 @@ impl Source {
         rows: Range<usize>,
         sink: Sink<'_>,
     ) -> Result<Rules, Error> {
-        let plain = |listing| Rules { listing, direction: Direction::Directed, is_boolean: false };
+        let plain = |listing| Rules {
+            listing,
+            direction: Direction::Directed,
+            is_balanced: true,
+            is_boolean: false,
+        };
         Ok(match self.checked_origin()? {
             Origin::File(path, FileType::MatrixMarket) => {
                 plain(matrix_market::stream(path, fit, holding, sink)?.0)
             }
             Origin::File(path, FileType::EdgeList) => {
-                let (listing, direction, _) = edge_list::parse(path, fit, holding, sink)?;
-                Rules { direction, ..plain(listing) }
+                let mut balance = 0_u64;
+                let (listing, direction, _) =
+                    edge_list::parse(path, fit, holding, &mut |entries, mirrors| {
+                        let cells = entries.cells.iter().filter(|_| mirrors);
+                        balance = cells.map(imbalance).fold(balance, u64::wrapping_add);
+                        sink(entries, mirrors)
+                    })?;
+                Rules { direction, is_balanced: balance == 0, ..plain(listing) }
             }
             Origin::File(path, FileType::Npz) => Rules {
                 is_boolean: npz::scalar(path)? == Scalar::Bool,

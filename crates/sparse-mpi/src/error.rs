@@ -53,7 +53,10 @@ pub(crate) fn agree_on<R, E: Display, const N: usize>(
         let (root, mut len) = (ranks.process_at_rank(least[0] as i32), message.len());
         root.broadcast_into(&mut len);
         message.resize(len, 0);
-        root.broadcast_into(&mut message[..]);
+        // Open MPI takes the address of an empty vector for `MPI_IN_PLACE`.
+        if len > 0 {
+            root.broadcast_into(&mut message[..]);
+        }
         let message = String::from_utf8_lossy(&message).into_owned();
         return Err(Error::Rank { rank: least[0] as usize, message });
     }

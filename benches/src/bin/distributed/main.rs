@@ -13,11 +13,10 @@ use sparse_benches::inputs::{Operands, files, generated, select};
 use sparse_benches::machine::Machine;
 use sparse_benches::timing::{geometric_mean, least, median, sample, settle};
 use sparse_dispatch::{Cpu, Csr, MatrixLayout, Plan, PlanOptions};
-use sparse_io::Source;
+use sparse_mpi::DistributedPlan;
 use sparse_mpi::mpi::topology::SimpleCommunicator as Ranks;
 use sparse_mpi::mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use sparse_mpi::mpi::{self, Threading};
-use sparse_mpi::{DistributedPlan, read_rows};
 
 use crate::petsc::Petsc;
 
@@ -65,7 +64,7 @@ fn main() -> Result<()> {
         for (name, source) in sources {
             let whole = source.read_csr::<f64>()?;
             if whole.shape().rows() == whole.shape().cols() {
-                let [ours, peer, threads] = race(&world, &petsc, source, whole, rounds)?;
+                let [ours, peer, threads] = race(&world, &petsc, whole, rounds)?;
                 let (micros, own) = (ours * 1e6, [peer / ours, threads / ours]);
                 say(&format!("| {name} | {micros:.1} | {:.2}x | {:.2}x |", own[0], own[1]));
                 ratios.push(own);
@@ -81,14 +80,12 @@ fn main() -> Result<()> {
 }
 
 /// The seconds of our ranks, of PETSc's faster format, and on rank 0 of as many threads in one process.
-fn race(
-    world: &Ranks,
-    petsc: &Petsc,
-    source: &Source,
-    whole: Csr<f64>,
-    rounds: u16,
-) -> Result<[f64; 3]> {
-    let own = read_rows::<f64>(world, source)?;
+fn race(world: &Ranks, petsc: &Petsc, whole: Csr<f64>, rounds: u16) -> Result<[f64; 3]> {
+    let edge = |rank: i32| match whole.nnz() * rank as usize / world.size() as usize {
+        due if due == whole.nnz() => whole.shape().rows(),
+        due => whole.pattern().offsets().partition_point(|&offset| (offset as usize) < due),
+    };
+    let own = whole.slice_rows(edge(world.rank())..edge(world.rank() + 1))?;
     let mut plan = DistributedPlan::new(world, &Cpu::new(), own.view(), PlanOptions::new())?;
     let operands = Operands::<f64>::new(whole.shape(), 1, MatrixLayout::RowMajor);
     let (x, mut y) = (&operands.x[plan.columns()], vec![f64::NAN; own.shape().rows()]);

@@ -32,7 +32,8 @@ impl Scratch {
     /// All of it, starting on a cache line, and holding whatever the last product left there.
     pub(crate) fn as_mut_slice<A: bytemuck::Pod>(&mut self) -> &mut [A] {
         let skipped = self.words.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<u64>();
-        let len = self.words.len() - SLACK_WORDS;
+        let words = size_of::<A>().div_ceil(size_of::<u64>());
+        let len = (self.words.len() - SLACK_WORDS) / words * words;
         bytemuck::cast_slice_mut(&mut self.words[skipped..][..len])
     }
 }
@@ -40,5 +41,13 @@ impl Scratch {
 impl std::fmt::Debug for Scratch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Scratch").field("bytes", &self.bytes()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_word_that_is_left_over_from_wide_elements_is_passed_over() {
+        assert_eq!(super::Scratch::new(24).unwrap().as_mut_slice::<[f64; 2]>().len(), 1);
     }
 }

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use sparse_format::assembly::bands;
+use sparse_format::assembly::{Order, bands};
 use sparse_format::backend::{Compressed, check_vector};
 use sparse_format::{Dtype, Element, LargeCsr, Product, Shape, Takes};
 use tile_layout::DenseRef;
 
 use super::Plan;
 use crate::compressed::copy;
+use crate::workspace::Spares;
 use crate::{Backend, Cpu, Error, PlanOptions, Result};
 
 pub(super) struct Bands<T: Element, B: Backend, X: Element> {
@@ -36,7 +37,8 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         let plan = |[lanes, _]: &[Range<usize>; 2]| {
             let given =
                 arrays.with_band(lanes.clone(), |band| copy(band, options.changing_values))??;
-            Self::whole(backend, given, options.clone())
+            let spares = Spares::new(None, B::scratch_footprint);
+            Self::whole(backend, given, options.clone()).map(|band| Self { spares, ..band })
         };
         let (mut first, later) =
             (plan(&spans[0])?, spans[1..].iter().map(plan).collect::<Result<_>>()?);
@@ -81,13 +83,41 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         Ok(())
     }
 
+    /// All bands use one scratch, so that none runs out of memory after another has written.
+    pub(super) fn multiply_in_bands(&self, mut product: Product<'_, X, B::Space>) -> Result<()> {
+        product.check(self.shape())?;
+        let (mut bytes, rows) = (0, product.y().layout().rows());
+        self.for_each_band(product.for_rows(0..rows), |band, part, _| {
+            let (_, matrix, _, part) = band.resolve(part)?;
+            let in_place = B::reads_in_place::<X>(part.x().layout(), part.x().as_ptr().addr());
+            bytes = bytes.max(match part.is_transposed() {
+                true => matrix.transposed_scratch_bytes(part.width())?,
+                false => matrix.scratch_bytes_for(part.width(), in_place),
+            });
+            Ok(())
+        })?;
+        self.spares.lend(
+            |scratch| self.backend.scratch_len(scratch).is_ok_and(|len| len >= bytes),
+            (product, [bytes, 0]),
+            |_| self.backend.scratch(bytes).map_err(Into::into),
+            |product, scratch| self.run_on(&self.backend, product, scratch),
+        )
+    }
+
     pub(super) fn set_values_in_bands(&mut self, values: DenseRef<'_, T, B::Space>) -> Result<()> {
         if !self.options.changing_values {
             return Err(Error::FixedBands {});
         }
-        let Bands { spans, later, .. } = &mut **self.bands.as_mut().expect("it is in bands");
+        let spans = &self.bands.as_ref().expect("it is in bands").spans;
         check_vector("values", spans[spans.len() - 1][1].end, values.layout())?;
         let (first, part) = (spans[0][1].clone(), |entries| values.block(entries, 0..1));
+        // A sum of 8-bit duplicates may not fit, and then no band may change.
+        for (band, [_, entries]) in self.each_band().zip(spans) {
+            if let Order::Mapped(map) = &band.values.order {
+                map.apply(&self.backend.download(&part(entries.clone())?)?)?;
+            }
+        }
+        let Bands { spans, later, .. } = &mut **self.bands.as_mut().expect("it is in bands");
         for (band, [_, entries]) in later.iter_mut().zip(&spans[1..]) {
             band.set_own_values(part(entries.clone())?)?;
         }

@@ -134,10 +134,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
     /// transposed product that needs a copy of the matrix, if the plan has none.
     pub fn multiply(&self, product: Product<'_, X, B::Space>) -> Result<()> {
         if self.bands.is_some() {
-            // No band can then run out of memory after another has written.
-            product.check(self.shape())?;
-            let workspace = &mut self.workspace(product.width())?;
-            return self.multiply_with(product, workspace);
+            return self.multiply_in_bands(product);
         }
         let was_transposed = product.is_transposed();
         let (plan, matrix, route, product) = self.resolve(product)?;
@@ -199,7 +196,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         product: Product<'_, X, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        self.run_on(&self.backend, product, workspace)
+        self.run_on(&self.backend, product, &mut workspace.scratch)
     }
 
     /// Fails as that would, and writes nothing. It is not API.
@@ -220,12 +217,11 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         &self,
         device: &B,
         product: Product<'_, X, B::Space>,
-        workspace: &mut Workspace<B>,
+        scratch: &mut B::Scratch,
     ) -> Result<()> {
         self.for_each_band(product, |band, part, is_rehearsal| {
             let (_, matrix, route, part) = band.resolve(part)?;
-            let job =
-                matrix.check(route.kernel, part, &mut workspace.scratch).map_err(Into::into)?;
+            let job = matrix.check(route.kernel, part, scratch).map_err(Into::into)?;
             job.filter(|_| !is_rehearsal)
                 .map_or(Ok(()), |job| device.run_product(job))
                 .map_err(Into::into)

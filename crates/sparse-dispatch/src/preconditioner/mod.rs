@@ -197,7 +197,7 @@ impl<T: Field, B: Backend> Preconditioner<T, B> {
     /// Either of those, in any orientation. It is not API.
     #[doc(hidden)]
     pub fn run(&self, is_transposed: bool, operands: Solve<'_, T, B::Space>) -> Result<()> {
-        let Solve { b, mut x, is_conjugated } = operands;
+        let is_conjugated = operands.is_conjugated;
         // Each factor, whether it is transposed, and whether it is conjugated.
         let [first, second] = match (&self.upper, is_transposed) {
             (Some(upper), false) => [&self.lower, upper].map(|plan| (plan, false, is_conjugated)),
@@ -206,9 +206,8 @@ impl<T: Field, B: Backend> Preconditioner<T, B> {
                 [false, true].map(|own| (&self.lower, own, own ^ is_transposed ^ is_conjugated))
             }
         };
-        second.0.side(second.1)?;
-        first.0.run(first.1, Solve { b, x: x.as_dense_mut(), is_conjugated: first.2 })?;
-        second.0.run(second.1, Solve { b: None, x, is_conjugated: second.2 })
+        let sides = [(first.0.side(first.1)?, first.2), (second.0.side(second.1)?, second.2)];
+        self.lower.run_each(&sides, operands)
     }
 }
 

@@ -3,7 +3,7 @@
 use sparse_cpu::triangular::{BadPivot, Factorisation, Operations};
 use sparse_format::assembly::{Excess, sorted_csr};
 use sparse_format::backend::zeroed;
-use sparse_format::{Coo, CsrPattern, Dtype, Field};
+use sparse_format::{Coo, CsrPattern, Field};
 
 use super::Shift;
 use crate::triangular::ValueOrder;
@@ -149,10 +149,9 @@ impl Problem {
         Ok(failure.map(|BadPivot { row, value }| (row, Some(value))))
     }
 
-    /// Assembly rounds the two triangles differently, so they need agree only in half of their digits.
+    /// Assembly rounds the two triangles differently, perhaps in single precision.
     fn check_hermitian<T: Field>(&self, given: &[T]) -> Result<()> {
-        let epsilon =
-            if T::DTYPE.part() == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let tolerance = f64::from(f32::EPSILON).sqrt();
         let root = |row: usize| at(given, self.source(row)).magnitude().sqrt();
         for row in 0..self.pattern.shape().rows() {
             for entry in self.pattern.row_range(row) {
@@ -160,11 +159,11 @@ impl Problem {
                     (self.pattern.columns()[entry] as usize, self.sources[entry]);
                 let (value, image) =
                     (at(given, own), at(given, if col == row { own } else { mirror }).conjugate());
-                if value != image
-                    && (col == row || self.sides == [true; 2])
-                    && (value - image).magnitude()
-                        > epsilon.sqrt() * (root(row) * root(col)).max(value.magnitude())
-                {
+                let most = tolerance * (root(row) * root(col)).max(value.magnitude());
+                // A NaN in `value` is found as a pivot, but the image is never read again.
+                let differs = (value - image).magnitude() > most
+                    || image.magnitude().is_nan() && !value.magnitude().is_nan();
+                if differs && (col == row || self.sides == [true; 2]) {
                     return Err(Error::NotHermitian { row, col });
                 }
             }

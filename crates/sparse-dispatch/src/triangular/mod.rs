@@ -234,15 +234,29 @@ impl<T: Field, B: Backend> TriangularPlan<T, B> {
     /// Any of those. It is not API.
     #[doc(hidden)]
     pub fn run(&self, is_transposed: bool, operands: Solve<'_, T, B::Space>) -> Result<()> {
+        let side = (self.side(is_transposed)?, operands.is_conjugated);
+        self.run_each(&[side], operands)
+    }
+
+    /// Solves with each of some sides in turn, conjugated or not. Nothing is allocated after the first.
+    pub(crate) fn run_each(
+        &self,
+        sides: &[(&Side<T, B>, bool)],
+        operands: Solve<'_, T, B::Space>,
+    ) -> Result<()> {
         operands.check(self.shape().rows())?;
-        let (side, width) = (self.side(is_transposed)?, operands.x.layout().cols());
-        let (backend, bytes) = (&self.backend, B::solver_scratch_bytes::<T>(&side.solver, width));
+        let (backend, width) = (&self.backend, operands.x.layout().cols());
+        let each = sides.iter().map(|(side, _)| B::solver_scratch_bytes::<T>(&side.solver, width));
+        let bytes = each.max().unwrap_or(0);
         self.spares.lend(
             |scratch| backend.scratch_len(scratch).is_ok_and(|len| len >= bytes),
             (operands, [bytes, 0]),
             |_| backend.scratch(bytes).map_err(Into::into),
-            |operands, scratch| {
-                backend.substitute(&side.solver, side.values().as_dense(), operands, scratch)
+            |Solve { mut b, mut x, .. }, scratch| {
+                sides.iter().try_for_each(|&(side, is_conjugated)| {
+                    let operands = Solve { b: b.take(), x: x.as_dense_mut(), is_conjugated };
+                    backend.substitute(&side.solver, side.values().as_dense(), operands, scratch)
+                })
             },
         )
     }

@@ -67,6 +67,14 @@ fn a_bad_pivot_names_its_row_and_a_shift_that_works() {
 }
 
 #[test]
+fn cholesky_allows_for_single_precision_but_not_for_a_nan() {
+    let factors =
+        |upper| Preconditioner::ic0(&Cpu::new(), &square([[2., upper], [1., 2.]]), Shift::None);
+    assert!(factors(1.0 + f64::from(f32::EPSILON)).is_ok());
+    assert!(matches!(factors(f64::NAN), Err(Error::NotHermitian { .. })));
+}
+
+#[test]
 fn cholesky_takes_either_triangle_and_keeps_its_factors_after_a_failure() {
     for a in
         [square([[4., 2.], [2., 5.]]), square([[4., 0.], [2., 5.]]), square([[4., 2.], [0., 5.]])]

@@ -29,7 +29,8 @@ pub(crate) fn read<T: Element>(path: &Path, fit: Fit) -> Result<(Csr<T>, Field),
         blocks.push(entries.narrow()?);
         Ok(())
     })?;
-    let matrix = assemble(listing, direction, &blocks).map_err(|fault| fault.in_file(path))?;
+    let matrix =
+        assemble(listing, direction, true, &blocks).map_err(|fault| fault.in_file(path))?;
     Ok((matrix, field))
 }
 
@@ -101,9 +102,11 @@ pub(crate) fn parse(
     parse().map_err(|fault| blame(fault, path, |fault| fault.at_line(path, line)))
 }
 
+/// `blocks` may be a part of the file, whose other pairs are listed both ways only if `may_be_symmetric`.
 pub(crate) fn assemble<T: Element>(
     listing: Listing,
     direction: Direction,
+    may_be_symmetric: bool,
     blocks: &[Entries<T>],
 ) -> Result<Csr<T>, Fault> {
     check_memory(csr_bytes::<T>(listing.shape.rows(), 0))?;
@@ -119,7 +122,7 @@ pub(crate) fn assemble<T: Element>(
         Direction::Doubtful => "a comment has the word undirected, but the edges are not symmetric",
     };
     let matrix = listing.to_csr(blocks)?;
-    if is_symmetric(&matrix) {
+    if may_be_symmetric && is_symmetric(&matrix) {
         return Ok(matrix);
     }
     let remedy = "start the file with \"# Directed graph\" to read the edges as listed, or with \

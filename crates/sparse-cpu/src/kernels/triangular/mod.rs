@@ -1,7 +1,7 @@
 //! Triangular solves, and the incomplete factorisations that give them their matrices.
 //!
 //! Layout   blocks of adjacent rows. A block's rows are sorted by level and then by length, into
-//!          [runs](crate::runtime::runs), so that neighbours do not wait for each other.
+//!          runs, so that neighbours do not wait for each other.
 //! Threads  take blocks in turn, and each follows the block before it level by level.
 //! Numerics a row takes its terms from the farthest to the nearest, and then divides by its diagonal.
 

@@ -122,7 +122,8 @@ impl<T: Field> Pass<'_, T> {
     unsafe fn copy<const W: usize, const IS_IN: bool>(&self, block: &Block) {
         let ((first, layout), work) = (if IS_IN { self.b } else { self.x }, self.work.at(0));
         let (rows, first) = (block.rows.len(), first.at(self.cols.start * layout.col_stride()));
-        // SAFETY: the operands have these rows and columns, and only this thread has the block.
+        // SAFETY: the operands have these rows and columns, and only this thread writes the block's.
+        // Others may be reading its finished work, so no `&mut` is made to that.
         unsafe {
             if self.is_direct && (!IS_IN || first == work) {
                 return;
@@ -134,8 +135,8 @@ impl<T: Field> Pass<'_, T> {
             }
             let turned = |value: T| if self.is_conjugated { value.conjugate() } else { value };
             for row in block.first_row..block.first_row + rows {
-                let own = &mut *work.cast::<[T; W]>().add(row);
-                for (col, own) in own.iter_mut().enumerate() {
+                for col in 0..W {
+                    let own = work.add(row * W + col);
                     let theirs =
                         first.wrapping_add(row * layout.row_stride() + col * layout.col_stride());
                     match (IS_IN, col < self.cols.len()) {
