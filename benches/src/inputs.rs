@@ -58,6 +58,11 @@ pub fn random<T: Element>(len: usize) -> Vec<T> {
     (0..len).map(|_| T::from_parts([part(true), part(T::DTYPE.is_complex())])).collect()
 }
 
+/// A matrix's pattern with values that cannot be stored in a shorter form.
+pub fn with_random_values<T: Element>(a: &Csr<f64>) -> Result<Csr<T>> {
+    Ok(Csr::from_pattern(a.pattern().clone(), random(a.nnz()))?)
+}
+
 /// An X, and the layout of the Y that goes with it.
 pub struct Operands<T> {
     /// X's elements.

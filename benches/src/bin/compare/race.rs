@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use sparse_benches::limit::{Gauge, Limit, Work};
 use sparse_benches::timing::{least, median, sample, settle};
-use sparse_dispatch::{Dtype, Element};
+use sparse_dispatch::Element;
 
 use crate::Bench;
 
@@ -77,21 +77,19 @@ impl<'a, T: Element> Contender<'a, T> {
         });
         Self { run, ..self }
     }
-}
 
-impl<'a> Contender<'a, f32> {
-    /// Enters a race whose Y has `len` elements of any type. If that is not `f32`, it keeps a Y of
+    /// Enters a race whose Y has `len` elements of any type. If that is not its own, it keeps a Y of
     /// its own, which is converted only for the check.
     pub fn giving<Y: Element>(self, len: usize) -> Contender<'a, Y> {
         let Self { role, name, mut run, sits_out, samples } = self;
-        let run: Run<'a, Y> = if Y::DTYPE == Dtype::F32 {
+        let run: Run<'a, Y> = if Y::DTYPE == T::DTYPE {
             Box::new(move |y, purpose| run(bytemuck::cast_slice_mut(y), purpose))
         } else {
-            let mut own = vec![f32::NAN; len];
+            let mut own = vec![T::from_f64(f64::NAN); len];
             Box::new(move |y, purpose| {
                 run(&mut own, purpose);
                 if purpose == Purpose::Check {
-                    y.iter_mut().zip(&own).for_each(|(y, &own)| *y = Y::from_f64(own.into()));
+                    y.iter_mut().zip(&own).for_each(|(y, &own)| *y = Y::from_f64(own.to_f64()));
                 }
             })
         };

@@ -117,10 +117,19 @@ impl<'a> Output<'a> {
         self.y.wrapping_add(offset * self.dtype.size())
     }
 
+    /// Whether these columns of adjacent rows can be stored as one line, which a narrow Y needs to fill
+    /// its vectors.
+    pub(crate) fn joins_rows(&self, cols: &Range<usize>) -> bool {
+        let by_place = [self.row_scales, self.column_scales, self.bias, self.multiplier.0];
+        (self.layout.row_stride(), self.layout.col_stride()) == (cols.len(), 1)
+            && by_place.iter().all(|option| option.is_null())
+    }
+
     /// Stores a part from sums that lie row after row, `pitch` apart.
     ///
     /// # Safety
-    /// Each row of the sums is initialised to a whole number of the level's vectors, too.
+    /// Each row of the sums is initialised to a whole number of the level's vectors, too. If it
+    /// [joins rows](Self::joins_rows) that have no gaps, that holds only for all of them as one.
     pub(crate) unsafe fn store_rows<A: Sum>(
         &self,
         level: Level,
@@ -128,8 +137,13 @@ impl<'a> Output<'a> {
         sums: (*const A, usize),
     ) {
         assert_eq!(A::DTYPE == Dtype::F64, self.dtype == Dtype::F64);
+        let (mut out, (mut rows, mut cols)) = (*self, part);
+        if sums.1 == cols.len() && self.joins_rows(&cols) {
+            out.y = self.at(rows.start, cols.start);
+            (rows, cols) = (0..1, 0..rows.len() * cols.len());
+        }
         // SAFETY: our caller vouches for both sides, and the assertion for the sums' type.
-        unsafe { self.store(level, Along::Row, part, (sums.0.cast(), sums.1)) }
+        unsafe { out.store(level, Along::Row, (rows, cols), (sums.0.cast(), sums.1)) }
     }
 
     /// The same, from sums that lie column after column.

@@ -47,6 +47,27 @@ impl Isa for Avx2 {
         cast(unsafe { _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(sums.to_array())) })
     }
 
+    /// The compiler would insert 16-bit elements one at a time.
+    #[inline(always)]
+    fn load_quads<T: Stored>(self, low: [T; QUAD], high: [T; QUAD]) -> Octet<T, Self> {
+        if const { size_of::<T>() != 2 } {
+            let ([a, b, c, d], [e, f, g, h]) = (low, high);
+            return T::load(self, &[a, b, c, d, e, f, g, h]);
+        }
+        // SAFETY: `self` proves the features.
+        vector(self, unsafe {
+            let [low, high] = [cast(low), cast(high)];
+            if const { matches!(T::DTYPE, Dtype::Bf16) } {
+                let [low, high] = [_mm256_set1_epi64x(low), _mm256_set1_epi64x(high)];
+                let both =
+                    _mm256_blend_epi32::<0xF0>(cast(hide(cast(low))), cast(hide(cast(high))));
+                cast(_mm256_unpacklo_epi16(_mm256_setzero_si256(), both))
+            } else {
+                _mm256_cvtph_ps(_mm_set_epi64x(high, low))
+            }
+        })
+    }
+
     #[inline(always)]
     fn pin<V: SimdBase<Self, Array: bytemuck::Pod>>(self, sum: V) -> V {
         // SAFETY: `self` proves the features.
@@ -101,6 +122,10 @@ impl Isa for Avx2 {
                     two_rows.iter_mut().zip(quads.as_flattened().as_chunks().0)
                 {
                     *register = cast(T::load(self, values).to_array());
+                    // The compiler would widen bytes one or two at a time, to save the shuffles.
+                    if const { size_of::<T>() == 1 } {
+                        *register = hide(*register);
+                    }
                 }
                 cast(transpose_halves(two_rows))
             }

@@ -46,6 +46,16 @@ pub(crate) trait Isa: Simd {
         load_sixteen(self, values)
     }
 
+    /// Two quads, side by side.
+    #[inline(always)]
+    fn load_quads<T: Stored>(
+        self,
+        [a, b, c, d]: [T; QUAD],
+        [e, f, g, h]: [T; QUAD],
+    ) -> Octet<T, Self> {
+        T::load(self, &[a, b, c, d, e, f, g, h])
+    }
+
     /// Makes the compiler finish this sum here. Otherwise it starts on the next loads early, runs
     /// out of registers, and keeps a sum in memory, which costs a third of the speed.
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use anyhow::{Result, ensure};
-use sparse_benches::inputs::{Operands, random};
+use sparse_benches::inputs::{Operands, random, with_random_values};
 use sparse_benches::limit::Work;
 use sparse_benches::timing::timed;
 use sparse_dispatch::{
@@ -39,7 +39,7 @@ pub fn cases(matrices: &[(String, Source)]) -> Vec<Case> {
 
 /// The file's pattern, with random values.
 fn complex(bench: &Bench, real: Csr<f64>) -> Result<Option<Outcome>> {
-    let a = &Csr::from_pattern(real.pattern().clone(), random::<Complex<f64>>(real.nnz()))?;
+    let a = &with_random_values::<Complex<f64>>(&real)?;
     let operands = Operands::new(a.shape(), 1, MatrixLayout::ColMajor);
     let (plan, plan_seconds) = timed(PLANS, || Plan::new(&Cpu::new(), a, PlanOptions::new()))?;
     let (x, work) = (operands.x.as_slice(), operands.describe::<Complex<f64>>(&plan, a.nnz()).1);

@@ -1,9 +1,10 @@
-//! `y = A x` in f64. A case is named `spmv/GROUP/MATRIX`.
+//! `y = A x` in f64. A case is named `spmv/GROUP/MATRIX`. The group `random` has the files' patterns with
+//! random values.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use sparse_benches::inputs::{Operands, generated};
+use sparse_benches::inputs::{Operands, generated, with_random_values};
 use sparse_benches::machine::Machine;
 use sparse_benches::timing::timed;
 use sparse_dispatch::{Cpu, Csr, MatrixLayout, Plan, PlanOptions};
@@ -32,13 +33,19 @@ pub fn cases(
     let large = generated(&machine.last_level_cache_bytes.map_or(Vec::new(), larger_than_cache))?;
     let families = generated(&FAMILIES)?;
     let mut cases = Vec::new();
-    for (kind, sources) in
-        [("files", matrices), ("pruned", layers), ("generated", &families), ("large", &large)]
-    {
+    for (kind, sources) in [
+        ("files", matrices),
+        ("random", matrices),
+        ("pruned", layers),
+        ("generated", &families),
+        ("large", &large),
+    ] {
         let (group, title) = (format!("spmv/{kind}"), format!("f64 SpMV, {kind}"));
         cases.extend(sources.iter().cloned().map(|(name, source)| {
             Case::new((&group, &title), &name, move |bench| {
-                measure(bench, Arc::new(source.read_csr()?)).map(Some)
+                let a = source.read_csr()?;
+                let a = if kind == "random" { with_random_values(&a)? } else { a };
+                measure(bench, Arc::new(a)).map(Some)
             })
         }));
     }

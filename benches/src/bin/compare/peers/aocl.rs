@@ -5,9 +5,9 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
-use sparse_dispatch::{Complex, Csr, Element, Field, Shape};
+use sparse_dispatch::{Complex, Csr, Element, Field, Real, Shape};
 
-use super::Gemm;
+use super::{Gemm, of_type};
 
 type Handle = *mut c_void;
 
@@ -24,7 +24,7 @@ type Hint = unsafe extern "C" fn(Handle, c_int, Handle, c_int) -> c_int;
 #[rustfmt::skip]
 type Mv<T> = unsafe extern "C" fn(c_int, *const T, Handle, Handle, *const T, *const T, *mut T) -> c_int;
 #[rustfmt::skip]
-type Mm = unsafe extern "C" fn(c_int, f32, Handle, Handle, c_int, *const f32, c_int, c_int, f32, *mut f32, c_int) -> c_int;
+type Mm<T> = unsafe extern "C" fn(c_int, T, Handle, Handle, c_int, *const T, c_int, c_int, T, *mut T, c_int) -> c_int;
 
 pub struct Aocl {
     /// The description of a general matrix with indices from zero.
@@ -43,7 +43,7 @@ pub struct Aocl {
     complex_mv: Mv<Complex<f64>>,
     trsv: unsafe extern "C" fn(c_int, f64, Handle, Handle, *const f64, *mut f64) -> c_int,
     mv: Mv<f64>,
-    mm: Mm,
+    mm: (Mm<f32>, Mm<f64>),
     destroy: unsafe extern "C" fn(*mut Handle) -> c_int,
 }
 
@@ -81,7 +81,7 @@ impl Aocl {
                 hint_mm: *library.get(b"aoclsparse_set_mm_hint")?,
                 optimize: *library.get(b"aoclsparse_optimize")?,
                 mv: *library.get(b"aoclsparse_dmv")?,
-                mm: *library.get(b"aoclsparse_scsrmm")?,
+                mm: (*library.get(b"aoclsparse_scsrmm")?, *library.get(b"aoclsparse_dcsrmm")?),
                 destroy: *library.get(b"aoclsparse_destroy")?,
             })
         }
@@ -130,13 +130,18 @@ impl Aocl {
         )
     }
 
-    pub fn for_spmm<'a>(
+    pub fn for_spmm<'a, T: Real>(
         &'a self,
-        a: &'a Csr<f32>,
+        a: &'a Csr<T>,
         threads: usize,
         optimise: bool,
-    ) -> Result<Matrix<'a, f32>> {
-        self.matrix(self.create_f32, a, threads, optimise.then_some((self.hint_mm, self.general)))
+    ) -> Result<Matrix<'a, T>> {
+        self.matrix(
+            of_type((self.create_f32, self.create_f64)),
+            a,
+            threads,
+            optimise.then_some((self.hint_mm, self.general)),
+        )
     }
 
     fn matrix<'a, T: Element>(
@@ -229,8 +234,8 @@ impl Matrix<'_, f64> {
     }
 }
 
-impl Matrix<'_, f32> {
-    pub fn spmm(&self, Gemm { width, is_linear, .. }: Gemm, x: &[f32], y: &mut [f32]) {
+impl<T: Real> Matrix<'_, T> {
+    pub fn spmm(&self, Gemm { width, is_linear, .. }: Gemm, x: &[T], y: &mut [T]) {
         let Self { aocl, handle, a, threads } = *self;
         let (rows, cols) = (a.shape().rows(), a.shape().cols());
         assert_eq!([x.len(), y.len()], [cols * width, rows * width]);
@@ -241,9 +246,10 @@ impl Matrix<'_, f32> {
         // SAFETY: the handle is live, and the lengths were just checked.
         let status = unsafe {
             (aocl.set_threads)(threads);
-            (aocl.mm)(NON_TRANSPOSE, 1.0, handle, aocl.general, order, x, n, ldx, 0.0, y, ldy)
+            let mm = of_type::<Mm<T>>(aocl.mm);
+            mm(NON_TRANSPOSE, T::one(), handle, aocl.general, order, x, n, ldx, T::zero(), y, ldy)
         };
-        assert_eq!(status, 0, "aoclsparse_scsrmm failed");
+        assert_eq!(status, 0, "AOCL-Sparse's SpMM failed");
     }
 }
 

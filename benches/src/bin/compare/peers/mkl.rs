@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use sparse_dispatch::{Complex, Csr, CsrPattern, Shape};
+use sparse_dispatch::{Complex, Csr, CsrPattern, Real, Shape};
 
-use super::{Gemm, Triangle};
+use super::{Gemm, Triangle, of_type};
 
 type Handle = *mut c_void;
 
@@ -32,9 +32,9 @@ type Indices = *const u32;
 #[rustfmt::skip]
 type CreateCsr<T> = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, Indices, Indices, Indices, *const T) -> c_int;
 #[rustfmt::skip]
-type CreateBsr = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, c_int, c_int, Indices, Indices, Indices, *const f32) -> c_int;
+type CreateBsr<T> = unsafe extern "C" fn(*mut Handle, c_int, c_int, c_int, c_int, c_int, Indices, Indices, Indices, *const T) -> c_int;
 #[rustfmt::skip]
-type Mm = unsafe extern "C" fn(c_int, f32, Handle, Description, c_int, *const f32, c_int, c_int, f32, *mut f32, c_int) -> c_int;
+type Mm<T> = unsafe extern "C" fn(c_int, T, Handle, Description, c_int, *const T, c_int, c_int, T, *mut T, c_int) -> c_int;
 type Mv<T> = unsafe extern "C" fn(c_int, T, Handle, Description, *const T, T, *mut T) -> c_int;
 type Hint = unsafe extern "C" fn(Handle, c_int, Description, c_int) -> c_int;
 #[rustfmt::skip]
@@ -55,9 +55,9 @@ pub struct Mkl {
     set_threads: unsafe extern "C" fn(c_int) -> c_int,
     create_csr: CreateCsr<f64>,
     create_f32_csr: CreateCsr<f32>,
-    create_f32_bsr: CreateBsr,
+    create_bsr: (CreateBsr<f32>, CreateBsr<f64>),
     hint_mm: unsafe extern "C" fn(Handle, c_int, Description, c_int, c_int, c_int) -> c_int,
-    mm: Mm,
+    mm: (Mm<f32>, Mm<f64>),
     hint_mv: Hint,
     hint_sv: Hint,
     create_complex_csr: CreateCsr<Complex<f64>>,
@@ -83,9 +83,12 @@ impl Mkl {
                 set_threads: *library.get(b"MKL_Set_Num_Threads_Local")?,
                 create_csr: *library.get(b"mkl_sparse_d_create_csr")?,
                 create_f32_csr: *library.get(b"mkl_sparse_s_create_csr")?,
-                create_f32_bsr: *library.get(b"mkl_sparse_s_create_bsr")?,
+                create_bsr: (
+                    *library.get(b"mkl_sparse_s_create_bsr")?,
+                    *library.get(b"mkl_sparse_d_create_bsr")?,
+                ),
                 hint_mm: *library.get(b"mkl_sparse_set_mm_hint")?,
-                mm: *library.get(b"mkl_sparse_s_mm")?,
+                mm: (*library.get(b"mkl_sparse_s_mm")?, *library.get(b"mkl_sparse_d_mm")?),
                 hint_mv: *library.get(b"mkl_sparse_set_mv_hint")?,
                 hint_sv: *library.get(b"mkl_sparse_set_sv_hint")?,
                 create_complex_csr: *library.get(b"mkl_sparse_z_create_csr")?,
@@ -196,14 +199,14 @@ impl Mkl {
     }
 
     /// CSR if `block` is 1, and otherwise BSR, optimised for the product in `hint` if there is one.
-    pub fn for_spmm<'a>(
+    pub fn for_spmm<'a, T: Real>(
         &'a self,
         pattern: &'a CsrPattern,
         block: usize,
-        values: &'a [f32],
+        values: &'a [T],
         threads: usize,
         hint: Option<Gemm>,
-    ) -> Result<Matrix<'a, f32>> {
+    ) -> Result<Matrix<'a, T>> {
         ensure!(values.len() == pattern.nnz() * block * block, "the values do not fit the pattern");
         let grid = pattern.shape();
         let shape = Shape::new(grid.rows() * block, grid.cols() * block);
@@ -217,10 +220,10 @@ impl Mkl {
             (self.set_threads)(threads);
             let (out, ends) = (&raw mut handle, offsets.add(1));
             let status = match block {
-                1 => (self.create_f32_csr)(
+                1 => of_type::<CreateCsr<T>>((self.create_f32_csr, self.create_csr))(
                     out, BASE_ZERO, rows, cols, offsets, ends, columns, values,
                 ),
-                _ => (self.create_f32_bsr)(
+                _ => of_type::<CreateBsr<T>>(self.create_bsr)(
                     out, BASE_ZERO, ROW_MAJOR, rows, cols, block, offsets, ends, columns, values,
                 ),
             };
@@ -302,8 +305,8 @@ impl Matrix<'_, f64> {
     }
 }
 
-impl Matrix<'_, f32> {
-    pub fn spmm(&self, gemm: Gemm, x: &[f32], y: &mut [f32]) {
+impl<T: Real> Matrix<'_, T> {
+    pub fn spmm(&self, gemm: Gemm, x: &[T], y: &mut [T]) {
         let (Gemm { width, is_linear, .. }, shape) = (gemm, self.shape);
         assert_eq!([x.len(), y.len()], [self.shape.cols() * width, self.shape.rows() * width]);
         let (x, y, order) = (x.as_ptr(), y.as_mut_ptr(), order(gemm));
@@ -312,9 +315,10 @@ impl Matrix<'_, f32> {
         // SAFETY: the handle is live, and the lengths were just checked.
         let status = unsafe {
             (self.mkl.set_threads)(self.threads);
-            (self.mkl.mm)(NON_TRANSPOSE, 1.0, self.handle, GENERAL, order, x, n, ldx, 0.0, y, ldy)
+            let mm = of_type::<Mm<T>>(self.mkl.mm);
+            mm(NON_TRANSPOSE, T::one(), self.handle, GENERAL, order, x, n, ldx, T::zero(), y, ldy)
         };
-        assert_eq!(status, 0, "mkl_sparse_s_mm failed");
+        assert_eq!(status, 0, "oneMKL's SpMM failed");
     }
 }
 

@@ -6,6 +6,7 @@ pub mod mkl;
 pub mod onednn;
 pub mod openblas;
 
+use std::any::Any;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -14,7 +15,7 @@ use faer::sparse::{SparseColMat, SymbolicSparseColMat};
 use faer::{Accum, MatMut, MatRef, Par};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
-use sparse_dispatch::{Bsr, Csr, Element, MatrixLayout};
+use sparse_dispatch::{Bsr, Csr, Element, MatrixLayout, Real};
 
 use crate::Bench;
 use crate::race::{Contender, Role};
@@ -27,6 +28,12 @@ use crate::race::{Contender, Role};
 unsafe fn load(path: &Path) -> Result<&'static Library> {
     // SAFETY: the caller's promise.
     Ok(Box::leak(Box::new(unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }?)))
+}
+
+/// Whichever of a function's forms for `f32` and `f64` has the type that is asked for.
+fn of_type<F: Copy + 'static>((single, double): (impl Any, impl Any)) -> F {
+    let forms: [&dyn Any; 2] = [&single, &double];
+    *forms.into_iter().find_map(<dyn Any>::downcast_ref).expect("there are two real types")
 }
 
 /// Each peer's name and version.
@@ -91,12 +98,12 @@ pub fn spmv<'a>(
 }
 
 /// Every peer's `Y = A X`.
-pub fn spmm<'a>(
+pub fn spmm<'a, T: Real + faer::traits::ComplexField>(
     bench: &'a Bench,
     gemm: Gemm,
-    a: &'a Csr<f32>,
-    x: &'a [f32],
-) -> Result<Vec<Contender<'a, f32>>> {
+    a: &'a Csr<T>,
+    x: &'a [T],
+) -> Result<Vec<Contender<'a, T>>> {
     let Gemm { rows, cols, width, is_linear } = gemm;
     let mut peers = Vec::new();
     for threads in thread_counts(bench) {
@@ -113,8 +120,8 @@ pub fn spmm<'a>(
 
     let (offsets, columns) = (a.pattern().offsets(), a.pattern().columns());
     let by_rows = sprs::CsMatViewI::new((rows, cols), offsets, columns, a.values());
-    let sprs = Contender::peer("sprs", move |y: &mut [f32]| {
-        y.fill(0.0);
+    let sprs = Contender::peer("sprs", move |y: &mut [T]| {
+        y.fill(T::default());
         let x = ArrayView2::from_shape((cols, width).set_f(is_linear), x).unwrap();
         let y = ArrayViewMut2::from_shape((rows, width).set_f(is_linear), y).unwrap();
         match is_linear {
@@ -127,7 +134,7 @@ pub fn spmm<'a>(
     let faer = Contender::peer("faer", move |y| {
         let (x, y) = gemm.for_faer(x, y);
         let (y, par) = (y.transpose_mut(), Par::rayon(bench.machine.threads));
-        dense_sparse_matmul(y, Accum::Replace, x.transpose(), transposed.as_ref(), 1.0, par);
+        dense_sparse_matmul(y, Accum::Replace, x.transpose(), transposed.as_ref(), T::one(), par);
     });
     peers.extend([sprs, faer].map(Contender::outsider));
     Ok(peers)
@@ -170,7 +177,7 @@ impl Gemm {
         if self.is_linear { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor }
     }
 
-    fn for_faer<'a>(self, x: &'a [f32], y: &'a mut [f32]) -> (MatRef<'a, f32>, MatMut<'a, f32>) {
+    fn for_faer<'a, T>(self, x: &'a [T], y: &'a mut [T]) -> (MatRef<'a, T>, MatMut<'a, T>) {
         let Self { rows, cols, width, is_linear } = self;
         match is_linear || width == 1 {
             true => (

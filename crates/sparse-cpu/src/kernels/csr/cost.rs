@@ -6,11 +6,16 @@ use super::geometry::{
     MIN_STREAMED_BYTES, PAIRS_PANEL_BYTES, TILE, WIDE_PANEL_BYTES, is_tiled, tile_of,
 };
 use crate::cost::{LANES, RateKey, Work, sum_bytes};
+use crate::simd::QUAD;
 
 /// What a row costs `csr-pairs`, which takes it out of order, in rows of `csr-wide`.
 const PAIRED_ROW: f64 = 1.1;
 /// What a step costs that widens 16 bits of X, in steps of `f32` (`cargo xtask bench layers`).
 const WIDENED_STEP: f64 = 1.25;
+/// What four columns cost `csr-quads` for an entry and for a row, in steps and stores of `csr-wide`
+/// (`cargo xtask bench spmm/4`).
+const QUAD_STEP: f64 = 1.2;
+const QUAD_ROW: f64 = 0.6;
 
 /// Whole vectors of a row, then its last entries one by one.
 pub(super) fn simd(profile: &Profile<'_>) -> Work {
@@ -24,7 +29,7 @@ pub(super) fn wide(profile: &Profile<'_>) -> Work {
     Work { surprises: profile.length_changes, ..along_rows(profile, WIDE_PANEL_BYTES) }
 }
 
-/// Both kernels have one row of rates, so that the noise of a fit cannot tip the choice between them.
+/// These kernels have one row of rates, so that the noise of a fit cannot tip the choice between them.
 fn along_rows(profile: &Profile<'_>, panel_bytes: usize) -> Work {
     let Profile { rows, nnz, width, element, .. } = *profile;
     let panel = panel_bytes as f64 / sum_bytes(profile);
@@ -42,6 +47,19 @@ fn along_rows(profile: &Profile<'_>, panel_bytes: usize) -> Work {
         work.staged = 0.0;
     }
     work
+}
+
+pub(super) fn quads(profile: &Profile<'_>) -> Work {
+    let Profile { rows, nnz, width, .. } = *profile;
+    let work = along_rows(profile, QUAD * sum_bytes(profile) as usize);
+    // One column leaves three quarters of each vector idle, so it gains nothing.
+    if width < 2.0 {
+        return Work { repacks: true, ..wide(profile) };
+    }
+    let halves = work.passes * sum_bytes(profile) / 4.0;
+    let widened = if profile.element < 4.0 { WIDENED_STEP } else { 1.0 };
+    let steps = [nnz * halves * widened * QUAD_STEP, 0.0, 0.0];
+    Work { steps, stores: rows * halves * QUAD_ROW, repacks: true, ..work }
 }
 
 pub(super) fn pairs(profile: &Profile<'_>, threads: usize) -> Work {

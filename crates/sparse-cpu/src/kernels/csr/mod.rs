@@ -1,4 +1,4 @@
-//! The kernels for CSR: one for a vector, and two for an X of several columns.
+//! The kernels for CSR: one for a vector, and three for an X of several columns.
 
 pub(crate) mod aggregate;
 mod cost;
@@ -15,7 +15,7 @@ use sparse_format::{Format, f16};
 #[cfg(feature = "complex")]
 pub(super) use self::once::Once;
 use self::plain::Plain;
-use self::spmm::pairs;
+use self::spmm::{pairs, quads};
 use super::{Variant, entry, pack_as, widening_packer};
 use crate::Cpu;
 
@@ -44,12 +44,20 @@ pub(super) static KERNELS: &[Entry<Variant>] = &[
         |profile, processor| cost::pairs(profile, processor.threads),
         "rows go in pairs, which share their loads of X where their columns agree",
     ),
+    entry(
+        "csr-quads",
+        Format::Csr,
+        &QUADS,
+        |profile, _| cost::quads(profile),
+        "X is narrow, so rows of one length go four at a time",
+    ),
 ];
 
 widening_packer!(
     PLAIN = |cpu, Csr(matrix), purpose| Ok(Box::new(Plain::new(cpu, matrix, purpose)?))
 );
 widening_packer!(PAIRS = |cpu, Csr(matrix), _| pairs::prepare(cpu, matrix));
+widening_packer!(QUADS = |cpu, Csr(matrix), _| quads::prepare(cpu, matrix));
 
 /// The product behind a mask. That of `e4m3` runs only if X holds a NaN, so it can go by column, which
 /// takes an X of any type.

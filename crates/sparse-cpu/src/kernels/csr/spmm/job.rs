@@ -39,8 +39,9 @@ pub(super) struct Job<'a, T: Stored> {
     pub piece_pitch: usize,
 }
 
-#[repr(align(64))]
-struct Buffer<A>([MaybeUninit<A>; BUFFER]);
+/// It has room for twice as many `f32`, as a tall window of the widest vectors needs.
+#[repr(C, align(64))]
+struct Buffer([MaybeUninit<f64>; BUFFER]);
 
 impl<T: Stored> Job<'_, T> {
     /// # Safety
@@ -95,7 +96,7 @@ impl<T: Stored> Job<'_, T> {
             };
             skipped.between(part.rows.clone()).flat_map(move |stretch| steps(stretch, height))
         };
-        let mut buffer = MaybeUninit::<Buffer<T::Accumulator>>::uninit();
+        let mut buffer = MaybeUninit::<Buffer>::uninit();
         let buffer = buffer.as_mut_ptr().cast::<T::Accumulator>();
         let takes_sums = self.out.dtype() == T::Accumulator::DTYPE && y.col_stride() == 1;
         if takes_sums && self.out.is_plain() {
@@ -125,11 +126,15 @@ impl<T: Stored> Job<'_, T> {
         let least = if y.row_stride() == 1 { 128 } else { lanes };
         let height = (BUFFER / 2 / cols.len()).clamp(least, 256) / lanes * lanes;
         let height = window_height.unwrap_or(height);
-        let pitch = (BUFFER / height / lanes * lanes).min(cols.len().next_multiple_of(lanes));
+        let pitch =
+            (BUFFER / height / lanes * lanes).clamp(lanes, cols.len().next_multiple_of(lanes));
+        assert!(height * pitch * size_of::<T::Accumulator>() <= size_of::<Buffer>());
         let pitch = if pitch < cols.len() { pitch / widest * widest } else { pitch };
+        let padded = height.min(part.rows.len()) * pitch;
+        let pitch = if self.out.joins_rows(&cols) { pitch.min(cols.len()) } else { pitch };
         if !cols.len().is_multiple_of(lanes) {
             // SAFETY: this is within the buffer. The lanes past the last column are read and dropped.
-            unsafe { buffer.write_bytes(0, height.min(part.rows.len()) * pitch) };
+            unsafe { buffer.write_bytes(0, padded) };
         }
         for rows in windows(height) {
             for band in steps(cols.clone(), pitch) {

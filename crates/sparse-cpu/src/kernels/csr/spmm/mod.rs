@@ -5,11 +5,13 @@
 
 mod job;
 pub(crate) mod pack;
+mod packed;
 mod pairing;
 pub(super) mod pairs;
 mod panel;
 pub(crate) mod parts;
 mod product;
+pub(super) mod quads;
 pub(crate) mod rows;
 mod split;
 #[cfg(test)]

@@ -7,25 +7,20 @@
 //! Numerics sums a tile's shared columns, and then its others, each in entry order.
 
 use sparse_format::Csr;
-use sparse_format::backend::AnyDense;
 
+use super::packed::{self, PackedPart};
 use super::pairing::{Pair, Pairing, Segment};
 use super::panel::{self, Loop, MAX_AHEAD, Panel, Strip};
-use super::parts::{self, Band, Part, Parts};
-use super::product::{Blocking, Layout, Spmm, Work};
+use super::parts::{Band, Part, Parts};
 use super::split::SplitRows;
+use crate::kernels::Preparation;
 use crate::kernels::csr::geometry::{
     MIN_TILE_ENTRIES, PAIRS_PANEL_BYTES, TILE, WINDOW, is_tiled, tile_of,
 };
-use crate::kernels::{Preparation, Prepared};
-use crate::runtime::entries::{Entries, Room, Take};
-use crate::runtime::epilogue::Output;
 use crate::runtime::memory::{held, trim, with_capacity};
 use crate::runtime::partition::steps;
-use crate::runtime::pool;
-use crate::runtime::slots::{Slots, Visit};
 use crate::simd::{Isa, Level, Stored};
-use crate::{Cpu, CpuError, Kernel, Scratch};
+use crate::{Cpu, CpuError};
 
 // The tuned constants come from `cargo xtask bench spmm/32`.
 
@@ -50,98 +45,61 @@ pub(crate) fn prepare<T: Stored>(cpu: &Cpu, csr: &Csr<T>) -> Preparation {
         true => Parts::new(pattern, SplitRows::for_threads(pattern, threads)?, threads, WINDOW / 2),
         false => Parts::new(pattern, SplitRows::for_cache(pattern, threads)?, threads, 1),
     };
-    let packed =
-        pool::try_map(threads.min(1 + parts::cost(pattern) / 4096), parts.list.len(), |index| {
-            let (part, pairing) = (&parts.list[index], &mut Pairing::default());
-            let mut packed = match &part.band {
-                Some(band) => {
-                    Packed::of_pieces(csr, &parts.split.rows[part.rows.clone()], band, pairing)
-                }
-                None => Packed::of_rows(csr, part, &parts.split, is_tiled, pairing),
-            }?;
-            packed.mark_window();
-            packed.columns.extend([0; MAX_AHEAD]);
-            trim(&mut packed.pairs)?;
-            trim(&mut packed.columns)?;
-            Ok(packed)
-        })?;
-    let widest_panel = Window::<T>::WIDEST;
-    let blocking = Blocking { widest_panel, window_height: Some(WINDOW), revisits_sums: is_tiled };
-    Ok(Box::new(Pairs { spmm: Spmm::new(cpu, pattern, parts, blocking), packed }))
+    packed::prepare(cpu, csr, (parts, Window::<T>::WIDEST, is_tiled), |part, split| {
+        let pairing = &mut Pairing::default();
+        let mut packed = match &part.band {
+            Some(band) => Packed::of_pieces(csr, &split.rows[part.rows.clone()], band, pairing),
+            None => Packed::of_rows(csr, part, split, is_tiled, pairing),
+        }?;
+        packed.mark_window();
+        packed.columns.extend([0; MAX_AHEAD]);
+        trim(&mut packed.pairs)?;
+        trim(&mut packed.columns)?;
+        Ok(packed)
+    })
 }
 
-struct Pairs<T> {
-    spmm: Spmm,
-    packed: Vec<Packed<T>>,
-}
+impl<T: Stored> PackedPart<T> for Packed<T> {
+    const WINDOW: usize = WINDOW;
 
-impl<T: Stored> Prepared for Pairs<T> {
     fn bytes(&self) -> usize {
-        let bytes = |Packed { pairs, columns, values, .. }: &Packed<T>| {
-            size_of_val(&pairs[..]) + size_of_val(&columns[MAX_AHEAD..]) + size_of_val(&values[..])
-        };
-        self.packed.iter().map(bytes).sum()
+        let Self { pairs, columns, values, .. } = self;
+        size_of_val(&pairs[..]) + size_of_val(&columns[MAX_AHEAD..]) + size_of_val(&values[..])
     }
 
     fn held_bytes(&self) -> usize {
-        let bytes = |Packed { windows, pairs, columns, values }: &Packed<T>| {
-            held(windows) + held(pairs) + held(columns) + held(values)
-        };
-        self.spmm.held_bytes() + held(&self.packed) + self.packed.iter().map(bytes).sum::<usize>()
+        held(&self.windows) + held(&self.pairs) + held(&self.columns) + held(&self.values)
     }
 
-    fn scratch_bytes(&self, width: usize) -> usize {
-        self.spmm.scratch_bytes::<T>(width)
+    fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
     }
 
-    unsafe fn multiply(&self, _: Kernel, x: AnyDense<'_>, out: Output<'_>, scratch: &mut Scratch) {
-        // SAFETY: it was packed by these parts, and our caller vouches for the rest.
-        unsafe { self.spmm.multiply(&self.packed, x, out, scratch) }
-    }
-
-    fn visit_slots(&mut self, visit: Visit<'_>) -> bool {
-        visit.tasks(&mut self.packed, |packed| [Slots::new(&mut packed.values)]);
-        true
-    }
-}
-
-impl<T: Stored> Entries for Pairs<T> {
-    fn count(&self) -> usize {
-        self.spmm.nnz
-    }
-
-    fn parts(&self) -> usize {
-        self.packed.len()
-    }
-
-    fn list(&self, part: usize, take: Take<'_>) {
-        let (packed, Parts { list, split, .. }, mut room) =
-            (&self.packed[part], &self.spmm.parts, Room::new());
-        let (part, mut batcher, mut column, mut value) = (&list[part], room.batcher(take), 0, 0);
-        for (first, ends) in part.rows.clone().step_by(WINDOW).zip(packed.windows.windows(2)) {
-            for pair in &packed.pairs[ends[0][0]..ends[1][0]] {
-                let rows = pair.rows.map(|place| first + usize::from(place));
-                let rows = if part.band.is_some() {
-                    rows.map(|place| split.rows[place] as usize)
-                } else {
-                    rows
-                };
-                let (shared, by_turns) = (
-                    2 * usize::from(pair.shared),
-                    2 * (usize::from(pair.shared) + pair.both as usize),
-                );
+    fn for_each(&self, mut visit: impl FnMut(usize, u32, T)) {
+        let (mut column, mut value) = (0, 0);
+        for (first, ends) in (0..).step_by(WINDOW).zip(self.windows.windows(2)) {
+            for pair in &self.pairs[ends[0][0]..ends[1][0]] {
+                let shared = 2 * usize::from(pair.shared);
+                let by_turns = shared + 2 * pair.both as usize;
                 for entry in 0..by_turns + pair.rest as usize {
-                    let row = rows[usize::from(entry % 2 == 1 || entry >= by_turns)];
-                    batcher.push(
-                        row,
-                        packed.columns[column] as usize,
-                        packed.values[value].widen(),
-                    );
-                    (column, value) =
-                        (column + usize::from(entry % 2 == 1 || entry >= shared), value + 1);
+                    let place = pair.rows[usize::from(entry % 2 == 1 || entry >= by_turns)];
+                    visit(first + usize::from(place), self.columns[column], self.values[value]);
+                    column += usize::from(entry % 2 == 1 || entry >= shared);
+                    value += 1;
                 }
             }
         }
+    }
+
+    unsafe fn sum(&self, level: Level, window: usize, panel: Panel<T>) {
+        let ([pair, column, value], [end, ..]) = (self.windows[window], self.windows[window + 1]);
+        let window = Window {
+            pairs: &self.pairs[pair..end],
+            columns: &self.columns[column..],
+            values: &self.values[value..],
+        };
+        // SAFETY: our caller vouches for the panel.
+        unsafe { panel::run(level, panel, window) }
     }
 }
 
@@ -223,22 +181,6 @@ impl<T: Stored> Packed<T> {
 
     fn mark_window(&mut self) {
         self.windows.push([self.pairs.len(), self.columns.len(), self.values.len()]);
-    }
-}
-
-impl<T: Stored> Layout<T> for Vec<Packed<T>> {
-    unsafe fn sum(&self, level: Level, Work { part, rows, .. }: Work<'_>, panel: Panel<T>) {
-        let (packed, index) = (&self[part.index], (rows.start - part.rows.start) / WINDOW);
-        let ([pair, column, value], [end, ..]) = (packed.windows[index], packed.windows[index + 1]);
-        let window = Window {
-            pairs: &packed.pairs[pair..end],
-            columns: &packed.columns[column..],
-            values: &packed.values[value..],
-        };
-        for index in 0..panel.count {
-            // SAFETY: our caller vouches for the panels.
-            unsafe { panel::run(level, panel.nth(index), window) }
-        }
     }
 }
 
