@@ -62,7 +62,7 @@ fn describe_loops(kernel: &Kernel, declarations: &[Declaration]) -> String {
     });
     let describe = |body: &[String]| {
         let bytes: Vec<_> = loops::round_trips(body).iter().map(|trip| trip.bytes).collect();
-        format!("{} {bytes:?}", body.len())
+        format!("{} {bytes:?}", loops::length(body))
     };
     bodies.map(describe).collect::<Vec<_>>().join(", ")
 }
@@ -93,7 +93,7 @@ fn check_module(kernels: &[Kernel], declarations: &[Declaration]) -> Vec<String>
         failures.extend(check_inputs_in_flight(kernel).map(named));
         failures.extend(check_occupancy(kernel, declarations).map(named));
         failures.extend(check_instructions(kernel, declarations).map(named));
-        let schedule = |requirement| check_schedule(&kernel.instructions, requirement);
+        let schedule = |requirement| check_schedule(kernel, requirement);
         failures.extend(requirements(kernel, declarations).filter_map(schedule).map(named));
     }
     for line in declarations {
@@ -140,11 +140,16 @@ fn check_occupancy(kernel: &Kernel, declarations: &[Declaration]) -> Option<Stri
     })
 }
 
-fn check_schedule(code: &[String], requirement: &Requirement) -> Option<String> {
+fn check_schedule(kernel: &Kernel, requirement: &Requirement) -> Option<String> {
+    let code = &kernel.instructions;
     match requirement {
         Requirement::Loop { pattern, instructions, round_trips } => {
+            // From 10.0, a kernel's arguments are loaded by instructions of their own.
+            let is_later =
+                ["sm_10", "sm_12"].iter().any(|start| kernel.architecture.starts_with(start));
+            let instructions = &(instructions + if is_later { instructions / 4 } else { 0 });
             let bodies = loops::innermost(code, pattern);
-            let Some(longest) = bodies.iter().map(|body| body.len()).max() else {
+            let Some(longest) = bodies.iter().map(|body| loops::length(body)).max() else {
                 return Some(format!("has no loop with an instruction like `{pattern}`"));
             };
             let trips = bodies.iter().map(|body| loops::round_trips(body).len()).max()?;

@@ -7,7 +7,9 @@
 #[path = "../src/worker/driver.rs"]
 mod driver;
 
-use sparse_dispatch::{Backend, Coo, Cuda, Dtype, E4m3, Element, Plan, PlanOptions, Product, f16};
+use sparse_dispatch::{
+    Backend, Complex, Coo, Cuda, Dtype, E4m3, Element, Plan, PlanOptions, Product, f16,
+};
 use sparse_kernels::sys;
 
 use crate::driver::Graph;
@@ -21,6 +23,8 @@ fn every_kernel_replays_from_a_graph() {
             check::<f32>(&cuda, options);
         } else if kernel.supports(kernel.format(), Dtype::F16) {
             check::<f16>(&cuda, options);
+        } else if kernel.supports(kernel.format(), Dtype::Cf32) {
+            check::<Complex<f32>>(&cuda, options);
         } else {
             check::<E4m3>(&cuda, options);
         }

@@ -12,6 +12,7 @@
 
 #include "blocks/work.cuh"
 #include "common/warp.cuh"
+#include "ptx/held_index.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/scheduling.cuh"
 
@@ -94,7 +95,10 @@ __device__ __forceinline__ void load_x(Run<kRun> (&runs)[2], const Job<T>& job, 
       runs[1] = load_cached(reinterpret_cast<const Run<kRun>*>(from + col_stride));
     }
   } else {
+    // Single elements are joined only after all their loads, or some compilers wait for each in turn.
     uint32_t pairs[kRun];
+    [[maybe_unused]] uint32_t seconds[kRun];
+    [[maybe_unused]] const unsigned second_count = held_index(has_second ? count : 0);
 #pragma unroll
     for (unsigned k = 0; k < kRun; ++k, from = held_in_registers(from + row_stride)) {
       if constexpr (kForm == Form::kRowPairs) {
@@ -102,15 +106,18 @@ __device__ __forceinline__ void load_x(Run<kRun> (&runs)[2], const Job<T>& job, 
       } else {
         const auto* first = reinterpret_cast<const uint16_t*>(from);
         const auto* second = reinterpret_cast<const uint16_t*>(from + col_stride);
-        const uint32_t low = k < count ? load_cached(first) : 0;
-        const uint32_t high = k < count && has_second ? load_cached(second) : 0;
-        pairs[k] = low | high << 16;
+        pairs[k] = k < count ? load_cached(first) : 0;
+        seconds[k] = k < second_count ? load_cached(second) : 0;
       }
     }
 #pragma unroll
     for (unsigned word = 0; word < kRun / 2; ++word) {
       runs[0].items[word] = __byte_perm(pairs[2 * word], pairs[2 * word + 1], 0x5410);
-      runs[1].items[word] = __byte_perm(pairs[2 * word], pairs[2 * word + 1], 0x7632);
+      if constexpr (kForm == Form::kRowPairs) {
+        runs[1].items[word] = __byte_perm(pairs[2 * word], pairs[2 * word + 1], 0x7632);
+      } else {
+        runs[1].items[word] = __byte_perm(seconds[2 * word], seconds[2 * word + 1], 0x5410);
+      }
     }
   }
 }
@@ -145,18 +152,22 @@ __device__ __forceinline__ void add_share(float (&sums)[kDown][4], const Args<T>
 #pragma unroll 1
   for (; first < item.end; first += kInFlight * step) {
     Run<kRun> block[kInFlight][kDown] = {}, dense[kInFlight][2];
+    Slab now[kInFlight];
+#pragma unroll
+    for (unsigned load = 0; load < kInFlight; ++load) now[load] = slabs[load];
+    // The next turn's come first, or some compilers put them off until this turn's values have arrived.
+    look_up(first + kInFlight * step);
 #pragma unroll
     for (unsigned load = 0; load < kInFlight; ++load) {
-      const T* run = held_in_registers(values + slabs[load].first_value);
+      const T* run = held_in_registers(values + now[load].first_value);
 #pragma unroll
       for (unsigned down = 0; down < kDown; ++down) {
-        if (slabs[load].x_row >= args.job.cols) continue;
+        if (now[load].x_row >= args.job.cols) continue;
         const T* own = run + down * 8 * kRows;
         block[load][down] = load_streamed(reinterpret_cast<const Run<kRun>*>(own));
       }
-      load_x<kForm, kRun>(dense[load], args.job, x, slabs[load].x_row + within, col);
+      load_x<kForm, kRun>(dense[load], args.job, x, now[load].x_row + within, col);
     }
-    look_up(first + kInFlight * step);
     issue_earlier_loads();
 #pragma unroll
     for (unsigned load = 0; load < kInFlight; ++load) {

@@ -19,7 +19,12 @@ using narrow_x::Args;
 using narrow_x::kMaxThreads;
 using narrow_x::Slab;
 
+// From 10.0, two blocks' registers are too few to have all of a turn's loads in flight.
+#if __CUDA_ARCH__ >= 1000
+constexpr unsigned kMinBlocks = 1;
+#else
 constexpr unsigned kMinBlocks = 2;
+#endif
 constexpr unsigned kCols = 8;
 constexpr unsigned kSide = 4;
 
@@ -47,10 +52,13 @@ __device__ __forceinline__ void sum_share(float (&warp_sums)[kRows][kCols + 1],
   };
   const uint32_t step = blockDim.x / kWarpSize * kSlabs, own_slab = lane / (kLanes * kLanes);
   uint32_t first = item.first + threadIdx.x / kWarpSize * kSlabs;
-  Slab slab = look_up(first + own_slab);
+  Slab next = look_up(first + own_slab);
   float sums[kSide][kAcross] = {};
 #pragma unroll 1
   for (; first < item.end; first += step) {
+    // Read a turn ahead, so that the values and X are then in flight together.
+    const Slab slab = next;
+    next = look_up(first + step + own_slab);
     Loaded<f32, kSide> block[kSide] = {};
     float x[kSide][kAcross] = {};
 #pragma unroll
@@ -64,8 +72,6 @@ __device__ __forceinline__ void sum_share(float (&warp_sums)[kRows][kCols + 1],
         x[k][col] = Input<f32>{cols[col], job.operands.x_row_stride}.at_if(x_row < job.cols, x_row);
       }
     }
-    // Read a turn ahead, so that the values and X are then in flight together.
-    slab = look_up(first + step + own_slab);
     issue_earlier_loads();
 #pragma unroll
     for (unsigned index = 0; index < kSide * kSide * kAcross; ++index) {

@@ -29,7 +29,7 @@ using namespace sparse::spmm;
 
 // The columns double the shared memory of a tile.
 #define ENTRY_POINTS(T)                                                           \
-  ENTRY_POINT(wide, T, wide, 6, Partial<T, Kept::kGreatest>)                      \
+  ENTRY_POINT(wide, T, wide, sizeof(T) == 8 ? 5 : 6, Partial<T, Kept::kGreatest>) \
   ENTRY_POINT(argmax, T, wide, 4, Partial<T, Kept::kGreatestAndColumn>)           \
   ENTRY_POINT(column, T, wide, 6, Partial<T, Kept::kGreatestAndColumn, 1>, false) \
   ENTRY_POINT(carries, T, carries, 2, Partial<T, Kept::kGreatestAndColumn>)

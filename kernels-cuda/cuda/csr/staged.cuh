@@ -164,7 +164,12 @@ __device__ __forceinline__ void run(const Args<T>& args) {
     __syncthreads();
     if (stage + 1 < end) start_copies(args, order, vector, buffers[(stage + 1) % 2]);
     if (stage + 2 < end) order = order_of(args, stage + 2);
+#if __CUDA_ARCH__ >= 1000
+    // The test would make bf16 spill. A lane past X sums what is left in its lines, and stores nothing.
+    add_stage(buffers[stage % 2], sums);
+#else
     if (vector < args.output.vectors) add_stage(buffers[stage % 2], sums);
+#endif
   }
   store_panel(args, sums);
 }

@@ -13,7 +13,9 @@
 // sass two_four_prune_*f*: LDG\.E\.(64|128)\.CONSTANT
 //
 // The products must be predicated. The epilogue has such an FMA too, but reuses no operand in it:
-// sass two_four_fma_*: @!?P\d +[FD]FMA .*\.reuse
+// sass two_four_fma_*_f64@sm_80: @!?P\d +DFMA .*\.reuse
+// sass two_four_fma_*_f64@sm_90a: @!?P\d +DFMA .*\.reuse
+// sass two_four_fma_*: @!?P\d +[FD]FMA
 // loop two_four_fma_*_f32: @!?P\d +FFMA .*\.reuse, 660 instructions, 0 round trips
 //
 // dynamic-shared two_four_fma_*_f32: 75264

@@ -8,7 +8,10 @@
 // sass two_four_8bit_*_cols_i8: LDSM\.16\.M88\.4
 // sass two_four_8bit_128x*: LDS\.128 && STG\.E\.128
 //
-// loop two_four_8bit_128x128_*_e4m3: HMMA, 970 instructions, 4 round trips
+// The round trips are those of an X that is copied a byte at a time.
+// loop two_four_8bit_128x128_*_e4m3: HMMA, 970 instructions, 6 round trips
+// loop two_four_8bit_128x128_*_e4m3@sm_80: HMMA, 970 instructions, 4 round trips
+// loop two_four_8bit_128x128_*_e4m3@sm_90a: HMMA, 970 instructions, 4 round trips
 //
 // dynamic-shared two_four_8bit_128x64_*_i8: 73728
 // dynamic-shared two_four_8bit_128x128_*_i8: 79872

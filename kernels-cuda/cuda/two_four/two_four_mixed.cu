@@ -11,6 +11,8 @@
 // For sm_90a, ptxas moves many of the sums between registers in each turn of this loop:
 // loop two_four_mixed_fma_rows_*: @!?P\d +FFMA .*\.reuse, 750 instructions, 0 round trips
 //
+// warps two_four_mixed_*_8warps_*: 8
+//
 // dynamic-shared two_four_mixed_fma_*: 70656
 // dynamic-shared two_four_mixed_128x64_*: 53248
 // dynamic-shared two_four_mixed_128x128_*: 70656
@@ -26,6 +28,8 @@ template <typename T, bool kXByRows, typename W>
 using Tiles128x64 = MmaTiles<T, kXByRows, 128, 64, 32, 4, W>;
 template <typename T, bool kXByRows, typename W>
 using Tiles128x128 = MmaTiles<T, kXByRows, 128, 128, 64, 3, W>;
+template <typename T, bool kXByRows, typename W>
+using Tiles128x128_8warps = MmaTiles<T, kXByRows, 128, 128, 32, 3, W>;
 
 #define ENTRY_POINT(name, W, T, Argument, threads, min_blocks, ...)                 \
   extern "C" __global__ void __launch_bounds__(threads, min_blocks)                 \
@@ -36,17 +40,21 @@ using Tiles128x128 = MmaTiles<T, kXByRows, 128, 128, 64, 3, W>;
 #define EVERY_PAIR(W, T) \
   ENTRY_POINT(pack_values, W, T, pack::Args, pack::kThreads, 12, pack::values<T, W>)
 
-#define TILES(name, Tiles, W, T, shared_bytes)                                                   \
-  static_assert(Tiles<T, true, W>::kSharedBytes == shared_bytes,                                 \
-                "the host and the lines above give this size");                                  \
-  ENTRY_POINT(name##_rows, W, T, Args, (Tiles<T, true, W>::kThreads), 2, Tiles<T, true, W>::run) \
-  ENTRY_POINT(name##_cols, W, T, Args, (Tiles<T, false, W>::kThreads), 2, Tiles<T, false, W>::run)
+#define LINES(name, Tiles, W, T, by_rows)                         \
+  ENTRY_POINT(name, W, T, Args, (Tiles<T, by_rows, W>::kThreads), \
+              (256 / Tiles<T, by_rows, W>::kThreads), Tiles<T, by_rows, W>::run)
+
+#define TILES(name, Tiles, W, T, shared_bytes)                   \
+  static_assert(Tiles<T, true, W>::kSharedBytes == shared_bytes, \
+                "the host and the lines above give this size");  \
+  LINES(name##_rows, Tiles, W, T, true) LINES(name##_cols, Tiles, W, T, false)
 
 #define AGAINST_F32(W) EVERY_PAIR(W, f32) TILES(fma, FmaTiles, W, f32, 70656)
-#define I8_AGAINST(T)                      \
-  EVERY_PAIR(i8, T)                        \
-  TILES(128x64, Tiles128x64, i8, T, 53248) \
-  TILES(128x128, Tiles128x128, i8, T, 70656)
+#define I8_AGAINST(T)                        \
+  EVERY_PAIR(i8, T)                          \
+  TILES(128x64, Tiles128x64, i8, T, 53248)   \
+  TILES(128x128, Tiles128x128, i8, T, 70656) \
+  TILES(128x128_8warps, Tiles128x128_8warps, i8, T, 70656)
 
 AGAINST_F32(f16)
 AGAINST_F32(bf16)

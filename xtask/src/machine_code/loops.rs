@@ -36,6 +36,11 @@ pub fn innermost<'a>(code: &'a [String], pattern: &Regex) -> Vec<&'a [String]> {
     loops.iter().filter(|body| !holds_another(body)).map(|body| &code[body.clone()]).collect()
 }
 
+/// Leaves out the `NOP`s with which later cards wait for a slow unit, such as that for `f64`.
+pub fn length(body: &[String]) -> usize {
+    body.iter().filter(|text| opcode(text) != "NOP").count()
+}
+
 /// Reads `code` from top to bottom, as if no branch were taken.
 pub fn round_trips(code: &[String]) -> Vec<RoundTrip<'_>> {
     let (mut trips, mut trip_of_register) = (Vec::<RoundTrip<'_>>::new(), HashMap::new());

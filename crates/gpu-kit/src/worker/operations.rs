@@ -1,12 +1,12 @@
-//! Times what is not a planned product. None has a peer, so each is compared with a copy of the bytes
+//! Times what is not a planned real product. None has a peer, so each is compared with a copy of the bytes
 //! that it must move. The operands are small integers, so each must give what the CPU does exactly.
 
 use anyhow::{Result, ensure};
 use gpu_kit::{Case, Entry, Family, Outcome, Record, Side};
 use sparse_dispatch::{
-    Aggregation, Aggregator, Backend, Cpu, Csr, Cuda, DenseLayout, DenseMut, DenseRef, Dtype,
-    Element, Matrix, Plan, PlanOptions, Product, Reduction, Sample, Sampler, SparsePlan, TwoFour,
-    f16,
+    Aggregation, Aggregator, Backend, Complex, Cpu, Csr, CsrPattern, Cuda, DenseLayout, DenseMut,
+    DenseRef, Dtype, Element, Matrix, Plan, PlanOptions, Product, Reduction, Sample, Sampler,
+    SparsePlan, TriangularOptions, TriangularPlan, TwoFour, f16,
 };
 
 use crate::Worker;
@@ -24,6 +24,10 @@ pub enum Operation {
     NewValues,
     /// The values of the matrix times itself.
     Square,
+    /// A solve with the part below the diagonal, and ones on it.
+    Solve,
+    /// SpMV on the matrix's pattern, with complex values.
+    ComplexProduct,
     Prune,
 }
 
@@ -33,7 +37,7 @@ type Spec = (String, Operation, Source, Dtype, usize);
 /// Those that the filter leaves.
 pub fn cases(worker: &Worker) -> Vec<Spec> {
     use Dtype::{F16, F32};
-    use Operation::{Aggregate, NewValues, Prune, Square};
+    use Operation::{Aggregate, ComplexProduct, NewValues, Prune, Solve, Square};
     let is_tiny = worker.is_rehearsal();
     let (size, width) = if is_tiny { (64, 16) } else { (8192, 128) };
     let spec = if is_tiny { "powerlaw:40:4" } else { "powerlaw:200000:32" };
@@ -54,6 +58,10 @@ pub fn cases(worker: &Worker) -> Vec<Spec> {
         ("new-values/2:4", NewValues, layer(), F16, 1),
         ("square/short-rows", Square, even("random:40:4", "random:1000000:6"), F32, 1),
         ("square/long-rows", Square, even("random:40:20", "random:20000:48"), F32, 1),
+        ("solve/stencil", Solve, even("poisson3d:3", "poisson3d:160"), F32, 1),
+        ("solve/graph", Solve, graph(), F32, 1),
+        ("complex/stencil", ComplexProduct, even("stencil27:3", "stencil27:90"), F32, 1),
+        ("complex/graph", ComplexProduct, graph(), F32, 1),
         ("prune/2:4", Prune, layer(), F16, 1),
     ];
     let named = all.into_iter().map(|(name, operation, source, dtype, width)| {
@@ -121,12 +129,58 @@ fn replay<T: Element>(
     let bytes = match operation {
         Operation::NewValues => 2 * values,
         Operation::Square => 2 * (values + indices + size_of_val(&found.0[..])),
+        Operation::Solve => (values + indices) / 2 + dense,
+        Operation::ComplexProduct => 2 * (values + dense) + indices,
         _ => values + indices + dense + size_of_val(&found.1[..]),
     };
     Ok((bytes, times))
 }
 
 type Call<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+fn integers<T: Element>(len: usize, seed: u64) -> Vec<T> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| T::from_f64(random.i8(-2..=2).into())).collect()
+}
+
+/// B is made from a solution of small integers, so that every step is exact.
+fn solve<B: Backend>(
+    backend: &B,
+    pattern: &CsrPattern,
+    repeat: &mut dyn FnMut(Call<'_>) -> Result<()>,
+) -> Result<Vec<f32>> {
+    let a = Csr::from_pattern(pattern.clone(), integers::<f32>(pattern.nnz(), 1))?;
+    let solution = integers::<f32>(a.shape().rows(), 2);
+    let mut b = solution.clone();
+    for (row, col, value) in a.triplets().filter(|&(row, col, _)| col < row) {
+        b[row] += value * solution[col];
+    }
+    let options = TriangularOptions::lower().unit_diagonal(true).ignore_other_triangle(true);
+    let plan = TriangularPlan::new(backend, a, options)?;
+    let (b, mut x) = (backend.upload(&b)?, backend.zeros::<f32>(b.len())?);
+    repeat(&mut || Ok(plan.solve(&b, &mut x)?))?;
+    Ok(backend.download(&x)?)
+}
+
+/// Gives both parts of each element of y.
+fn complex_product<B: Backend>(
+    backend: &B,
+    pattern: &CsrPattern,
+    repeat: &mut dyn FnMut(Call<'_>) -> Result<()>,
+) -> Result<Vec<f32>> {
+    let numbers = |len: usize, seed| {
+        Vec::from_iter(
+            integers::<f32>(2 * len, seed).chunks(2).map(|own| Complex::new(own[0], own[1])),
+        )
+    };
+    let (shape, a) =
+        (pattern.shape(), Csr::from_pattern(pattern.clone(), numbers(pattern.nnz(), 1))?);
+    let (plan, x) =
+        (Plan::new(backend, a, PlanOptions::new())?, backend.upload(&numbers(shape.cols(), 2))?);
+    let mut y = backend.zeros::<Complex<f32>>(shape.rows())?;
+    repeat(&mut || Ok(plan.spmv(&x, &mut y)?))?;
+    Ok(backend.download(&y)?.into_iter().flat_map(|own| [own.re, own.im]).collect())
+}
 
 /// Hands the operation to `repeat`, and returns what it wrote: values or Y, and the argmax.
 fn perform<T: Element, B: Backend>(
@@ -136,10 +190,7 @@ fn perform<T: Element, B: Backend>(
     width: usize,
     repeat: &mut dyn FnMut(Call<'_>) -> Result<()>,
 ) -> Result<(Vec<T>, Vec<i32>)> {
-    let integers = |len, seed| {
-        let mut random = fastrand::Rng::with_seed(seed);
-        backend.upload(&Vec::from_iter((0..len).map(|_| T::from_f64(random.i8(-2..=2).into()))))
-    };
+    let integers = |len, seed| backend.upload(&integers::<T>(len, seed));
     let (rows, cols) = (a.shape().rows(), a.shape().cols());
     let (x, mut y) = (integers(cols * width, 1)?, integers(rows * width, 2)?);
     let (mut values, y_layout) =
@@ -162,6 +213,14 @@ fn perform<T: Element, B: Backend>(
             repeat(&mut || Ok(plan.multiply(&given, &given, &mut square)?))?;
             let found = backend.download(&square)?.into_iter().map(|sum| T::from_f64(sum.into()));
             return Ok((found.collect(), Vec::new()));
+        }
+        Operation::Solve | Operation::ComplexProduct => {
+            let run = if operation == Operation::Solve { solve } else { complex_product };
+            let found = run(backend, a.to_csr()?.pattern(), repeat)?;
+            return Ok((
+                Vec::from_iter(found.into_iter().map(|own| T::from_f64(own.into()))),
+                Vec::new(),
+            ));
         }
         Operation::Aggregate(reduction) => {
             let aggregator = Aggregator::new(backend, a.clone())?;

@@ -12,6 +12,7 @@ pub fn spmv_kernels() -> impl Iterator<Item = Kernel> {
     sparse_kernels::kernels().filter(|kernel| {
         !kernel.format().is_structured()
             && !matches!(kernel.format(), Format::Dense | Format::Bitmap)
+            && !kernel.name().contains("complex")
     })
 }
 

@@ -22,7 +22,7 @@ pub const MMA_128X128: Method =
     Method::Mma { tile: (128, 128), threads: 128, shared_bytes: [76_800, 79_872, 70_656, 70_656] };
 /// For the cards on which only one block of the others fits.
 pub const MMA_8_WARPS: Method =
-    Method::Mma { tile: (128, 128), threads: 256, shared_bytes: [76_800, 79_872, 0, 0] };
+    Method::Mma { tile: (128, 128), threads: 256, shared_bytes: [76_800, 79_872, 0, 70_656] };
 pub const MMA_256X128: Method =
     Method::Mma { tile: (256, 128), threads: 256, shared_bytes: [141_312, 0, 0, 0] };
 

@@ -43,7 +43,9 @@ pub(super) static KERNELS: &[Entry<Form>] = &[
         .mixing(&[I8])
         .against(HALVES),
     two_four("2:4-mma-256x128", Tiled(MMA_256X128), HALVES),
-    two_four("2:4-mma-128x128-8warps", Tiled(MMA_8_WARPS), &[F16, Bf16, I8]),
+    two_four("2:4-mma-128x128-8warps", Tiled(MMA_8_WARPS), &[F16, Bf16, I8])
+        .mixing(&[I8])
+        .against(HALVES),
     native("2:4-native-narrow", Narrow),
     native("2:4-native-128x128", Tiled(MMA_8_WARPS)),
 ];
