@@ -9,7 +9,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.filterwarnings("ignore:Sparse .*:UserWarning")
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/solvers.md", "docs/graphs.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     # A small random model stands in for the one that the manual downloads.
     model, batches = language_model()

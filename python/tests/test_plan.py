@@ -26,7 +26,7 @@ def check_every_way(plan, a, data):
     x, y = (data.draw(cases.operands(extent)) for extent in a.shape[::-1])
     cases.check(lambda: plan @ x, a, x)
     cases.check(lambda: plan.T @ y, a.T, y)
-    cases.check(lambda: plan.H @ y, a.T, y)
+    cases.check(lambda: plan.H @ y, a.T.conjugate() if a.dtype.kind == "c" else a.T, y)
     cases.check(lambda: (y.T @ plan).T, a.T, y)
     cases.check(lambda: (x.T @ plan.T).T, a, x)
 
@@ -34,6 +34,9 @@ def check_every_way(plan, a, data):
 @settings(max_examples=400)
 @given(cases.matrices(), options, st.data())
 def test_products_are_scipys(a, options, data):
+    if a.dtype.kind == "c" and options["format"] == "bsr:2":
+        np.testing.assert_raises_regex(ValueError, "in the format bsr:2", sd.plan, a, **options)
+        return
     plan = sd.plan(a, **options)
     assert (plan.shape, plan.dtype) == (a.shape, a.dtype)
     check_every_way(plan, a, data)

@@ -39,6 +39,9 @@ def test_products_are_scipys(pair):
 
 @given(cases.matrices())
 def test_gram_matrices_are_scipys(a):
+    if a.dtype.kind == "c":
+        np.testing.assert_raises_regex(TypeError, "takes a real matrix", sd.gram, a)
+        return
     expected = dense(a, a.dtype).T @ dense(a, a.dtype)
     check(sd.gram(a), expected)
     np.testing.assert_array_equal(sd.gram(a, dense=True), expected, strict=True)

@@ -1,10 +1,11 @@
 //! Aggregations, and products with one call's values, planned once for a pattern.
 
-use sparse_format::assembly::{Given, Order};
+use sparse_format::assembly::Given;
 use sparse_format::backend::{PackedRows, check_vector};
 use sparse_format::{Aggregation, Element, Format, Product, Reduction, Shape};
 use tile_layout::AsDense;
 
+use crate::matrix::value_order;
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Error, IntoMatrix, Result};
 
@@ -51,14 +52,10 @@ impl<T: Element, B: Backend> Aggregator<T, B> {
     pub fn new(backend: &B, matrix: impl IntoMatrix<T>) -> Result<Self> {
         let Given { matrix, order } = matrix.into_given(true)?;
         let rows = PackedRows::new(backend, &matrix).map_err(Into::into)?;
-        let values = match (matrix.format(), order) {
-            (format @ Format::Bsr(2..), _) | (_, Order::Packed { format, .. }) => {
-                CallValues::Refused(format)
-            }
-            (_, Order::Mapped(map)) => {
-                CallValues::Sorted { count: map.count, map: backend.value_map(&map)? }
-            }
-            _ => CallValues::Used,
+        let values = match value_order(matrix.format(), order) {
+            Err(format) => CallValues::Refused(format),
+            Ok(Some(map)) => CallValues::Sorted { count: map.count, map: backend.value_map(&map)? },
+            Ok(None) => CallValues::Used,
         };
         let spares = Spares::new(None, |(scratch, _)| B::scratch_footprint(scratch));
         Ok(Self { backend: backend.clone(), rows, values, spares })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sparse_format::assembly::{Given, Order};
+use sparse_format::assembly::{Given, Order, ValueMap};
 use sparse_format::backend::Compressed;
 use sparse_format::{
     Bsr, Coo, Csc, CscRef, Csr, Csr5, CsrRef, Element, Ell, Format, FormatError, Hyb, LargeCsr,
@@ -33,6 +33,19 @@ pub trait IntoMatrix<T>: private::Sealed {
     #[doc(hidden)]
     fn borrowed(&self) -> Option<Compressed<'_, T>> {
         None
+    }
+}
+
+/// The way from the caller's values to the sorted ones, unless they are those, or else the format
+/// that leaves their order in doubt.
+pub(crate) type ValueOrder = std::result::Result<Option<ValueMap>, Format>;
+
+/// For an operation that works on CSR, and a matrix that came in this format.
+pub(crate) fn value_order(format: Format, order: Order) -> ValueOrder {
+    match (format, order) {
+        (format @ Format::Bsr(2..), _) | (_, Order::Packed { format, .. }) => Err(format),
+        (_, Order::Mapped(map)) => Ok(Some(map)),
+        _ => Ok(None),
     }
 }
 

@@ -127,6 +127,17 @@ impl<S> Spares<S> {
     }
 }
 
+/// [`Spares::lend`], for a call that knows the bytes that it needs.
+pub(crate) fn lend_bytes<B: Backend, Operands>(
+    spares: &Spares<B::Scratch>,
+    (backend, bytes): (&B, usize),
+    operands: Operands,
+    run: impl FnOnce(Operands, &mut B::Scratch) -> Result<()>,
+) -> Result<()> {
+    let fits = |scratch: &_| backend.scratch_len(scratch).is_ok_and(|len| len >= bytes);
+    spares.lend(fits, (operands, [bytes, 0]), |_| backend.scratch(bytes).map_err(Into::into), run)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -110,6 +110,7 @@ fn the_cpu_finds_each_kind_of_structure() {
     assert_snapshot!(says(generated::<f64>("poisson2d:200"), many()), @"sell (sell-8): 92% of the entries lie on diagonals, which need no index each; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(generated::<f64>("powerlaw:20000"), many()), @"sell (sell-8): rows hold 8 to 5871 entries (mean 16.2), and grouping like lengths fills the SIMD lanes; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(generated::<f32>("powerlaw:20000"), wide(32)), @"csr (csr-pairs): rows go in pairs, which share their loads of X where their columns agree; it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
+    assert!(says(generated::<f32>("powerlaw:20000"), wide(4)).contains("csr-quads"));
     assert_snapshot!(says(generated::<f64>("fem:8:6"), many()), @"bsr:6 (bsr-spmv-6): its 6 x 6 blocks are about 100% full, and one index serves a whole block; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f32>(1024, |row, col| (row + col) % 2 == 0), many()), @"2:4 (2:4-narrow): the matrix is 2:4, and its values stream past a few columns of X at a time; it is predicted Nx as fast as csr-simd, and many runs will repay the conversion");
     assert_snapshot!(says(picked::<f32>(1000, |row, col| (row * 7 + col) % 23 > 0), wide(256)), @"dense (dense-gemm): 96% of the positions hold an entry, and a dense product needs no indices (CSR takes over if X is not finite); it is predicted Nx as fast as csr-wide, and many runs will repay the conversion");
@@ -382,4 +383,37 @@ fn statistics_and_devices_keep_their_serialised_forms() {
     let saved = r#"{"name":"NVIDIA A100","compute_capability":[8,0],"multiprocessors":108,
         "shared_memory_per_block":166912,"l2_bytes":41943040}"#;
     assert_eq!(serde_json::from_str::<DeviceInfo>(saved).unwrap(), DeviceInfo::a100());
+}
+
+#[test]
+fn each_hopper_kernel_is_predicted_to_win_or_nearly_so_on_some_product() {
+    let mut gaps = std::collections::BTreeMap::new();
+    let mut all = vec![blocks::<f16>(64), blocks::<f16>(128)];
+    for (rows, cols) in [(1024, 1024), (4096, 4096), (14336, 4096), (4096, 14336), (16384, 512)] {
+        all.extend([
+            two_four::<f16>(rows, cols),
+            two_four::<i8>(rows, cols),
+            two_four::<sparse_dispatch::E4m3>(rows, cols),
+        ]);
+    }
+    for (stats, width) in all
+        .iter()
+        .flat_map(|stats| [64, 128, 256, 384, 1024, 1536, 8192].map(|width| (stats, width)))
+    {
+        for adds in [false, true] {
+            let options = wide(width)
+                .unproven_kernels(true)
+                .expected_beta(adds)
+                .expected_layout(MatrixLayout::ColMajor);
+            let found = candidates(stats, &h100(), &options).unwrap();
+            let least = found.iter().map(|own| own.run_seconds()).fold(f64::INFINITY, f64::min);
+            for own in found.iter().filter(|own| own.kernel().may_hang()) {
+                let gap = gaps.entry(own.kernel().name()).or_insert(f64::INFINITY);
+                *gap = gap.min(own.run_seconds() / least);
+            }
+        }
+    }
+    // The copying kernels are for an X that the others cannot address.
+    gaps.retain(|name, _| !name.ends_with("copy"));
+    assert!(gaps.len() > 10 && gaps.values().all(|&gap| gap < 1.05), "{gaps:#?}");
 }

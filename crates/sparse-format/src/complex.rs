@@ -74,7 +74,8 @@ macro_rules! complex {
                 );
                 let ratio = bottom.im / bottom.re;
                 // Halving keeps the sums in range.
-                let scale = if bottom.re.abs() > 2.0 { 0.5 } else { 1.0 };
+                let is_large = (bottom.re.abs() > 16.0) | (top.re.abs() > 16.0) | (top.im.abs() > 16.0);
+ let scale = if is_large { 0.5 } else { 1.0 };
                 let (top, bottom) = (top * scale, bottom * scale);
                 (top + turned(top) * ratio) / (bottom.re + bottom.im * ratio)
             }
@@ -91,6 +92,7 @@ mod tests {
     #[test]
     fn a_quotient_is_right_at_the_end_of_the_range() {
         let large = 2_f32.powi(127);
+        assert_eq!(Complex::new(large, large).over(Complex::new(2.0, 2.0)), (large / 2.0).into());
         assert_eq!(
             Complex::new(large, 0.0).over(Complex::new(large, large)),
             Complex::new(0.5, -0.5)

@@ -9,7 +9,7 @@ use tile_layout::DenseRef;
 
 use super::Plan;
 use crate::compressed::copy;
-use crate::workspace::Spares;
+use crate::workspace::{Spares, lend_bytes};
 use crate::{Backend, Cpu, Error, PlanOptions, Result};
 
 pub(super) struct Bands<T: Element, B: Backend, X: Element> {
@@ -96,12 +96,9 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
             });
             Ok(())
         })?;
-        self.spares.lend(
-            |scratch| self.backend.scratch_len(scratch).is_ok_and(|len| len >= bytes),
-            (product, [bytes, 0]),
-            |_| self.backend.scratch(bytes).map_err(Into::into),
-            |product, scratch| self.run_on(&self.backend, product, scratch),
-        )
+        lend_bytes(&self.spares, (&self.backend, bytes), product, |product, scratch| {
+            self.run_on(Some(&self.backend), product, scratch)
+        })
     }
 
     pub(super) fn set_values_in_bands(&mut self, values: DenseRef<'_, T, B::Space>) -> Result<()> {

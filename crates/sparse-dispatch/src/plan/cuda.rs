@@ -58,6 +58,6 @@ impl<T: Element> Plan<T, Cuda> {
     ) -> Result<()> {
         // SAFETY: our caller vouches for the stream, and the handle ends with this call.
         let cuda = unsafe { self.backend.with_stream(stream) };
-        self.run_on(&cuda, product, &mut workspace.scratch)
+        self.run_on(Some(&cuda), product, &mut workspace.scratch)
     }
 }

@@ -196,7 +196,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         product: Product<'_, X, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        self.run_on(&self.backend, product, &mut workspace.scratch)
+        self.run_on(Some(&self.backend), product, &mut workspace.scratch)
     }
 
     /// Fails as that would, and writes nothing. It is not API.
@@ -206,25 +206,26 @@ impl<T: Takes<X>, B: Backend, X: Element> Plan<T, B, X> {
         product: Product<'_, X, B::Space>,
         workspace: &mut Workspace<B>,
     ) -> Result<()> {
-        self.for_each_band(product, |band, part, _| {
-            let (_, matrix, route, part) = band.resolve(part)?;
-            matrix.check(route.kernel, part, &mut workspace.scratch).map(drop).map_err(Into::into)
-        })
+        self.run_on(None, product, &mut workspace.scratch)
     }
 
-    /// `multiply_with` through a handle of its device, which may have another stream.
+    /// `multiply_with` through a handle of its device, which may have another stream. Without one, it
+    /// only checks.
     pub(super) fn run_on(
         &self,
-        device: &B,
+        device: Option<&B>,
         product: Product<'_, X, B::Space>,
         scratch: &mut B::Scratch,
     ) -> Result<()> {
         self.for_each_band(product, |band, part, is_rehearsal| {
             let (_, matrix, route, part) = band.resolve(part)?;
             let job = matrix.check(route.kernel, part, scratch).map_err(Into::into)?;
-            job.filter(|_| !is_rehearsal)
-                .map_or(Ok(()), |job| device.run_product(job))
-                .map_err(Into::into)
+            match (device, job) {
+                (Some(device), Some(job)) if !is_rehearsal => {
+                    device.run_product(job).map_err(Into::into)
+                }
+                _ => Ok(()),
+            }
         })
     }
 

@@ -6,7 +6,7 @@ use sparse_format::backend::zeroed;
 use sparse_format::{Coo, CsrPattern, Field};
 
 use super::Shift;
-use crate::triangular::ValueOrder;
+use crate::matrix::ValueOrder;
 use crate::{Error, Result};
 
 /// Two for each power of ten, from a thousandth of the matrix's size to a billion times it.
@@ -103,13 +103,13 @@ impl Problem {
         let mut remedy = None;
         for step in (0..SHIFTS_TRIED).filter(|_| is_finite) {
             // Reading it as text makes it print as short.
-            let shift = make(
-                format!("{}e{}", [1, 3][step as usize % 2], first + step / 2)
-                    .parse()
-                    .expect("it is a number"),
-            );
-            if self.attempt(given, shift, &mut values)?.is_none() {
-                remedy = Some(shift);
+            let text = format!("{}e{}", [1, 3][step as usize % 2], first + step / 2);
+            let by: f64 = text.parse().expect("it is a number");
+            // One that only just works would leave a pivot that is nearly zero.
+            if self.attempt(given, make(0.9 * by), &mut values)?.is_none()
+                && self.attempt(given, make(by), &mut values)?.is_none()
+            {
+                remedy = Some(make(by));
                 break;
             }
         }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use sparse_cpu::spgemm::{Census, Numeric};
-use sparse_format::assembly::{Given, Order};
+use sparse_format::assembly::Given;
 use sparse_format::backend::check_vector;
-use sparse_format::{Csr, CsrPattern, Field, Format};
+use sparse_format::{Csr, CsrPattern, Field};
 use tile_layout::{AsDense, AsDenseMut, DenseRef};
 
+use crate::matrix::value_order;
 use crate::workspace::Spares;
 use crate::{Backend, Cpu, Error, IntoMatrix, Result, Target};
 
@@ -53,14 +54,12 @@ impl<B: Backend> Factor<B> {
     fn new<T: Field>(backend: &B, matrix: impl IntoMatrix<T>) -> Result<(Self, CsrPattern)> {
         let Given { matrix, order } = matrix.into_given(true)?;
         let pattern = matrix.to_csr()?.pattern().try_clone()?;
-        let factor = match (matrix.format(), order) {
-            (format @ Format::Bsr(2..), _) | (_, Order::Packed { format, .. }) => {
-                return Err(Error::AmbiguousPackedOrder { format });
-            }
-            (_, Order::Mapped(map)) => {
+        let factor = match value_order(matrix.format(), order) {
+            Err(format) => return Err(Error::AmbiguousPackedOrder { format }),
+            Ok(Some(map)) => {
                 Self { count: map.count, sorting: Some((backend.value_map(&map)?, pattern.nnz())) }
             }
-            _ => Self { count: pattern.nnz(), sorting: None },
+            Ok(None) => Self { count: pattern.nnz(), sorting: None },
         };
         Ok((factor, pattern))
     }

@@ -4,14 +4,15 @@ mod decision;
 mod side;
 
 use once_cell::race::OnceBox;
-use sparse_format::assembly::{Given, Order, ValueMap};
+use sparse_format::assembly::{Given, ValueMap};
 use sparse_format::backend::{Footprint, Solve, check_vector, held, zeroed};
 use sparse_format::{Csr, Field, Format, Shape};
 use tile_layout::{AsDense, AsDenseMut};
 
 pub use self::decision::{Schedule, TriangularDecision};
 use self::side::{Side, Sources};
-use crate::workspace::Spares;
+use crate::matrix::{ValueOrder, value_order};
+use crate::workspace::{Spares, lend_bytes};
 use crate::{Backend, Cpu, Error, IntoMatrix, Result};
 
 /// Which part of a matrix is solved with.
@@ -248,10 +249,10 @@ impl<T: Field, B: Backend> TriangularPlan<T, B> {
         let (backend, width) = (&self.backend, operands.x.layout().cols());
         let each = sides.iter().map(|(side, _)| B::solver_scratch_bytes::<T>(&side.solver, width));
         let bytes = each.max().unwrap_or(0);
-        self.spares.lend(
-            |scratch| backend.scratch_len(scratch).is_ok_and(|len| len >= bytes),
-            (operands, [bytes, 0]),
-            |_| backend.scratch(bytes).map_err(Into::into),
+        lend_bytes(
+            &self.spares,
+            (backend, bytes),
+            operands,
             |Solve { mut b, mut x, .. }, scratch| {
                 sides.iter().try_for_each(|&(side, is_conjugated)| {
                     let operands = Solve { b: b.take(), x: x.as_dense_mut(), is_conjugated };
@@ -295,10 +296,6 @@ pub(crate) fn operands<'a, T, S: tile_layout::Space>(
     Solve { b: Some(b.as_dense()), x: x.as_dense_mut(), is_conjugated }
 }
 
-/// The way from the caller's values to the sorted ones, unless they are those, or else the format
-/// that leaves their order in doubt.
-pub(crate) type ValueOrder = std::result::Result<Option<ValueMap>, Format>;
-
 /// A square matrix as CSR.
 pub(crate) fn sorted<T: Field>(
     matrix: impl IntoMatrix<T>,
@@ -307,12 +304,7 @@ pub(crate) fn sorted<T: Field>(
     if matrix.shape().rows() != matrix.shape().cols() {
         return Err(Error::NotSquare { shape: matrix.shape() });
     }
-    let order = match (matrix.format(), order) {
-        (format @ Format::Bsr(2..), _) | (_, Order::Packed { format, .. }) => Err(format),
-        (_, Order::Mapped(map)) => Ok(Some(map)),
-        _ => Ok(None),
-    };
-    Ok((matrix.to_csr()?, order))
+    Ok((matrix.to_csr()?, value_order(matrix.format(), order)))
 }
 
 /// A map that picks these distinct ones of `nnz` sorted entries, from values that `sorting` sorts.

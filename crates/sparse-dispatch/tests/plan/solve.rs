@@ -60,7 +60,7 @@ fn a_bad_pivot_names_its_row_and_a_shift_that_works() {
     };
     assert_snapshot!(refusal(square([[1., 2.], [2., 0.]]), false), @"the pivot of row 1 is missing; a shift of 0.001 gives factors, of A + 0.001 I");
     assert_snapshot!(refusal(square([[1., 2.], [2., 4.]]), false), @"the pivot of row 1 is zero; a relative shift of 0.001 gives factors, of A + 0.001 diag(A)");
-    assert_snapshot!(refusal(square([[1., 2.], [2., 1.]]), true), @"the pivot of row 1 is negative, at -3.00e0; a relative shift of 1.0 gives factors, of A + 1.0 diag(A)");
+    assert_snapshot!(refusal(square([[1., 2.], [2., 1.]]), true), @"the pivot of row 1 is negative, at -3.00e0; a relative shift of 3.0 gives factors, of A + 3.0 diag(A)");
     assert_snapshot!(refusal(square([[-5., 0.], [0., 1.]]), true), @"the pivot of row 0 is negative, at -5.00e0; a shift of 10.0 gives factors, of A + 10.0 I");
     assert_snapshot!(refusal(square([[1., 0.], [f64::NAN, 1.]]), false), @"the pivot of row 1 is not finite, or an entry beside it is not; no shift of the diagonal mends that");
     assert_snapshot!(refusal(square([[4., 1.], [2., 4.]]), true), @"IC(0) needs a symmetric or Hermitian matrix, but the entries at (1, 0) and (0, 1) do not match; use ILU(0), or give one triangle");
