@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use gpu_kit::{Device, Family, Outcome, Record, Survey};
 use sparse_conformance::{Scale, check_kernel};
-use sparse_dispatch::{Backend, Cuda, Kernel};
+use sparse_dispatch::{Backend, Cuda, Dtype, Kernel};
 
 /// One task of the GPU kit. Start `run` instead.
 #[derive(Parser)]
@@ -93,6 +93,12 @@ impl Worker {
                     kernels.push((kernel.name().to_owned(), family));
                 }
             }
+        }
+        // The complex kernels are timed among the operations, which force no kernel.
+        let is_complex = |kernel: &Kernel| kernel.supports(kernel.format(), Dtype::Cf32);
+        for name in self.kernels().into_iter().filter(is_complex).map(Kernel::name) {
+            let is_wanted = format!("{}/{name}", Family::Spmv).contains(filter);
+            kernels.extend(is_wanted.then(|| (name.into(), Family::Spmv)));
         }
         for name in self.kernels().into_iter().map(Kernel::name).filter(|_| filter.is_empty()) {
             ensure!(kernels.iter().any(|used| used.0 == name), "cases.rs has no case for {name}");
