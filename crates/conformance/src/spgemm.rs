@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use sparse_dispatch::{
-    Backend, Complex, Coo, Cpu, CscRef, Csr, CsrRef, Field, Real, Shape, SparsePlan, add, gram,
-    gram_dense, multiply_sparse, multiply_top,
+    Backend, Complex, Coo, Cpu, CscRef, Csr, CsrRef, Field, Real, Shape, SparsePlan, Target, add,
+    gram, gram_dense, multiply_sparse, multiply_top,
 };
 
 use crate::Scale;
@@ -88,9 +88,15 @@ fn expected<T: Field>(a: &Csr<T>, b: &Csr<T>) -> Result<Csr<T>> {
 pub fn check_sparse_plans<B: Backend>(backend: &B, scale: Scale) -> Result<()> {
     fn check<T: Field, B: Backend>(backend: &B, scale: Scale) -> Result<()> {
         let random = &mut Rng::with_seed(T::DTYPE as u64);
-        for (name, [a, b]) in factors::<T>(random, scale) {
-            let lists = [listed(&a.into(), random)?, listed(&b.into(), random)?];
-            let plan = SparsePlan::new(backend, &lists[0], &lists[1])?;
+        let is_cpu = matches!(backend.target(), Target::Cpu { .. });
+        // On the CPU, a plan for many runs may sum in another way.
+        let all_runs = &[1, u64::MAX][..if is_cpu { 2 } else { 1 }];
+        let cases = factors::<T>(random, scale);
+        for ((name, [a, b]), &runs) in
+            cases.iter().flat_map(|it| all_runs.iter().map(move |runs| (it, runs)))
+        {
+            let lists = [listed(&a.clone().into(), random)?, listed(&b.clone().into(), random)?];
+            let plan = SparsePlan::with_expected_runs(backend, &lists[0], &lists[1], runs)?;
             // Values that are not finite must leave nothing behind for the next product.
             for is_finite in [false, true] {
                 let [a, b] = lists.each_ref().map(|list| {

@@ -178,7 +178,9 @@ fn multiply<T: Field, W: Field, D: Device>(
         (best.expect("it ran at least once"), reason.to_owned(), seconds)
     } else {
         let start = Instant::now();
-        let plan = progress::during("planning", || SparsePlan::new(device, &a, &b))?;
+        let plan = progress::during("planning", || {
+            SparsePlan::with_expected_runs(device, &a, &b, repeat as u64)
+        })?;
         plan_seconds = Some(start.elapsed().as_secs_f64());
         multiplications = Some(plan.decision().multiplications());
         let (a, b) = (device.move_in(a.into_parts().2)?, device.move_in(b.into_parts().2)?);

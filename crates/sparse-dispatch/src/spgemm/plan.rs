@@ -83,11 +83,25 @@ impl<T: Field, B: Backend> SparsePlan<T, B> {
     /// As for [`multiply_sparse`](crate::multiply_sparse). Also for a matrix in blocks or packed,
     /// whose values have two likely orders.
     pub fn new(backend: &B, a: impl IntoMatrix<T>, b: impl IntoMatrix<T>) -> Result<Self> {
+        Self::with_expected_runs(backend, a, b, u64::MAX)
+    }
+
+    /// As [`SparsePlan::new`], for about this many products. A plan for few takes less time and memory.
+    ///
+    /// # Errors
+    /// As for that.
+    pub fn with_expected_runs(
+        backend: &B,
+        a: impl IntoMatrix<T>,
+        b: impl IntoMatrix<T>,
+        runs: u64,
+    ) -> Result<Self> {
         let ((a, a_pattern), (b, b_pattern)) = (Factor::new(backend, a)?, Factor::new(backend, b)?);
         let b_entries = b_pattern.nnz();
-        let (numeric, census) =
-            Numeric::new(&backend.host(), [a_pattern, b_pattern], size_of::<T>())?;
         let is_on_gpu = !matches!(backend.target(), Target::Cpu { .. });
+        let (patterns, runs_on_cpu) = ([a_pattern, b_pattern], if is_on_gpu { 0 } else { runs });
+        let (numeric, census) =
+            Numeric::new(&backend.host(), patterns, size_of::<T>(), runs_on_cpu)?;
         Ok(Self {
             backend: backend.clone(),
             pattern: Arc::clone(numeric.patterns().1),
@@ -213,6 +227,7 @@ impl fmt::Display for SparseDecision {
         }
         f.write_str(match self.is_on_gpu {
             true => "; the GPU then sums each stretch of a row in shared memory",
+            false if self.census.has_slots => "; the plan keeps the entry that each term goes to",
             false => "; the terms are summed in a dense row",
         })
     }

@@ -62,6 +62,18 @@ fn rows_past_the_last_stamp_and_chunks_past_the_first_are_right() {
 }
 
 #[test]
+fn a_plan_keeps_slots_only_for_many_runs_and_rows_that_they_can_number() {
+    for (len, runs, has_slots) in [(65_536, 100, true), (65_537, 100, false), (9, 1, false)] {
+        let (a, b) = (dense_row(&[2.0]), dense_row(&Vec::from_iter((0..len).map(f64::from))));
+        let plan = SparsePlan::with_expected_runs(&two_threads(), &a, &b, runs).unwrap();
+        assert_eq!(plan.decision().to_string().contains("the plan keeps"), has_slots);
+        let mut values = vec![f64::NAN; b.nnz()];
+        plan.multiply(a.values(), b.values(), &mut values).unwrap();
+        assert!(values.iter().zip(b.values()).all(|(&found, given)| found == 2.0 * given));
+    }
+}
+
+#[test]
 fn a_nan_is_the_largest_and_the_zeros_tie() {
     let row = dense_row(&[-1.0, -0.0, f64::INFINITY, 0.0, -f64::NAN, f64::NEG_INFINITY]);
     let kept = |count, least| {
@@ -88,8 +100,8 @@ fn an_entry_of_one_term_of_a_sum_never_meets_the_others_factor() {
 #[test]
 fn the_decision_says_how_rows_are_gathered() {
     let why = |a: &Csr<f64>| SparsePlan::new(&two_threads(), a, a).unwrap().decision().to_string();
-    assert_snapshot!(why(&generated("random:5000:5")), @"every row is short, so its columns go in a list, which is sorted by comparing; the terms are summed in a dense row");
-    assert_snapshot!(why(&generated("powerlaw:5000")), @"the columns of short rows (2506) go in a list, which is sorted by comparing, and those of long rows (2494) in a bitmap, which comes out sorted; the terms are summed in a dense row");
+    assert_snapshot!(why(&generated("random:5000:5")), @"every row is short, so its columns go in a list, which is sorted by comparing; the plan keeps the entry that each term goes to");
+    assert_snapshot!(why(&generated("powerlaw:5000")), @"the columns of short rows (2506) go in a list, which is sorted by comparing, and those of long rows (2494) in a bitmap, which comes out sorted; the plan keeps the entry that each term goes to");
     assert_snapshot!(why(&banded(300, 20)), @"B's columns lie close together, 25.4 to a word of 64, so every row's are marked by the word in a bitmap, which comes out sorted; rows that repeat the columns of the row above (177) copy them; the terms are summed in a dense row");
 }
 

@@ -103,8 +103,8 @@ impl<'a, T: Field> Accumulator<'a, T> {
         let (sums, mut len) = (&mut self.sums[..], 0);
         // SAFETY: there is a stamp for each padded column, and the list grows only by a new one.
         let padding = unsafe {
-            self.factors.each_octet::<SUMS>(
-                row,
+            self.factors.each_octet::<true, SUMS>(
+                self.factors.a.span(row),
                 &mut self.batch,
                 #[inline(always)]
                 |columns, terms| {

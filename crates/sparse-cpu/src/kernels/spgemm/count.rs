@@ -31,6 +31,8 @@ pub struct Census {
     pub repeated_rows: usize,
     /// The words that hold B's entries, if its rows are marked a word at a time.
     pub words: Option<usize>,
+    /// Whether the entry that each term goes to is kept.
+    pub has_slots: bool,
 }
 
 /// What an entry of a result takes, and how many its type can hold.
@@ -158,6 +160,7 @@ impl Counted {
             bitmap_rows: lengths.filter(|&len| len > most_ranked).count(),
             repeated_rows: self.shifts.iter().filter(|&&shift| shift > 0).count(),
             words: self.masks.as_ref().map(|masks| masks.bits.len()),
+            has_slots: false,
         }
     }
 }

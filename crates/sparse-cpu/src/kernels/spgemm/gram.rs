@@ -43,7 +43,7 @@ pub(super) fn sparse<T: Real>(cpu: &Cpu, a: Compressed<'_, T>, limit: u64) -> Re
         // SAFETY: there is a sum for each column. The pattern is symmetric, and each pair of mirrored
         // entries is written only by the task that has the upper one's row.
         on_octets!(cpu.level, _simd => for row in taken.flatten() { unsafe {
-            factors.walk(row, #[inline(always)] |entry, span| {
+            factors.walk(factors.a.span(row), #[inline(always)] |entry, span| {
                 factors.add(entry, first_from(factors.b, span.clone(), row)..span.end, sums);
             });
             for entry in first_from(c, c.span(row), row)..c.span(row).end {

@@ -13,6 +13,7 @@ mod operand;
 mod product;
 mod repeats;
 mod select;
+mod slots;
 mod sort;
 mod tasks;
 mod terms;

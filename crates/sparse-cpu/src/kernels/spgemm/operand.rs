@@ -37,6 +37,11 @@ impl<'a> Rows<'a> {
         self.offsets.at(row)..self.offsets.at(row + 1)
     }
 
+    #[inline(always)]
+    pub fn entries(self, rows: Range<usize>) -> Range<usize> {
+        self.offsets.at(rows.start)..self.offsets.at(rows.end)
+    }
+
     /// The `index`th of `parts` stretches of rows that have about as many entries and rows.
     pub fn share(self, parts: usize, index: usize) -> Range<usize> {
         let weight = |row: usize| self.offsets.at(row) + row;
@@ -142,8 +147,7 @@ pub(super) fn by_column(
     rows: Range<usize>,
     put: impl Fn(usize, usize, usize) + Sync,
 ) -> Result<Vec<u64>> {
-    let entries = |rows: Range<usize>| matrix.offsets.at(rows.start)..matrix.offsets.at(rows.end);
-    let (all, cols) = (entries(rows.clone()), matrix.cols);
+    let (all, cols) = (matrix.entries(rows.clone()), matrix.cols);
     // Each part has a cursor for every column.
     let parts = (all.len() / MIN_THREAD_COST.max(2 * cols)).clamp(1, cpu.threads());
     let edge = |part: usize| {
@@ -154,7 +158,7 @@ pub(super) fn by_column(
     let own = |part: usize| edge(part)..if part + 1 == parts { rows.end } else { edge(part + 1) };
     let mut cursors = pool::try_map(parts, parts, |part| {
         let mut counts = zeroed::<u64>(cols)?;
-        matrix.columns[entries(own(part))].iter().for_each(|&col| counts[col as usize] += 1);
+        matrix.columns[matrix.entries(own(part))].iter().for_each(|&col| counts[col as usize] += 1);
         Ok(counts)
     })?;
     let (mut offsets, mut next) = (zeroed::<u64>(cols + 1)?, 0);

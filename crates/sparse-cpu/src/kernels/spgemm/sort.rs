@@ -116,7 +116,7 @@ impl Bitmap {
     pub unsafe fn mark_row(&mut self, masks: &Masks, factors: &Factors<'_, f32>, row: usize) {
         let mut len = self.len;
         factors.walk(
-            row,
+            factors.a.span(row),
             #[inline(always)]
             |_, span| {
                 for word in span {

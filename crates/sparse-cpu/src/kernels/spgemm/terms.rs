@@ -63,16 +63,16 @@ impl<T: Field> Batch<T> {
 }
 
 impl<T: Field> Factors<'_, T> {
-    /// Calls `visit` with each entry of a row of A, and the entries of B that it meets.
+    /// Calls `visit` with each of these entries of A, and the entries of B that it meets.
     #[inline(always)]
-    pub fn walk(&self, row: usize, mut visit: impl FnMut(usize, Range<usize>)) {
+    pub fn walk(&self, entries: Range<usize>, mut visit: impl FnMut(usize, Range<usize>)) {
         let Self { a, b, values: [_, b_values], looks_ahead } = *self;
         // SAFETY: A's offsets lie within its columns, and each of those is a row of B.
         let start = |entry: usize, next: usize| unsafe {
             let row = *a.columns.get_unchecked(entry) as usize + next;
             with_words!(b.offsets, all => *all.get_unchecked(row) as usize)
         };
-        for entry in a.span(row) {
+        for entry in entries {
             if looks_ahead && let Some(&far) = a.columns.get(entry + 2 * ENTRIES_AHEAD) {
                 let near = start(entry + ENTRIES_AHEAD, 0);
                 with_words!(b.offsets, all => prefetch(all.as_ptr().wrapping_add(far as usize)));
@@ -85,17 +85,18 @@ impl<T: Field> Factors<'_, T> {
         }
     }
 
-    /// Calls `visit` with a row's columns and, if it `SUMS`, their terms, eight at a time and in order.
-    /// The last eight end in zeros at [`padded`] columns, and it returns how many.
+    /// Calls `visit` with the columns if it `LISTS`, and the terms if it `SUMS`, that these entries of A
+    /// make, eight at a time and in order. The last eight end in zeros at [`padded`] columns, and it
+    /// returns how many.
     ///
     /// Lining short rows of B up like this leaves no branch on their lengths.
     ///
     /// # Safety
     /// To sum, the factors have values.
     #[inline(always)]
-    pub unsafe fn each_octet<const SUMS: bool>(
+    pub unsafe fn each_octet<const LISTS: bool, const SUMS: bool>(
         &self,
-        row: usize,
+        entries: Range<usize>,
         Batch(columns, terms): &mut Batch<T>,
         mut visit: impl FnMut([u32; OCTET], &[T; OCTET]),
     ) -> usize {
@@ -112,15 +113,17 @@ impl<T: Field> Factors<'_, T> {
                 };
             }
             self.walk(
-                row,
+                entries,
                 #[inline(always)]
                 |entry, Range { mut start, end }| {
                     let factor = if SUMS { *a_values.get_unchecked(entry) } else { T::zero() };
                     loop {
                         let count = OCTET.min(end - start);
                         if start + OCTET <= b_columns.len() {
-                            *columns.add(len).cast() =
-                                *b_columns.as_ptr().add(start).cast::<[u32; OCTET]>();
+                            if LISTS {
+                                *columns.add(len).cast() =
+                                    *b_columns.as_ptr().add(start).cast::<[u32; OCTET]>();
+                            }
                             if SUMS {
                                 let values = *b_values.as_ptr().add(start).cast::<[T; OCTET]>();
                                 *terms.add(len).cast() = values.map(|value| factor * value);
@@ -167,13 +170,13 @@ impl<T: Field> Factors<'_, T> {
         unsafe {
             if self.b.columns.len() >= LONG_ROW * self.b.count() {
                 self.walk(
-                    row,
+                    self.a.span(row),
                     #[inline(always)]
                     |entry, span| self.add(entry, span, sums),
                 );
             } else {
-                self.each_octet::<true>(
-                    row,
+                self.each_octet::<true, true>(
+                    self.a.span(row),
                     batch,
                     #[inline(always)]
                     |columns, terms| add_terms(columns, terms, sums),
