@@ -116,6 +116,20 @@ impl Isa for Avx2 {
                 cast([even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]])
             } else if const { matches!(T::DTYPE, Dtype::Bf16) } {
                 cast(transpose_bf16(cast(*quads)))
+            } else if const { matches!(T::DTYPE, Dtype::I8) } {
+                // A row's quad is one lane, from which shifts take each byte with its sign.
+                let rows: __m256i = cast(*quads);
+                let on_top = [
+                    _mm256_slli_epi32::<24>(rows),
+                    _mm256_slli_epi32::<16>(rows),
+                    _mm256_slli_epi32::<8>(rows),
+                    rows,
+                ];
+                let mut across = [_mm256_setzero_ps(); QUAD];
+                for (floats, bytes) in across.iter_mut().zip(on_top) {
+                    *floats = _mm256_cvtepi32_ps(_mm256_srai_epi32::<24>(bytes));
+                }
+                cast(across)
             } else {
                 let mut two_rows = [_mm256_setzero_ps(); 4];
                 for (register, values) in

@@ -198,6 +198,7 @@ pub(super) fn load_sixteen<T: Stored<Accumulator = f32>, S: Isa>(
 pub(crate) const fn lane_of<T: Stored>(row: usize) -> usize {
     match T::DTYPE {
         Dtype::Bf16 => row % 2 + row / 4 * 2 + row / 2 % 2 * 4,
+        Dtype::I8 => row,
         _ => row / 2 + row % 2 * 4,
     }
 }
