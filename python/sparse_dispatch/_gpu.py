@@ -43,11 +43,14 @@ def borrowed(gpu: int, *arrays: Any) -> Iterator[list[Any]]:
     """Gives the arrays' capsules, for work that follows theirs. Their later work follows ours."""
     if not all(holds(array) and array.__dlpack_device__()[1] == gpu for array in arrays):
         raise ValueError(f"the matrix is on cuda:{gpu}, so its operands must be too")
+    theirs = _current_stream(gpu, arrays[0])
+    if theirs is not None:
+        _native.take_over(gpu, theirs)
     capsules = [array.__dlpack__(stream=_native.stream(gpu)) for array in arrays]
     try:
         yield capsules
     finally:
-        _native.hand_over(gpu, _current_stream(gpu, arrays[0]))
+        _native.hand_over(gpu, theirs)
 
 
 def _current_stream(gpu: int, array: Any) -> int | None:

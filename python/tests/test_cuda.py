@@ -111,6 +111,21 @@ def test_the_native_calls_of_the_pytorch_layers(library):
     np.testing.assert_array_equal(down(values), (a @ x @ x.T)[a.nonzero()])
 
 
+def test_a_capture_is_refused_and_left_whole():
+    import driver_arrays as own
+
+    from sparse_dispatch import _native
+
+    _native.stream(0)
+    own.call("cuStreamBeginCapture_v2", own.stream, 0)
+    try:
+        with pytest.raises(ValueError, match="cannot capture"):
+            _native.take_over(0, own.stream.value)
+    finally:
+        own.call("cuStreamEndCapture", own.stream, own.byref(own.c_void_p()))
+    _native.take_over(0, own.stream.value)
+
+
 def same_on_both(torch, run):
     """`run` takes a device, and gives a result and what it depends on."""
 

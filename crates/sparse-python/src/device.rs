@@ -97,13 +97,23 @@ pub fn stream(gpu: usize) -> Result<usize> {
 }
 
 /// Has our work wait for the caller's stream.
+///
+/// It refuses a capture. A later call may replace the plan or its scratch, and a replay would then use
+/// freed memory.
 #[pyfunction]
 #[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
 pub fn take_over(gpu: usize, stream: usize) -> Result<()> {
     #[cfg(feature = "cuda")]
     return cuda(gpu).and_then(|cuda| {
         // SAFETY: the package passes the current stream of the library that owns the operands.
-        let ordered = unsafe { cuda.order(stream as *mut _, cuda.raw_stream()) };
+        let ordered = unsafe {
+            if cuda.is_capturing(stream as *mut _).map_err(sparse_dispatch::Error::from)? {
+                return Err(Error::of_value(
+                    "a CUDA graph cannot capture a sparse product; run it outside the graph",
+                ));
+            }
+            cuda.order(stream as *mut _, cuda.raw_stream())
+        };
         Ok(ordered.map_err(sparse_dispatch::Error::from)?)
     });
     #[cfg(not(feature = "cuda"))]

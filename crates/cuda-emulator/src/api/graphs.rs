@@ -21,6 +21,15 @@ pub extern "C" fn cuStreamBeginCapture_v2(stream: Handle, _mode: u32) -> Status 
     })
 }
 
+/// The status is 0 for none, 1 for a capture in progress, and 2 for one that has been spoilt.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuStreamIsCapturing(stream: Handle, out: Out<u32>) -> Status {
+    call("cuStreamIsCapturing", |driver| {
+        let capture = driver.owner(stream)?.captures.get(&stream);
+        answer(out, capture.map_or(0, |jobs| if jobs.is_some() { 1 } else { 2 }))
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn cuStreamEndCapture(stream: Handle, out: Out<Handle>) -> Status {
     call("cuStreamEndCapture", |driver| {

@@ -15,6 +15,7 @@ use tile_layout::{DenseLayout, DenseMut, DenseRef};
 use super::{CUstream, Cuda, CudaError, Device, check, sys};
 
 // Values of cuda.h's enums.
+const CAPTURE_STATUS_NONE: u32 = 0;
 const EVENT_DISABLE_TIMING: u32 = 2;
 const POINTER_CONTEXT: u32 = 1;
 const POINTER_DEVICE_ORDINAL: u32 = 9;
@@ -63,6 +64,19 @@ impl Cuda {
         // SAFETY: as above.
         let ordered = unsafe { self.order(ours, theirs) }.and(scope.release());
         result.and_then(|value| Ok(ordered.map(|()| value)?))
+    }
+
+    /// Whether a graph is being captured from this stream. It is not API.
+    ///
+    /// # Safety
+    /// The stream is live.
+    #[doc(hidden)]
+    pub unsafe fn is_capturing(&self, stream: CUstream) -> Result<bool, CudaError> {
+        self.context.make_current()?;
+        let mut status = CAPTURE_STATUS_NONE;
+        // SAFETY: the driver writes only `status`.
+        check(unsafe { sys::cuStreamIsCapturing(stream, &mut status) }, "ask about a stream")?;
+        Ok(status != CAPTURE_STATUS_NONE)
     }
 
     /// Makes the later work of `then` wait for the earlier work of `first`. It is not API.

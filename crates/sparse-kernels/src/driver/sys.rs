@@ -77,6 +77,7 @@ functions! {
     cuEventDestroy_v2(event: Handle);
 
     cuStreamBeginCapture_v2(stream: CUstream, mode: u32);
+    cuStreamIsCapturing(stream: CUstream, status: *mut u32);
     cuStreamEndCapture(stream: CUstream, graph: *mut Handle);
     cuGraphInstantiateWithFlags(instance: *mut Handle, graph: Handle, flags: u64);
     cuGraphLaunch(instance: Handle, stream: CUstream);
