@@ -130,6 +130,11 @@ impl FormatError {
         crate::shape::check_extent("entries", count)
     }
 
+    #[doc(hidden)]
+    pub fn check_offsets(count: usize) -> Result<(), Self> {
+        crate::shape::check_extent("offsets", count)
+    }
+
     pub(crate) fn unknown(what: &'static str, name: &str, choices: &[impl ToString]) -> Self {
         let choices = choices.iter().map(ToString::to_string).collect();
         Self::UnknownName { what, name: name.to_owned(), choices }

@@ -16,7 +16,7 @@ pub trait FromCsr<T>: Sized {
     /// Copies the matrix.
     ///
     /// # Errors
-    /// If there is not enough memory.
+    /// If there is not enough memory, or the index type cannot count the offsets.
     fn from_csr(csr: &Csr<T>) -> Result<Self>;
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use sparse_format::backend::Compressed;
-use sparse_format::{CscRef, Csr, CsrRef, Element, SparseIndex};
+use sparse_format::{CscRef, Csr, CsrRef, Element, FormatError, SparseIndex};
 use sprs::{CsMatBase, CsMatI, CsMatViewI, SpIndex};
 
 use super::from_csr::{FromCsr, arrays};
@@ -65,6 +65,11 @@ impl<T: Element, I: SpIndex + SparseIndex, Offset: SpIndex + SparseIndex> FromCs
     for CsMatI<T, I, Offset>
 {
     fn from_csr(csr: &Csr<T>) -> Result<Self> {
+        // sprs would panic if the number of offsets did not fit their type.
+        let count = csr.pattern().offsets().len();
+        if Offset::try_from_usize(count).is_none() {
+            FormatError::check_offsets(count)?;
+        }
         let (offsets, columns, values) = arrays(csr, Offset::from_usize, I::from_usize)?;
         Ok(Self::new((csr.shape().rows(), csr.shape().cols()), offsets, columns, values))
     }

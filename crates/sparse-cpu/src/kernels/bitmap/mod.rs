@@ -2,7 +2,7 @@
 //!
 //! Suits    about 30% to 90% zeros, where an index for each entry would outweigh a bit for each position.
 //! Layout   strips of tiles. A tile is its 256 bits and then its entries, both in the order of its steps.
-//! Numerics sums in column order. The zeros between entries meet X only if all of it is finite.
+//! Numerics sums in a fixed order. The zeros between entries meet X only if all of it is finite.
 
 mod pack;
 

@@ -3,7 +3,7 @@
 //! Suits    `i8`, and `bf16` where the processor multiplies pairs. Blocks of any size fit, but those
 //!          that are no multiple of 16 are filled out to the tiles that they touch.
 //! Layout   each strip lists its tiles, and each tile is whole, in the order of its steps.
-//! Numerics sums in column order. What fills out a tile meets X only if all of it is finite.
+//! Numerics sums in a fixed order. What fills out a tile meets X only if all of it is finite.
 
 use std::marker::PhantomData;
 use std::ops::Range;

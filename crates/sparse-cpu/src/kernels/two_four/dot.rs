@@ -3,7 +3,7 @@
 //!
 //! Suits    any width: `i8` everywhere, and `bf16` where the processor multiplies pairs.
 //! Layout   strips of tiles of 32 columns. A tile is a vector of positions, and then its steps.
-//! Numerics `i8` sums are exact, and `bf16` sums are in column order. A dropped position is never picked.
+//! Numerics `i8` sums are exact, and `bf16` sums are in a fixed order. A dropped position is never picked.
 
 use std::marker::PhantomData;
 

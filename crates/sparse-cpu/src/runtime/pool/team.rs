@@ -58,6 +58,8 @@ pub(super) fn run(team: Team, job: Job<'_>) {
         }
     });
     assert!(!panicked.into_inner(), "a kernel panicked on a borrowed thread");
+    // Unsafe code needs every task run, even by a team that never called its argument.
+    (next_task.into_inner()..job.tasks).for_each(job.task);
 }
 
 #[cfg(test)]
@@ -78,5 +80,13 @@ mod tests {
         assert!(tasks.into_iter().eq(0..1000));
         assert!(threads.len() <= 2 && !threads.contains(&std::thread::current().id()));
         assert!(current().is_none());
+    }
+
+    #[test]
+    fn the_caller_runs_the_tasks_that_a_team_leaves() {
+        let sum = AtomicUsize::new(0);
+        let add = |task| _ = sum.fetch_add(task, Relaxed);
+        with_team(Some(|_| ()), || super::super::run(2, 5, &add));
+        assert_eq!(sum.into_inner(), 10);
     }
 }

@@ -8,7 +8,7 @@
 //! X, steps are multiplied as they are decoded. Against a wide one, a slice of a strip is decoded once
 //! into L1, and then meets every panel of X there.
 //!
-//! Each sum is added in column order, whatever the width or the threads.
+//! Each sum is added in one order, whatever the width or the threads.
 
 mod cost;
 mod dot;
