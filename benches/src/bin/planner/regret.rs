@@ -62,7 +62,11 @@ pub fn run(filters: &[String], folder: Option<&Path>, rounds: u16) -> Result<()>
     let groups = [("files", files(folder)?), ("generated", generated(&FAMILIES)?)];
     let latest = &Latest::default();
     let mut cases = Vec::<Case<'_>>::new();
-    for (job, width, judge) in [("spmv", 1, judge::<f64> as Judge), ("spmm", 32, judge::<f32>)] {
+    for (job, width, judge) in [
+        ("spmv", 1, judge::<f64> as Judge),
+        ("spmm/4", 4, judge::<f32>),
+        ("spmm/32", 32, judge::<f32>),
+    ] {
         for (group, sources) in &groups {
             for (name, source) in sources {
                 let group = format!("regret/{job}/{group}");
