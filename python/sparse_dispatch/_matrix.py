@@ -65,6 +65,8 @@ class Order(NamedTuple):
         """The entries of an array for a matrix of this type."""
         if _gpu.holds(given):
             raise ValueError("the plan is on the CPU, so the values must be too")
+        if scipy.sparse.issparse(given):
+            raise TypeError("expected the values alone, such as the matrix's data")
         data = np.asarray(given)
         if data.dtype == object and all(isinstance(row, list) for row in data.flat):
             data = np.array([*itertools.chain.from_iterable(data.flat)] or np.zeros(0, bool))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -101,7 +103,8 @@ class Planned:
     def native(self, dtype: np.dtype[Any], is_transposed: bool) -> tuple[_native.Plan, bool]:
         """The plan for a product, and whether that plan must itself transpose."""
         is_copy = is_transposed and self.copies_transpose
-        plan = self._plans.get((dtype, is_copy))
+        plans = self._plans  # If new values come meanwhile, what is made here is dropped.
+        plan = plans.get((dtype, is_copy))
         if plan is None:
             (pattern, values), options = self.source(), self.options
             if is_copy:
@@ -109,28 +112,43 @@ class Planned:
                 options = dataclasses.replace(options, format=None, kernel=None)
             values = _operand.contiguous(values, self._stored(dtype))
             plan = _native.Plan(self.gpu, pattern, values, options, False, dtype.kind == "c")
-            plan = self._plans.setdefault((dtype, is_copy), plan)
+            plan = plans.setdefault((dtype, is_copy), plan)
         return plan, is_transposed and not is_copy
+
+    @contextmanager
+    def _changing(self) -> Iterator[dict[tuple[np.dtype[Any], bool], _native.Plan]]:
+        """Hides the copies until all have new values, from other threads and a forked child."""
+        plans, main = dict(self._plans), {(self.float_type, False): self.main}
+        self._plans = meanwhile = dict(main)
+        try:
+            yield plans
+        except BaseException:
+            plans = main
+            raise
+        finally:
+            # If another thread has set values too, the copies may have those of either.
+            self._plans = plans if self._plans is meanwhile else main
 
     def set_values(self, given: Any) -> None:
         if self._order is None or self._pattern is None:
             raise ValueError("to set values, plan with changing_values=True")
-        plans = list(self._plans.items())
         if self.gpu is not None and _gpu.holds(given):
-            if any(self._stored(dtype) != self.float_type for (dtype, _), _ in plans):
+            if any(self._stored(dtype) != self.float_type for dtype, _ in list(self._plans)):
                 raise ValueError(
                     "a plan that has multiplied another type takes new values only from the host"
                 )
-            with _gpu.borrowed(self.gpu, self._order.from_gpu(given)) as [capsule]:
-                for _, plan in plans:
+            source = self._order.from_gpu(given)
+            with _gpu.borrowed(self.gpu, source) as [capsule], self._changing() as plans:
+                for plan in plans.values():
                     plan.set_values(capsule, False)
-            self._values = None
+                self._values = None
         else:
             values = _operand.contiguous(self._order.from_host(given, self.dtype), self.float_type)
-            self.reach = self._reach(self._pattern, values)
-            for (dtype, _), plan in plans:
-                plan.set_values(_operand.contiguous(values, self._stored(dtype)), False)
-            self._values = None if self.gpu is None else values.copy()
+            with self._changing() as plans:
+                self.reach = self._reach(self._pattern, values)
+                for (dtype, _), plan in plans.items():
+                    plan.set_values(_operand.contiguous(values, self._stored(dtype)), False)
+                self._values = None if self.gpu is None else values.copy()
         self.handle = self.handle + [0, 1]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _gpu, _matrix, _native, _operand, _sparse
-from ._matrix import Matrix
+from ._matrix import Matrix, Pattern
 
 
 class ProductPlan:
@@ -18,6 +18,7 @@ class ProductPlan:
         self.dtype = _sparse.types(a, b)[1]
         self.shape = a.pattern.shape[0], b.pattern.shape[1]
         self._gpu, self._orders = gpu, (a.order, b.order)
+        self._patterns = a.pattern.copy(), b.pattern.copy()
         self._native = _native.SparsePlan(
             gpu, *(_sparse.native(each, self.dtype) for each in (a, b))
         )
@@ -58,6 +59,17 @@ class ProductPlan:
             raise ValueError("SciPy's matrices cannot be on a GPU; use values()")
         values = self.values(a_values, b_values)
         return _matrix.sorted_csr(self.shape, self.indptr.copy(), self.indices.copy(), values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        both = zip(self._patterns, self._orders, strict=True)
+        factors = [(tuple(pattern), tuple(order)) for pattern, order in both]
+        return restore, (factors, self.dtype, self._gpu)
+
+
+def restore(factors: Any, dtype: np.dtype[Any], gpu: int | None) -> ProductPlan:
+    """Stored pickles name this function, so it must go on taking these arguments."""
+    a, b = (Matrix(Pattern(*own), np.zeros(shape, dtype), picks) for own, (shape, picks) in factors)
+    return ProductPlan(a, b, gpu)
 
 
 def plan_product(a: Any, b: Any, /, *, device: Any = "cpu") -> ProductPlan:

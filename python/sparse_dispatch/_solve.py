@@ -26,6 +26,10 @@ class Method:
     shift: float = 0.0
     relative_shift: float = 0.0
 
+    def __post_init__(self) -> None:
+        if np.iscomplexobj([self.shift, self.relative_shift]):
+            raise TypeError("a shift must be real; add a complex one to the matrix itself")
+
 
 class Solver:
     """A matrix's native solvers: its own, and one for any wider type that it has met."""

@@ -1,9 +1,16 @@
-"""Lets threadpoolctl see and limit our threads."""
+"""Lets threadpoolctl see and limit our threads, and has a fork wait for their locks."""
 
 import os
 from contextlib import suppress
 
 from . import _native
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_native.before_fork,
+        after_in_parent=_native.after_fork,
+        after_in_child=_native.after_fork,
+    )
 
 # It is not required, and its releases before 3.2 take no other library's controller.
 with suppress(ImportError):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.utils.prune
 from torch import nn
 
 import sparse_dispatch.torch as st
@@ -90,6 +91,90 @@ def test_every_write_reaches_the_product(double, mode):
             for factor in (2, 4):
                 double(each)
                 torch.testing.assert_close(each(x), factor * y)
+
+
+def reloaded(layer):
+    state = layer.state_dict()
+    layer.to("meta").to_empty(device="cpu").load_state_dict(state)
+    return layer.values.data
+
+
+def replaced(layer):
+    layer.values = nn.Parameter(layer.values.clone())
+    return layer.values.data
+
+
+def flattened(layer):
+    vector = nn.utils.parameters_to_vector(layer.parameters())
+    nn.utils.vector_to_parameters(vector, layer.parameters())
+    return vector
+
+
+def shared(layer):
+    """NumPy stands in for another process."""
+    return layer.share_memory().values.detach().numpy()
+
+
+@pytest.mark.parametrize("alias", [reloaded, replaced, flattened, shared])
+@torch.no_grad()
+def test_a_write_through_an_alias_reaches_the_product(alias):
+    (_, layer), x = pruned(0.8), torch.randn(64)
+    values = alias(layer)
+    layer(x)
+    values *= 2
+    torch.testing.assert_close(layer(x), layer.weight @ x + layer.bias)
+
+
+@pytest.mark.parametrize("copied", [lambda it: it.weight, lambda it: it.state_dict()["weight"]])
+@torch.no_grad()
+def test_a_write_to_a_copy_of_the_weight_is_not_lost_in_silence(copied):
+    (dense, layer), x = pruned(), torch.randn(64)
+    copied(layer).mul_(2)
+    with pytest.raises(RuntimeError, match="written in place"):
+        layer(x)
+    torch.testing.assert_close(layer(x), dense(x))
+    layer.load_state_dict({"weight": copied(layer).mul_(2), "bias": 2 * dense.bias})
+    torch.testing.assert_close(layer(x), 2 * dense(x))
+
+
+def test_a_moving_average_is_right_or_an_error():
+    (dense, layer), x = pruned(inputs=256), torch.randn(256)
+    step = torch.optim.swa_utils.get_ema_multi_avg_fn(0.9)
+    plain, with_buffers = (
+        torch.optim.swa_utils.AveragedModel(layer, multi_avg_fn=step, use_buffers=uses)
+        for uses in (False, True)
+    )
+    for _ in range(3):
+        plain.update_parameters(layer), with_buffers.update_parameters(layer)
+    torch.testing.assert_close(plain(x), dense(x))
+    for use in [lambda: with_buffers(x), with_buffers.state_dict]:
+        with pytest.raises(RuntimeError, match="use_buffers=False"):
+            use()
+
+
+def test_type_casts_only_the_floats():
+    (dense, layer), x = pruned(), torch.randn(64, dtype=torch.float64)
+    torch.testing.assert_close(layer.type(torch.float64)(x), dense.double()(x))
+
+
+def test_pytorchs_own_pruning_is_read_as_it_is_now():
+    dense, x = nn.Linear(64, 32), torch.randn(64)
+    for name in ("weight", "bias"):
+        torch.nn.utils.prune.l1_unstructured(dense, name, 0.8)
+    dense(x).sum().backward()
+    torch.optim.SGD(dense.parameters(), 0.1).step()
+    torch.testing.assert_close(st.SparseLinear.from_dense(dense)(x), dense(x))
+    with pytest.raises(ValueError, match="a hook computes"):
+        st.SparseLinear.from_dense(nn.utils.spectral_norm(nn.Linear(4, 4)))
+
+
+def test_another_pattern_trains_while_an_old_loss_lives():
+    (_, layer), (other, _), x = pruned(0.8), pruned(0.5), torch.randn(64)
+    loss = layer(x).sum()
+    loss.backward()
+    layer.load_state_dict(other.state_dict())
+    layer(x).sum().backward(), other(x).sum().backward()
+    torch.testing.assert_close(layer.values.grad, other.weight.grad[other.weight != 0])
 
 
 def test_a_fused_step_reaches_a_layer_that_was_not_trained_through_its_product():

@@ -76,6 +76,45 @@ def test_a_forked_child_multiplies():
     assert child.exitcode == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_during_other_calls_finds_its_plan_whole():
+    plan, is_done = sd.plan(A, changing_values=True), threading.Event()
+
+    def keep_busy():
+        while not is_done.is_set():
+            for sign in (1, -1):
+                plan.set_values(sign * A.data), plan @ X, plan.T @ X
+
+    def use():
+        assert (plan @ X) @ X == (plan.T @ X) @ X
+        plan.set_values(A.data)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_busy)
+        try:
+            for _ in range(5):
+                child = multiprocessing.get_context("fork").Process(target=use, daemon=True)
+                child.start()
+                child.join(60)
+                assert child.exitcode == 0
+        finally:
+            is_done.set()
+
+
+def test_a_copy_that_was_made_while_values_changed_is_not_kept():
+    plan = sd.plan(A, changing_values=True)
+    source = plan._planned.source
+
+    def overtaken():
+        old, plan._planned.source = source(), source
+        plan.set_values(2 * A.data)
+        return old
+
+    plan._planned.source = overtaken
+    plan.T @ X
+    np.testing.assert_array_equal(plan.T @ X, 2 * A.T @ X)
+
+
 def test_joblibs_workers_take_plans_and_mapped_arrays():
     calls = [joblib.delayed(sd.plan(A).dot)(X), joblib.delayed(sd.matmul)(A, X)]
     results = joblib.Parallel(2, max_nbytes=1000)(calls)

@@ -178,3 +178,12 @@ def test_bad_input_leaves_the_model_whole(pattern, options, error, message):
 def test_progress_is_shown(capsys):
     st.prune(nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)), "2:4", [torch.zeros(8)])
     assert "2/2" in capsys.readouterr().err
+
+
+def test_a_model_that_works_in_place_leaves_its_batches_alone():
+    x = torch.randn(16, 8)
+    given = x.clone()
+    st.prune(
+        nn.Sequential(nn.ReLU(True), nn.Linear(8, 8)), 0.5, [given, (given,), {"input": given}]
+    )
+    assert torch.equal(given, x)

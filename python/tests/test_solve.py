@@ -112,3 +112,9 @@ def test_complex_files_are_scipys(tmp_path):
     for name, dtype in [("a.mtx", "c16"), ("a.npz", "c8"), ("a.npy", "c16")]:
         found = sd.read(tmp_path / name).toarray()
         np.testing.assert_array_equal(found, a.toarray().astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("shift", [0.5j, np.complex128(0.5j)])
+def test_a_complex_shift_is_refused(shift):
+    with pytest.raises(TypeError, match="must be real"):
+        sd.ilu0(np.eye(2, dtype=complex), shift=shift)

@@ -1,5 +1,7 @@
 """Sparse times sparse."""
 
+import pickle
+
 import cases
 import numpy as np
 import pytest
@@ -111,3 +113,12 @@ def test_what_cannot_be_computed_is_refused():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_product_plan_pickles():
+    a = sp.coo_array(([1.0, 2.0, 3.0, 4.0], ([1, 0, 1, 1], [2, 0, 2, 1])), (2, 3))
+    b = sp.dia_array(np.triu(np.arange(9.0).reshape(3, 3)))
+    plan = pickle.loads(pickle.dumps(sd.plan_product(a, b)))
+    np.testing.assert_array_equal(plan.multiply(a.data, b.data).toarray(), (a @ b).toarray())
+    with pytest.raises(TypeError, match="values alone"):
+        plan.multiply(a, b)

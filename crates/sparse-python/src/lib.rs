@@ -5,6 +5,7 @@ mod device;
 mod dlpack;
 mod error;
 mod graph;
+mod locked;
 mod matrix;
 mod once;
 mod plan;
@@ -35,6 +36,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(device::stream, module)?)?;
     module.add_function(wrap_pyfunction!(device::take_over, module)?)?;
     module.add_function(wrap_pyfunction!(device::hand_over, module)?)?;
+    module.add_function(wrap_pyfunction!(locked::before_fork, module)?)?;
+    module.add_function(wrap_pyfunction!(locked::after_fork, module)?)?;
     module.add_function(wrap_pyfunction!(threads::thread_limit, module)?)?;
     module.add_function(wrap_pyfunction!(threads::set_thread_limit, module)?)?;
     module.add_function(wrap_pyfunction!(threads::lend_openmp, module)?)

@@ -1,7 +1,5 @@
 //! A plan whose element type and back end are known only at run time.
 
-use std::sync::{RwLock, RwLockReadGuard};
-
 use pyo3::prelude::*;
 use sparse_dispatch::{
     Complex, Decision, Dtype, Element, MatrixLayout, PlanOptions, Product, Shape, Takes,
@@ -10,13 +8,13 @@ use sparse_dispatch::{
 use crate::array::Array;
 use crate::device::{Device, with_device};
 use crate::error::{Error, Result};
+use crate::locked::Locked;
 use crate::matrix::{CsrArrays, Pattern, into_arrays, with_given, with_number};
 use crate::threads::detached;
 
 #[pyclass(frozen)]
 pub struct Plan {
-    /// Nobody waits for it while holding the GIL.
-    typed: RwLock<Box<dyn AnyPlan>>,
+    typed: Locked<Box<dyn AnyPlan>>,
     shape: Shape,
     /// Its type, if it multiplies NumPy's arrays.
     numpy_type: Option<Dtype>,
@@ -121,8 +119,8 @@ impl<T: Takes<X>, X: Element, D: Device> AnyPlan for (D, sparse_dispatch::Plan<T
 }
 
 impl Plan {
-    fn read(&self) -> RwLockReadGuard<'_, Box<dyn AnyPlan>> {
-        self.typed.read().expect("a panic is our bug")
+    fn run(&self, call: Call) -> Result<()> {
+        self.typed.read(|typed| typed.multiply(call))
     }
 }
 
@@ -152,7 +150,7 @@ impl Plan {
                 Ok::<_, Error>(Box::new((device.clone(), plan)) as Box<dyn AnyPlan>)
             })?;
             let numpy_type = Some(X::DTYPE).filter(|dtype| gpu.is_none() && dtype.size() >= 4);
-            Ok(Plan { typed: RwLock::new(typed), shape: pattern.shape(), numpy_type })
+            Ok(Plan { typed: Locked::new(typed), shape: pattern.shape(), numpy_type })
         }
         let (matrix, options) = ((pattern, values), options.parse()?);
         detached(py, for_torch, || match (for_complex, values.dtype()) {
@@ -176,14 +174,7 @@ impl Plan {
         let (result, y) =
             x.result_of(py, if is_transposed { self.shape.transposed() } else { self.shape })?;
         py.detach(|| {
-            self.read().multiply(Call {
-                x,
-                y,
-                bias: None,
-                is_linear: false,
-                is_transposed,
-                is_conjugated,
-            })
+            self.run(Call { x, y, bias: None, is_linear: false, is_transposed, is_conjugated })
         })?;
         Ok(Some(result))
     }
@@ -199,12 +190,12 @@ impl Plan {
         is_conjugated: bool,
     ) -> Result<()> {
         let call = Call { x, y, bias: None, is_linear: false, is_transposed, is_conjugated };
-        detached(py, true, || self.read().multiply(call))
+        detached(py, true, || self.run(call))
     }
 
     /// Likewise `x @ A.T + bias`.
     fn linear(&self, py: Python<'_>, x: Array, y: Array, bias: Option<Array>) -> Result<()> {
-        detached(py, true, || self.read().multiply(Call::linear(x, y, bias, false)))
+        detached(py, true, || self.run(Call::linear(x, y, bias, false)))
     }
 
     /// Likewise `x @ A + bias`.
@@ -215,31 +206,26 @@ impl Plan {
         y: Array,
         bias: Option<Array>,
     ) -> Result<()> {
-        detached(py, true, || self.read().multiply(Call::linear(x, y, bias, true)))
+        detached(py, true, || self.run(Call::linear(x, y, bias, true)))
     }
 
     fn set_values(&self, py: Python<'_>, values: Array, for_torch: bool) -> Result<()> {
-        detached(py, for_torch, || {
-            self.typed.write().expect("a panic is our bug").set_values(values)
-        })
+        detached(py, for_torch, || self.typed.write(|typed| typed.set_values(values)))
     }
 
     fn to_csr(&self, py: Python<'_>) -> Result<CsrArrays> {
-        py.detach(|| {
-            let typed = self.read();
-            Python::attach(|py| typed.to_csr(py))
-        })
+        py.detach(|| self.typed.read(|typed| Python::attach(|py| typed.to_csr(py))))
     }
 
     /// As JSON.
     #[getter]
     fn decision(&self, py: Python<'_>) -> String {
-        py.detach(|| serde_json::to_string(self.read().decision()))
+        py.detach(|| self.typed.read(|typed| serde_json::to_string(typed.decision())))
             .expect("a decision is plain data")
     }
 
     #[getter]
     fn nbytes(&self, py: Python<'_>) -> usize {
-        py.detach(|| self.read().bytes())
+        py.detach(|| self.typed.read(|typed| typed.bytes()))
     }
 }

@@ -1,7 +1,5 @@
 //! Triangular solves and preconditioners, whose element type and back end are known only at run time.
 
-use std::sync::{RwLock, RwLockReadGuard};
-
 use pyo3::prelude::*;
 use sparse_dispatch::sparse_format::backend::Solve;
 use sparse_dispatch::{Field, Preconditioner, Shift, TriangularOptions, TriangularPlan};
@@ -9,11 +7,11 @@ use sparse_dispatch::{Field, Preconditioner, Shift, TriangularOptions, Triangula
 use crate::array::Array;
 use crate::device::{Device, with_device};
 use crate::error::{Error, Result};
+use crate::locked::Locked;
 use crate::matrix::{CsrArrays, Pattern, into_arrays, with_field, with_given};
 
-/// Nobody waits for its lock while holding the GIL.
 #[pyclass(frozen)]
-pub struct Solver(RwLock<Box<dyn AnySolver>>);
+pub struct Solver(Locked<Box<dyn AnySolver>>);
 
 /// Whether the matrix is transposed, and whether it is conjugated.
 type Orientation = (bool, bool);
@@ -105,13 +103,7 @@ impl Method {
             "ic0" => Inverse::Incomplete(Box::new(Preconditioner::ic0(device, a, self.shift()?)?)),
             _ => Inverse::Triangular(Box::new(TriangularPlan::new(device, a, triangle)?)),
         });
-        Ok(Solver(RwLock::new(Box::new((device.clone(), inverse)))))
-    }
-}
-
-impl Solver {
-    fn read(&self) -> RwLockReadGuard<'_, Box<dyn AnySolver>> {
-        self.0.read().expect("a panic is our bug")
+        Ok(Solver(Locked::new(Box::new((device.clone(), inverse)))))
     }
 }
 
@@ -135,20 +127,18 @@ impl Solver {
 
     /// `x` is a new array.
     fn solve(&self, py: Python<'_>, b: Array, x: Array, orientation: Orientation) -> Result<()> {
-        py.detach(|| self.read().solve(b, x, orientation))
+        py.detach(|| self.0.read(|own| own.solve(b, x, orientation)))
     }
 
     fn set_values(&self, py: Python<'_>, values: Array, method: Method) -> Result<()> {
-        py.detach(|| {
-            self.0.write().expect("a panic is our bug").set_values(values, method.shift()?)
-        })
+        py.detach(|| self.0.write(|own| own.set_values(values, method.shift()?)))
     }
 
     fn factors(&self, py: Python<'_>) -> Result<Vec<CsrArrays>> {
-        py.detach(|| self.read().factors())
+        py.detach(|| self.0.read(|own| own.factors()))
     }
 
     fn describe(&self, py: Python<'_>) -> (String, usize) {
-        py.detach(|| self.read().describe())
+        py.detach(|| self.0.read(|own| own.describe()))
     }
 }

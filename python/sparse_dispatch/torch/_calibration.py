@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 #: Is given a layer's name and its inputs, one in each row.
 Observer = Callable[[str, Tensor], None]
@@ -169,11 +170,10 @@ def _stage(model: nn.Module, name: str) -> nn.Module:
 def _forward(model: nn.Module, batch: Any) -> None:
     """A model may write to its input, and the batch will be needed again."""
     if isinstance(batch, Mapping):
-        model(**batch)
-    elif isinstance(batch, tuple | list):
-        model(*batch)
+        model(**tree_map_only(Tensor, Tensor.clone, dict(batch)))
     else:
-        model(batch.clone() if isinstance(batch, Tensor) else batch)
+        arguments = batch if isinstance(batch, tuple | list) else [batch]
+        model(*tree_map_only(Tensor, Tensor.clone, list(arguments)))
 
 
 def _main_output(output: Any) -> Any:

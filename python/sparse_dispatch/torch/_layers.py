@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import re
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -38,6 +39,15 @@ def is_linear(module: nn.Module) -> bool:
 def weight_of(layer: nn.Module) -> Tensor:
     """A view of its weight as outputs x inputs."""
     return layer.weight.T if is_conv1d(layer) else layer.weight
+
+
+def current(layer: nn.Module, name: str) -> Any:
+    """The weight or the bias that its next call would use. A hook's result may be out of date."""
+    if hasattr(layer, f"{name}_orig") and hasattr(layer, f"{name}_mask"):
+        return getattr(layer, f"{name}_orig") * getattr(layer, f"{name}_mask")
+    if isinstance(vars(layer).get(name), Tensor) and layer._forward_pre_hooks:
+        raise ValueError(f"a hook computes the layer's {name}; remove the hook first")
+    return getattr(layer, name)
 
 
 def find(model: nn.Module, include: str | None, report: Report) -> dict[str, nn.Module]:

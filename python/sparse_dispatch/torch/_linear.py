@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._plan import Decision
-from . import _layers, _tensors, _weights
+from . import _copies, _layers, _tensors, _weights
 from ._weights import Weights
 
 
@@ -68,7 +68,8 @@ class SparseLinear(nn.Module):
         if not _layers.is_linear(linear):
             raise TypeError(f"expected a Linear layer, not {type(linear).__name__}")
         with torch.inference_mode(False), torch.enable_grad():
-            layer = cls(_layers.weight_of(linear), linear.bias, width)
+            weight, bias = (_layers.current(linear, name) for name in ("weight", "bias"))
+            layer = cls(weight.T if _layers.is_conv1d(linear) else weight, bias, width)
         layer._is_conv1d = _layers.is_conv1d(linear)
         return layer.train(linear.training)
 
@@ -76,7 +77,13 @@ class SparseLinear(nn.Module):
     def weight(self) -> Tensor:
         """A dense copy, for code that reads a layer's weight. Gradients flow through it."""
         mask = _weights.unpack(self.bitmask, self.in_features)
+        is_real = _tensors.is_real(self.values) and _tensors.is_real(self.bitmask)
+        if is_real:
+            _copies.check(self)
+            _weights.check(self.bitmask)
         dense = self.values.new_zeros(mask.shape).masked_scatter(mask, self.values)
+        if is_real:
+            _copies.watch(self, dense)
         return dense.T if self._is_conv1d else dense
 
     @property
@@ -90,6 +97,7 @@ class SparseLinear(nn.Module):
             raise ValueError(
                 f"the layer has {self.in_features} inputs, but x has shape {tuple(x.shape)}"
             )
+        _copies.check(self)
         # In a small model Python takes longer than the product, so inference has a short way.
         own, sizes = self._parameters, (self.in_features, self.width, False)
         if _tensors.is_unobserved(x) and "values" in own and "bias" in own:
@@ -108,6 +116,24 @@ class SparseLinear(nn.Module):
             Weights.end_training(self.bitmask)
         super().train(mode)
         return self
+
+    def register_parameter(self, name: str, param: nn.Parameter | None) -> None:
+        super().register_parameter(name, param)
+        self._count_writes()
+
+    def _apply(self, fn: Any, recurse: bool = True) -> SparseLinear:
+        bitmask = self.bitmask
+        super()._apply(fn, recurse)
+        if self.bitmask.dtype != bitmask.dtype:  # `type` casts even integers.
+            self.bitmask = bitmask.to(self.bitmask.device)
+        self._count_writes()
+        return self
+
+    def _count_writes(self) -> None:
+        """A new parameter keeps its identity, which an optimiser may hold."""
+        values = self._parameters.get("values")
+        if type(values) is nn.Parameter:
+            values.__class__ = _Values
 
     def extra_repr(self) -> str:
         return (
@@ -147,6 +173,7 @@ class SparseLinear(nn.Module):
         super()._load_from_state_dict(rest, prefix, metadata, strict, missing, unexpected, errors)
 
     def _load(self, weight: Tensor, assigns: bool) -> None:
+        _copies.forget(self)
         with torch.inference_mode(False), torch.no_grad():
             weight = weight if assigns else weight.to(self.values)
             mask = _kept(weight)
@@ -157,7 +184,11 @@ class SparseLinear(nn.Module):
                 own = _weights.unpack(self.bitmask, self.in_features)
                 if not (mask & ~own).any() and 16 * (own & ~mask).sum() <= self.values.numel():
                     mask = own
-                self.values.data, self.values.grad = weight[mask], None
+                kept, self.values.grad = weight[mask], None
+                if kept.shape != self.values.shape:
+                    # Only a change of type makes autograd forget the old shape.
+                    self.values.data = torch.empty(0, dtype=torch.complex64)
+                self.values.data = kept
             self.bitmask = _weights.pack(mask)
 
 

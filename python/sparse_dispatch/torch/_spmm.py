@@ -52,6 +52,8 @@ def spmm(a: Tensor | Plan, x: Tensor, values: Tensor | None = None, reduce: str 
             f"cannot multiply a matrix of shape {tuple(a.shape)} by x of {tuple(x.shape)}"
         )
     if values is not None:
+        if not isinstance(values, Tensor):
+            raise TypeError(f"the values must be a tensor, not {type(values).__name__}")
         if values.dim() != 1:
             raise ValueError(f"the values must be a vector, not of {tuple(values.shape)}")
         if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):

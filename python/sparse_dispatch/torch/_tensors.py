@@ -44,6 +44,17 @@ def is_unobserved(x: Tensor) -> bool:
     )
 
 
+def is_real(tensor: Tensor) -> bool:
+    """Whether it has elements to look at, and is not standing in for one in a trace."""
+    return not (
+        torch.compiler.is_compiling()
+        or _is_jit_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or type(tensor.detach()) is not Tensor
+        or tensor.is_meta
+    )
+
+
 def refuse_forward_mode() -> None:
     """PyTorch would give a custom operator a tangent of zero."""
     if forward_ad._current_level >= 0:

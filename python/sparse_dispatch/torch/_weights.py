@@ -28,9 +28,18 @@ _MANY = 1 << 20
 
 
 def pack(mask: Tensor) -> Tensor:
-    """Column c goes to bit ``c % 8`` of byte ``c // 8``."""
+    """Column c goes to bit ``c % 8`` of byte ``c // 8``. One more byte makes each row sum to 0."""
     bits = np.packbits(mask.cpu().numpy(), axis=1, bitorder="little")
-    return torch.from_numpy(np.ascontiguousarray(bits)).to(mask.device)
+    checked = np.hstack([bits, -bits.sum(1, np.uint8, keepdims=True)])
+    return torch.from_numpy(np.ascontiguousarray(checked)).to(mask.device)
+
+
+def check(bitmask: Tensor) -> None:
+    if bitmask.sum(1, dtype=torch.uint8).any():
+        raise RuntimeError(
+            "a sparse layer's bitmask has been damaged, as by averaging a model's buffers; "
+            "give AveragedModel use_buffers=False, or load a state dict"
+        )
 
 
 def unpack(bitmask: Tensor, inputs: int) -> Tensor:
@@ -44,6 +53,12 @@ def writes(tensor: Tensor) -> int | None:
         return None if tensor.is_inference() else tensor._version
     except RuntimeError:  # It was one, until its data was replaced.
         return None
+
+
+def _has_other_writers(values: Tensor) -> bool:
+    """Another process, or a flat vector of parameters, would write without counting."""
+    is_part = values.untyped_storage().nbytes() > values.nbytes
+    return bool(is_part or values.is_cpu and values.is_shared())
 
 
 class Weights:
@@ -68,6 +83,7 @@ class Weights:
             digest = hashlib.sha256(bitmask.cpu().contiguous().numpy()).digest()
             key = (digest, bitmask.shape, inputs)
             if found is None or found.key != key:
+                check(bitmask)
                 found = _cache[memory] = Weights(key, inputs, width)
             found._bitmask_stamp = stamp
         return found
@@ -102,7 +118,7 @@ class Weights:
         elif not is_current:
             _tensors.call(lambda new: plan.set_values(new, True), values.contiguous())
         self._plan, self.options = plan, options
-        self._stamp, self._values = stamp, values.detach()
+        self._stamp, self._values = () if _has_other_writers(values) else stamp, values.detach()
         return plan
 
     def sample(self, bitmask: Tensor, left: Tensor, right: Tensor) -> Tensor:
