@@ -53,10 +53,11 @@ __device__ __forceinline__ T quotient(T top, T bottom) {
   if constexpr (kIsComplex<T>) {
     const auto turned = [](T value) { return T{value.im, -value.re}; };
     if (!(fabs(bottom.re) >= fabs(bottom.im))) top = turned(top), bottom = turned(bottom);
+    const auto ratio = bottom.im / bottom.re;
     const auto halved = [](T value) { return T{value.re / 2, value.im / 2}; };
     const bool is_large = fabs(bottom.re) > 16 || fabs(top.re) > 16 || fabs(top.im) > 16;
     if (is_large) top = halved(top), bottom = halved(bottom);  // The sums stay in range.
-    const auto ratio = bottom.im / bottom.re, scale = bottom.re + bottom.im * ratio;
+    const auto scale = bottom.re + bottom.im * ratio;
     return {(top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale};
   } else {
     return top / bottom;

@@ -60,10 +60,8 @@ impl Numeric {
         let (mut columns, _) = fill::<_, false>(cpu, &rows, &counted)?;
         let (mut census, Counted { tasks, offsets, .. }) = (counted.census(), counted);
         let product = Rows { cols: rows.b.cols, offsets: offsets.words(), columns: &columns };
-        let slots = match runs >= RUNS_THAT_REPAY_SLOTS {
-            true => Slots::of(cpu, (&rows, product), &tasks, value_bytes)?,
-            false => None,
-        };
+        let find_slots = || Slots::of(cpu, (&rows, product), &tasks, value_bytes);
+        let slots = (runs >= RUNS_THAT_REPAY_SLOTS).then(find_slots).flatten();
         census.has_slots = slots.is_some();
         let kept = if renumbering.is_some() && slots.is_none() { &columns[..] } else { &[] };
         let renumbered = collect(kept.iter().copied())?;

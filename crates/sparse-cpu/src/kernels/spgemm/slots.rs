@@ -39,14 +39,14 @@ impl Slots {
         (factors, product): (&Factors<'_, f32>, Rows<'_>),
         tasks: &Tasks,
         value_bytes: usize,
-    ) -> Result<Option<Self>> {
+    ) -> Option<Self> {
         let entries = product.columns.len() as u64;
         let bytes = tasks.multiplications * size_of::<u16>() as u64 + entries * value_bytes as u64;
         if tasks.multiplications > MOST_TERMS_PER_ENTRY * entries
             || (0..product.count()).any(|row| product.span(row).len() > 1 << u16::BITS)
             || available_memory(bytes).is_some_and(|available| available < bytes)
         {
-            return Ok(None);
+            return None;
         }
         let found = tasks.try_map(|taken| {
             let (mut by_column, mut all) = (zeroed(padded(product.cols))?, Vec::new());
@@ -74,8 +74,11 @@ impl Slots {
                 push(&mut all, stretches)?;
             }
             Ok(all)
-        })?;
-        Ok(Some(Self { threads: tasks.threads, stretches: found.into_iter().flatten().collect() }))
+        });
+        Some(Self {
+            threads: tasks.threads,
+            stretches: found.ok()?.into_iter().flatten().collect(),
+        })
     }
 
     /// Writes the product's values.
