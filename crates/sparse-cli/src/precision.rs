@@ -101,7 +101,7 @@ pub fn load<T: Element>(source: &Source, precision: Precision) -> Result<Loaded<
             )
         })?);
         source.clone().applying_scales(false).read_matrix()?
-    } else if T::DTYPE == Dtype::F64 && !precision.is_asked {
+    } else if T::DTYPE.part() == Dtype::F64 && !precision.is_asked {
         let (matrix, stored) = command::read_exactly(source)?;
         is_integer = !stored.is_float();
         matrix

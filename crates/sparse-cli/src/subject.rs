@@ -79,4 +79,8 @@ impl Subject {
     pub fn source(&self) -> Result<Source> {
         self.weight.source(&self.matrix)
     }
+
+    pub fn applies_scales(&self) -> bool {
+        !self.weight.unscaled
+    }
 }

@@ -422,7 +422,7 @@ fn a_sparse_output_asks_for_a_sparse_product() {
             [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 2.0), (1, 1, 4.0), (2, 2, 9.0)]
         );
         assert_eq!(
-            (&report["multiplications"], &report["relative_error"]),
+            (&report["multiplications"], &report["check"]["relative_error"]),
             (&5.into(), &0.0.into())
         );
         let report = json(
@@ -431,7 +431,7 @@ fn a_sparse_output_asks_for_a_sparse_product() {
                 "powerlaw:200 --x random:200:9 --sparse --dtype f32 --check --device {device}"
             ),
         );
-        assert!(report["relative_error"].as_f64().unwrap() < 1e-6, "{report}");
+        assert!(report["check"]["relative_error"].as_f64().unwrap() < 1e-6, "{report}");
     }
     stdout(
         &folder,
@@ -455,8 +455,6 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
         format!("{header} integer general\n1 1 1\n1 1 100000001\n"),
     )
     .unwrap();
-    fs::write(folder.path().join("big.mtx"), format!("{header} real general\n1 1 1\n1 1 1e30\n"))
-        .unwrap();
     let refusals = [
         "a.mtx --x a.mtx --out c.npz",
         "a.mtx --x a.mtx --transpose-x --out c.npy",
@@ -464,7 +462,6 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
         "a.mtx --x a.mtx --transpose-x --format sell",
         "a.mtx --x a.mtx --transpose-x --dtype bf16",
         "n.mtx --x n.mtx --out c.npz",
-        "big.mtx --x big.mtx --out c.npz --dtype f32 --check",
     ];
     assert_snapshot!(refusals.map(|line| failure(&folder, &format!("multiply {line}"), 1)).join("\n"), @r"
     error: A is 2 x 3 and B is 2 x 3, but A B needs a B with 3 rows
@@ -473,7 +470,6 @@ fn a_sparse_product_refuses_what_it_cannot_do() {
     error: a sparse product has no choice of format or kernel, so it takes none of --format, --kernel and --tune
     error: a sparse product takes f64, f32, cf64 or cf32, not bf16
     error: a sum in row 0 may be too large for f64 to keep exact; give --dtype f64 to round it
-    error: C(0, 0) is inf, but the f64 reference is 1.0000000000000001e60
     ");
     assert!(failure(&folder, "multiply a.mtx --out c.npz", 2).contains("without --x"));
     assert!(!folder.path().join("c.npz").exists());

@@ -15,6 +15,8 @@ pub(crate) enum Fit {
     Type(Dtype),
     /// Read as `f64`, and refuse an integer that this would change.
     Exact,
+    /// Likewise, as complex numbers whose parts are `f64`.
+    ExactParts,
 }
 
 impl Fit {
@@ -26,7 +28,12 @@ impl Fit {
         match self {
             Self::Type(dtype) => dtype,
             Self::Exact => Dtype::F64,
+            Self::ExactParts => Dtype::Cf64,
         }
+    }
+
+    pub(crate) fn is_exact(self) -> bool {
+        !matches!(self, Self::Type(_))
     }
 
     #[inline(always)]
@@ -48,7 +55,7 @@ impl Fit {
     #[cold]
     pub(crate) fn refuse(self, value: String) -> Fault {
         match self {
-            Self::Type(Dtype::I8 | Dtype::I32) | Self::Exact => {
+            Self::Type(Dtype::I8 | Dtype::I32) | Self::Exact | Self::ExactParts => {
                 Fault::Inexact { value, dtype: self.dtype() }
             }
             Self::Type(dtype) => Fault::Overflow { value, dtype },
@@ -63,7 +70,7 @@ impl Fit {
         listed: &mut dyn Iterator<Item = (usize, usize, T)>,
         origin: usize,
     ) -> Result<(), Fault> {
-        let is_float = Dtype::FLOATS.contains(&T::DTYPE.part()) && self != Self::Exact;
+        let is_float = Dtype::FLOATS.contains(&T::DTYPE.part()) && !self.is_exact();
         let parts = if T::DTYPE.is_complex() { 2 } else { 1 };
         let is_infinite = |value: &T| value.to_parts().iter().any(|part| part.is_infinite());
         if is_float && !matrix.values().iter().any(is_infinite) {
@@ -79,7 +86,7 @@ impl Fit {
             for (sum, value) in own.iter_mut().zip(value.to_parts()) {
                 // Taking away the larger term is exact, so a rounded sum fails one of these.
                 let total = *sum + value;
-                if self == Self::Exact && (total - *sum != value || total - value != *sum) {
+                if self.is_exact() && (total - *sum != value || total - value != *sum) {
                     return Err(self.refuse(sum_at(row, col)));
                 }
                 // A NaN excuses a position whose infinity was listed.

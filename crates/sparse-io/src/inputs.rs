@@ -57,12 +57,23 @@ pub fn read_exactly<T: Element>(source: &Source) -> Result<(Matrix<T>, Scalar), 
     source.read_declared(Packing::Recognised, exact::<T>())
 }
 
-/// A complex type is for operands that are floats anyway.
 fn exact<T: Element>() -> Fit {
-    if T::DTYPE == Dtype::F64 { Fit::Exact } else { Fit::of::<T>() }
+    match T::DTYPE {
+        Dtype::F64 => Fit::Exact,
+        Dtype::Cf64 => Fit::ExactParts,
+        _ => Fit::of::<T>(),
+    }
 }
 
-/// The type that an operand's file stores, if it can be looked at twice. See [`read_operand`].
+/// The dense operand at this path. A name with no known extension is a `.npy`, and has no source.
+///
+/// # Errors
+/// As for [`Source::new`].
+pub fn operand_source(path: &Path) -> Result<Option<Source>, Error> {
+    FileType::of(path).map(|_| Source::new(path)).transpose()
+}
+
+/// The type that an operand's file stores, if it can be looked at twice.
 pub fn operand_scalar(path: &Path) -> Option<Scalar> {
     match FileType::of(path) {
         Some(FileType::Safetensors) => None,
@@ -71,19 +82,16 @@ pub fn operand_scalar(path: &Path) -> Option<Scalar> {
     }
 }
 
-/// A dense operand and the type that its file declares. A name with no known extension is a `.npy`.
+/// A dense operand, from its [`operand_source`] or else its path, and the type that its file declares.
 ///
 /// # Errors
 /// As for [`Source::read_dense`], and with `is_exact` if it has an integer that `f64` would round.
 pub fn read_operand<T: Element>(
-    path: &Path,
+    (source, path): (Option<&Source>, &Path),
     is_exact: bool,
 ) -> Result<(DenseArray<T>, Scalar), Error> {
     let fit = if is_exact { exact::<T>() } else { Fit::of::<T>() };
-    match FileType::of(path) {
-        Some(_) => Source::new(path)?.applying_scales(true).read_dense_declared(fit),
-        None => npy::read_declared(path, fit),
-    }
+    source.map_or_else(|| npy::read_declared(path, fit), |it| it.read_dense_declared(fit))
 }
 
 /// The values of an array from `path`, as a reader would have given them in `T`.

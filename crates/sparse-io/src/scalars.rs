@@ -167,7 +167,7 @@ impl Scalar {
         macro_rules! integers {
             ($type:ty) => {{
                 each(bytes, wide, |raw| <$type>::from_le_bytes(raw) as f64);
-                if fit == Fit::Exact {
+                if fit.is_exact() {
                     let mut given =
                         bytes.as_chunks().0.iter().map(|&raw| <$type>::from_le_bytes(raw));
                     if let Some(lost) = given.find(|&int| int as f64 as i128 != i128::from(int)) {

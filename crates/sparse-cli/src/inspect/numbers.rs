@@ -51,14 +51,15 @@ impl Numbers {
             *known = Some(known.map_or(value, |known| choose(known, value)));
         };
         for (row, col, value) in a.triplets() {
+            let parts = value.to_parts();
             let value = if T::DTYPE.is_complex() { value.magnitude() } else { value.to_f64() };
             all.lower_bandwidth = all.lower_bandwidth.max(row.saturating_sub(col));
             all.upper_bandwidth = all.upper_bandwidth.max(col.saturating_sub(row));
             all.missing_diagonal -= usize::from(row == col);
             all.zero_diagonal += usize::from(row == col && value == 0.0);
             all.explicit_zeros += usize::from(value == 0.0);
-            all.nans += usize::from(value.is_nan());
-            all.infinities += usize::from(value.is_infinite());
+            all.nans += usize::from(parts.iter().any(|part| part.is_nan()));
+            all.infinities += usize::from(parts.iter().any(|part| part.is_infinite()));
             if value.is_finite() {
                 keep(&mut all.least_value, value, f64::min);
                 keep(&mut all.greatest_value, value, f64::max);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use sparse_dispatch::{DenseLayout, Format, PlanOptions};
-use sparse_io::Generator;
+use sparse_io::{Generator, Source, command};
 
 use crate::subject::Subject;
 
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// ((i + j) mod 7) / 8, and 8 times that for i8]
     #[arg(long, value_name = "X.npy")]
     pub x: Option<PathBuf>,
+    /// Which tensor of X to read, if it is a .safetensors file or a model's folder
+    #[arg(long, value_name = "NAME", requires = "x")]
+    x_tensor: Option<String>,
     /// Give the default X this many columns, rather than making it a vector
     #[arg(long, value_name = "N", conflicts_with = "x")]
     pub width: Option<usize>,
@@ -49,7 +52,7 @@ pub struct Arguments {
         value_name = "T",
         requires = "x",
         conflicts_with = "check",
-        allow_negative_numbers = true
+        allow_hyphen_values = true
     )]
     pub threshold: Option<f64>,
     /// Multiply by the transpose of A
@@ -90,7 +93,8 @@ fn parse_format(name: &str) -> Result<FormatChoice, String> {
 
 fn check_output(path: PathBuf) -> Result<PathBuf, String> {
     if !super::sparse::is_output(&path) {
-        crate::output::check_kind(&path, "npy")?;
+        crate::output::check_kind(&path, "npy")
+            .map_err(|cause| format!("{cause}; a sparse product writes .npz, .mtx or .mtx.gz"))?;
     }
     Ok(path)
 }
@@ -100,9 +104,20 @@ impl Arguments {
     pub fn check_usage(&self) -> Result<(), clap::Error> {
         let out = self.out.iter().find(|_| self.x.is_none());
         out.map_or(Ok(()), |path| crate::output::check_kind(path, "npy")).map_err(|cause| {
-            let message = format!("without --x, {}\n", sparse_io::command::printable(cause));
+            let message = format!("without --x, {}\n", command::printable(cause));
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
         })
+    }
+
+    /// Where X comes from, unless it is made up or is a bare `.npy`.
+    pub fn x_source(&self) -> anyhow::Result<Option<Source>> {
+        let Some(path) = &self.x else { return Ok(None) };
+        let source = match self.is_sparse() || self.x_tensor.is_some() {
+            true => Some(Source::new(path)?),
+            false => command::operand_source(path)?,
+        };
+        let named = |source| self.x_tensor.iter().fold(source, Source::with_tensor);
+        Ok(source.map(|source| named(source).applying_scales(self.subject.applies_scales())))
     }
 
     pub fn is_sparse(&self) -> bool {

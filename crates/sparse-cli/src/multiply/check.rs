@@ -1,6 +1,8 @@
 //! Judges a result against the inputs as they were read.
 
-use anyhow::{Result, ensure};
+use std::fmt;
+
+use anyhow::{Result, anyhow, ensure};
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
     Backend, Cpu, Csr, DenseLayout, DenseMut, DenseRef, Dtype, Element, Gives, Kernel, Matrix,
@@ -19,6 +21,22 @@ pub struct Check {
     /// Why it did not pass.
     #[serde(skip)]
     pub failure: Option<String>,
+}
+
+impl Check {
+    pub fn into_result(self) -> Result<()> {
+        self.failure.map_or(Ok(()), |failure| Err(anyhow!(failure)))
+    }
+
+    pub fn write(&self, f: &mut fmt::Formatter<'_>, dtype: Dtype) -> fmt::Result {
+        let verdict = if self.passed { "within" } else { "PAST" };
+        writeln!(f, "error    {:.1e}, {verdict} the bound for {dtype}", self.relative_error)?;
+        match self.dtype_error {
+            Some(0.0) => writeln!(f, "dtype    rounding the inputs costs nothing"),
+            Some(error) => writeln!(f, "dtype    rounding the inputs alone costs {error:.1e}"),
+            None => Ok(()),
+        }
+    }
 }
 
 /// A, X and the scales of A's rows.
@@ -79,27 +97,28 @@ pub fn check<T: Gives<Y>, Y: Element, W: Element>(
         let layout = DenseLayout::row_major(y.layout().rows(), y.layout().cols());
         dtype_error = exact.deviation(DenseRef::new(&rounded, layout)?).relative();
         relative_error = exact.deviation(y).relative();
-        if dtype_error > rounding_allowance(T::DTYPE) {
-            failure.get_or_insert(format!(
-                "rounding the inputs to {} costs more than its precision explains, as when values \
-                 are too small for it; use a wider --dtype",
-                T::DTYPE
-            ));
-        }
+        failure = failure.or_else(|| judge_rounding(T::DTYPE, dtype_error));
     }
     let relative_error = if has_overflowed { f64::INFINITY } else { relative_error };
     Ok(Check { passed: failure.is_none(), relative_error, dtype_error: Some(dtype_error), failure })
 }
 
-/// The most that a term changes when both of its factors round, unless one underflows.
-fn rounding_allowance(dtype: Dtype) -> f64 {
+/// Why rounding the inputs may not cost this much, if it may not.
+pub fn judge_rounding(dtype: Dtype, error: f64) -> Option<String> {
     let digits = match dtype {
         Dtype::E4m3 => 4,
         Dtype::Bf16 => 8,
         Dtype::F16 => 11,
         _ => 24,
     };
-    (1.0 + 0.5_f64.powi(digits)).powi(2) - 1.0
+    // The most that a term changes when both of its factors round, unless one underflows.
+    let allowance = (1.0 + 0.5_f64.powi(digits)).powi(2) - 1.0;
+    (error > allowance).then(|| {
+        format!(
+            "rounding the inputs to {dtype} costs more than its precision explains, as when values \
+             are too small for it; use a wider --dtype"
+        )
+    })
 }
 
 /// Refuses a product of integers that `f64` might round. X's elements are multiples of `step`.

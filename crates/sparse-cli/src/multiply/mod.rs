@@ -5,11 +5,12 @@ mod check;
 mod operand;
 mod report;
 mod sparse;
+mod sparse_check;
 
 use std::io::Write;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use sparse_dispatch::reference::Expected;
 use sparse_dispatch::{
     Backend, Cpu, DenseMut, DenseRef, Dtype, Element, Gives, Plan, Product, Shape,
@@ -18,7 +19,7 @@ use sparse_io::Source;
 use sparse_io::command::{self, check_room};
 
 pub use self::arguments::Arguments;
-use self::check::{Inputs, check, check_exact};
+use self::check::{Check, Inputs, check, check_exact};
 use self::operand::{Given, Operand, element_count, result_layout};
 use self::report::Report;
 use crate::device::{Device, Input, with_device, with_element};
@@ -38,10 +39,14 @@ struct Job<'a> {
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let (subject, source) = (&arguments.subject, &arguments.subject.source()?);
     if let Some(path) = &arguments.out {
-        check_not_input(path, command::files(source).into_iter().chain(arguments.x.clone()))?;
+        let x_files = arguments.x_source()?.as_ref().map(command::files).unwrap_or_default();
+        let inputs = command::files(source).into_iter().chain(x_files).chain(arguments.x.clone());
+        check_not_input(path, inputs)?;
     }
     if arguments.is_sparse() {
-        return summary::print(&sparse::run(arguments, source)?, arguments.json, out);
+        let report = sparse::run(arguments, source)?;
+        summary::print(&report, arguments.json, out)?;
+        return report.check.map_or(Ok(()), Check::into_result);
     }
     let report = with_device!(subject, device => {
         let mut x = progress::during("reading", || Given::read(arguments))?;
@@ -56,10 +61,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         })?
     });
     summary::print(&report, arguments.json, out)?;
-    match report.check.and_then(|check| check.failure) {
-        Some(failure) => bail!(failure),
-        None => Ok(()),
-    }
+    report.check.map_or(Ok(()), Check::into_result)
 }
 
 fn multiply_plainly<T: Input, D: Device>(device: &D, job: Job<'_>) -> Result<Report> {

@@ -26,10 +26,11 @@ impl Given {
     pub fn read(arguments: &Arguments) -> Result<Option<Self>> {
         let (Some(path), asked) = (&arguments.x, arguments.subject.dtype) else { return Ok(None) };
         let is_stored_complex = || command::operand_scalar(path).is_some_and(Scalar::is_complex);
-        let is_exact = asked.is_none();
+        let (is_exact, source) = (asked.is_none(), arguments.x_source()?);
+        let file = (source.as_ref(), path.as_path());
         Ok(Some(match asked.map_or_else(is_stored_complex, Dtype::is_complex) {
-            true => Self::of(command::read_operand(path, is_exact)?, Values::Complex),
-            false => Self::of(command::read_operand(path, is_exact)?, Values::Real),
+            true => Self::of(command::read_operand(file, is_exact)?, Values::Complex),
+            false => Self::of(command::read_operand(file, is_exact)?, Values::Real),
         }))
     }
 

@@ -48,19 +48,7 @@ impl fmt::Display for Report {
             }
             None => writeln!(f, "run      not timed, because the device is emulated")?,
         }
-        if let Some(Check { passed, relative_error, dtype_error, .. }) = self.check {
-            let verdict = if passed { "within" } else { "PAST" };
-            writeln!(
-                f,
-                "error    {relative_error:.1e}, {verdict} the bound for {}",
-                summary.dtype
-            )?;
-            match dtype_error {
-                Some(0.0) => writeln!(f, "dtype    rounding the inputs costs nothing")?,
-                Some(error) => writeln!(f, "dtype    rounding the inputs alone costs {error:.1e}")?,
-                None => {}
-            }
-        }
+        self.check.iter().try_for_each(|check| check.write(f, summary.dtype))?;
         summary.write_timings(f)
     }
 }

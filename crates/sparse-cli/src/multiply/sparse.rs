@@ -1,6 +1,5 @@
 //! `sparse multiply A --x B --out C`, where B and the result are sparse too.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::time::Instant;
@@ -10,6 +9,8 @@ use sparse_dispatch::{Complex, Cpu, Csr, Dtype, Element, Field, Real, SparsePlan
 use sparse_io::Source;
 use sparse_io::command::{self, Scalar, printable};
 
+use super::check::Check;
+use super::sparse_check::{check, check_exact};
 use super::{Arguments, time};
 use crate::device::{Device, with_device};
 use crate::progress;
@@ -31,22 +32,29 @@ pub struct Report {
     read_seconds: f64,
     plan_seconds: Option<f64>,
     run_seconds: Option<f64>,
-    /// The largest error of an entry over its terms' magnitudes, if it was checked.
-    relative_error: Option<f64>,
+    pub check: Option<Check>,
 }
 
 /// A matrix as it multiplies.
 #[derive(serde::Serialize)]
 struct Described {
-    name: String,
+    /// A result that is not written has none.
+    name: Option<String>,
+    /// The tensor of quantisation scales that was applied.
+    scales: Option<String>,
     rows: usize,
     cols: usize,
     nnz: usize,
 }
 
 impl Described {
-    fn new<T: Element>(name: String, matrix: &Csr<T>) -> Self {
-        Self { name, rows: matrix.shape().rows(), cols: matrix.shape().cols(), nnz: matrix.nnz() }
+    fn new<T: Element>(name: Option<String>, scales: Option<String>, matrix: &Csr<T>) -> Self {
+        let shape = matrix.shape();
+        Self { name, scales, rows: shape.rows(), cols: shape.cols(), nnz: matrix.nnz() }
+    }
+
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("not written")
     }
 }
 
@@ -67,7 +75,8 @@ impl<W: Field> Factor<W> {
         drop(matrix);
         let name = format!("{}{source}", if transposes { "the transpose of " } else { "" });
         let matrix = std::sync::Arc::unwrap_or_clone(shared);
-        Ok(Self { described: Described::new(name, &matrix), matrix, stored })
+        let scales = command::scales(source)?.map(|scales| scales.name().to_owned());
+        Ok(Self { described: Described::new(Some(name), scales, &matrix), matrix, stored })
     }
 
     fn rounded<T: Field>(&self) -> Result<Csr<T>> {
@@ -76,28 +85,30 @@ impl<W: Field> Factor<W> {
         let mut pairs = given.zip(rounded.values().iter().flat_map(|value| value.to_parts()));
         match pairs.find(|(given, own)| given.is_finite() && own.is_infinite()) {
             Some((given, _)) => {
-                bail!("{given:e} in {} does not fit {}", self.described.name, T::DTYPE)
+                bail!("{given:e} in {} does not fit {}", self.described.name(), T::DTYPE)
             }
             None => Ok(rounded),
         }
     }
 }
 
+fn has_ending(path: &Path, ending: &str) -> bool {
+    path.to_string_lossy().to_ascii_lowercase().ends_with(ending)
+}
+
 /// Whether a file of this name holds a sparse result.
 pub fn is_output(path: &Path) -> bool {
-    let name = path.to_string_lossy().to_ascii_lowercase();
-    [".npz", ".mtx", ".mtx.gz"].iter().any(|ending| name.ends_with(ending))
+    [".npz", ".mtx", ".mtx.gz"].iter().any(|ending| has_ending(path, ending))
 }
 
 pub fn run(arguments: &Arguments, a: &Source) -> Result<Report> {
     let subject = &arguments.subject;
-    let b = arguments.x.as_ref().expect("every option of a sparse product requires it");
     arguments.check_for_sparse()?;
     ensure!(
         arguments.out.as_deref().is_none_or(is_output),
         "a sparse product is written as .npz, .mtx or .mtx.gz"
     );
-    let b = &Source::new(b)?.applying_scales(true);
+    let b = &arguments.x_source()?.expect("every option of a sparse product requires it");
     let is_complex = match subject.dtype {
         Some(dtype) => dtype.is_complex(),
         None => a.dtype()?.is_complex() || b.dtype()?.is_complex(),
@@ -142,13 +153,17 @@ fn top<T: Real>(
     [a, b]: [&Csr<T>; 2],
     arguments: &Arguments,
 ) -> sparse_dispatch::Result<Csr<T>> {
-    multiply_top(
-        cpu,
-        a,
-        b,
-        arguments.top.unwrap_or(usize::MAX),
-        arguments.threshold.map(T::from_f64),
-    )
+    let least = arguments.threshold.map(rounded_up);
+    multiply_top(cpu, a, b, arguments.top.unwrap_or(usize::MAX), least)
+}
+
+/// The least `T` that is not below it, so that the same entries pass.
+fn rounded_up<T: Real>(threshold: f64) -> T {
+    let nearest = T::from_f64(threshold);
+    match nearest.to_f64() < threshold {
+        true => T::from_f64((threshold as f32).next_up().into()),
+        false => nearest,
+    }
 }
 
 fn multiply<T: Field, W: Field, D: Device>(
@@ -190,9 +205,11 @@ fn multiply<T: Field, W: Field, D: Device>(
         (plan.into_csr(device.move_out(values)?)?, reason, seconds)
     };
     let judge = |(a, b)| progress::during("checking", || check(&a, &b, &product));
-    let relative_error = a_read.zip(b_read).map(judge).transpose()?;
-    match &arguments.out {
-        Some(path) if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npz")) => {
+    let mut check = a_read.zip(b_read).map(judge).transpose()?;
+    check.iter_mut().for_each(|own| own.dtype_error = arguments.subject.dtype.and(own.dtype_error));
+    let out = arguments.out.as_ref().filter(|_| check.as_ref().is_none_or(|check| check.passed));
+    match out {
+        Some(path) if has_ending(path, ".npz") => {
             progress::during("writing", || sparse_io::write_npz(path, &product))?
         }
         Some(path) => {
@@ -200,12 +217,10 @@ fn multiply<T: Field, W: Field, D: Device>(
         }
         None => {}
     }
-    let name =
-        arguments.out.as_ref().map_or("not written".into(), |path| path.display().to_string());
     Ok(Report {
         a: a_described,
         b: b_described,
-        result: Described::new(name, &product),
+        result: Described::new(out.map(|path| path.display().to_string()), None, &product),
         dtype: T::DTYPE,
         device_description: device.description(),
         reason,
@@ -214,60 +229,8 @@ fn multiply<T: Field, W: Field, D: Device>(
         read_seconds,
         plan_seconds,
         run_seconds,
-        relative_error,
+        check,
     })
-}
-
-/// Refuses a product of integers that `f64` might round.
-fn check_exact<W: Field>(a: &Csr<W>, b: &Csr<W>) -> Result<()> {
-    let largest = b.values().iter().fold(0.0, |most, value| value.magnitude().max(most));
-    let reach = |row| a.row(row).1.iter().map(|value| value.magnitude()).sum::<f64>();
-    match (0..a.shape().rows()).find(|&row| reach(row) * largest >= 2_f64.powi(53)) {
-        Some(row) => bail!(
-            "a sum in row {row} may be too large for f64 to keep exact; give --dtype f64 to round it"
-        ),
-        None => Ok(()),
-    }
-}
-
-/// Compares with a plain `f64` product, and gives the largest error.
-fn check<T: Field, W: Field>(a: &Csr<W>, b: &Csr<W>, product: &Csr<T>) -> Result<f64> {
-    let (mut roundoff, tiniest) = match T::DTYPE.part() {
-        Dtype::F32 => (f64::from(f32::EPSILON) / 2.0, f64::from(f32::from_bits(1))),
-        _ => (f64::EPSILON / 2.0, f64::from_bits(1)),
-    };
-    // Each part of a complex sum has twice the terms.
-    roundoff *= if T::DTYPE.is_complex() { 2.0 } else { 1.0 };
-    let mut worst: f64 = 0.0;
-    for row in 0..a.shape().rows() {
-        // Each column's sum, the sum of its terms' magnitudes, and their number.
-        let mut sums = BTreeMap::<u32, (W, f64, f64)>::new();
-        for (&inner, &factor) in a.row(row).0.iter().zip(a.row(row).1) {
-            let (columns, values) = b.row(inner as usize);
-            for (&col, term) in columns.iter().zip(values.iter().map(|&value| factor * value)) {
-                let (sum, magnitude, terms) = sums.entry(col).or_default();
-                (*sum, *magnitude, *terms) =
-                    (*sum + term, *magnitude + term.magnitude(), *terms + 1.0);
-            }
-        }
-        let (columns, values) = product.row(row);
-        ensure!(sums.keys().eq(columns), "row {row} has other columns than the f64 reference");
-        for ((col, (sum, magnitude, terms)), found) in sums.into_iter().zip(values) {
-            let parts = found.to_parts().into_iter().zip(sum.to_parts());
-            for (found, sum) in
-                parts.filter(|(found, sum)| found != sum && !(found.is_nan() && sum.is_nan()))
-            {
-                let error = (found - sum).abs();
-                ensure!(
-                    error <= 2.0 * (terms + 4.0) * roundoff * magnitude + 2.0 * terms * tiniest
-                        && sum.is_finite(),
-                    "C({row}, {col}) is {found:e}, but the f64 reference is {sum:e}"
-                );
-                worst = worst.max(error / magnitude);
-            }
-        }
-    }
-    Ok(worst)
 }
 
 impl fmt::Display for Report {
@@ -275,12 +238,11 @@ impl fmt::Display for Report {
         for (label, matrix) in [("matrix", &self.a), ("times", &self.b), ("result", &self.result)] {
             let (rows, cols, entries) =
                 (grouped(matrix.rows), grouped(matrix.cols), count(matrix.nnz, "entry", "entries"));
-            writeln!(
-                f,
-                "{label:<8} {}: {rows} x {cols}, {entries}, {}",
-                printable(&matrix.name),
-                self.dtype
-            )?;
+            let scaled =
+                matrix.scales.as_ref().map_or(String::new(), |it| format!(", scaled by {it}"));
+            let line =
+                format!("{}: {rows} x {cols}, {entries}, {}{scaled}", matrix.name(), self.dtype);
+            writeln!(f, "{label:<8} {}", printable(line))?;
         }
         writeln!(f, "device   {}", self.device_description)?;
         writeln!(f, "why      {}", self.reason)?;
@@ -298,8 +260,6 @@ impl fmt::Display for Report {
             )?,
             None => writeln!(f, "run      not timed, because the device is emulated")?,
         }
-        self.relative_error.map_or(Ok(()), |error| {
-            writeln!(f, "error    {error:.1e}, within the bound for {}", self.dtype)
-        })
+        self.check.iter().try_for_each(|check| check.write(f, self.dtype))
     }
 }

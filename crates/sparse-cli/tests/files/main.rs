@@ -5,6 +5,7 @@ mod outputs;
 mod precision;
 mod prune;
 mod reported;
+mod sparse_product;
 mod surface;
 
 use std::path::Path;

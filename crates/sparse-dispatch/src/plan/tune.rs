@@ -63,7 +63,7 @@ impl<T: Takes<X>, B: Backend, X: Element> Problem<'_, T, B, X> {
             let why = if is_emulated {
                 "the device is emulated"
             } else {
-                "the options allow no close rival"
+                "no rival that is allowed is predicted to come close"
             };
             best.routes.explain(Some(format!("tuning timed nothing, because {why}")));
             return Ok(best);

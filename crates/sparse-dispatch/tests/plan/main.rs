@@ -101,7 +101,7 @@ fn tuning_times_rivals_within_what_was_asked_for() {
     assert!(timed.contains(", ") && timed.contains(tuned.decision().kernel()), "{reason}");
     assert_eq!(product(&tuned), product(&plan(PlanOptions::new())));
     let forced = plan(PlanOptions::new().format(Format::Hyb).tune(true));
-    assert_snapshot!(forced.decision(), @"hyb (hyb-8): tuning timed nothing, because the options allow no close rival; it was asked for; rows hold 3 entries, and those past the median overflow into a list; the planner would have chosen sell (sell-8)");
+    assert_snapshot!(forced.decision(), @"hyb (hyb-8): tuning timed nothing, because no rival that is allowed is predicted to come close; it was asked for; rows hold 3 entries, and those past the median overflow into a list; the planner would have chosen sell (sell-8)");
 }
 
 #[test]

@@ -129,7 +129,11 @@ impl Header {
         };
         words.finish("the end of the size line")?;
         // Only integers can be exact: a decimal fraction is rounded whatever it is read as.
-        let fit = if field == Field::Real { Fit::Type(fit.dtype()) } else { fit };
+        let fit = if matches!(field, Field::Real | Field::Complex) {
+            Fit::Type(fit.dtype())
+        } else {
+            fit
+        };
         Ok(Self { storage, field, symmetry, shape, entries, fit })
     }
 

@@ -42,7 +42,7 @@ pub(crate) fn value(word: &[u8], must_be_whole: bool, fit: Fit) -> Result<f64, F
         .or_else(|_| fast_float2::parse(with_c_exponent(word)))
         .or_else(|_| nan_with_payload(word).ok_or_else(|| not_a_number(word, "a value")))?;
     let overflows = value.is_infinite() && word.iter().any(u8::is_ascii_digit);
-    let is_rounded = fit == Fit::Exact
+    let is_rounded = fit.is_exact()
         && value.abs() >= GAPS_FROM
         && significant_digits(word) != significant_digits(format!("{value:.0}").as_bytes());
     if overflows || is_rounded || !fit.admits(value) {
