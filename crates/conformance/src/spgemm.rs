@@ -90,7 +90,7 @@ pub fn check_sparse_plans<B: Backend>(backend: &B, scale: Scale) -> Result<()> {
         let random = &mut Rng::with_seed(T::DTYPE as u64);
         let is_cpu = matches!(backend.target(), Target::Cpu { .. });
         // On the CPU, a plan for many runs may sum in another way.
-        let all_runs = &[1, u64::MAX][..if is_cpu { 2 } else { 1 }];
+        let all_runs = &[1, usize::MAX][..if is_cpu { 2 } else { 1 }];
         let cases = factors::<T>(random, scale);
         for ((name, [a, b]), &runs) in
             cases.iter().flat_map(|it| all_runs.iter().map(move |runs| (it, runs)))

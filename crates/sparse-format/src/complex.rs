@@ -75,7 +75,7 @@ macro_rules! complex {
                 let ratio = bottom.im / bottom.re;
                 // Halving keeps the sums in range.
                 let is_large = (bottom.re.abs() > 16.0) | (top.re.abs() > 16.0) | (top.im.abs() > 16.0);
- let scale = if is_large { 0.5 } else { 1.0 };
+                let scale = if is_large { 0.5 } else { 1.0 };
                 let (top, bottom) = (top * scale, bottom * scale);
                 (top + turned(top) * ratio) / (bottom.re + bottom.im * ratio)
             }

@@ -64,6 +64,6 @@ pub mod command {
     pub use crate::inputs::*;
     pub use crate::output::write_whole;
     pub use crate::scalars::Scalar;
-    pub use crate::source::check_room;
+    pub use crate::source::{check_room, has_ending};
     pub use crate::threads::start_threads;
 }

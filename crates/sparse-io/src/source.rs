@@ -320,6 +320,6 @@ fn looks_like_generator(argument: &str) -> bool {
 }
 
 /// Whether `path` ends with `ending`, in any letter case.
-pub(crate) fn has_ending(path: &Path, ending: &str) -> bool {
+pub fn has_ending(path: &Path, ending: &str) -> bool {
     path.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(ending.as_bytes())
 }

@@ -37,8 +37,9 @@ def is_linear(module: nn.Module) -> bool:
 
 
 def weight_of(layer: nn.Module) -> Tensor:
-    """A view of its weight as outputs x inputs."""
-    return layer.weight.T if is_conv1d(layer) else layer.weight
+    """Its weight as outputs x inputs. That is a view, if the weight is a parameter."""
+    weight: Tensor = current(layer, "weight")
+    return weight.T if is_conv1d(layer) else weight
 
 
 def current(layer: nn.Module, name: str) -> Any:

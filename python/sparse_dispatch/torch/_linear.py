@@ -68,8 +68,7 @@ class SparseLinear(nn.Module):
         if not _layers.is_linear(linear):
             raise TypeError(f"expected a Linear layer, not {type(linear).__name__}")
         with torch.inference_mode(False), torch.enable_grad():
-            weight, bias = (_layers.current(linear, name) for name in ("weight", "bias"))
-            layer = cls(weight.T if _layers.is_conv1d(linear) else weight, bias, width)
+            layer = cls(_layers.weight_of(linear), _layers.current(linear, "bias"), width)
         layer._is_conv1d = _layers.is_conv1d(linear)
         return layer.train(linear.training)
 

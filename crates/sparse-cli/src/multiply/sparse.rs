@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use sparse_dispatch::{Complex, Cpu, Csr, Dtype, Element, Field, Real, SparsePlan, multiply_top};
 use sparse_io::Source;
-use sparse_io::command::{self, Scalar, printable};
+use sparse_io::command::{self, Scalar, has_ending, printable};
 
 use super::check::Check;
 use super::sparse_check::{check, check_exact};
@@ -90,10 +90,6 @@ impl<W: Field> Factor<W> {
             None => Ok(rounded),
         }
     }
-}
-
-fn has_ending(path: &Path, ending: &str) -> bool {
-    path.to_string_lossy().to_ascii_lowercase().ends_with(ending)
 }
 
 /// Whether a file of this name holds a sparse result.
@@ -194,7 +190,7 @@ fn multiply<T: Field, W: Field, D: Device>(
     } else {
         let start = Instant::now();
         let plan = progress::during("planning", || {
-            SparsePlan::with_expected_runs(device, &a, &b, repeat as u64)
+            SparsePlan::with_expected_runs(device, &a, &b, repeat)
         })?;
         plan_seconds = Some(start.elapsed().as_secs_f64());
         multiplications = Some(plan.decision().multiplications());

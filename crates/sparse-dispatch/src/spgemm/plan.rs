@@ -83,7 +83,7 @@ impl<T: Field, B: Backend> SparsePlan<T, B> {
     /// As for [`multiply_sparse`](crate::multiply_sparse). Also for a matrix in blocks or packed,
     /// whose values have two likely orders.
     pub fn new(backend: &B, a: impl IntoMatrix<T>, b: impl IntoMatrix<T>) -> Result<Self> {
-        Self::with_expected_runs(backend, a, b, u64::MAX)
+        Self::with_expected_runs(backend, a, b, usize::MAX)
     }
 
     /// As [`SparsePlan::new`], for about this many products. A plan for few takes less time and memory.
@@ -94,7 +94,7 @@ impl<T: Field, B: Backend> SparsePlan<T, B> {
         backend: &B,
         a: impl IntoMatrix<T>,
         b: impl IntoMatrix<T>,
-        runs: u64,
+        runs: usize,
     ) -> Result<Self> {
         let ((a, a_pattern), (b, b_pattern)) = (Factor::new(backend, a)?, Factor::new(backend, b)?);
         let b_entries = b_pattern.nnz();

@@ -34,7 +34,7 @@ enum Summing {
 }
 
 /// Finding the slots takes about as long as this many products save by them.
-const RUNS_THAT_REPAY_SLOTS: u64 = 6;
+const RUNS_THAT_REPAY_SLOTS: usize = 6;
 
 /// How far apart the threads' sums lie, for a B with this many columns.
 fn pitch(cols: usize) -> usize {
@@ -48,7 +48,7 @@ impl Numeric {
         cpu: &Cpu,
         factors: [CsrPattern; 2],
         value_bytes: usize,
-        runs: u64,
+        runs: usize,
     ) -> Result<(Self, Census)> {
         let [a, b] = &factors;
         OperandError::check_factors(a.shape(), b.shape())?;
