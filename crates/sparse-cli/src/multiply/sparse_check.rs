@@ -80,7 +80,9 @@ pub fn check<T: Field, W: Field>(a: &Csr<W>, b: &Csr<W>, product: &Csr<T>) -> Re
             dtype_error = dtype_error.max(distance(of_rounded, sum) / magnitudes);
             let bound = 2.0 * (terms + 4.0) * roundoff * magnitudes + 2.0 * terms * tiniest;
             let error = distance(found, of_rounded);
-            if error > bound || error.is_infinite() {
+            // The bound is NaN beside a NaN term, and then allows no error.
+            let is_within = error == 0.0 || error <= bound && error.is_finite();
+            if !is_within {
                 let cause = match error.is_infinite() {
                     true => format!("overflowed in {}; use a wider --dtype", T::DTYPE),
                     false => "differs from the f64 reference by more than rounding explains".into(),
