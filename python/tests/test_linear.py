@@ -115,7 +115,12 @@ def shared(layer):
     return layer.share_memory().values.detach().numpy()
 
 
-@pytest.mark.parametrize("alias", [reloaded, replaced, flattened, shared])
+def assigned(layer):
+    layer.values.data = values = layer.values.clone()
+    return values
+
+
+@pytest.mark.parametrize("alias", [reloaded, replaced, flattened, shared, assigned])
 @torch.no_grad()
 def test_a_write_through_an_alias_reaches_the_product(alias):
     (_, layer), x = pruned(0.8), torch.randn(64)
@@ -125,7 +130,29 @@ def test_a_write_through_an_alias_reaches_the_product(alias):
     torch.testing.assert_close(layer(x), layer.weight @ x + layer.bias)
 
 
-@pytest.mark.parametrize("copied", [lambda it: it.weight, lambda it: it.state_dict()["weight"]])
+def test_a_write_through_numpy_reaches_the_product():
+    (_, layer), x = pruned(bias=False), torch.randn(64)
+    y = layer(x)
+    layer.values.detach().numpy()[:] *= 2
+    torch.testing.assert_close(layer(x), 2 * y)
+
+
+def test_values_that_nothing_else_can_write_are_not_read_again():
+    (dense, layer), file = pruned(), io.BytesIO()
+    torch.save(layer, file)
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    converted, reloaded = copy.deepcopy(layer).double().float(), copy.deepcopy(layer)
+    reloaded.load_state_dict(dense.state_dict())
+    for each in (layer, loaded, converted, reloaded):
+        with torch.no_grad():
+            each(torch.ones(64)), each(torch.ones(64)), each.state_dict(), each(torch.ones(64))
+        assert not _weights.Weights.of(each.bitmask, 64, 1).options.changing_values
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [lambda it: it.weight, lambda it: it.weight.data, lambda it: it.state_dict()["weight"]],
+)
 @torch.no_grad()
 def test_a_write_to_a_copy_of_the_weight_is_not_lost_in_silence(copied):
     (dense, layer), x = pruned(), torch.randn(64)
@@ -135,6 +162,13 @@ def test_a_write_to_a_copy_of_the_weight_is_not_lost_in_silence(copied):
     torch.testing.assert_close(layer(x), dense(x))
     layer.load_state_dict({"weight": copied(layer).mul_(2), "bias": 2 * dense.bias})
     torch.testing.assert_close(layer(x), 2 * dense(x))
+
+
+def test_the_weight_makes_a_dense_layers_parameter():
+    (dense, layer), other, x = pruned(bias=False), nn.Linear(64, 48, False), torch.randn(64)
+    other.weight = nn.Parameter(layer.weight)
+    torch.testing.assert_close(other(x), dense(x))
+    assert type(layer.state_dict()["weight"]) is torch.Tensor
 
 
 def test_a_moving_average_is_right_or_an_error():

@@ -15,6 +15,9 @@ from ._weights import Weights
 class _Values(nn.Parameter):
     """A parameter that counts writes through ``.data`` too, so that they reach the plan."""
 
+    #: What ``data`` was last set to, which counts its own writes apart.
+    given: Tensor | None = None
+
     @property
     def data(self) -> Tensor:
         return self.detach()
@@ -22,11 +25,27 @@ class _Values(nn.Parameter):
     @data.setter
     def data(self, new: Tensor) -> None:
         Tensor.data.__set__(self, new)
+        self.given = new.detach()
         if _weights.writes(self) is not None:
             torch.autograd.graph.increment_version(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _Values, (self.detach(), self.requires_grad)
+        return _restore, (Tensor.detach(self), self.requires_grad)
+
+
+class _Copy(_Values):
+    """A dense copy of a weight, whose ``data`` counts writes likewise."""
+
+    def detach(self) -> Tensor:
+        """`nn.Parameter` takes only a subclass that this keeps."""
+        detached = super().detach()
+        detached.__class__ = _Copy
+        return detached
+
+
+def _restore(data: Tensor, requires_grad: bool) -> _Values:
+    """Loaded memory has a fixed size, and would pass for NumPy's. Stored pickles name this."""
+    return _Values(data if data.is_shared() else data.clone(), requires_grad)
 
 
 class SparseLinear(nn.Module):
@@ -81,9 +100,11 @@ class SparseLinear(nn.Module):
             _copies.check(self)
             _weights.check(self.bitmask)
         dense = self.values.new_zeros(mask.shape).masked_scatter(mask, self.values)
+        dense = dense.T if self._is_conv1d else dense
         if is_real:
             _copies.watch(self, dense)
-        return dense.T if self._is_conv1d else dense
+            dense.__class__ = _Copy
+        return dense
 
     @property
     def decision(self) -> Decision:
@@ -144,7 +165,7 @@ class SparseLinear(nn.Module):
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
         with torch.no_grad():
-            destination[prefix + "weight"] = self.weight.contiguous()
+            destination[prefix + "weight"] = Tensor.detach(self.weight).contiguous()
         super()._save_to_state_dict(destination, prefix, keep_vars)
         del destination[prefix + "values"]
 

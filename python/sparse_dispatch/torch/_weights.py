@@ -55,10 +55,17 @@ def writes(tensor: Tensor) -> int | None:
         return None
 
 
-def _has_other_writers(values: Tensor) -> bool:
-    """Another process, or a flat vector of parameters, would write without counting."""
-    is_part = values.untyped_storage().nbytes() > values.nbytes
-    return bool(is_part or values.is_cpu and values.is_shared())
+def _stamp(values: Tensor) -> tuple[Any, ...]:
+    """What any write changes. It is empty if something could write them without counting.
+
+    That is NumPy or another process, either of which fixes the memory's size, or a flat vector of
+    parameters, of which they are a part.
+    """
+    memory, count, given = values.untyped_storage(), writes(values), getattr(values, "given", None)
+    if count is None or not memory.resizable() or memory.nbytes() > values.nbytes:
+        return ()
+    given_count = 0 if given is None else writes(given)
+    return () if given_count is None else (values.data_ptr(), count, given_count)
 
 
 class Weights:
@@ -102,8 +109,8 @@ class Weights:
         self, values: Tensor, bitmask: Tensor, backward_width: int | None = None
     ) -> _native.Plan:
         plan, options = self._plan, self.options
-        stamp = (values.data_ptr(), writes(values))
-        is_current = stamp == self._stamp and stamp[1] is not None and not self.is_trained
+        stamp = _stamp(values)
+        is_current = bool(stamp) and stamp == self._stamp and not self.is_trained
         if plan is not None and is_current and backward_width is None:
             return plan
 
@@ -118,7 +125,7 @@ class Weights:
         elif not is_current:
             _tensors.call(lambda new: plan.set_values(new, True), values.contiguous())
         self._plan, self.options = plan, options
-        self._stamp, self._values = () if _has_other_writers(values) else stamp, values.detach()
+        self._stamp, self._values = stamp, values.detach()
         return plan
 
     def sample(self, bitmask: Tensor, left: Tensor, right: Tensor) -> Tensor:
